@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Installs llama.cpp and a small model, then runs the tests that need them.
+# Needs micromamba, python3 and curl. Arguments go to the test runner, to pick tests by name.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+home=${CONVBENCH_REAL_SERVERS:-${XDG_CACHE_HOME:-$HOME/.cache}/convbench/real-servers}
+model_url=${HF_ENDPOINT:-https://huggingface.co}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main
+mkdir -p "$home/model"
+
+# conda_install PACKAGE PROGRAM
+conda_install() {
+  [ -x "$home/$1/bin/$2" ] && return
+  command -v micromamba >/dev/null || { echo "micromamba is needed to install $1" >&2; exit 1; }
+  micromamba create --quiet --yes --prefix "$home/$1" --override-channels --channel conda-forge "$1=*=cpu*"
+}
+
+conda_install llama.cpp llama-server
+
+for file in config.json tokenizer.json tokenizer_config.json model.safetensors; do
+  [ -f "$home/model/$file" ] && continue
+  curl --fail --silent --show-error --location --retry 3 --output "$home/download" "$model_url/$file"
+  mv "$home/download" "$home/model/$file"
+done
+
+if [ ! -f "$home/smol.gguf" ]; then
+  python3 -m venv "$home/python"
+  "$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt
+  "$home/python/bin/python" scripts/make_gguf.py "$home/model" "$home/converted"
+  mv "$home/converted" "$home/smol.gguf"
+fi
+
+# One at a time, as each server takes every core.
+CONVBENCH_REAL_SERVERS=$home cargo test --locked --test cli -- --ignored --test-threads 1 "${@:-real_server}"

@@ -1,0 +1,148 @@
+//! From a run's records to its summary. Nothing here needs the dataset, the model or the server.
+
+mod failures;
+mod saturation;
+mod stats;
+mod totals;
+mod warnings;
+mod window;
+
+use serde::Serialize;
+
+pub use failures::FailureGroup;
+pub use stats::Stats;
+pub use totals::Tokens;
+pub use window::{ITL, Window};
+
+use crate::records::{
+    Ending, FORMAT_VERSION, InputInfo, Reason, Record, Run, Settings, Status, Verification, Warning,
+};
+use crate::server::ServerInfo;
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub format_version: u32,
+    pub status: Status,
+    pub ending: Ending,
+    /// Every attempt of the measured phase.
+    pub requests: Requests,
+    pub success_rate: Option<f64>,
+    /// Of the successful measured requests, as are the tokens.
+    pub runtime_sec: Option<f64>,
+    pub tokens: Tokens<u64>,
+    pub tokens_per_sec: Tokens<f64>,
+    pub windows: Vec<Window>,
+    pub cache: Cache,
+    pub failures: Vec<FailureGroup>,
+    pub warmup: Option<Warmup>,
+    pub verification: Option<Verification>,
+    pub client: Client,
+    pub warnings: Vec<Warning>,
+    pub tool_version: String,
+    pub started_at: String,
+    pub server: ServerInfo,
+    pub input: InputInfo,
+    pub settings: Settings,
+}
+
+#[derive(Serialize)]
+pub struct Requests {
+    pub sent: u64,
+    pub ok: u64,
+    pub failed: u64,
+}
+
+#[derive(Serialize)]
+pub struct Cache {
+    pub hit_rate: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Warmup {
+    pub requests: Requests,
+    pub runtime_sec: Option<f64>,
+}
+
+/// How well convbench itself kept up.
+#[derive(Serialize)]
+pub struct Client {
+    pub clock: Option<Clock>,
+    /// One for each worker.
+    pub loop_lag_ms: Vec<Stats>,
+}
+
+/// Where arrival times came from.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    Kernel,
+    Read,
+}
+
+impl Requests {
+    fn of(records: &[&Record]) -> Self {
+        let (sent, ok) =
+            (records.len() as u64, records.iter().filter(|record| record.is_ok()).count() as u64);
+        Self { sent, ok, failed: sent - ok }
+    }
+}
+
+/// The successful measured requests, by start.
+pub fn successes(records: &[Record]) -> Vec<&Record> {
+    let mut successes: Vec<&Record> =
+        records.iter().filter(|record| record.is_measured() && record.is_ok()).collect();
+    successes
+        .sort_by(|a, b| a.start_time_ms.unwrap_or(0.0).total_cmp(&b.start_time_ms.unwrap_or(0.0)));
+    successes
+}
+
+pub fn summarize(run: &Run) -> Summary {
+    let info = run.info.clone();
+    let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
+        run.records.iter().partition(|record| record.is_measured());
+    let successes = successes(&run.records);
+    let ending = info.ending.unwrap_or_else(|| {
+        Reason::Unfinished
+            .because("the run wrote no ending: it was killed, ran out of disk, or is still going")
+    });
+    let requests = Requests::of(&measured);
+    let reported = totals::Reported::of(&run.records);
+    let tokens = Tokens::of(&successes, reported);
+    let runtime_sec = totals::runtime_sec(&successes);
+
+    let mut summary = Summary {
+        format_version: FORMAT_VERSION,
+        status: ending.reason.status(),
+        ending,
+        success_rate: (requests.sent > 0).then(|| requests.ok as f64 / requests.sent as f64),
+        requests,
+        runtime_sec,
+        tokens_per_sec: tokens.per_second(runtime_sec),
+        windows: window::windows(run, &successes, reported),
+        cache: Cache { hit_rate: tokens.hit_rate() },
+        tokens,
+        failures: failures::group(&measured),
+        warmup: (!warmup.is_empty()).then(|| Warmup {
+            requests: Requests::of(&warmup),
+            runtime_sec: totals::runtime_sec(&warmup),
+        }),
+        verification: info.verification,
+        client: Client {
+            clock: saturation::clock(&successes),
+            loop_lag_ms: run.histograms.loop_lag_ns.iter().map(Stats::of_buckets).collect(),
+        },
+        warnings: info.warnings,
+        tool_version: info.tool_version,
+        started_at: info.started_at,
+        server: info.server,
+        input: info.input,
+        settings: info.settings,
+    };
+    let found =
+        warnings::find(&warnings::Evidence { run, summary: &summary, successes: &successes });
+    summary.warnings.extend(found);
+    summary
+}
+
+#[cfg(test)]
+mod tests;

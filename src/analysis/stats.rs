@@ -1,0 +1,98 @@
+//! The figures of pandas' `describe`: sample deviation, and percentiles by linear interpolation.
+
+use polars::prelude::*;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::records::Buckets;
+
+/// Each percentile's name, its share, and the samples that it takes to mean anything.
+const PERCENTILES: [(&str, f64, u64); 7] = [
+    ("p25", 0.25, 0),
+    ("p50", 0.5, 0),
+    ("p75", 0.75, 0),
+    ("p90", 0.9, 0),
+    ("p99", 0.99, 100),
+    ("p99.9", 0.999, 1_000),
+    ("p99.99", 0.9999, 10_000),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stats {
+    pub count: u64,
+    /// `mean`, `std`, `min`, the percentiles and `max`.
+    pub figures: Vec<(&'static str, Option<f64>)>,
+}
+
+impl Stats {
+    pub fn of(mut values: Vec<f64>) -> Self {
+        // Sorted once, each percentile is a look-up.
+        values.sort_unstable_by(f64::total_cmp);
+        let mut column = Float64Chunked::from_vec(PlSmallStr::EMPTY, values);
+        column.set_sorted_flag(polars::series::IsSorted::Ascending);
+        let quantile = |share| column.quantile(share, QuantileMethod::Linear).ok().flatten();
+        Self::assemble(column.len() as u64, column.mean(), column.std(1), quantile)
+    }
+
+    /// In milliseconds.
+    pub fn of_buckets(buckets: &Buckets) -> Self {
+        let count: u64 = buckets.iter().map(|(_, count)| count).sum();
+        let weighted = || buckets.iter().map(|&(ns, count)| (ns as f64 / 1e6, count as f64));
+        let mean = weighted().map(|(ms, weight)| ms * weight).sum::<f64>() / count as f64;
+        let squares: f64 = weighted().map(|(ms, weight)| (ms - mean).powi(2) * weight).sum();
+        let at_rank = |rank: f64| {
+            let mut passed = 0.0;
+            weighted().find_map(|(ms, weight)| {
+                passed += weight;
+                (passed > rank).then_some(ms)
+            })
+        };
+        let quantile = |share: f64| {
+            let rank = share * count.checked_sub(1)? as f64;
+            let (below, above) = (at_rank(rank.floor())?, at_rank(rank.ceil())?);
+            Some(below + (above - below) * rank.fract())
+        };
+        Self::assemble(count, Some(mean), Some((squares / (count as f64 - 1.0)).sqrt()), quantile)
+    }
+
+    fn assemble(
+        count: u64,
+        mean: Option<f64>,
+        std: Option<f64>,
+        quantile: impl Fn(f64) -> Option<f64>,
+    ) -> Self {
+        let spread = [
+            ("mean", mean.filter(|_| count > 0)),
+            ("std", std.filter(|_| count > 1)),
+            ("min", quantile(0.0)),
+        ];
+        let percentiles = PERCENTILES.into_iter().filter(|&(_, _, fewest)| count >= fewest);
+        let percentiles = percentiles.map(|(name, share, _)| (name, quantile(share)));
+        Self {
+            count,
+            figures: spread
+                .into_iter()
+                .chain(percentiles)
+                .chain([("max", quantile(1.0))])
+                .collect(),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.figures.iter().find(|(known, _)| *known == name)?.1
+    }
+
+    /// The columns of a table that holds all of these.
+    pub fn columns<'a>(all: impl IntoIterator<Item = &'a Stats>) -> Vec<&'static str> {
+        let fullest = all.into_iter().max_by_key(|stats| stats.figures.len());
+        fullest.into_iter().flat_map(|stats| &stats.figures).map(|(name, _)| *name).collect()
+    }
+}
+
+impl Serialize for Stats {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("count", &self.count)?;
+        self.figures.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        map.end()
+    }
+}

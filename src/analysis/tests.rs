@@ -1,0 +1,192 @@
+use serde_json::json;
+
+use super::*;
+use crate::base::failure::Outcome;
+use crate::records::{Histogram, Phase, TokenSource};
+
+/// A healthy request of 100 ms.
+fn record(start_ms: f64) -> Record {
+    Record {
+        conversation_id: format!("at {start_ms}"),
+        attempt: 1,
+        start_time_ms: Some(start_ms),
+        end_time_ms: start_ms + 100.0,
+        send_lag_ms: Some(0.1),
+        connect_ms: Some(0.0),
+        ttft_ms: Some(20.0),
+        latency_ms: Some(100.0),
+        read_lag_ms: Some(0.05),
+        first_read_num_chunks: Some(1),
+        input_num_tokens: Some(200),
+        input_num_content_tokens: Some(180),
+        output_num_tokens: Some(10),
+        token_source: Some(TokenSource::Server),
+        cached_tokens: Some(0),
+        ..Record::default()
+    }
+}
+
+fn run(records: impl IntoIterator<Item = Record>) -> Run {
+    let mut run = Run { records: records.into_iter().collect(), ..Run::default() };
+    run.info.settings.warmup_percentages = vec![0.0];
+    run.info.ending = Some(Reason::InputExhausted.because("done"));
+    run
+}
+
+fn hundred(change: impl Fn(Record) -> Record) -> Run {
+    run((0..100).map(|number| change(record(f64::from(number) * 100.0))))
+}
+
+fn codes(run: &Run) -> Vec<String> {
+    summarize(run).warnings.into_iter().map(|warning| warning.code).collect()
+}
+
+#[test]
+fn statistics_are_those_of_pandas() {
+    // pandas.Series([3, 1, 4, 1, 5, 9, 2, 6]).describe(percentiles=[.25, .5, .75, .9])
+    let stats = Stats::of(vec![3.0, 1.0, 4.0, 1.0, 5.0, 9.0, 2.0, 6.0]);
+    let expected = [
+        ("mean", 3.875),
+        ("std", 2.748376143938713),
+        ("min", 1.0),
+        ("p25", 1.75),
+        ("p50", 3.5),
+        ("p75", 5.25),
+        ("p90", 6.9),
+        ("max", 9.0),
+    ];
+    assert_eq!(stats.figures.len(), expected.len());
+    for (name, value) in expected {
+        assert!((stats.get(name).unwrap() - value).abs() < 1e-12, "{name} in {stats:?}");
+    }
+}
+
+#[test]
+fn far_percentiles_need_enough_samples() {
+    let furthest =
+        |count| Stats::columns([&Stats::of(vec![1.0; count])]).into_iter().rev().nth(1).unwrap();
+    assert_eq!(
+        [99, 100, 999, 1000, 10_000].map(furthest),
+        ["p90", "p99", "p99", "p99.9", "p99.99"]
+    );
+}
+
+#[test]
+fn a_histogram_gives_the_statistics_of_its_samples() {
+    let spans: Vec<u64> = (0..500).map(|n| n * n * 997).collect();
+    let mut histogram = Histogram::default();
+    histogram.add(&spans);
+    let (binned, exact) = (
+        Stats::of_buckets(&histogram.buckets()),
+        Stats::of(spans.iter().map(|&ns| ns as f64 / 1e6).collect()),
+    );
+    assert_eq!(binned.count, 500);
+    for (name, value) in exact.figures {
+        assert!(
+            (binned.get(name).unwrap() - value.unwrap()).abs() <= value.unwrap() * 0.0005,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn no_success_or_one_still_gives_a_summary() {
+    let none = json!(summarize(&run([Record { outcome: Outcome::Timeout, ..record(0.0) }])));
+    assert_eq!(none["requests"], json!({"sent": 1, "ok": 0, "failed": 1}));
+    assert_eq!(
+        [&none["runtime_sec"], &none["windows"][0]["metrics"]["ttft_ms"]["mean"]],
+        [&json!(null); 2]
+    );
+
+    let one = &json!(summarize(&run([record(0.0)])))["windows"][0]["metrics"]["ttft_ms"];
+    assert_eq!([&one["count"], &one["p90"], &one["std"]], [&json!(1), &json!(20.0), &json!(null)]);
+}
+
+#[test]
+fn runtime_runs_to_the_latest_end() {
+    let summary = summarize(&run([record(100.0), Record { end_time_ms: 2000.0, ..record(0.0) }]));
+    let window = &summary.windows[0];
+    assert_eq!(
+        (window.runtime_sec, window.requests_per_sec, window.output_tokens_per_sec),
+        (Some(2.0), Some(1.0), Some(10.0))
+    );
+}
+
+#[test]
+fn a_window_drops_the_earliest_measured_successes() {
+    let mut run = hundred(|record| Record { ttft_ms: record.start_time_ms, ..record });
+    run.records.reverse();
+    run.records.extend([
+        Record { phase: Phase::Warmup, ..record(0.0) },
+        Record { outcome: Outcome::Timeout, ..record(0.0) },
+    ]);
+    run.info.settings.warmup_percentages = vec![29.0, 50.5];
+    let kept = |window: &Window| {
+        (window.num_requests, window.metric("ttft_ms").unwrap().get("min").unwrap())
+    };
+    assert_eq!(
+        summarize(&run).windows.iter().map(kept).collect::<Vec<_>>(),
+        [(71, 2900.0), (50, 5000.0)]
+    );
+}
+
+#[test]
+fn unknown_figures_are_left_out() {
+    let summary = summarize(&run([
+        record(0.0),
+        Record { ttft_ms: None, output_num_tokens: None, ..record(1.0) },
+    ]));
+    let ttft = summary.windows[0].metric("ttft_ms").unwrap();
+    assert_eq!((ttft.count, ttft.get("mean"), summary.tokens.output), (1, Some(20.0), None));
+}
+
+#[test]
+fn an_absent_cached_count_is_zero_only_if_the_server_ever_gives_one() {
+    let hit_rate = |cached: [Option<u32>; 2]| {
+        summarize(&run(cached.map(|cached_tokens| Record { cached_tokens, ..record(0.0) })))
+            .cache
+            .hit_rate
+    };
+    assert_eq!(
+        [hit_rate([None, Some(100)]), hit_rate([None, None]), hit_rate([Some(0); 2])],
+        [Some(0.25), None, Some(0.0)]
+    );
+}
+
+#[test]
+fn each_doubt_has_its_warning() {
+    type Change = fn(Record) -> Record;
+    let cases: [(Change, &[&str]); 15] = [
+        (|r| r, &[]),
+        (|r| Record { cached_tokens: None, ..r }, &["cache_unreported"]),
+        (|r| Record { cached_tokens: Some(192), ..r }, &["cache_warm"]),
+        (|r| Record { cached_tokens: Some(20), ..r }, &[]),
+        (|r| Record { token_source: Some(TokenSource::Tokenizer), ..r }, &["usage_missing"]),
+        (|r| Record { ttft_ms: None, ..r }, &["not_streamed"]),
+        (|r| Record { requested_min_tokens: Some(50), ..r }, &["output_length_differs"]),
+        (|r| Record { requested_max_tokens: Some(5), ..r }, &["output_length_differs"]),
+        (|r| Record { requested_max_tokens: Some(50), ..r }, &[]),
+        (|r| Record { input_num_content_tokens: Some(900), ..r }, &["prompt_truncated"]),
+        (
+            |r| Record { read_lag_ms: Some(30.0), first_read_num_chunks: Some(3), ..r },
+            &["client_saturated"],
+        ),
+        // A late read with the kernel's stamp is harmless, and so is a server that batches tokens.
+        (|r| Record { read_lag_ms: Some(30.0), ..r }, &[]),
+        (|r| Record { first_read_num_chunks: Some(3), ..r }, &[]),
+        (|r| Record { send_lag_ms: Some(20.0), ..r }, &["client_saturated"]),
+        (|r| Record { send_lag_ms: Some(20.0), connect_ms: Some(19.9), ..r }, &[]),
+    ];
+    for (number, (change, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(codes(&hundred(change)), expected, "case {number}");
+    }
+}
+
+#[test]
+fn a_long_stall_is_reported_and_a_hiccup_is_not() {
+    let mut run = hundred(|record| record);
+    run.histograms.loop_lag_ns = vec![vec![(500_000, 1000), (40_000_000, 1)]];
+    assert!(codes(&run).is_empty());
+    run.histograms.loop_lag_ns.push(vec![(500_000, 900), (600_000_000, 1)]);
+    assert_eq!(codes(&run), ["client_saturated"]);
+}

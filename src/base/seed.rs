@@ -1,0 +1,20 @@
+//! Random streams that depend on a seed and a purpose, and never on the order of use.
+
+use rand::SeedableRng;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// A named generator, because `rand` may change its default one between versions.
+pub type Rng = rand::rngs::Xoshiro256PlusPlus;
+
+pub fn rng(seed: u64, purpose: &str, keys: &[u64]) -> Rng {
+    let start = xxh3_64_with_seed(purpose.as_bytes(), seed);
+    let mixed = keys.iter().fold(start, |hash, key| xxh3_64_with_seed(&key.to_le_bytes(), hash));
+    Rng::seed_from_u64(mixed)
+}
+
+/// Property tests are seeded too, so that a failure shows on every run or on none.
+#[cfg(test)]
+pub fn property_config() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}

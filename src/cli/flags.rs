@@ -1,0 +1,213 @@
+//! The flags of a run. They serialise as the run's settings, so a secret must be skipped here.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::values::{self, Percentages};
+use crate::plan::Sampling;
+
+#[derive(Args, Serialize)]
+pub struct RunFlags {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub input: InputFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub server: ServerFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub load: LoadFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub request: RequestFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub output: OutputFlags,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Input")]
+pub struct InputFlags {
+    /// Conversations JSON, ShareGPT, or a generator config
+    #[arg(short, long, value_name = "FILE")]
+    #[serde(skip)]
+    pub input_file: Option<PathBuf>,
+
+    /// The model's folder, tokenizer.json or Hugging Face id [default: the server's only model]
+    #[arg(short, long)]
+    pub model: Option<String>,
+
+    /// Use at most N messages of a conversation, questions and answers together
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    pub max_turns: Option<usize>,
+
+    /// Fixes generated text, sampling and pauses
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+
+    /// Accepted for vLLM's script; no code is ever run
+    #[arg(long)]
+    #[serde(skip)]
+    pub trust_remote_code: bool,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Server")]
+pub struct ServerFlags {
+    /// The server, with or without the scheme, /v1 or the endpoint's path
+    #[arg(short, long, default_value = "http://localhost:8000")]
+    #[serde(skip)]
+    pub url: String,
+
+    /// The model's name in the API [default: --model]
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip)]
+    pub served_model_name: Option<String>,
+
+    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    #[serde(skip)]
+    pub api_key: Option<String>,
+
+    /// An extra header, as 'Name: value' or Name=value; repeatable
+    #[arg(long)]
+    #[serde(skip)]
+    pub header: Vec<String>,
+
+    /// Time for a whole request; raised to 0.2 s for each requested token
+    #[arg(long, value_name = "TIME", default_value = "120", value_parser = values::positive_seconds)]
+    pub request_timeout_sec: f64,
+
+    /// Try a failed request again, with back-off; every attempt is a record
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        env = "MULTITURN_BENCH_MAX_RETRIES",
+        hide_env = true
+    )]
+    pub max_retries: u32,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Load")]
+pub struct LoadFlags {
+    /// Clients, each with one request in flight
+    #[arg(short = 'p', long, value_name = "N", default_value = "1", value_parser = values::positive)]
+    pub num_clients: usize,
+
+    /// Conversations open at once, over all clients [default: --num-clients]
+    #[arg(short = 'k', long, value_name = "N", value_parser = values::positive)]
+    pub max_active_conversations: Option<usize>,
+
+    /// Send exactly N measured requests, if the input holds them [default: all]
+    #[arg(short = 'n', long, value_name = "N", value_parser = values::positive)]
+    pub max_num_requests: Option<usize>,
+
+    /// Which of its open conversations a client serves next
+    #[arg(long, value_name = "ORDER", default_value = "round_robin")]
+    pub conversation_sampling: Sampling,
+
+    /// After each answer a client pauses for a random time, 1/RATE seconds on average; 0 is no pause
+    #[arg(long, value_name = "RATE", default_value = "0", value_parser = values::not_negative)]
+    pub request_rate: f64,
+
+    /// First send every conversation's first request, unmeasured
+    #[arg(long)]
+    pub warmup_step: bool,
+
+    /// Send every turn; by default the run ends when a finished conversation can't be replaced
+    #[arg(long)]
+    pub no_early_stop: bool,
+
+    /// Processes that share the clients [default: the cores, at most 16]
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    pub workers: Option<usize>,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Request")]
+pub struct RequestFlags {
+    /// min_tokens; 0 is the length of the dataset's answer, and a negative number sends none
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub limit_min_tokens: i32,
+
+    /// max_tokens; 0 is the length of the dataset's answer, and a negative number sends none
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub limit_max_tokens: i32,
+
+    /// Ask for whole replies; TTFT and TPOT are then unknown
+    #[arg(long)]
+    pub no_stream: bool,
+
+    /// Send the conversation's id as the field conversation_id and the header X-Session-ID
+    #[arg(long)]
+    pub send_conversation_id: bool,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// The run folder [default: convbench-runs/<time>[-name]]
+    #[arg(long, value_name = "DIR")]
+    #[serde(skip)]
+    pub out_dir: Option<PathBuf>,
+
+    /// A label for the run and its folder
+    #[arg(long)]
+    pub name: Option<String>,
+
+    /// Save the conversations with the server's answers, for use as --input-file
+    #[arg(short, long, value_name = "FILE")]
+    #[serde(skip)]
+    pub output_file: Option<PathBuf>,
+
+    /// Compare each answer with the dataset's; exit code 3 if any differs
+    #[arg(long)]
+    pub verify_output: bool,
+
+    /// A table for each share of the earliest requests to leave out, such as 0%,20%,50%
+    #[arg(long, value_name = "LIST", default_value = "0%", value_parser = values::percentages)]
+    pub warmup_percentages: Percentages,
+
+    #[command(flatten)]
+    #[serde(skip)]
+    pub results: ResultFlags,
+
+    /// Log each request, and add the time between turns to the table
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    /// Log prompts and answers, with their figures
+    #[arg(long)]
+    #[serde(skip)]
+    pub print_content: bool,
+
+    /// Log progress every N requests [default: every 5 s when not on a terminal]
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    #[serde(skip)]
+    pub log_every: Option<usize>,
+
+    /// Show no progress or notes; warnings and errors remain
+    #[arg(short, long)]
+    #[serde(skip)]
+    pub quiet: bool,
+}
+
+// Shared by every command that ends in a summary.
+#[derive(Args, Default)]
+pub struct ResultFlags {
+    /// Print the summary as JSON in place of the tables
+    #[arg(long)]
+    pub json: bool,
+
+    /// Write statistics_<clients>_clients__<time>.xlsx in the working directory
+    #[arg(short, long)]
+    pub excel_output: bool,
+
+    /// Write the successful measured requests as a JSON array
+    #[arg(long, value_name = "FILE")]
+    pub stats_json_output: Option<PathBuf>,
+}

@@ -1,0 +1,72 @@
+//! The command line.
+
+mod demo;
+mod flags;
+mod outputs;
+mod prepare;
+mod report;
+mod run;
+mod sim;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::base::error::{Error, Exit};
+use crate::coordinator;
+use crate::report::console;
+
+const EXAMPLES: &str = "\
+Examples:
+  convbench demo                                         a whole run with no server or model
+  convbench -i sharegpt.json -m ./model -p 16 -k 64      16 clients, 64 open conversations
+  convbench report convbench-runs/<time> -e              the results again, with a workbook";
+
+/// Replays multi-turn conversations against an LLM server and reports how it behaved.
+#[derive(Parser)]
+#[command(name = "convbench", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: flags::RunFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Replay conversations against a server (the default)
+    Run(Box<flags::RunFlags>),
+    /// Run a built-in workload against the simulator: no server, model or network needed
+    Demo(demo::DemoFlags),
+    /// Serve a simulated model with a prefix cache
+    Sim(sim::SimFlags),
+    /// Work out a run's results again from its folder
+    Report(report::ReportFlags),
+    #[command(name = coordinator::WORKER_COMMAND, hide = true)]
+    Worker,
+}
+
+/// Runs the `convbench` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
+        Command::Run(flags) => run::execute(*flags, None),
+        Command::Demo(flags) => demo::execute(flags),
+        Command::Sim(flags) => sim::execute(flags),
+        Command::Report(flags) => report::execute(flags),
+        Command::Worker => coordinator::serve_as_worker()
+            .map(|()| Exit::Success)
+            .map_err(|error| Error::broken(error.to_string())),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        console::error(&error);
+        error.exit
+    });
+    exit.code().into()
+}

@@ -1,0 +1,117 @@
+//! The files that a command will write: checked before the work, and all attempted after it.
+
+use std::path::{Path, PathBuf};
+
+use super::flags::ResultFlags;
+use crate::analysis::{self, Summary};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::files;
+use crate::records::{Run, RunFolder, SUMMARY_FILE};
+use crate::report::{self, Export, StatsJson, SummaryJson, Workbook, console};
+
+pub struct Outputs {
+    json: bool,
+    quiet: bool,
+    /// Each with its flag.
+    exports: Vec<(&'static str, PathBuf, &'static dyn Export)>,
+    /// Failures to write. One must not keep the others from being tried.
+    errors: Vec<Error>,
+    written: Vec<PathBuf>,
+}
+
+impl Outputs {
+    pub fn new(flags: &ResultFlags, num_clients: usize, quiet: bool) -> Self {
+        let mut exports: Vec<(_, _, &dyn Export)> = Vec::new();
+        if let Some(path) = &flags.stats_json_output {
+            exports.push(("--stats-json-output", path.clone(), &StatsJson));
+        }
+        if flags.excel_output {
+            let time = jiff::ZonedDateTime::now().strftime("%d-%m-%Y_%H-%M-%S");
+            exports.push((
+                "--excel-output",
+                format!("statistics_{num_clients}_clients__{time}.xlsx").into(),
+                &Workbook,
+            ));
+        }
+        Self { json: flags.json, quiet, exports, errors: Vec::new(), written: Vec::new() }
+    }
+
+    /// Refuses a path that can't be written, or that would overwrite the input or another output.
+    /// `folder` may not exist yet.
+    pub fn check(
+        &self,
+        conversations: Option<&Path>,
+        input: Option<&Path>,
+        folder: Option<&Path>,
+    ) -> Result<()> {
+        let exports = self.exports.iter().map(|(flag, path, _)| (*flag, path.as_path()));
+        let mut taken: Vec<(&str, PathBuf)> =
+            input.map(|path| ("--input-file", files::resolve(path))).into_iter().collect();
+        for (flag, path) in
+            conversations.map(|path| ("--output-file", path)).into_iter().chain(exports)
+        {
+            let clash = |with: &str| {
+                Error::usage(format!("{flag}: {} would overwrite {with}", path.display()))
+                    .hint("name another file")
+            };
+            let resolved = files::resolve(path);
+            if let Some((other, _)) = taken
+                .iter()
+                .find(|(_, known)| *known == resolved && !files::is_device_or_pipe(path))
+            {
+                return Err(clash(&format!("the file of {other}")));
+            }
+            if folder.is_some_and(|folder| {
+                RunFolder::owns(folder, path) || files::resolve(folder) == resolved
+            }) {
+                return Err(clash("the run folder's own files"));
+            }
+            let is_in_new_folder = |folder: &Path| {
+                !folder.exists() && files::resolve(folder) == files::resolve(files::folder_of(path))
+            };
+            if !folder.is_some_and(is_in_new_folder) {
+                files::check_writable(path).map_err(|error| error.at(flag))?;
+            }
+            taken.push((flag, resolved));
+        }
+        Ok(())
+    }
+
+    /// Takes note of how a write went. With a path, the user is told where the file is.
+    pub fn track(&mut self, result: Result<()>, path: Option<&Path>) {
+        match result {
+            Ok(()) => self.written.extend(path.map(Path::to_owned)),
+            Err(error) => self.errors.push(error),
+        }
+    }
+
+    /// Writes and prints the results. The exit code tells of the writing and the checks.
+    pub fn publish(mut self, run: &Run, folder: &Path) -> (Summary, Exit) {
+        let summary = analysis::summarize(run);
+        self.track(SummaryJson.write(&folder.join(SUMMARY_FILE), run, &summary), None);
+        for (_, path, export) in std::mem::take(&mut self.exports) {
+            self.track(export.write(&path, run, &summary), Some(&path));
+        }
+        let printed =
+            if self.json { report::print_json(&summary) } else { report::print_tables(&summary) };
+        self.track(printed, None);
+
+        summary
+            .warnings
+            .iter()
+            .for_each(|warning| console::warning(&warning.code, &warning.message));
+        if !self.quiet {
+            console::note(&format!("Run folder: {}", folder.display()));
+            self.written
+                .iter()
+                .for_each(|path| console::note(&format!("Wrote {}", path.display())));
+        }
+        self.errors.iter().for_each(console::error);
+        let exit = match &summary.verification {
+            _ if !self.errors.is_empty() => Exit::Broken,
+            Some(verification) if !verification.passed() => Exit::CheckFailed,
+            _ => Exit::Success,
+        };
+        (summary, exit)
+    }
+}

@@ -1,0 +1,80 @@
+//! Parsers for flags' values.
+
+/// A year: far beyond any run, and far below where time arithmetic overflows.
+const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
+
+pub fn positive(text: &str) -> Result<usize, String> {
+    let number = text.trim().parse::<u32>().ok().filter(|&number| number > 0);
+    number
+        .map(|number| number as usize)
+        .ok_or_else(|| format!("expected a whole number from 1 to {}", u32::MAX))
+}
+
+pub fn not_negative(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| (0.0..=1e9).contains(number));
+    number.ok_or_else(|| "expected a number from 0 to 1e9".into())
+}
+
+/// Seconds from `30`, `500ms`, `90s`, `5m` or `1h`.
+pub fn seconds(text: &str) -> Result<f64, String> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let read = |(suffix, scale): (&str, f64)| {
+        Some(text.trim().strip_suffix(suffix)?.trim().parse::<f64>().ok()? * scale)
+    };
+    let seconds = units
+        .into_iter()
+        .find_map(read)
+        .filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds));
+    seconds.ok_or_else(|| {
+        "expected seconds, or a time such as 500ms, 90s or 5m, of at most a year".into()
+    })
+}
+
+pub fn positive_seconds(text: &str) -> Result<f64, String> {
+    Some(seconds(text)?)
+        .filter(|&seconds| seconds > 0.0)
+        .ok_or_else(|| "expected a time above zero".into())
+}
+
+/// Ascending and without repeats.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Percentages(pub Vec<f64>);
+
+pub fn percentages(text: &str) -> Result<Percentages, String> {
+    let one = |item: &str| {
+        let number = item
+            .trim()
+            .trim_end_matches('%')
+            .trim()
+            .parse()
+            .ok()
+            .filter(|n| (0.0..100.0).contains(n));
+        number.ok_or("expected percentages from 0 to below 100, such as 0%,20%,50%".to_owned())
+    };
+    let mut percentages: Vec<f64> = text.split(',').map(one).collect::<Result<_, _>>()?;
+    percentages.sort_by(f64::total_cmp);
+    percentages.dedup();
+    Ok(Percentages(percentages))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_take_units() {
+        assert_eq!(
+            ["30", "500ms", "1.5s", "5m", "1h"].map(|text| seconds(text).unwrap()),
+            [30.0, 0.5, 1.5, 300.0, 3600.0]
+        );
+        assert!(
+            ["", "-1", "nan", "inf", "1e30", "5 days"].iter().all(|text| seconds(text).is_err())
+        );
+    }
+
+    #[test]
+    fn percentages_come_sorted_and_below_a_hundred() {
+        assert_eq!(percentages("50%, 0,12.5%,50").unwrap().0, [0.0, 12.5, 50.0]);
+        assert!(["100%", "-1", "nan", "", "1,,2"].iter().all(|text| percentages(text).is_err()));
+    }
+}

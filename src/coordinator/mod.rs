@@ -1,0 +1,146 @@
+//! Running the load: starting workers, taking them through the phases, and gathering records.
+
+mod counting;
+mod gather;
+mod pool;
+mod signals;
+mod transcript;
+mod verify;
+
+pub use counting::complete_records;
+pub use pool::{WORKER_COMMAND, raise_open_file_limit, serve_as_worker};
+pub use signals::Signals;
+pub use transcript::Transcript;
+pub use verify::verify;
+
+use gather::Gatherer;
+use pool::Pool;
+
+use crate::base::clock::Time;
+use crate::base::conversation::Conversation;
+use crate::base::error::Result;
+use crate::base::text::counted;
+use crate::dialect::Speaker;
+use crate::plan::{Plan, Stage};
+use crate::records::{Ending, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
+use crate::server::Access;
+use crate::worker::{Attempt, Orders};
+use crate::workload::{Script, Workload};
+
+/// Everything that decides the load.
+pub struct Job {
+    pub workload: Workload,
+    pub plan: Plan,
+    pub warmup_step: bool,
+    /// The plan goes on past the end of the input only to meet `-n`.
+    pub early_stop_waived: bool,
+    pub num_workers: usize,
+    pub access: Access,
+    pub speaker: Speaker,
+}
+
+/// Follows a run without any say in it.
+pub trait Observer {
+    fn phase_began(&mut self, phase: Phase, expected_requests: u64, conversations: usize);
+
+    fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation);
+
+    /// Called several times a second, even when nothing happens.
+    fn tick(&mut self);
+
+    fn note(&mut self, message: &str);
+}
+
+/// Fails only before the first request. Whatever goes wrong later is the run's ending.
+pub fn run(
+    job: &Job,
+    mut info: RunInfo,
+    folder: &mut RunFolder,
+    signals: &Signals,
+    observer: &mut dyn Observer,
+) -> Result<(Run, Transcript)> {
+    let pool = Pool::start(job)?;
+    let origin = Time::now();
+    info.started_at = jiff::Timestamp::now().to_string();
+    folder.write_info(&info)?;
+    signals.take_over();
+
+    let mut gatherer = Gatherer::new(job, &pool, folder, signals, observer);
+    if job.warmup_step {
+        run_phase(&mut gatherer, Phase::Warmup, job.plan.warmup(), origin);
+    }
+    if gatherer.cut_short.is_none() {
+        run_phase(&mut gatherer, Phase::Measure, job.plan, origin);
+    }
+
+    let counters = pool.board.counters();
+    let ending = ending(&gatherer, counters.stage());
+    if job.early_stop_waived
+        && counters.ran_dry(&gatherer.plan)
+        && ending.reason == Reason::CountReached
+    {
+        info.warnings.push(Warning::new(
+            "working_set_shrank",
+            "To meet -n, the run went on after the input had no new conversation to open. Its last \
+             requests ran with fewer open conversations, which flatters the cache. Use a larger \
+             input or a smaller -n.",
+        ));
+    }
+    info.ending = Some(ending);
+    let histograms = gatherer.histograms();
+    Ok((Run { info, records: gatherer.records, histograms }, gatherer.transcript))
+}
+
+fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {
+    let Gatherer { job, pool, transcript, .. } = &*gatherer;
+    let turns_left = |index| match phase {
+        Phase::Warmup => 1,
+        Phase::Measure => transcript.turns_left(index, &job.workload.conversations[index]),
+    };
+    let in_play: Vec<usize> =
+        (0..job.workload.conversations.len()).filter(|&index| turns_left(index) > 0).collect();
+    let script = |&index: &usize| -> Script {
+        let mut script = job.workload.script(index, &job.speaker);
+        transcript.answers(index).for_each(|answer| script.advance(answer, &job.speaker));
+        if phase == Phase::Warmup {
+            script.keep_first_turn_only();
+        }
+        script
+    };
+    let shelf = pool.board.shelve(in_play.iter().map(script));
+    let plan = Plan { num_conversations: in_play.len(), ..plan };
+    let expected_requests = plan.expected_requests(|number| turns_left(in_play[number]));
+
+    gatherer.observer.phase_began(phase, expected_requests, in_play.len());
+    gatherer.gather(&Orders { phase, plan, shelf, origin, start: Time::now() });
+}
+
+fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
+    let Gatherer { job, records, transcript, .. } = gatherer;
+    let conversations = job.workload.conversations.iter().enumerate();
+    let turns_left: u64 =
+        conversations.map(|(index, conversation)| transcript.turns_left(index, conversation)).sum();
+    let last = records.iter().max_by(|a, b| a.end_time_ms.total_cmp(&b.end_time_ms));
+    let last_error =
+        last.and_then(|record| record.error.as_deref()).unwrap_or("no request was sent");
+    let never_left = |record: &Record| record.start_time_ms.is_none();
+
+    let ending = if let Some(ending) = &gatherer.cut_short {
+        ending.clone()
+    } else if !records.iter().any(|record| record.is_measured() && record.is_ok()) {
+        Reason::NothingSucceeded.because(format!("no measured request succeeded: {last_error}"))
+    } else if last.is_some_and(never_left) {
+        Reason::ServerGone.because(format!("the server could no longer be reached: {last_error}"))
+    } else if stage == Stage::CountReached || gatherer.measured_turns() == job.plan.max_requests {
+        Reason::CountReached.because("the number of requests set by -n was reached")
+    } else if turns_left > 0 {
+        Reason::EarlyStop.because(format!(
+            "stopped early with {} left, as a finished conversation could not be replaced (--no-early-stop sends all)",
+            counted(turns_left, "turn")
+        ))
+    } else {
+        Reason::InputExhausted.because("every conversation came to its end")
+    };
+    let whole_input_read = job.plan.max_requests.is_none() || ending.reason == Reason::EarlyStop;
+    Ending { turns_left: whole_input_read.then_some(turns_left), ..ending }
+}

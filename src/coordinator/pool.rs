@@ -1,0 +1,165 @@
+//! The worker processes: starting them, hearing from them, and seeing that none is left behind.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+
+use super::Job;
+use crate::base::error::{Error, Result};
+use crate::base::text::excerpt;
+use crate::server::Secrets;
+use crate::worker::{self, Board, Orders, Report, Setup};
+
+/// The hidden subcommand that makes this binary a worker.
+pub const WORKER_COMMAND: &str = "worker";
+const START_TIME: Duration = Duration::from_secs(60);
+
+pub enum Event {
+    Report(Report),
+    Died(String),
+}
+
+pub struct Pool {
+    pub board: Board,
+    /// Each with its worker's number.
+    pub events: Receiver<(usize, Event)>,
+    workers: Vec<Process>,
+}
+
+struct Process {
+    child: Arc<Mutex<Child>>,
+    socket: UnixStream,
+}
+
+impl Pool {
+    /// Returns once every worker is ready, so that their start-up is no part of the run.
+    pub fn start(job: &Job) -> Result<Self> {
+        let cannot_start = |error: &dyn std::fmt::Display| {
+            Error::broken(format!("cannot start the workers: {error}")).hint("try fewer --workers")
+        };
+        let (sender, events) = crossbeam_channel::unbounded();
+        let board = Board::create().map_err(|error| cannot_start(&error))?;
+        let spawn = |index| Process::spawn(index, job, &board, sender.clone());
+        let workers = (0..job.num_workers)
+            .map(spawn)
+            .collect::<io::Result<_>>()
+            .map_err(|error| cannot_start(&error))?;
+        for _ in 0..job.num_workers {
+            if let (_, Event::Died(last_words)) =
+                events.recv_timeout(START_TIME).map_err(|error| cannot_start(&error))?
+            {
+                return Err(Error::broken(last_words));
+            }
+        }
+        Ok(Self { board, events, workers })
+    }
+
+    pub fn begin(&self, orders: &Orders) {
+        self.board.counters().begin(&orders.plan);
+        let frame = orders.encode();
+        for worker in &self.workers {
+            // If it has died, its listener says so, and with more than "broken pipe".
+            let _ = (&worker.socket).write_all(&frame);
+        }
+    }
+}
+
+impl Process {
+    /// By exec and not a bare fork, which could inherit a lock that one of our threads holds.
+    fn spawn(
+        index: usize,
+        job: &Job,
+        board: &Board,
+        events: Sender<(usize, Event)>,
+    ) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let mut command = own_binary()?;
+        command
+            .arg(WORKER_COMMAND)
+            .stdin(board.share()?)
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        drop(command);
+        let stderr = child.stderr.take().expect("it was piped");
+        let process = Self { child: Arc::new(Mutex::new(child)), socket };
+
+        let (reports, child, secrets) =
+            (process.socket.try_clone()?, process.child.clone(), Secrets::of(&job.access));
+        let last_words = thread::Builder::new().spawn(|| read_all(stderr))?;
+        thread::Builder::new().spawn(move || {
+            let mut reports = BufReader::new(reports);
+            while let Ok(report) =
+                worker::read_frame(&mut reports).and_then(|frame| Report::decode(&frame))
+            {
+                let _ = events.send((index, Event::Report(report)));
+            }
+            let said = excerpt(&secrets.scrub(&last_words.join().unwrap_or_default()), 1000);
+            let status = child.lock().expect("no holder panics").wait();
+            let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let said = if said.is_empty() { said } else { format!(": {said}") };
+            let _ = events.send((index, Event::Died(format!("worker {index} died ({how}){said}"))));
+        })?;
+
+        let options = job.speaker.options().clone();
+        let setup =
+            Setup { index, num_workers: job.num_workers, access: job.access.clone(), options };
+        let _ = (&process.socket).write_all(&setup.encode());
+        Ok(process)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+        if let Ok(mut child) = self.child.lock() {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+/// This very binary, even if its file has been replaced since it started.
+pub fn own_binary() -> io::Result<Command> {
+    let path = std::env::current_exe()?;
+    let mut command = Command::new(if path.exists() { path } else { "/proc/self/exe".into() });
+    command.arg0("convbench");
+    Ok(command)
+}
+
+fn read_all(mut pipe: impl Read) -> String {
+    let mut bytes = Vec::new();
+    let _ = pipe.read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The other end of `Process::spawn`: the board is standard input, and the socket standard output.
+pub fn serve_as_worker() -> io::Result<()> {
+    // Terminals and schedulers signal the whole group. It is the coordinator that decides what follows.
+    SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).thread_block()?;
+    // Elsewhere, or if the coordinator is gone already, the next report fails and ends the worker.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    let board = Board::open(File::from(io::stdin().as_fd().try_clone_to_owned()?))?;
+    worker::serve(io::stdout().as_fd().try_clone_to_owned()?.into(), board)
+}
+
+/// Raises the limit as far as it goes, and returns it. Workers inherit it.
+pub fn raise_open_file_limit() -> u64 {
+    /// macOS refuses anything higher, whatever it gives as the hard limit.
+    const PORTABLE_MOST: u64 = 10_240;
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
+    let raised =
+        |&limit: &u64| limit > soft && setrlimit(Resource::RLIMIT_NOFILE, limit, hard).is_ok();
+    [hard, hard.min(PORTABLE_MOST)].into_iter().find(raised).unwrap_or(soft)
+}

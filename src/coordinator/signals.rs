@@ -1,0 +1,59 @@
+//! Ctrl-C and its kin, as messages to the coordinator.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_channel::Receiver;
+use nix::sys::signal::Signal;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::base::error::{Error, Exit, Result};
+
+pub struct Signals {
+    /// Each signal's name.
+    pub(super) arrivals: Receiver<&'static str>,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    taken_over: AtomicBool,
+    first: OnceLock<i32>,
+    count: AtomicUsize,
+}
+
+impl Signals {
+    /// Until the load starts there is nothing to save, and a signal ends the process.
+    pub fn install() -> Result<Self> {
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])
+            .map_err(|error| Error::broken(format!("cannot handle signals: {error}")))?;
+        let (sender, arrivals) = crossbeam_channel::unbounded();
+        let state = Arc::<State>::default();
+        let shared = state.clone();
+        std::thread::spawn(move || {
+            // Catching SIGXFSZ turns a limit on file size into a failed write, like a full disk.
+            for number in signals.forever().filter(|&number| number != SIGXFSZ) {
+                if !shared.taken_over.load(SeqCst) {
+                    std::process::exit(Exit::Signal(number).code().into());
+                }
+                shared.first.get_or_init(|| number);
+                shared.count.fetch_add(1, SeqCst);
+                let _ = sender.send(Signal::try_from(number).map_or("a signal", Signal::as_str));
+            }
+        });
+        Ok(Self { arrivals, state })
+    }
+
+    pub(super) fn take_over(&self) {
+        self.state.taken_over.store(true, SeqCst);
+    }
+
+    pub fn first(&self) -> Option<i32> {
+        self.state.first.get().copied()
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.count.load(SeqCst)
+    }
+}

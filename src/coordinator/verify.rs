@@ -1,0 +1,47 @@
+//! `--verify-output`: the server's answers against the dataset's.
+
+use super::Transcript;
+use crate::base::conversation::Conversation;
+use crate::records::{Mismatch, Verification};
+use crate::server::Secrets;
+
+const CHARS_SHOWN: usize = 40;
+
+pub fn verify(
+    transcript: &Transcript,
+    conversations: &[Conversation],
+    secrets: &Secrets,
+) -> Verification {
+    let mut verification = Verification::default();
+    for (conversation, thread) in conversations.iter().zip(&transcript.0) {
+        let mut first_mismatch = None;
+        for ((turn, heard), number) in conversation.turns.iter().zip(&thread.heard).zip(1..) {
+            let Some(recorded) = &turn.answer else { continue };
+            verification.compared += 1;
+            // A saved answer was scrubbed, so the live one must be too if they are to agree.
+            let mut received = heard.answer.content.clone()
+                + if recorded.tool_calls.is_empty() { "" } else { &heard.answer.other };
+            let mut expected = recorded.generated_text().into_owned();
+            [&mut received, &mut expected].into_iter().for_each(|text| secrets.scrub_answer(text));
+            if first_mismatch.is_none() && received != expected {
+                first_mismatch = Some(mismatch(&conversation.id, number, &expected, &received));
+            }
+        }
+        verification.mismatches.extend(first_mismatch);
+        let failed_turn = conversation.turns.get(thread.heard.len()).filter(|_| thread.failed);
+        verification.unanswered += u64::from(failed_turn.is_some_and(|turn| turn.answer.is_some()));
+    }
+    verification
+}
+
+fn mismatch(conversation_id: &str, turn: u32, expected: &str, received: &str) -> Mismatch {
+    let offset = expected.chars().zip(received.chars()).take_while(|(a, b)| a == b).count();
+    let from_there = |text: &str| text.chars().skip(offset).take(CHARS_SHOWN).collect();
+    Mismatch {
+        conversation_id: conversation_id.into(),
+        turn,
+        offset,
+        expected: from_there(expected),
+        received: from_there(received),
+    }
+}

@@ -1,0 +1,52 @@
+//! Token counts, in each vendor's spelling.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What the server has said. Absent means unknown, never zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: Option<u32>,
+    pub output: Option<u32>,
+    pub cached: Option<u32>,
+    pub reasoning: Option<u32>,
+}
+
+const INPUT: [&str; 2] = ["/prompt_tokens", "/input_tokens"];
+const OUTPUT: [&str; 2] = ["/completion_tokens", "/output_tokens"];
+const CACHED: [&str; 5] = [
+    "/prompt_tokens_details/cached_tokens",
+    "/input_tokens_details/cached_tokens",
+    "/prompt_cache_hit_tokens",
+    "/cache_read_input_tokens",
+    "/cached_tokens",
+];
+const REASONING: [&str; 4] = [
+    "/completion_tokens_details/reasoning_tokens",
+    "/output_tokens_details/reasoning_tokens",
+    "/output_tokens_details/thinking_tokens",
+    "/reasoning_tokens",
+];
+
+impl Usage {
+    /// Usage is cumulative wherever it is sent more than once, so the latest figure wins.
+    pub fn update(&mut self, usage: &Value) {
+        self.input = count(usage, &INPUT).or(self.input);
+        self.output = count(usage, &OUTPUT).or(self.output);
+        self.cached = count(usage, &CACHED).or(self.cached);
+        self.reasoning = count(usage, &REASONING).or(self.reasoning);
+    }
+
+    /// llama.cpp's own figures, which are all that its older builds say of the cache.
+    pub fn fill_from_timings(&mut self, timings: &Value) {
+        self.cached = count(timings, &["/cache_n"]).or(self.cached);
+    }
+}
+
+pub fn count(object: &Value, places: &[&str]) -> Option<u32> {
+    let is_count = |number: &f64| number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(number);
+    places
+        .iter()
+        .find_map(|place| object.pointer(place)?.as_f64().filter(is_count))
+        .map(|number| number as u32)
+}

@@ -1,0 +1,77 @@
+//! Who sends what, and when. No I/O happens here, so all of it is tested on virtual time.
+
+mod counters;
+mod pacing;
+mod roster;
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+pub use counters::{Counters, Stage};
+pub use pacing::Pacing;
+pub use roster::{Roster, Seat};
+
+/// One phase of load.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub num_conversations: usize,
+    pub num_clients: usize,
+    /// Conversations open at once, over all clients.
+    pub num_open: usize,
+    pub max_requests: Option<u64>,
+    /// End when a finished conversation can't be replaced.
+    pub early_stop: bool,
+    pub sampling: Sampling,
+    pub seed: u64,
+    pub pacing: Pacing,
+}
+
+/// Which of its open conversations a client serves next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Sampling {
+    RoundRobin,
+    Random,
+}
+
+impl Plan {
+    /// Every conversation's first request, as fast as the same clients can send them.
+    pub fn warmup(&self) -> Self {
+        Self {
+            num_open: self.num_clients,
+            max_requests: None,
+            early_stop: false,
+            pacing: Pacing { request_rate: 0.0, ..self.pacing },
+            ..*self
+        }
+    }
+
+    /// How many requests the phase will send if none fails and all take equally long.
+    pub fn expected_requests(&self, turns_of: impl Fn(usize) -> u64) -> u64 {
+        let counters = Counters::default();
+        counters.begin(self);
+        let mut clients: VecDeque<Roster<u64>> =
+            (0..self.num_clients).map(|client| Roster::new(client, self, &counters)).collect();
+        let mut requests = 0;
+        while let Some(mut roster) = clients.pop_front() {
+            let Some(seat) = roster.next_turn() else { continue };
+            requests += 1;
+            match seat.state.unwrap_or_else(|| turns_of(seat.conversation)) - 1 {
+                0 => roster.replace(),
+                left => roster.requeue(Seat { state: Some(left), ..seat }),
+            }
+            clients.push_back(roster);
+        }
+        requests
+    }
+
+    /// Conversations that are dealt out before the first request.
+    fn num_dealt(&self) -> usize {
+        self.num_open.min(self.num_conversations)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,163 @@
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::base::seed::property_config;
+
+fn plan(num_conversations: usize, num_clients: usize, num_open: usize) -> Plan {
+    Plan {
+        num_conversations,
+        num_clients,
+        num_open,
+        max_requests: None,
+        early_stop: false,
+        sampling: Sampling::RoundRobin,
+        seed: 0,
+        pacing: Pacing {
+            request_rate: 0.0,
+            max_retries: 0,
+            request_timeout: Duration::from_secs(120),
+        },
+    }
+}
+
+struct Played {
+    /// Conversation and turn, in the order sent.
+    sent: Vec<(usize, u64)>,
+    most_in_flight: usize,
+    most_open: usize,
+}
+
+/// Plays the plan on virtual time, with requests that take `durations` in rotation.
+fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
+    let counters = Counters::default();
+    counters.begin(plan);
+    let mut rosters: Vec<Roster<u64>> =
+        (0..plan.num_clients).map(|c| Roster::new(c, plan, &counters)).collect();
+    let mut events: BTreeMap<(u64, usize), Option<Seat<u64>>> =
+        (0..plan.num_clients).map(|c| ((0, c), None)).collect();
+    let mut played = Played { sent: Vec::new(), most_in_flight: 0, most_open: 0 };
+    let mut open = HashSet::new();
+    while let Some(((now, client), answered)) = events.pop_first() {
+        match answered {
+            Some(seat) if seat.state == Some(turns[seat.conversation]) => {
+                open.remove(&seat.conversation);
+                rosters[client].replace();
+            }
+            Some(seat) => rosters[client].requeue(seat),
+            None => {}
+        }
+        if let Some(Seat { conversation, state }) = rosters[client].next_turn() {
+            let turn = state.unwrap_or(0) + 1;
+            let ends = now + durations[played.sent.len() % durations.len()];
+            events.insert((ends, client), Some(Seat { conversation, state: Some(turn) }));
+            played.sent.push((conversation, turn));
+            open.insert(conversation);
+            played.most_open = played.most_open.max(open.len());
+            played.most_in_flight = played.most_in_flight.max(events.values().flatten().count());
+        }
+    }
+    played
+}
+
+prop_compose! {
+    fn any_plan()(turns in prop::collection::vec(1..6u64, 1..30), a: prop::sample::Index, b: prop::sample::Index, random: bool, seed: u64)
+    -> (Plan, Vec<u64>) {
+        let num_open = a.index(turns.len()) + 1;
+        let sampling = if random { Sampling::Random } else { Sampling::RoundRobin };
+        (Plan { sampling, seed, ..plan(turns.len(), b.index(num_open) + 1, num_open) }, turns)
+    }
+}
+
+proptest! {
+    #![proptest_config(property_config())]
+
+    #[test]
+    fn every_turn_is_sent_once_within_the_limits((plan, turns) in any_plan(), durations in prop::collection::vec(1..50u64, 1..9)) {
+        let mut played = play(&plan, &turns, &durations);
+        played.sent.sort_by_key(|&(conversation, _)| conversation);
+        let all: Vec<_> = turns.iter().enumerate().flat_map(|(c, &count)| (1..=count).map(move |turn| (c, turn))).collect();
+        prop_assert_eq!(played.sent, all);
+        prop_assert_eq!(played.most_in_flight, plan.num_clients);
+        prop_assert!(played.most_open <= plan.num_open);
+    }
+
+    #[test]
+    fn the_request_count_is_exact((plan, turns) in any_plan(), count in 1..100u64, durations in prop::collection::vec(1..50u64, 1..9)) {
+        let played = play(&Plan { max_requests: Some(count), ..plan }, &turns, &durations);
+        prop_assert_eq!(played.sent.len() as u64, count.min(turns.iter().sum()));
+    }
+}
+
+#[test]
+fn round_robin_is_first_in_first_out() {
+    let sent = play(&plan(3, 1, 2), &[1, 3, 2], &[1]).sent;
+    assert_eq!(sent, [(0, 1), (1, 1), (2, 1), (1, 2), (2, 2), (1, 3)]);
+}
+
+#[test]
+fn open_conversations_are_not_rounded_to_the_clients() {
+    assert_eq!(play(&plan(20, 3, 8), &[5; 20], &[1]).most_open, 8);
+}
+
+#[test]
+fn the_run_stops_when_a_conversation_cannot_be_replaced() {
+    let (plan, turns) = (Plan { early_stop: true, ..plan(3, 1, 2) }, [1, 9, 2]);
+    assert_eq!(play(&plan, &turns, &[1]).sent, [(0, 1), (1, 1), (2, 1), (1, 2), (2, 2)]);
+    assert_eq!(plan.expected_requests(|conversation| turns[conversation]), 5);
+}
+
+#[test]
+fn random_sampling_follows_the_seed() {
+    let order = |seed| {
+        play(&Plan { sampling: Sampling::Random, seed, ..plan(6, 1, 6) }, &[4; 6], &[1]).sent
+    };
+    assert_eq!(order(1), order(1));
+    assert_ne!(order(1), order(2));
+}
+
+#[test]
+fn a_pause_depends_on_seed_conversation_and_turn_alone() {
+    let mut one = plan(1, 1, 1);
+    one.pacing.request_rate = 4.0;
+    let pause = one.pause_after("a", 1);
+    assert_eq!(pause, Plan { num_clients: 9, ..one }.pause_after("a", 1));
+    assert!(
+        ![
+            one.pause_after("b", 1),
+            one.pause_after("a", 2),
+            Plan { seed: 1, ..one }.pause_after("a", 1)
+        ]
+        .contains(&pause)
+    );
+
+    let pauses: Vec<f64> =
+        (0..20_000).map(|turn| one.pause_after("a", turn).as_secs_f64()).collect();
+    assert!((pauses.iter().sum::<f64>() / 20_000.0 - 0.25).abs() < 0.005);
+    let above_mean = pauses.iter().filter(|&&pause| pause > 0.25).count() as f64 / 20_000.0;
+    assert!((above_mean - (-1f64).exp()).abs() < 0.01);
+}
+
+#[test]
+fn retries_back_off_and_obey_the_server() {
+    let mut plan = plan(1, 1, 1);
+    plan.pacing.max_retries = 100;
+    for (attempt, least) in [(1, 0.5), (3, 2.0), (100, 30.0)] {
+        let wait = plan.backoff("a", 1, attempt, None).unwrap().as_secs_f64();
+        assert!((least..least * 1.2).contains(&wait), "{wait} after attempt {attempt}");
+    }
+    let asked = |seconds| plan.backoff("a", 1, 1, Some(Duration::from_secs(seconds)));
+    assert_eq!((asked(7), asked(86_400)), (Some(Duration::from_secs(7)), None));
+    assert_eq!(plan.backoff("a", 1, 101, None), None);
+}
+
+#[test]
+fn the_timeout_grows_with_the_answer() {
+    let pacing = plan(1, 1, 1).pacing;
+    assert_eq!(
+        [None, Some(100), Some(1000)].map(|tokens| pacing.timeout(tokens).as_secs()),
+        [120, 120, 200]
+    );
+}

@@ -1,0 +1,178 @@
+//! Writing a run folder as the run goes, and reading one back.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use super::{FORMAT_VERSION, Histograms, Record, RunInfo, Warning};
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, cannot_read, cannot_write};
+use crate::base::text::counted;
+
+const INFO_FILE: &str = "run.json";
+const RECORDS_FILE: &str = "requests.jsonl";
+const HISTOGRAMS_FILE: &str = "histograms.json";
+pub const SUMMARY_FILE: &str = "summary.json";
+const DEFAULT_PARENT: &str = "convbench-runs";
+
+/// The source files of a run, in memory.
+#[derive(Default)]
+pub struct Run {
+    pub info: RunInfo,
+    pub records: Vec<Record>,
+    pub histograms: Histograms,
+}
+
+pub struct RunFolder {
+    pub path: PathBuf,
+    records: File,
+}
+
+impl RunFolder {
+    /// Finds out whether `create` would work, and leaves nothing behind.
+    pub fn check(chosen: Option<&Path>) -> Result<()> {
+        let path = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
+        if chosen.is_some() && [INFO_FILE, RECORDS_FILE].iter().any(|name| path.join(name).exists())
+        {
+            return Err(holds_a_run(path));
+        }
+        let nearest = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
+        tempfile::tempdir_in(nearest).map(drop).map_err(|error| cannot_create(path, &error))
+    }
+
+    /// Whether the path is one of the files that a run in `folder` writes.
+    pub fn owns(folder: &Path, path: &Path) -> bool {
+        let names = [INFO_FILE, RECORDS_FILE, HISTOGRAMS_FILE, SUMMARY_FILE];
+        names.iter().any(|name| files::resolve(&folder.join(name)) == files::resolve(path))
+    }
+
+    /// Without a chosen path, the folder is named after the time and the run's name.
+    pub fn create(chosen: Option<&Path>, name: Option<&str>) -> Result<Self> {
+        let time = jiff::ZonedDateTime::now().strftime("%Y-%m-%d_%H-%M-%S").to_string();
+        let is_safe = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        let label =
+            name.map_or(String::new(), |name| format!("-{}", name.replace(|c| !is_safe(c), "-")));
+        let mut number = 1;
+        loop {
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            let path = chosen.map_or(
+                Path::new(DEFAULT_PARENT).join(format!("{time}{label}{suffix}")),
+                Path::to_owned,
+            );
+            fs::create_dir_all(&path).map_err(|error| cannot_create(&path, &error))?;
+            // Whoever creates this file owns the folder, even when two runs start together.
+            match File::create_new(path.join(RECORDS_FILE)) {
+                Ok(records) => return Ok(Self { path, records }),
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(cannot_create(&path, &error));
+                }
+                Err(_) if chosen.is_some() => return Err(holds_a_run(&path)),
+                Err(_) => number += 1,
+            }
+        }
+    }
+
+    pub fn write_info(&self, info: &RunInfo) -> Result<()> {
+        files::replace_with_json(&self.path.join(INFO_FILE), info)
+    }
+
+    pub fn write_histograms(&self, histograms: &Histograms) -> Result<()> {
+        files::replace(&self.path.join(HISTOGRAMS_FILE), |writer| {
+            Ok(serde_json::to_writer(writer, histograms)?)
+        })
+    }
+
+    /// One unbuffered write, so that the lines outlive a kill.
+    pub fn append(&mut self, records: &[Record]) -> Result<()> {
+        let mut lines = Vec::new();
+        write_lines(&mut lines, records)
+            .and_then(|()| self.records.write_all(&lines))
+            .map_err(|error| cannot_write(&self.path.join(RECORDS_FILE), &error))
+    }
+
+    pub fn replace_records(&self, records: &[Record]) -> Result<()> {
+        files::replace(&self.path.join(RECORDS_FILE), |writer| write_lines(writer, records))
+    }
+}
+
+fn write_lines(writer: &mut impl Write, records: &[Record]) -> io::Result<()> {
+    records.iter().try_for_each(|record| {
+        serde_json::to_writer(&mut *writer, record)?;
+        writer.write_all(b"\n")
+    })
+}
+
+fn holds_a_run(path: &Path) -> Error {
+    Error::usage(format!("--out-dir: {} already holds a run", path.display()))
+        .hint("name another folder, or leave --out-dir out to get a new one")
+}
+
+fn cannot_create(path: &Path, error: &io::Error) -> Error {
+    Error::usage(cannot_write(path, error).message)
+        .at("--out-dir")
+        .hint("name a folder that you may write to")
+}
+
+impl Run {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let info_path = folder.join(INFO_FILE);
+        if !info_path.exists() {
+            return Err(Error::usage(format!(
+                "{} is not a run folder: it has no {INFO_FILE}",
+                folder.display()
+            ))
+            .hint(format!("name the folder of one run, such as {DEFAULT_PARENT}/<time>")));
+        }
+        let version = read_json::<serde_json::Value>(&info_path)?["format_version"].as_u64();
+        if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION.into()) {
+            return Err(Error::usage(format!(
+                "format version {newer} is newer than this convbench reads"
+            ))
+            .at(info_path.display())
+            .hint("upgrade convbench"));
+        }
+        let mut run = Self { info: read_json(&info_path)?, ..Self::default() };
+        let histograms_path = folder.join(HISTOGRAMS_FILE);
+        if histograms_path.exists() {
+            run.histograms = read_json(&histograms_path)?;
+        }
+        run.read_records(&folder.join(RECORDS_FILE))?;
+        Ok(run)
+    }
+
+    /// A last line without its end was cut by a kill or a full disk. Any other bad line is damage.
+    fn read_records(&mut self, path: &Path) -> Result<()> {
+        let unreadable = |error: io::Error| cannot_read(path, &error);
+        let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
+        let (mut line, mut number) = (Vec::new(), 0);
+        while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+            number += 1;
+            match serde_json::from_slice(&line) {
+                Ok(record) => self.records.push(record),
+                Err(_) if line.trim_ascii().is_empty() => {}
+                Err(_) if !line.ends_with(b"\n") => self.info.warnings.push(Warning::new(
+                    "record_cut_short",
+                    format!(
+                        "The last line of {RECORDS_FILE} was cut short and is left out. The figures cover the {} before it.",
+                        counted(self.records.len(), "record")
+                    ),
+                )),
+                Err(error) => {
+                    let cause = error.to_string().replace(" at line 1 ", " at ");
+                    return Err(Error::usage(format!("{}: line {number} is not a record: {cause}", path.display()))
+                        .hint("remove that line to report on the rest"));
+                }
+            }
+            line.clear();
+        }
+        Ok(())
+    }
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let json = fs::read(path).map_err(|error| cannot_read(path, &error))?;
+    serde_json::from_slice(&json)
+        .map_err(|error| Error::usage(format!("{} is damaged: {error}", path.display())))
+}

@@ -1,0 +1,14 @@
+//! What a run leaves behind. Everything that a person reads is worked out from these files.
+
+mod folder;
+mod histogram;
+mod record;
+mod run_info;
+
+pub use folder::{Run, RunFolder, SUMMARY_FILE};
+pub use histogram::{Buckets, Histogram, Histograms};
+pub use record::{Phase, Record, TokenSource};
+pub use run_info::{
+    Ending, FORMAT_VERSION, InputInfo, Mismatch, Reason, RunInfo, Settings, Status, Verification,
+    Warning,
+};

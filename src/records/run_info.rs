@@ -1,0 +1,142 @@
+//! `run.json`: what was asked for, of which server, and how it ended.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::server::ServerInfo;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub format_version: u32,
+    pub tool_version: String,
+    /// The wall-clock time that records count from, in RFC 3339.
+    pub started_at: String,
+    pub settings: Settings,
+    pub input: InputInfo,
+    pub server: ServerInfo,
+    /// Absent while the run goes on, and after it was killed.
+    pub ending: Option<Ending>,
+    pub verification: Option<Verification>,
+    /// Warnings that can't be told from the records.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+}
+
+/// The flags by name, with defaults filled in and secrets masked.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub url: String,
+    pub served_model_name: String,
+    pub input_file: String,
+    pub num_clients: usize,
+    pub max_active_conversations: usize,
+    pub max_num_requests: Option<u64>,
+    pub warmup_percentages: Vec<f64>,
+    pub no_stream: bool,
+    pub verbose: bool,
+    /// Those that reports only show.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InputInfo {
+    pub format: String,
+    /// Of the part that was read, which with `-n` may not be the whole file.
+    pub conversations: usize,
+    pub requests: u64,
+    /// What was mended or skipped.
+    pub notes: Vec<String>,
+    pub generator: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Complete,
+    Interrupted,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub reason: Reason,
+    pub message: String,
+    /// Turns that were still to come. Unknown when `-n` left part of the input unread.
+    pub turns_left: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    InputExhausted,
+    CountReached,
+    EarlyStop,
+    Signal,
+    /// The run never wrote its ending.
+    Unfinished,
+    NothingSucceeded,
+    ServerGone,
+    ErrorRate,
+    WorkerDied,
+    WriteFailed,
+}
+
+impl Reason {
+    pub fn status(self) -> Status {
+        use Reason::*;
+        match self {
+            InputExhausted | CountReached | EarlyStop => Status::Complete,
+            Signal | Unfinished => Status::Interrupted,
+            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed => Status::Failed,
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Ending {
+        Ending { reason: self, message: message.into(), turns_left: None }
+    }
+}
+
+/// The result of `--verify-output`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    pub compared: u64,
+    /// Turns with a recorded answer whose request failed, so that nothing could be compared.
+    pub unanswered: u64,
+    /// The first of each conversation. Later answers follow from a different history.
+    pub mismatches: Vec<Mismatch>,
+}
+
+impl Verification {
+    pub fn passed(&self) -> bool {
+        self.compared > 0 && self.unanswered == 0 && self.mismatches.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub conversation_id: String,
+    pub turn: u32,
+    /// How many characters the two have in common before they part.
+    pub offset: usize,
+    /// A few words of each from there on.
+    pub expected: String,
+    pub received: String,
+}
+
+/// What happened, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}

@@ -1,0 +1,49 @@
+//! Figures as text.
+
+use crate::base::text::grouped;
+
+pub const UNKNOWN: &str = "unknown";
+
+/// As many decimals as a reader can use: `0.042`, `7.25`, `51.3`, `1,532`.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size if size >= 999.95 => {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, grouped(size.round() as u64))
+        }
+        size if size >= 9.995 => format!("{value:.1}"),
+        size if size >= 0.1 => format!("{value:.2}"),
+        _ => format!("{value:.3}"),
+    }
+}
+
+pub fn figure_or(value: Option<f64>, otherwise: &str) -> String {
+    value.map_or_else(|| otherwise.to_owned(), figure)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// `45s`, `3m05s`, `2h10m`.
+pub fn span(seconds: f64) -> String {
+    match seconds.ceil() as u64 {
+        whole @ 0..60 => format!("{whole}s"),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_about_three_digits() {
+        assert_eq!(
+            [0.0, 0.0421, 7.251, 51.34, 999.97, 1532.4].map(figure),
+            ["0", "0.042", "7.25", "51.3", "1,000", "1,532"]
+        );
+        assert_eq!([44.2, 185.0, 7800.0].map(span), ["45s", "3m05s", "2h10m"]);
+    }
+}

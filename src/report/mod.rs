@@ -1,0 +1,38 @@
+//! What people read: progress while a run goes, and its results afterwards.
+
+pub mod console;
+mod content;
+mod format;
+mod headline;
+mod progress;
+mod settings;
+mod stats_json;
+mod table;
+mod terminal;
+mod workbook;
+
+use std::path::Path;
+
+pub use progress::{Progress, Verbosity, WorkBar};
+pub use stats_json::StatsJson;
+pub use table::statistics_table;
+pub use terminal::{print_json, print_tables};
+pub use workbook::Workbook;
+
+use crate::analysis::Summary;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::records::Run;
+
+/// A file that is derived from a run.
+pub trait Export {
+    fn write(&self, path: &Path, run: &Run, summary: &Summary) -> Result<()>;
+}
+
+pub struct SummaryJson;
+
+impl Export for SummaryJson {
+    fn write(&self, path: &Path, _: &Run, summary: &Summary) -> Result<()> {
+        files::replace_with_json(path, summary)
+    }
+}

@@ -1,0 +1,32 @@
+//! A table of statistics, a row for each metric.
+
+use console::style;
+
+use super::format::figure_or;
+use crate::analysis::Stats;
+use crate::base::text::grouped;
+
+/// `styled` is for standard output, where a terminal gets a bold heading.
+pub fn statistics_table(rows: &[(&str, &Stats)], styled: bool) -> String {
+    let columns = Stats::columns(rows.iter().map(|(_, stats)| *stats));
+    let heading = ["", "count"].iter().chain(&columns).map(|name| name.to_string()).collect();
+    let row = |(name, stats): &(&str, &Stats)| {
+        let figures = columns.iter().map(|column| figure_or(stats.get(column), "-"));
+        [name.to_string(), grouped(stats.count)].into_iter().chain(figures).collect()
+    };
+    let cells: Vec<Vec<String>> = [heading].into_iter().chain(rows.iter().map(row)).collect();
+    let width = |column: usize| cells.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let figures = row
+            .iter()
+            .enumerate()
+            .skip(1)
+            .map(|(column, cell)| format!("  {cell:>0$}", width(column)));
+        format!("  {:<1$}{2}", row[0], width(0), figures.collect::<String>())
+    };
+    let mut lines: Vec<String> = cells.iter().map(line).collect();
+    if styled {
+        lines[0] = style(&lines[0]).bold().to_string();
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,81 @@
+//! The summary in a terminal: the headline, then the settings, then a table for each window.
+
+use console::{Term, style};
+
+use super::format::{UNKNOWN, figure_or};
+use super::{console as out, headline, settings, statistics_table};
+use crate::analysis::{ITL, Summary, Window};
+use crate::base::error::{Error, Result};
+use crate::base::text::{counted, excerpt, printable};
+
+/// `summary.json` and the workbook hold more.
+const METRICS_SHOWN: [&str; 12] = [
+    "ttft_ms",
+    "tpot_ms",
+    ITL,
+    "latency_ms",
+    "input_num_turns",
+    "input_num_tokens",
+    "output_num_tokens",
+    "output_num_chunks",
+    "cached_tokens",
+    "approx_cached_percent",
+    "send_lag_ms",
+    "time_between_user_turns_sec",
+];
+
+pub fn print_json(summary: &Summary) -> Result<()> {
+    out::result(
+        &serde_json::to_string_pretty(summary).map_err(|error| Error::broken(error.to_string()))?,
+    )
+}
+
+pub fn print_tables(summary: &Summary) -> Result<()> {
+    let mut sections = vec![opening(summary)];
+    let width =
+        Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns).min(100));
+    for (title, entries) in settings::groups(summary) {
+        let items = entries.iter().map(|(key, value)| {
+            printable(&format!("{key}={}", excerpt(&settings::plain(value), 200)))
+        });
+        sections.push(format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width)));
+    }
+    sections
+        .extend(summary.windows.iter().filter(|window| window.num_requests > 0).map(window_table));
+    out::result(&(sections.join("\n\n") + "\n"))
+}
+
+fn opening(summary: &Summary) -> String {
+    let lines = [("Server", headline::server(summary))].into_iter().chain(headline::lines(summary));
+    let labelled = lines.map(|(label, text)| {
+        let styled = style(format!("{label:<12}")).bold();
+        let styled = match label {
+            "Failed" | "Interrupted" => styled.red(),
+            "Warnings" => styled.yellow(),
+            _ => styled,
+        };
+        format!("{styled}{}", printable(&text))
+    });
+    let simulated =
+        summary.server.simulated.then(|| format!("{}\n", style(headline::SIMULATED).yellow()));
+    simulated.into_iter().chain(labelled).collect::<Vec<_>>().join("\n")
+}
+
+fn window_table(window: &Window) -> String {
+    let (title, remark) = match window.warmup_percent {
+        0.0 => ("All requests".to_owned(), String::new()),
+        percent => {
+            (format!("Without the first {percent}%"), format!(" ({ITL} covers the whole run)"))
+        }
+    };
+    let rows: Vec<_> =
+        METRICS_SHOWN.iter().filter_map(|&name| Some((name, window.metric(name)?))).collect();
+    format!(
+        "{}: {} in {} s, {} requests/s{remark}\n{}",
+        style(title).bold(),
+        counted(window.num_requests, "request"),
+        figure_or(window.runtime_sec, UNKNOWN),
+        figure_or(window.requests_per_sec, UNKNOWN),
+        statistics_table(&rows, true)
+    )
+}

@@ -1,0 +1,100 @@
+//! The simulator's routes.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::channel::Channel;
+use http_body_util::{BodyExt, Either, Full, Limited};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+
+use super::engine::{Engine, Outcome, Prompt};
+use super::{Voice, chat};
+use crate::base::clock::Time;
+
+const MOST_BODY_BYTES: usize = 256 << 20;
+
+type Reply = Response<Either<Full<Bytes>, Channel<Bytes>>>;
+
+pub async fn respond(engine: Rc<Engine>, request: Request<Incoming>) -> Result<Reply, Infallible> {
+    let config = &engine.config;
+    let voice: &'static dyn Voice = match (request.method(), request.uri().path()) {
+        (&Method::POST, "/v1/chat/completions") => &chat::Chat,
+        (&Method::GET, "/health") => return Ok(json_reply(&json!({}))),
+        (&Method::GET, "/version") => {
+            return Ok(json_reply(&json!({"version": env!("CARGO_PKG_VERSION")})));
+        }
+        (&Method::GET, "/v1/models") => {
+            let model = json!({"id": config.model_name, "object": "model", "owned_by": "convbench", "max_model_len": config.context_length});
+            return Ok(json_reply(&json!({"object": "list", "data": [model]})));
+        }
+        _ => return Ok(refusal(StatusCode::NOT_FOUND, "no such endpoint")),
+    };
+    Ok(answer(engine, voice, request)
+        .await
+        .unwrap_or_else(|why| refusal(StatusCode::BAD_REQUEST, &why)))
+}
+
+async fn answer(
+    engine: Rc<Engine>,
+    voice: &'static dyn Voice,
+    request: Request<Incoming>,
+) -> Result<Reply, String> {
+    let arrived = Time::now();
+    let body = Limited::new(request.into_body(), MOST_BODY_BYTES)
+        .collect()
+        .await
+        .map_err(|error| error.to_string())?;
+    let body: Value = serde_json::from_slice(&body.to_bytes())
+        .map_err(|error| format!("the body is not JSON: {error}"))?;
+    let prompt = voice.prompt(&body)?;
+    let mut outcome = engine.admit(&prompt)?;
+    if prompt.stream {
+        return Ok(stream(engine, voice, prompt, outcome, arrived));
+    }
+    engine.generate(&mut outcome, arrived, async |_, _| true).await;
+    Ok(json_reply(&voice.whole(&prompt, &outcome)))
+}
+
+fn stream(
+    engine: Rc<Engine>,
+    voice: &'static dyn Voice,
+    prompt: Prompt,
+    mut outcome: Outcome,
+    arrived: Time,
+) -> Reply {
+    let (mut sender, body) = Channel::new(16);
+    tokio::task::spawn_local(async move {
+        let emit = async |outcome: &Outcome, position: usize| {
+            let mut events =
+                if position == 0 { voice.opening(&prompt, outcome) } else { String::new() };
+            events += &voice.token(&prompt, &outcome.answer[position]);
+            if position + 1 == outcome.answer.len() {
+                events += &voice.closing(&prompt, outcome);
+            }
+            sender.send_data(events.into()).await.is_ok()
+        };
+        engine.generate(&mut outcome, arrived, emit).await;
+    });
+    typed(Response::new(Either::Right(body)), "text/event-stream")
+}
+
+fn json_reply(value: &Value) -> Reply {
+    typed(Response::new(Either::Left(value.to_string().into())), "application/json")
+}
+
+fn refusal(status: StatusCode, message: &str) -> Reply {
+    let mut reply = json_reply(
+        &json!({"error": {"message": message, "type": "invalid_request_error", "code": status.as_u16()}}),
+    );
+    *reply.status_mut() = status;
+    reply
+}
+
+fn typed(mut reply: Reply, content_type: &'static str) -> Reply {
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}

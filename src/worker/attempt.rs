@@ -1,0 +1,80 @@
+//! Turning an exchange with the server into a record.
+
+use serde::{Deserialize, Serialize};
+
+use super::Orders;
+use crate::base::clock::{Time, millis};
+use crate::base::failure::Outcome;
+use crate::base::text::excerpt;
+use crate::dialect::Answer;
+use crate::records::{Record, TokenSource};
+use crate::server::{Exchange, Secrets};
+use crate::workload::Script;
+
+const LONGEST_ERROR_CHARS: usize = 500;
+
+/// A record, with what else the coordinator needs to know of the request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The conversation's place in the workload.
+    pub conversation: usize,
+    pub ends_conversation: bool,
+    pub record: Record,
+    /// Empty unless it succeeded, as are the gaps.
+    pub answer: Answer,
+    pub gaps_ns: Vec<u64>,
+}
+
+impl Attempt {
+    pub(super) fn new(
+        script: &Script,
+        exchange: Exchange,
+        orders: &Orders,
+        due: Time,
+        secrets: &Secrets,
+    ) -> Self {
+        let Exchange { failure, written, ended, mut reply, .. } = exchange;
+        let since_written = |time: Option<Time>| Some(time?.ms_since(written?));
+        // A reply that came whole says nothing of when its tokens were made.
+        let token_time = |time: Option<Time>| since_written(time.filter(|_| !reply.whole));
+        // Scrubbed before it is cut, or half a key could be left at the end.
+        let quoted = |text: &str| excerpt(&secrets.scrub(text), LONGEST_ERROR_CHARS);
+        let is_ok = failure.is_none();
+        let has_output = is_ok || reply.chunks > 0;
+        let (turn, usage) = (script.turn(), reply.usage);
+
+        let mut record = Record {
+            conversation_id: script.id.clone(),
+            turn: script.turn_number(),
+            phase: orders.phase,
+            outcome: failure.as_ref().map_or(Outcome::Ok, |failure| failure.outcome),
+            http_status: exchange.status.map(|status| status.as_u16()),
+            error: failure.map(|failure| quoted(&failure.message)),
+            finish_reason: reply.finish_reason.as_deref().map(quoted),
+            start_time_ms: written.map(|written| written.ms_since(orders.origin)),
+            end_time_ms: ended.ms_since(orders.origin),
+            send_lag_ms: written.map(|written| written.ms_since(due)),
+            connect_ms: written.map(|_| millis(exchange.connecting)),
+            ttft_ms: token_time(reply.first_output.or(reply.first_event.filter(|_| is_ok))),
+            first_answer_ms: token_time(reply.first_answer),
+            last_token_ms: token_time(reply.last_output),
+            latency_ms: since_written(Some(ended)),
+            read_lag_ms: exchange.first_read.and_then(|read| read.waited).map(millis),
+            first_read_num_chunks: has_output.then_some(reply.chunks_with_first),
+            input_num_turns: turn.num_messages,
+            input_num_tokens: usage.input,
+            output_num_tokens: usage.output,
+            token_source: usage.input.and(usage.output).map(|_| TokenSource::Server),
+            output_num_chunks: has_output.then_some(reply.chunks),
+            requested_min_tokens: turn.lengths.min,
+            requested_max_tokens: turn.lengths.max,
+            reasoning_tokens: usage.reasoning,
+            cached_tokens: usage.cached,
+            ..Record::default()
+        };
+        record.derive_rates(None);
+        let (answer, gaps_ns) =
+            if is_ok { (reply.take_answer(), reply.gaps) } else { Default::default() };
+        Self { conversation: script.index, ends_conversation: false, record, answer, gaps_ns }
+    }
+}

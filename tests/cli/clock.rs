@@ -1,0 +1,105 @@
+//! Times are the server's, whatever the client was doing. No test here asks for speed.
+#![cfg(target_os = "linux")]
+
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Barrier};
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+/// Freezes the worker for a second, during which the server sends `while_frozen`, 50 ms apart.
+/// Returns the true time of each from the request's arrival.
+fn frozen_run(bench: &Bench, while_frozen: Vec<String>) -> Vec<f64> {
+    let (gate, (times_out, times)) = (Arc::new(Barrier::new(2)), channel());
+    let server_gate = gate.clone();
+    let server = Mock::start(move |request, wire| {
+        wire.begin_stream();
+        (0..2).for_each(|_| drop(server_gate.wait()));
+        for event in &while_frozen {
+            sleep_ms(50);
+            times_out.send(request.arrived.elapsed().as_secs_f64() * 1e3).unwrap();
+            wire.send(event);
+        }
+        sleep_ms(1000);
+        (0..2).for_each(|_| drop(server_gate.wait()));
+        sleep_ms(300);
+        wire.send(ending(3));
+        wire.end_stream();
+    });
+    let run = bench.start(&server.url, "");
+    for change in [Signal::SIGSTOP, Signal::SIGCONT] {
+        gate.wait();
+        signal(run.children()[0], change);
+        gate.wait();
+    }
+    run.wait().expect_code(0);
+    times.try_iter().collect()
+}
+
+#[test]
+fn a_late_read_does_not_lengthen_ttft() {
+    let bench = Bench::with_turns(&[1]);
+    let truth = frozen_run(&bench, vec![token("a")])[0];
+    let record = &bench.records()[0];
+    assert!(
+        (truth..truth + 500.0).contains(&number(&record["ttft_ms"])),
+        "{truth} against {record}"
+    );
+    assert!(number(&record["read_lag_ms"]) >= 1000.0);
+    assert_eq!(bench.summary()["client"]["clock"], "kernel");
+}
+
+#[test]
+fn a_worker_that_falls_behind_says_so() {
+    let bench = Bench::with_turns(&[1]);
+    frozen_run(&bench, ["a", " b", " c"].map(token).into());
+    assert_has(&bench.warning("client_saturated").unwrap(), "--workers");
+    assert!(number(&bench.summary()["client"]["loop_lag_ms"][0]["max"]) >= 1000.0);
+}
+
+#[test]
+fn a_record_holds_the_times_of_its_request() {
+    let server = Mock::start(|_, wire| {
+        wire.begin_stream();
+        wire.send(delta(json!({"role": "assistant", "content": ""})) + ": keep-alive\n\n");
+        for (wait, event) in [
+            (200, delta(json!({"reasoning": "a b c d"}))),
+            (100, token("e f g h")),
+            (100, token(" i j k l")),
+            (100, ending(12)),
+        ] {
+            sleep_ms(wait);
+            wire.send(event);
+        }
+        wire.end_stream();
+    });
+    let bench = Bench::with_turns(&[1]);
+    bench.replay(&server.url, "");
+    let record = &bench.records()[0];
+    let field = |name: &str| number(&record[name]);
+    for (name, least) in [
+        ("ttft_ms", 200.0),
+        ("first_answer_ms", 300.0),
+        ("last_token_ms", 400.0),
+        ("latency_ms", 500.0),
+    ] {
+        assert!(field(name) >= least, "{name} in {record}");
+    }
+    assert_eq!((field("output_num_chunks"), field("output_num_first_chunk_tokens")), (3.0, 4.0));
+    let tpot = (field("last_token_ms") - field("ttft_ms")) / 8.0;
+    let formulas = [
+        ("tpot_ms", tpot),
+        ("ttft_adjusted_ms", field("ttft_ms") - 3.0 * tpot),
+        ("decode_tokens_per_sec", 12e3 / (field("latency_ms") - field("ttft_ms"))),
+        ("end_time_ms", field("start_time_ms") + field("latency_ms")),
+    ];
+    formulas.into_iter().for_each(|(name, expected)| {
+        assert!((field(name) - expected).abs() < 1e-6, "{name} in {record}")
+    });
+    let itl = &bench.summary()["windows"][0]["metrics"]["itl_ms"];
+    assert!(
+        itl["count"] == 2 && (number(&itl["mean"]) / (4.0 * tpot) - 1.0).abs() < 0.001,
+        "{itl}"
+    );
+}

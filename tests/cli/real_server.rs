@@ -1,0 +1,87 @@
+//! Real servers with a real model. `scripts/real-server-tests.sh` installs both and runs these.
+
+use std::net::TcpListener;
+use std::process::Command;
+
+use crate::support::*;
+
+/// Where the script has put the servers and the model.
+fn installed(name: &str) -> String {
+    format!(
+        "{}/{name}",
+        std::env::var("CONVBENCH_REAL_SERVERS").expect("run scripts/real-server-tests.sh")
+    )
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Its cache holds four conversations.
+fn llama_cpp() -> (Running, String) {
+    let port = free_port();
+    let mut command = Command::new(installed("llama.cpp/bin/llama-server"));
+    command.args(["-m", &installed("smol.gguf"), "--port", &port.to_string()]);
+    command.args(
+        "--alias smol --host 127.0.0.1 -np 4 -c 8192 --cache-ram 0 --slot-prompt-similarity 0.5"
+            .split(' '),
+    );
+    let server = Running::start(command);
+    wait_until("llama.cpp to load", || server.stderr().contains("all slots are idle"));
+    (server, format!("http://127.0.0.1:{port}"))
+}
+
+fn smol() -> String {
+    format!("-m '{}' --served-model-name smol --no-early-stop", installed("model"))
+}
+
+fn sharegpt_sample() -> Bench {
+    let bench = Bench::new();
+    bench.write("in.json", include_str!("../../datasets/sharegpt-sample.json"));
+    bench
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_saved_run_verifies_on_a_restarted_llama_cpp_until_it_is_edited() {
+    let bench = sharegpt_sample();
+    let on_fresh_server = |flags: &str| {
+        let (_server, url) = llama_cpp();
+        bench.start(&url, &format!("{} {flags}", smol())).wait()
+    };
+    let first = on_fresh_server("-o saved.json").expect_code(0);
+    assert_has(first.stderr.lines().next().unwrap(), "model smol (context 2,048 tokens)");
+    assert_eq!(bench.summary()["requests"]["failed"], 0);
+    on_fresh_server("-i saved.json --verify-output").expect_code(0);
+
+    let mut saved = bench.json("saved.json");
+    let answer = &mut saved[1]["messages"][1]["content"];
+    *answer = format!("Edited. {}", answer.as_str().unwrap()).into();
+    bench.write("saved.json", &saved);
+    on_fresh_server("-i saved.json --verify-output").expect_code(3);
+    assert_eq!(bench.summary()["verification"]["mismatches"][0]["conversation_id"], saved[1]["id"]);
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn generated_sizes_are_exact_on_llama_cpp_and_later_turns_hit() {
+    let bench = Bench::new();
+    bench.write("in.json", json!({
+        "filetype": "generate_conversations", "num_conversations": 4,
+        "prompt_input": {"num_turns": 6, "prefix_num_tokens": {"distribution": "uniform", "min": 100, "max": 200}, "num_tokens": 20},
+        "prompt_output": {"num_tokens": 12},
+    }));
+    let (_server, url) = llama_cpp();
+    bench.replay(&url, &format!("{} -p 2 -k 4", smol()));
+    assert_eq!(bench.column("outcome"), ["ok"; 12]);
+    for record in bench.records() {
+        let [input, content, cached] =
+            ["input_num_tokens", "input_num_content_tokens", "cached_tokens"]
+                .map(|name| number(&record[name]));
+        match record["turn"].as_u64() {
+            // SmolLM2's template, with its default system prompt.
+            Some(1) => assert_eq!(input - content, 30.0, "{record}"),
+            _ => assert!(cached > 120.0, "{record}"),
+        }
+    }
+}
