@@ -18,7 +18,7 @@ use crate::dialect::{Ask, Body, Decoder, Reply, Speaker, error_message};
 const LONGEST_IDLE: Duration = Duration::from_secs(4);
 /// How long the end of the HTTP body may trail the stream's end marker.
 const LONGEST_TRAIL: Duration = Duration::from_millis(250);
-const ERROR_BYTES_KEPT: usize = 64 << 10;
+const SHORT_BODY_BYTES: usize = 64 << 10;
 
 /// What happened in one attempt.
 #[derive(Debug, Default)]
@@ -101,13 +101,7 @@ impl<'a> Link<'a> {
         exchange: &mut Exchange,
         decoder: &mut Decoder<'_>,
     ) -> Result<(), Failure> {
-        let is_stale = |connection: &mut Connection| {
-            connection.is_closed() || Time::now() - self.idle_since > LONGEST_IDLE
-        };
-        self.connection.take_if(is_stale);
-        if let Some(connection) = &self.connection {
-            connection.marks.reset();
-        }
+        self.drop_unless_reusable().await;
         let (head, mut body) =
             self.send(ask.conversation_id, self.speaker.body(ask)?, exchange).await?.into_parts();
         let connection = self.connection.as_mut().expect("it has just answered");
@@ -115,9 +109,10 @@ impl<'a> Link<'a> {
         exchange.ended = last_arrival(connection).at;
         if !head.status.is_success() {
             exchange.retry_after = retry_after(&head.headers);
-            let (text, is_whole) = read_error(connection, body).await;
+            let (text, is_whole) = read_short_body(connection, body).await;
             exchange.failure = Some(Outcome::HttpError.because(error_message(&text)));
-            if !is_whole {
+            // Only what follows a success tells whether the server keeps connections.
+            if !is_whole || self.target.keeps_connections.get() != Some(true) {
                 connection.close();
             }
             return Ok(());
@@ -132,6 +127,32 @@ impl<'a> Link<'a> {
             connection.close();
         }
         Ok(())
+    }
+
+    /// llama.cpp promises to keep a connection, and closes it after each stream. A request sent
+    /// into that close can't be told from one that the server dropped, so the first reuse is tried
+    /// with a request that doesn't matter.
+    pub async fn drop_unless_reusable(&mut self) {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let keeps = &self.target.keeps_connections;
+        let is_fresh = Time::now() - self.idle_since < LONGEST_IDLE;
+        let Some(mut connection) =
+            self.connection.take().filter(|kept| is_fresh && !kept.is_closed())
+        else {
+            return;
+        };
+        if keeps.get().is_none() {
+            let answered =
+                tokio::time::timeout(PATIENCE, connection.send(self.target.idle_request())).await;
+            let response = answered.ok().and_then(Result::ok);
+            keeps.set(Some(response.is_some()));
+            let Some(response) = response else { return };
+            if !read_short_body(&mut connection, response.into_body()).await.1 {
+                return;
+            }
+        }
+        connection.marks.reset();
+        self.connection = Some(connection).filter(|_| keeps.get() == Some(true));
     }
 
     /// Sends again on a new connection if a kept one turns out to have been closed first. The
@@ -188,14 +209,14 @@ async fn read_reply(
     Ok(None)
 }
 
-/// The start of an error's body, and whether that is all of it.
-async fn read_error(connection: &mut Connection, mut body: Incoming) -> (Vec<u8>, bool) {
+/// The start of a body, and whether that is all of it.
+async fn read_short_body(connection: &mut Connection, mut body: Incoming) -> (Vec<u8>, bool) {
     const PATIENCE: Duration = Duration::from_secs(2);
     let mut text = Vec::new();
     let read = async {
         while let Some(Ok(frame)) = connection.drive(body.frame()).await {
             text.extend(frame.data_ref().into_iter().flatten());
-            if text.len() > ERROR_BYTES_KEPT {
+            if text.len() > SHORT_BODY_BYTES {
                 return false;
             }
         }

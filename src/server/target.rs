@@ -1,5 +1,6 @@
 //! Where requests go, and the headers that they carry.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,8 @@ pub struct Access {
     pub api_key: Option<String>,
     pub headers: Vec<(String, String)>,
     pub connect_timeout: Duration,
+    /// Whether a connection outlives a reply, once that is known.
+    pub keeps_connections: Option<bool>,
 }
 
 impl Access {
@@ -109,8 +112,10 @@ fn bad_header(problem: &str) -> Error {
 pub struct Target {
     pub(super) access: Access,
     pub(super) tls: Option<(TlsConnector, ServerName<'static>)>,
+    pub keeps_connections: Cell<Option<bool>>,
     addresses: OnceCell<Vec<SocketAddr>>,
     uri: Uri,
+    models_uri: Uri,
     headers: HeaderMap,
     id_headers: Vec<HeaderName>,
 }
@@ -134,10 +139,22 @@ impl Target {
             }
             false => None,
         };
-        let uri = url[Position::BeforePath..].parse().map_err(|error| invalid(&error))?;
+        let uri_of =
+            |url: &Url| url[Position::BeforePath..].parse::<Uri>().map_err(|error| invalid(&error));
+        let (uri, models_uri) = (uri_of(&url)?, uri_of(&access.address.api("/v1/models"))?);
+        let keeps_connections = Cell::new(access.keeps_connections);
         let id_headers =
             speaker.options().send_conversation_id.then_some(SESSION_HEADER).into_iter().collect();
-        Ok(Self { access, tls, addresses: OnceCell::new(), uri, headers, id_headers })
+        Ok(Self {
+            access,
+            tls,
+            keeps_connections,
+            addresses: OnceCell::new(),
+            uri,
+            models_uri,
+            headers,
+            id_headers,
+        })
     }
 
     /// Looked up once, so that a slow resolver is not measured again with each connection.
@@ -148,11 +165,20 @@ impl Target {
         self.addresses.get_or_try_init(look_up).await.map(Vec::as_slice)
     }
 
-    pub(super) fn request<B>(&self, conversation_id: &str, body: B) -> Request<B> {
+    /// A request that costs the server next to nothing.
+    pub(super) fn idle_request<B: Default>(&self) -> Request<B> {
+        self.with_headers(Method::GET, &self.models_uri, B::default())
+    }
+
+    fn with_headers<B>(&self, method: Method, uri: &Uri, body: B) -> Request<B> {
         let mut request = Request::new(body);
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.uri.clone();
+        (*request.method_mut(), *request.uri_mut()) = (method, uri.clone());
         *request.headers_mut() = self.headers.clone();
+        request
+    }
+
+    pub(super) fn request<B>(&self, conversation_id: &str, body: B) -> Request<B> {
+        let mut request = self.with_headers(Method::POST, &self.uri, body);
         for name in &self.id_headers {
             // An id is the dataset's text, and must not be able to start a header of its own.
             let id = utf8_percent_encode(conversation_id, ESCAPED_IN_HEADERS).to_string();

@@ -208,3 +208,28 @@ fn the_open_file_limit_is_raised_or_the_run_refused() {
     run("-S -n").expect_code(0);
     assert_eq!(bench.summary()["requests"]["ok"], 300);
 }
+
+#[test]
+fn a_server_that_closes_after_each_stream_loses_no_request() {
+    // As llama.cpp does, it reads what has come meanwhile before it closes.
+    let server = Mock::start(|request, wire| {
+        wire.answer(request);
+        wire.stall();
+    });
+    let bench = Bench::with_turns(&[4, 4]);
+    bench.replay(&server.url, "-p 2 --no-early-stop");
+    assert_eq!((bench.column("outcome"), server.count()), (vec![json!("ok"); 8], 8));
+}
+
+#[test]
+fn a_connection_that_the_server_resets_is_a_failure_and_is_not_sent_again() {
+    let server = Mock::start(
+        |request, wire| if request.number == 1 { wire.reset() } else { wire.answer(request) },
+    );
+    let bench = Bench::with_turns(&[2, 1]);
+    bench.replay(&server.url, "");
+    assert_eq!(
+        (bench.column("outcome"), server.count()),
+        (["ok", "connect_error", "ok"].map(Value::from).into(), 3)
+    );
+}

@@ -13,5 +13,6 @@ pub fn from_flags(flags: &ServerFlags) -> Result<Access> {
         api_key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
         headers: flags.header.iter().map(|header| parse_header(header)).collect::<Result<_>>()?,
         connect_timeout: Duration::from_secs(10),
+        keeps_connections: None,
     })
 }
