@@ -55,7 +55,10 @@ fn late_reads(Evidence { successes, .. }: &Evidence) -> Option<String> {
 
 fn stalled_loop(Evidence { run, summary, .. }: &Evidence) -> Option<String> {
     let token_gap_ms = summary.windows.first()?.metric(ITL)?.get("mean").unwrap_or(0.0);
+    // Chunks that shared a read show as a gap of zero. Without any, every stamp was its own.
+    let lost_stamps = run.histograms.itl_ns.first().is_some_and(|&(gap_ns, _)| gap_ns == 0);
     let harmless_ms = match summary.client.clock? {
+        Clock::Kernel if !lost_stamps => return None,
         Clock::Kernel => token_gap_ms.max(SHORTEST_STALL_MS),
         Clock::Read => LATE_MS,
     };

@@ -183,10 +183,13 @@ fn each_doubt_has_its_warning() {
 }
 
 #[test]
-fn a_long_stall_is_reported_and_a_hiccup_is_not() {
+fn a_stall_is_reported_if_it_was_long_and_cost_a_stamp() {
     let mut run = hundred(|record| record);
+    run.histograms.itl_ns = vec![(0, 5), (9_000_000, 900)];
     run.histograms.loop_lag_ns = vec![vec![(500_000, 1000), (40_000_000, 1)]];
     assert!(codes(&run).is_empty());
     run.histograms.loop_lag_ns.push(vec![(500_000, 900), (600_000_000, 1)]);
     assert_eq!(codes(&run), ["client_saturated"]);
+    run.histograms.itl_ns.remove(0);
+    assert!(codes(&run).is_empty());
 }

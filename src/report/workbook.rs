@@ -43,6 +43,10 @@ fn build(run: &Run, summary: &Summary) -> std::result::Result<Vec<u8>, XlsxError
     book.save_to_buffer()
 }
 
+fn heading_format() -> Format {
+    Format::new().set_bold().set_border_bottom(FormatBorder::Thin)
+}
+
 /// Writes rows from the top down.
 struct Sheet<'a> {
     sheet: &'a mut Worksheet,
@@ -101,7 +105,11 @@ impl<'a> Sheet<'a> {
             .try_for_each(|(name, value)| self.row([json!(name), json!(value)], &decimal))?;
 
         let columns = Stats::columns(window.metrics.iter().map(|(_, stats)| stats));
-        self.heading(["metric", "count"].into_iter().chain(columns.iter().copied()))?;
+        let titles = [Value::Null, json!("count")]
+            .into_iter()
+            .chain(columns.iter().map(|&name| json!(name)));
+        self.sheet.write_string_with_format(self.row, 0, "metric", &heading_format())?;
+        self.row(titles, &heading_format().set_align(FormatAlign::Right))?;
         for (name, stats) in &window.metrics {
             let figures = columns.iter().map(|column| json!(stats.get(column)));
             self.row([json!(name), Value::Null].into_iter().chain(figures), &decimal)?;
@@ -127,8 +135,7 @@ impl<'a> Sheet<'a> {
     }
 
     fn heading<'t>(&mut self, titles: impl IntoIterator<Item = &'t str>) -> Written {
-        let format = Format::new().set_bold().set_border_bottom(FormatBorder::Thin);
-        self.row(titles.into_iter().map(Value::from), &format)
+        self.row(titles.into_iter().map(Value::from), &heading_format())
     }
 
     /// Unknown values leave their cells empty.
