@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs llama.cpp and a small model, then runs the tests that need them.
+# Installs llama.cpp, Ollama and a small model, then runs the tests that need them.
 # Needs micromamba, python3 and curl. Arguments go to the test runner, to pick tests by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -16,6 +16,7 @@ conda_install() {
 }
 
 conda_install llama.cpp llama-server
+conda_install ollama ollama
 
 for file in config.json tokenizer.json tokenizer_config.json model.safetensors; do
   [ -f "$home/model/$file" ] && continue

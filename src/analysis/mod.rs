@@ -17,7 +17,7 @@ pub use window::{ITL, Window};
 use crate::records::{
     Ending, FORMAT_VERSION, InputInfo, Reason, Record, Run, Settings, Status, Verification, Warning,
 };
-use crate::server::ServerInfo;
+use crate::server::{GpuMemory, ServerInfo};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -36,6 +36,7 @@ pub struct Summary {
     pub failures: Vec<FailureGroup>,
     pub warmup: Option<Warmup>,
     pub verification: Option<Verification>,
+    pub gpu: Option<GpuMemory>,
     pub client: Client,
     pub warnings: Vec<Warning>,
     pub tool_version: String,
@@ -127,6 +128,7 @@ pub fn summarize(run: &Run) -> Summary {
             runtime_sec: totals::runtime_sec(&warmup),
         }),
         verification: info.verification,
+        gpu: info.gpu,
         client: Client {
             clock: saturation::clock(&successes),
             loop_lag_ms: run.histograms.loop_lag_ns.iter().map(Stats::of_buckets).collect(),

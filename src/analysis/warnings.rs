@@ -48,9 +48,7 @@ fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
 
 fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let asked = summary.settings.max_num_requests.filter(|_| summary.status == Status::Complete)?;
-    let sent =
-        run.records.iter().filter(|record| record.is_measured() && record.attempt == 1).count()
-            as u64;
+    let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let message = format!(
         "-n asked for {}, but the input ran out after {}. Use a larger input.",
         counted(asked, "request"),

@@ -42,6 +42,11 @@ pub struct Message {
     pub tool_calls: Vec<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_content: Option<String>,
+    /// Anthropic takes reasoning back only with the signature that it came with.
+    #[serde(skip)]
+    pub reasoning_signature: Option<String>,
     /// The content's tokens, once someone has counted them.
     #[serde(skip)]
     pub tokens: Option<u32>,
@@ -50,7 +55,16 @@ pub struct Message {
 impl Message {
     pub fn new(role: Role, content: impl Into<Value>) -> Self {
         let content = content.into();
-        Self { role, content, name: None, tool_calls: Vec::new(), tool_call_id: None, tokens: None }
+        Self {
+            role,
+            content,
+            name: None,
+            tool_calls: Vec::new(),
+            tool_call_id: None,
+            reasoning_content: None,
+            reasoning_signature: None,
+            tokens: None,
+        }
     }
 
     /// The content without images or other parts that are not text.

@@ -2,9 +2,10 @@
 
 pub mod clock;
 pub mod conversation;
-pub mod crypto;
 pub mod error;
 pub mod failure;
 pub mod files;
+pub mod net;
+pub mod process;
 pub mod seed;
 pub mod text;

@@ -6,7 +6,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::values::{self, Percentages};
+use crate::dialect::Api;
 use crate::plan::Sampling;
+use crate::workload::History;
 
 #[derive(Args, Serialize)]
 pub struct RunFlags {
@@ -39,6 +41,10 @@ pub struct InputFlags {
     #[arg(short, long)]
     pub model: Option<String>,
 
+    /// A folder, tokenizer.json or Hugging Face id to count tokens with [default: --model]
+    #[arg(long, value_name = "MODEL")]
+    pub tokenizer: Option<String>,
+
     /// Use at most N messages of a conversation, questions and answers together
     #[arg(long, value_name = "N", value_parser = values::positive)]
     pub max_turns: Option<usize>,
@@ -61,12 +67,16 @@ pub struct ServerFlags {
     #[serde(skip)]
     pub url: String,
 
+    /// The server's dialect
+    #[arg(long, default_value = "chat")]
+    pub api: Api,
+
     /// The model's name in the API [default: --model]
     #[arg(long, value_name = "NAME")]
     #[serde(skip)]
     pub served_model_name: Option<String>,
 
-    /// Sent as a bearer token [default: $OPENAI_API_KEY]
+    /// The server's key [default: $OPENAI_API_KEY]
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     #[serde(skip)]
     pub api_key: Option<String>,
@@ -75,6 +85,44 @@ pub struct ServerFlags {
     #[arg(long)]
     #[serde(skip)]
     pub header: Vec<String>,
+
+    /// Send the conversation's id in this header, for a router
+    #[arg(long, value_name = "NAME")]
+    pub affinity_header: Option<String>,
+
+    /// Trust the certificates in this PEM file too
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub ca_file: Option<PathBuf>,
+
+    /// Accept any certificate
+    #[arg(long)]
+    pub insecure: bool,
+
+    /// An http:// proxy; '' for none [default: the proxy variables, except for this machine]
+    #[arg(long, value_name = "URL")]
+    #[serde(skip)]
+    pub proxy: Option<String>,
+
+    /// Start the server with this shell command, keep its log, and stop it afterwards
+    #[arg(long, value_name = "COMMAND")]
+    pub launch: Option<String>,
+
+    /// How long to wait for the server to come up [default: 30s, or 10m with --launch]
+    #[arg(long, value_name = "TIME", value_parser = values::seconds)]
+    pub ready_timeout: Option<f64>,
+
+    /// Send no probe request before the run
+    #[arg(long)]
+    pub no_test_connection: bool,
+
+    /// Time to open a connection
+    #[arg(long, value_name = "TIME", default_value = "10", value_parser = values::positive_seconds)]
+    pub connect_timeout: f64,
+
+    /// Longest silence within a request [default: none]
+    #[arg(long, value_name = "TIME", value_parser = values::positive_seconds)]
+    pub read_timeout: Option<f64>,
 
     /// Time for a whole request; raised to 0.2 s for each requested token
     #[arg(long, value_name = "TIME", default_value = "120", value_parser = values::positive_seconds)]
@@ -89,6 +137,14 @@ pub struct ServerFlags {
         hide_env = true
     )]
     pub max_retries: u32,
+
+    /// Stop with exit code 1 when over this share of requests fails, such as 0.05 or 5%
+    #[arg(long, value_name = "SHARE", value_parser = values::share)]
+    pub max_error_rate: Option<f64>,
+
+    /// Log every request and each event of its reply
+    #[arg(long)]
+    pub debug: bool,
 }
 
 #[derive(Args, Serialize)]
@@ -118,6 +174,10 @@ pub struct LoadFlags {
     #[arg(long)]
     pub warmup_step: bool,
 
+    /// Cap the answers of the warm-up step
+    #[arg(long, value_name = "N", requires = "warmup_step", value_parser = values::positive)]
+    pub warmup_max_tokens: Option<usize>,
+
     /// Send every turn; by default the run ends when a finished conversation can't be replaced
     #[arg(long)]
     pub no_early_stop: bool,
@@ -145,6 +205,84 @@ pub struct RequestFlags {
     /// Send the conversation's id as the field conversation_id and the header X-Session-ID
     #[arg(long)]
     pub send_conversation_id: bool,
+
+    /// Whose answers go into the history; dataset gives two runs identical prompts
+    #[arg(long, default_value = "live")]
+    pub history: History,
+
+    /// Send the model's reasoning back in the history
+    #[arg(long)]
+    pub keep_reasoning: bool,
+
+    /// With --api completions, send the messages' bare text
+    #[arg(long)]
+    pub no_chat_template: bool,
+
+    /// Fields to merge into every body; null removes one
+    #[arg(long, value_name = "JSON|@FILE")]
+    #[serde(skip)]
+    pub extra_args: Option<String>,
+
+    /// A body to start from; with %p or %messages in it, the whole body
+    #[arg(long, value_name = "JSON|@FILE")]
+    #[serde(skip)]
+    pub query_template: Option<String>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub sampling: SamplingFlags,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingFlags {
+    /// Randomness of the answers [default: 0]
+    #[arg(long, value_name = "X", value_parser = values::not_negative)]
+    pub temperature: Option<f64>,
+
+    /// Sample from the likeliest tokens that add up to this share
+    #[arg(long, value_name = "X", value_parser = values::share)]
+    pub top_p: Option<f64>,
+
+    /// Sample from this many of the likeliest tokens
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub top_k: Option<i64>,
+
+    /// Discourage tokens by how often they have appeared
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = values::finite)]
+    pub frequency_penalty: Option<f64>,
+
+    /// Discourage tokens that have appeared at all
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = values::finite)]
+    pub presence_penalty: Option<f64>,
+
+    /// Scale down tokens that have appeared; 1 is neutral
+    #[arg(long, value_name = "X", value_parser = values::not_negative)]
+    pub repetition_penalty: Option<f64>,
+
+    /// Ask for log probabilities, with N alternatives for each token
+    #[arg(long, value_name = "N")]
+    pub logprobs: Option<Option<u32>>,
+
+    /// Answers for each request; the first goes into the history
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    pub n_choices: Option<usize>,
+
+    /// End an answer at any of these texts
+    #[arg(long, value_name = "TEXT", num_args = 1..)]
+    pub stop: Vec<String>,
+
+    /// End an answer at any of these tokens
+    #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ',')]
+    pub stop_token_ids: Vec<u32>,
+
+    /// The seed that the server samples with [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub request_seed: Option<i64>,
+
+    /// Generate past the end of the answer, up to max_tokens
+    #[arg(long)]
+    pub ignore_eos: bool,
 }
 
 #[derive(Args, Serialize)]

@@ -13,9 +13,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::base::error::{Error, Exit};
-use crate::coordinator;
+use crate::base::error::{Error, Exit, Result};
 use crate::report::console;
+use crate::{coordinator, server};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,6 +50,8 @@ enum Command {
     Report(report::ReportFlags),
     #[command(name = coordinator::WORKER_COMMAND, hide = true)]
     Worker,
+    #[command(name = server::GUARD_COMMAND, hide = true)]
+    Guard,
 }
 
 /// Runs the `convbench` command with the process's arguments.
@@ -60,13 +62,16 @@ pub fn main() -> ExitCode {
         Command::Demo(flags) => demo::execute(flags),
         Command::Sim(flags) => sim::execute(flags),
         Command::Report(flags) => report::execute(flags),
-        Command::Worker => coordinator::serve_as_worker()
-            .map(|()| Exit::Success)
-            .map_err(|error| Error::broken(error.to_string())),
+        Command::Worker => role_ended(coordinator::serve_as_worker()),
+        Command::Guard => role_ended(server::serve_as_guard()),
     };
     let exit = result.unwrap_or_else(|error| {
         console::error(&error);
         error.exit
     });
     exit.code().into()
+}
+
+fn role_ended(result: std::io::Result<()>) -> Result<Exit> {
+    result.map(|()| Exit::Success).map_err(|error| Error::broken(error.to_string()))
 }

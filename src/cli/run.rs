@@ -6,11 +6,12 @@ use super::flags::RunFlags;
 use super::outputs::Outputs;
 use super::prepare::{self, Prepared};
 use crate::base::error::{Error, Exit, Result};
+use crate::base::net::is_loopback;
 use crate::coordinator::{self, Signals};
 use crate::input::{self, Input};
-use crate::records::{RunFolder, Status};
+use crate::records::{RunFolder, Status, Warning};
 use crate::report::{Progress, Verbosity, WorkBar, console};
-use crate::server::Secrets;
+use crate::server::{GpuWatch, Secrets};
 
 /// How long counting may go on once the user has asked to stop at once.
 const HURRIED_COUNTING: Duration = Duration::from_secs(1);
@@ -26,10 +27,11 @@ pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
         flags.input.input_file.as_deref(),
         output.out_dir.as_deref(),
     )?;
-    let Prepared { job, info, tokenizer } = prepare::prepare(&flags, built_in)?;
+    let Prepared { job, info, tokenizer, folder, launched } =
+        prepare::prepare(&flags, built_in, &signals)?;
 
     let secrets = Secrets::of(&job.access);
-    let mut folder = RunFolder::create(output.out_dir.as_deref(), output.name.as_deref())?;
+    let mut folder = RunFolder::claim(folder)?;
     let verbosity = Verbosity {
         quiet: output.quiet,
         verbose: output.verbose,
@@ -37,19 +39,25 @@ pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
         log_every: output.log_every.map(|every| every as u64),
     };
     let mut progress = Progress::new(verbosity, secrets.clone());
+    // The GPUs of this machine say nothing of a server on another.
+    let gpu = (launched.is_some() || is_loopback(job.access.address.url())).then(GpuWatch::start);
     let (mut run, mut transcript) =
         coordinator::run(&job, info, &mut folder, &signals, &mut progress)?;
     progress.end_phase();
 
-    let conversations = job.workload.conversations;
+    run.info.gpu = gpu.and_then(GpuWatch::finish);
+    if let Some(Err(exited)) = launched.as_ref().map(|server| server.check_running()) {
+        run.info.warnings.push(Warning::new("server_exited", format!("During the run {exited}")));
+    }
+    let conversations = &job.workload.conversations;
     run.info.verification =
-        output.verify_output.then(|| coordinator::verify(&transcript, &conversations, &secrets));
+        output.verify_output.then(|| coordinator::verify(&transcript, conversations, &secrets));
     let go_on = counting_progress(&signals, output.quiet);
     coordinator::complete_records(
         &mut run.records,
         &mut transcript,
-        &conversations,
-        &tokenizer,
+        &job.workload,
+        tokenizer.as_ref(),
         go_on,
     );
 
@@ -57,7 +65,8 @@ pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     outputs.track(folder.write_histograms(&run.histograms), None);
     outputs.track(folder.write_info(&run.info), None);
     if let Some(path) = &output.output_file {
-        let answered = transcript.into_conversations(conversations, &run.records, &secrets);
+        let answered =
+            transcript.into_conversations(job.workload.conversations, &run.records, &secrets);
         outputs.track(input::write_conversations(path, &answered), Some(path));
     }
     let (summary, exit) = outputs.publish(&run, &folder.path);

@@ -67,7 +67,8 @@ impl SimFlags {
             None => Tokenizer::builtin(),
         };
         let config = Config {
-            model_name: self.served_model_name.or(self.model).unwrap_or("sim".into()),
+            model_name: self.served_model_name.or(self.model.clone()).unwrap_or("sim".into()),
+            model_root: self.model,
             context_length: self.context_length as u32,
             cache_tokens: self.cache_tokens,
             block_size: self.block_size,

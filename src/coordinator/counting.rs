@@ -4,24 +4,28 @@ use std::borrow::Cow;
 
 use super::Transcript;
 use super::transcript::Heard;
-use crate::base::conversation::{Conversation, Message};
+use crate::base::conversation::Message;
 use crate::records::{Record, TokenSource};
 use crate::tokenizer::{Counts, Tokenizer};
+use crate::workload::Workload;
 
 /// Fills in the fields that need a tokenizer, for as long as `go_on(done, total)`.
 pub fn complete_records(
     records: &mut [Record],
     transcript: &mut Transcript,
-    conversations: &[Conversation],
-    tokenizer: &Tokenizer,
+    workload: &Workload,
+    tokenizer: Option<&Tokenizer>,
     go_on: impl FnMut(u64, u64) -> bool,
 ) {
-    let counts = Counts::of(&texts(records, transcript, conversations), tokenizer, go_on);
+    let Some(tokenizer) = tokenizer else {
+        return records.iter_mut().for_each(complete_without_tokenizer);
+    };
+    let counts = Counts::of(&texts(records, transcript, workload), tokenizer, go_on);
     let tokens =
         |message: &Message| message.tokens.or_else(|| counts.get(&message.generated_text()));
     let sum = |a: Option<u32>, b: Option<u32>| a?.checked_add(b?);
 
-    for (conversation, thread) in conversations.iter().zip(&mut transcript.0) {
+    for (conversation, thread) in workload.conversations.iter().zip(&mut transcript.0) {
         let mut history = Some(0);
         for (turn, heard) in conversation.turns.iter().zip(&mut thread.heard) {
             let mut earlier = history;
@@ -31,9 +35,17 @@ pub fn complete_records(
             }
             heard.content_tokens = counts.get(&heard.answer.content);
             complete(&mut records[heard.record], heard, earlier.zip(history), &counts);
-            history = sum(history, turn.recorded_tool_call().map_or(heard.content_tokens, tokens));
+            history =
+                sum(history, workload.fixed_answer(turn).map_or(heard.content_tokens, tokens));
         }
     }
+}
+
+/// The rates take the first chunk for one token. The record does not claim to know that it was.
+fn complete_without_tokenizer(record: &mut Record) {
+    let known = record.output_num_first_chunk_tokens;
+    record.derive_rates(Some(1));
+    record.output_num_first_chunk_tokens = known;
 }
 
 /// `input` is the tokens before the last message, and with it.
@@ -62,17 +74,17 @@ fn complete(record: &mut Record, heard: &Heard, input: Option<(u32, u32)>, count
 fn texts<'a>(
     records: &[Record],
     transcript: &'a Transcript,
-    conversations: &'a [Conversation],
+    workload: &'a Workload,
 ) -> Vec<Cow<'a, str>> {
     let heard = || transcript.0.iter().flat_map(|thread| &thread.heard);
     let uncounted = heard().filter(|heard| records[heard.record].token_source.is_none());
     let outputs = (heard().map(|heard| &heard.answer.first_chunk))
         .chain(uncounted.flat_map(|heard| [&heard.answer.reasoning, &heard.answer.other]))
         .chain(heard().map(|heard| &heard.answer.content));
-    let threads = conversations.iter().zip(&transcript.0);
+    let threads = workload.conversations.iter().zip(&transcript.0);
     let turns =
         threads.flat_map(|(conversation, thread)| &conversation.turns[..thread.heard.len()]);
-    let inputs = turns.flat_map(|turn| turn.prompt.iter().chain(turn.recorded_tool_call()));
+    let inputs = turns.flat_map(|turn| turn.prompt.iter().chain(workload.fixed_answer(turn)));
     let inputs = inputs.filter(|message| message.tokens.is_none()).map(Message::generated_text);
     outputs.map(Cow::from).chain(inputs).collect()
 }

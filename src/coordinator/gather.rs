@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::select;
 
+use super::error_rate::ErrorRate;
 use super::pool::{Event, Pool};
 use super::{Job, Observer, Signals, Transcript};
 use crate::base::error::Result;
@@ -26,6 +27,8 @@ pub struct Gatherer<'a> {
     pub plan: Plan,
     pub records: Vec<Record>,
     pub transcript: Transcript,
+    /// Of the latest phase.
+    pub error_rate: ErrorRate,
     /// Why the run was ended before its plan was.
     pub cut_short: Option<Ending>,
     folder: &'a mut RunFolder,
@@ -53,6 +56,7 @@ impl<'a> Gatherer<'a> {
             plan: job.plan,
             records: Vec::new(),
             transcript: Transcript::new(job.workload.conversations.len()),
+            error_rate: ErrorRate::new(None),
             cut_short: None,
             folder,
             signals,
@@ -66,6 +70,7 @@ impl<'a> Gatherer<'a> {
     /// Starts the phase, and returns when every worker is idle or gone.
     pub fn gather(&mut self, orders: &Orders) {
         self.plan = orders.plan;
+        self.error_rate = ErrorRate::new(self.job.max_error_rate);
         self.pool.begin(orders);
         let mut busy = vec![true; self.job.num_workers];
         let mut histograms_saved = Instant::now();
@@ -105,14 +110,6 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// Requests as `-n` counts them.
-    pub fn measured_turns(&self) -> Option<u64> {
-        Some(
-            self.records.iter().filter(|record| record.is_measured() && record.attempt == 1).count()
-                as u64,
-        )
-    }
-
     fn take(&mut self, worker: usize, batch: Batch) {
         self.loop_lag[worker].add(&batch.loop_lag_ns);
         let first_new = self.records.len();
@@ -123,7 +120,11 @@ impl<'a> Gatherer<'a> {
                 self.itl.add(&attempt.gaps_ns);
             }
             let record = self.transcript.add(self.records.len(), attempt);
+            self.error_rate.add(record.is_ok());
             self.records.push(record);
+        }
+        if let Some(ending) = self.error_rate.early_verdict() {
+            self.stop(Stage::Draining, ending);
         }
         let records = std::mem::take(&mut self.records);
         self.save(|folder| folder.append(&records[first_new..]));

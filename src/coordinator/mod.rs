@@ -1,6 +1,7 @@
 //! Running the load: starting workers, taking them through the phases, and gathering records.
 
 mod counting;
+mod error_rate;
 mod gather;
 mod pool;
 mod signals;
@@ -19,6 +20,7 @@ use pool::Pool;
 use crate::base::clock::Time;
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
+use crate::base::failure::Outcome;
 use crate::base::text::counted;
 use crate::dialect::Speaker;
 use crate::plan::{Plan, Stage};
@@ -32,6 +34,8 @@ pub struct Job {
     pub workload: Workload,
     pub plan: Plan,
     pub warmup_step: bool,
+    pub warmup_max_tokens: Option<u32>,
+    pub max_error_rate: Option<f64>,
     /// The plan goes on past the end of the input only to meet `-n`.
     pub early_stop_waived: bool,
     pub num_workers: usize,
@@ -103,7 +107,7 @@ fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {
         let mut script = job.workload.script(index, &job.speaker);
         transcript.answers(index).for_each(|answer| script.advance(answer, &job.speaker));
         if phase == Phase::Warmup {
-            script.keep_first_turn_only();
+            script.cut_for_warmup(job.warmup_max_tokens);
         }
         script
     };
@@ -120,18 +124,22 @@ fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
     let conversations = job.workload.conversations.iter().enumerate();
     let turns_left: u64 =
         conversations.map(|(index, conversation)| transcript.turns_left(index, conversation)).sum();
+    let measured_turns = records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let last = records.iter().max_by(|a, b| a.end_time_ms.total_cmp(&b.end_time_ms));
     let last_error =
         last.and_then(|record| record.error.as_deref()).unwrap_or("no request was sent");
-    let never_left = |record: &Record| record.start_time_ms.is_none();
+    let never_left =
+        |record: &Record| record.outcome == Outcome::ConnectError && record.start_time_ms.is_none();
 
     let ending = if let Some(ending) = &gatherer.cut_short {
         ending.clone()
+    } else if let Some(ending) = gatherer.error_rate.final_verdict() {
+        ending
     } else if !records.iter().any(|record| record.is_measured() && record.is_ok()) {
         Reason::NothingSucceeded.because(format!("no measured request succeeded: {last_error}"))
     } else if last.is_some_and(never_left) {
         Reason::ServerGone.because(format!("the server could no longer be reached: {last_error}"))
-    } else if stage == Stage::CountReached || gatherer.measured_turns() == job.plan.max_requests {
+    } else if stage == Stage::CountReached || Some(measured_turns) == job.plan.max_requests {
         Reason::CountReached.because("the number of requests set by -n was reached")
     } else if turns_left > 0 {
         Reason::EarlyStop.because(format!(

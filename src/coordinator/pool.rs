@@ -5,8 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::Job;
 use crate::base::error::{Error, Result};
+use crate::base::process::own_binary;
 use crate::base::text::excerpt;
 use crate::server::Secrets;
 use crate::worker::{self, Board, Orders, Report, Setup};
@@ -84,12 +84,8 @@ impl Process {
         events: Sender<(usize, Event)>,
     ) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let mut command = own_binary()?;
-        command
-            .arg(WORKER_COMMAND)
-            .stdin(board.share()?)
-            .stdout(OwnedFd::from(theirs))
-            .stderr(Stdio::piped());
+        let mut command = own_binary(WORKER_COMMAND)?;
+        command.stdin(board.share()?).stdout(OwnedFd::from(theirs)).stderr(Stdio::piped());
         let mut child = command.spawn()?;
         drop(command);
         let stderr = child.stderr.take().expect("it was piped");
@@ -127,14 +123,6 @@ impl Drop for Process {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
-}
-
-/// This very binary, even if its file has been replaced since it started.
-pub fn own_binary() -> io::Result<Command> {
-    let path = std::env::current_exe()?;
-    let mut command = Command::new(if path.exists() { path } else { "/proc/self/exe".into() });
-    command.arg0("convbench");
-    Ok(command)
 }
 
 fn read_all(mut pipe: impl Read) -> String {

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::Receiver;
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::base::error::{Error, Exit, Result};
+use crate::server::Launched;
 
 pub struct Signals {
     /// Each signal's name.
@@ -21,6 +22,7 @@ struct State {
     taken_over: AtomicBool,
     first: OnceLock<i32>,
     count: AtomicUsize,
+    launched: OnceLock<Weak<Launched>>,
 }
 
 impl Signals {
@@ -35,6 +37,7 @@ impl Signals {
             // Catching SIGXFSZ turns a limit on file size into a failed write, like a full disk.
             for number in signals.forever().filter(|&number| number != SIGXFSZ) {
                 if !shared.taken_over.load(SeqCst) {
+                    shared.launched.get().and_then(Weak::upgrade).inspect(|server| server.stop());
                     std::process::exit(Exit::Signal(number).code().into());
                 }
                 shared.first.get_or_init(|| number);
@@ -43,6 +46,11 @@ impl Signals {
             }
         });
         Ok(Self { arrivals, state })
+    }
+
+    /// A signal before the load stops this server first.
+    pub fn stop_on_exit(&self, server: &Arc<Launched>) {
+        let _ = self.state.launched.set(Arc::downgrade(server));
     }
 
     pub(super) fn take_over(&self) {

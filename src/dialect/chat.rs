@@ -1,11 +1,11 @@
 //! OpenAI chat completions, which nearly every server speaks.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::json::{self, Text};
 use super::reply::Output;
-use super::{Dialect, Event, Lengths, Reply, RequestOptions};
+use super::{Dialect, Event, Reply};
 use crate::base::failure::{Failure, Outcome};
 
 pub struct Chat;
@@ -13,10 +13,6 @@ pub struct Chat;
 impl Dialect for Chat {
     fn path(&self) -> &'static str {
         "/v1/chat/completions"
-    }
-
-    fn envelope(&self, options: &RequestOptions, lengths: Lengths) -> Map<String, Value> {
-        options.openai_fields("messages", lengths)
     }
 
     fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
@@ -47,6 +43,9 @@ pub struct Choice<'a> {
     delta: Option<Said<'a>>,
     #[serde(borrow)]
     message: Option<Said<'a>>,
+    /// Of a text completion.
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
     #[serde(borrow)]
     finish_reason: Option<Text<'a>>,
 }
@@ -78,7 +77,11 @@ pub fn decode(json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
     completion.choices.iter().flatten().try_for_each(|choice| choice.add_to(reply))
 }
 
-impl Choice<'_> {
+impl<'a> Choice<'a> {
+    pub fn plain(text: Option<Text<'a>>, finish_reason: Option<Text<'a>>) -> Self {
+        Self { index: None, delta: None, message: None, text, finish_reason }
+    }
+
     pub fn add_to(&self, reply: &mut Reply) -> Result<(), Failure> {
         let index = self.index.unwrap_or(0);
         if let Some(said) = self.delta.as_ref().or(self.message.as_ref()) {
@@ -92,6 +95,8 @@ impl Choice<'_> {
             for call in said.tool_calls.iter().flatten() {
                 add_tool_call(reply, index, call);
             }
+        } else {
+            reply.add(index, Output::Content, Text::bytes(&self.text));
         }
         let finish_reason = Text::bytes(&self.finish_reason);
         reply.choice(index, finish_reason);

@@ -7,7 +7,9 @@ use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
 
 /// A million tokens at one to an event still fit, and an endless stream stops here.
-pub const MOST_RESPONSE_BYTES: usize = 512 << 20;
+pub const MOST_RESPONSE_BYTES: usize = 256 << 20;
+/// The text is what stays in memory. A million tokens are about 4 MiB.
+pub const MOST_TEXT_BYTES: usize = 32 << 20;
 /// A whole reply is held until its end, so its limit is lower.
 pub const MOST_WHOLE_BYTES: usize = 64 << 20;
 
@@ -56,11 +58,15 @@ impl<'a> Decoder<'a> {
                 MOST_WHOLE_BYTES
             }
         };
-        if self.received > limit {
-            return Err(Outcome::BadResponse
-                .because(format!("the response is over the limit of {} MiB", limit >> 20)));
+        let sizes = [
+            ("response", self.received, limit),
+            ("answer", self.reply.text_len(), MOST_TEXT_BYTES),
+        ];
+        match sizes.into_iter().find(|(_, size, limit)| size > limit) {
+            Some((what, _, limit)) => Err(Outcome::BadResponse
+                .because(format!("the {what} is over the limit of {} MiB", limit >> 20))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Judges the reply once no more bytes will come. `cut` is why the body stopped short, if it did.

@@ -1,12 +1,19 @@
 //! What goes on the wire: request bodies out, replies in. No I/O happens here.
 
+mod anthropic;
 mod body;
 mod chat;
+mod completions;
+mod dashscope;
 mod decoder;
+mod envelope;
 mod json;
+mod options;
+mod placeholders;
 mod reply;
-mod request;
+mod speaker;
 mod sse;
+mod template;
 mod usage;
 
 use bytes::Bytes;
@@ -15,12 +22,17 @@ use serde_json::{Map, Value};
 pub use body::Body;
 pub use decoder::Decoder;
 pub use json::error_message;
+pub use options::{Adaptation, Api, Ask, Lengths, RequestOptions};
 pub use reply::{Answer, Reply};
-pub use request::{Ask, Lengths, RequestOptions, Speaker};
+pub use speaker::Speaker;
 use sse::Event;
+pub use template::ChatTemplate;
 
 use crate::base::conversation::Message;
 use crate::base::failure::Failure;
+
+/// A request's settings under their names in OpenAI's chat API.
+type Fields = Map<String, Value>;
 
 /// One API's way of asking and answering.
 trait Dialect: Send + Sync {
@@ -28,7 +40,27 @@ trait Dialect: Send + Sync {
     fn path(&self) -> &'static str;
 
     fn headers(&self, api_key: Option<&str>, _stream: bool) -> Vec<(&'static str, String)> {
-        api_key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
+        bearer(api_key).collect()
+    }
+
+    /// The keys that lead to the history in a body.
+    fn history_place(&self) -> &'static [&'static str] {
+        &["messages"]
+    }
+
+    /// Whether the API has anything like this one of the `Fields`.
+    fn takes(&self, _field: &str) -> bool {
+        true
+    }
+
+    /// A body without its history.
+    fn arrange(&self, fields: Fields) -> Map<String, Value> {
+        fields
+    }
+
+    /// Splits off the opening messages that this API wants as fields of the body.
+    fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Map<String, Value>, &'m [Message]) {
+        (Map::new(), first_prompt)
     }
 
     /// Messages as items of a JSON list, each with a comma before it. Called once for each.
@@ -36,17 +68,18 @@ trait Dialect: Send + Sync {
         body::list_items(messages)
     }
 
-    /// The body, with `request::HISTORY` standing in for the history.
-    fn envelope(&self, options: &RequestOptions, lengths: Lengths) -> Map<String, Value>;
-
-    /// The JSON that takes the place of `request::HISTORY`, given what `encode` made.
-    fn history(&self, encoded: &[Bytes]) -> Result<Vec<Bytes>, Failure> {
+    /// The history's JSON, given what `encode` made.
+    fn history(&self, encoded: &[Bytes]) -> Result<Vec<Bytes>, String> {
         Ok(body::list(encoded))
     }
 
     fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure>;
 
     fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure>;
+}
+
+fn bearer(api_key: Option<&str>) -> impl Iterator<Item = (&'static str, String)> {
+    api_key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter()
 }
 
 #[cfg(test)]

@@ -8,6 +8,9 @@ use super::json::into_string;
 use super::usage::Usage;
 use crate::base::clock::Time;
 
+/// Any beyond these are tracked as one, so that made-up indexes can't fill the memory.
+const MOST_CHOICES: u32 = 1024;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
     pub usage: Usage,
@@ -31,6 +34,7 @@ pub struct Reply {
     reasoning: Vec<u8>,
     other: Vec<u8>,
     first_chunk: Vec<u8>,
+    signature: Vec<u8>,
     /// Whether each choice that has appeared has finished. The first is kept apart, as it is
     /// nearly always the only one.
     first_choice: Option<bool>,
@@ -48,6 +52,8 @@ pub struct Answer {
     /// Tool calls and further choices, which only count as tokens.
     pub other: String,
     pub first_chunk: String,
+    /// Anthropic's seal on the reasoning.
+    pub signature: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +79,14 @@ impl Reply {
         self.mark_output(kind);
     }
 
+    pub(super) fn add_signature(&mut self, signature: &[u8]) {
+        self.signature.extend_from_slice(signature);
+    }
+
+    pub(super) fn text_len(&self) -> usize {
+        self.content.len() + self.reasoning.len() + self.other.len() + self.signature.len()
+    }
+
     /// For output that has no text, such as a tool call's opening.
     pub(super) fn mark_output(&mut self, kind: Output) {
         self.event_has_output = true;
@@ -85,7 +99,7 @@ impl Reply {
         let ends = !matches!(finish_reason, b"" | b"null");
         *match choice {
             0 => self.first_choice.get_or_insert(false),
-            _ => self.other_choices.entry(choice).or_default(),
+            _ => self.other_choices.entry(choice.min(MOST_CHOICES)).or_default(),
         } |= ends;
         if ends && choice == 0 {
             self.finish_reason = Some(String::from_utf8_lossy(finish_reason).into_owned());
@@ -127,6 +141,7 @@ impl Reply {
             reasoning: take(&mut self.reasoning),
             other: take(&mut self.other),
             first_chunk: take(&mut self.first_chunk),
+            signature: take(&mut self.signature),
         }
     }
 }

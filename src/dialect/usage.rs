@@ -1,15 +1,17 @@
 //! Token counts, in each vendor's spelling.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// What the server has said. Absent means unknown, never zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: Option<u32>,
     pub output: Option<u32>,
     pub cached: Option<u32>,
     pub reasoning: Option<u32>,
+    /// Anthropic's other two parts of the input, beside `cached`.
+    uncached: Option<u32>,
+    cache_written: Option<u32>,
 }
 
 const INPUT: [&str; 2] = ["/prompt_tokens", "/input_tokens"];
@@ -37,13 +39,22 @@ impl Usage {
         self.reasoning = count(usage, &REASONING).or(self.reasoning);
     }
 
+    /// Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
+    pub fn update_from_parts(&mut self, usage: &Value) {
+        self.update(usage);
+        self.uncached = count(usage, &["/input_tokens"]).or(self.uncached);
+        self.cache_written = count(usage, &["/cache_creation_input_tokens"]).or(self.cache_written);
+        let others = self.cached.unwrap_or(0).saturating_add(self.cache_written.unwrap_or(0));
+        self.input = self.uncached.map(|uncached| uncached.saturating_add(others));
+    }
+
     /// llama.cpp's own figures, which are all that its older builds say of the cache.
     pub fn fill_from_timings(&mut self, timings: &Value) {
         self.cached = count(timings, &["/cache_n"]).or(self.cached);
     }
 }
 
-pub fn count(object: &Value, places: &[&str]) -> Option<u32> {
+fn count(object: &Value, places: &[&str]) -> Option<u32> {
     let is_count = |number: &f64| number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(number);
     places
         .iter()

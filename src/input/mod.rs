@@ -13,6 +13,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use document::Document;
+pub use encoding::read_text;
 pub use generator::Generator;
 pub use messages::write as write_conversations;
 pub use notes::Notes;

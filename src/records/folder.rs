@@ -15,6 +15,7 @@ const INFO_FILE: &str = "run.json";
 const RECORDS_FILE: &str = "requests.jsonl";
 const HISTOGRAMS_FILE: &str = "histograms.json";
 pub const SUMMARY_FILE: &str = "summary.json";
+pub const SERVER_LOG_FILE: &str = "server.log";
 const DEFAULT_PARENT: &str = "convbench-runs";
 
 /// The source files of a run, in memory.
@@ -31,7 +32,7 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// Finds out whether `create` would work, and leaves nothing behind.
+    /// Finds out whether `make` and `claim` would work, and leaves nothing behind.
     pub fn check(chosen: Option<&Path>) -> Result<()> {
         let path = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
         if chosen.is_some() && [INFO_FILE, RECORDS_FILE].iter().any(|name| path.join(name).exists())
@@ -44,33 +45,38 @@ impl RunFolder {
 
     /// Whether the path is one of the files that a run in `folder` writes.
     pub fn owns(folder: &Path, path: &Path) -> bool {
-        let names = [INFO_FILE, RECORDS_FILE, HISTOGRAMS_FILE, SUMMARY_FILE];
+        let names = [INFO_FILE, RECORDS_FILE, HISTOGRAMS_FILE, SUMMARY_FILE, SERVER_LOG_FILE];
         names.iter().any(|name| files::resolve(&folder.join(name)) == files::resolve(path))
     }
 
-    /// Without a chosen path, the folder is named after the time and the run's name.
-    pub fn create(chosen: Option<&Path>, name: Option<&str>) -> Result<Self> {
+    /// Makes the folder. Without a chosen path, it is named after the time and the run's name.
+    pub fn make(chosen: Option<&Path>, name: Option<&str>) -> Result<PathBuf> {
+        let parent = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
+        fs::create_dir_all(parent).map_err(|error| cannot_create(parent, &error))?;
+        if let Some(chosen) = chosen {
+            return Ok(chosen.to_owned());
+        }
         let time = jiff::ZonedDateTime::now().strftime("%Y-%m-%d_%H-%M-%S").to_string();
         let is_safe = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let label =
             name.map_or(String::new(), |name| format!("-{}", name.replace(|c| !is_safe(c), "-")));
-        let mut number = 1;
-        loop {
-            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
-            let path = chosen.map_or(
-                Path::new(DEFAULT_PARENT).join(format!("{time}{label}{suffix}")),
-                Path::to_owned,
-            );
-            fs::create_dir_all(&path).map_err(|error| cannot_create(&path, &error))?;
-            // Whoever creates this file owns the folder, even when two runs start together.
-            match File::create_new(path.join(RECORDS_FILE)) {
-                Ok(records) => return Ok(Self { path, records }),
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(cannot_create(&path, &error));
-                }
-                Err(_) if chosen.is_some() => return Err(holds_a_run(&path)),
-                Err(_) => number += 1,
+        let (mut path, mut number) = (parent.join(format!("{time}{label}")), 1);
+        while let Err(error) = fs::create_dir(&path) {
+            if error.kind() != io::ErrorKind::AlreadyExists {
+                return Err(cannot_create(&path, &error));
             }
+            number += 1;
+            path = parent.join(format!("{time}{label}-{number}"));
+        }
+        Ok(path)
+    }
+
+    /// Whoever creates the records' file owns the folder, even when two runs start together.
+    pub fn claim(path: PathBuf) -> Result<Self> {
+        match File::create_new(path.join(RECORDS_FILE)) {
+            Ok(records) => Ok(Self { path, records }),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Err(holds_a_run(&path)),
+            Err(error) => Err(cannot_create(&path, &error)),
         }
     }
 

@@ -5,7 +5,7 @@ mod histogram;
 mod record;
 mod run_info;
 
-pub use folder::{Run, RunFolder, SUMMARY_FILE};
+pub use folder::{Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
 pub use histogram::{Buckets, Histogram, Histograms};
 pub use record::{Phase, Record, TokenSource};
 pub use run_info::{

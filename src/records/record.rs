@@ -70,6 +70,11 @@ impl Record {
         self.phase == Phase::Measure
     }
 
+    /// A request as `-n` counts them.
+    pub fn is_measured_turn(&self) -> bool {
+        self.is_measured() && self.attempt == 1
+    }
+
     /// Works out the figures that follow from the times and token counts. `first_chunk_tokens`
     /// is the tokenizer's count, if there is one yet.
     pub fn derive_rates(&mut self, first_chunk_tokens: Option<u32>) {

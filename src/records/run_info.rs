@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::server::ServerInfo;
+use crate::server::{GpuMemory, ServerInfo};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -19,6 +19,7 @@ pub struct RunInfo {
     /// Absent while the run goes on, and after it was killed.
     pub ending: Option<Ending>,
     pub verification: Option<Verification>,
+    pub gpu: Option<GpuMemory>,
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,

@@ -37,7 +37,7 @@ pub fn exchange_text(attempt: &Attempt, conversation: &Conversation) -> String {
         .join("\n")
 }
 
-fn label(record: &Record) -> String {
+pub fn label(record: &Record) -> String {
     let attempt =
         if record.attempt > 1 { format!(", attempt {}", record.attempt) } else { String::new() };
     let phase = if record.phase == Phase::Warmup { " (warm-up)" } else { "" };

@@ -30,6 +30,13 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
     let [sent, ok, failed] = [requests.sent, requests.ok, requests.failed].map(grouped);
     lines.push(("Requests", format!("{sent} sent, {ok} ok, {failed} failed")));
     lines.extend(summary.failures.iter().map(|group| ("", failure(group))));
+    if let Some(gpu) = &summary.gpu {
+        let gpus = counted(gpu.peak_memory_mib_by_gpu.len(), "GPU");
+        lines.push((
+            "GPU memory",
+            format!("{} MiB at its peak, on {gpus} of this machine", grouped(gpu.peak_memory_mib)),
+        ));
+    }
     if let Some(warmup) = &summary.warmup {
         let seconds = figure_or(warmup.runtime_sec, UNKNOWN);
         lines.push((

@@ -94,6 +94,9 @@ impl Observer for Progress {
     }
 
     fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation) {
+        if let Some(trace) = &attempt.trace {
+            self.note(&format!("--- {}\n{trace}", content::label(&attempt.record)));
+        }
         if self.verbosity.verbose {
             self.note(&content::scheduling_line(attempt));
         }

@@ -60,6 +60,16 @@ impl Address {
         self.with_path(&format!("{base}{version}{endpoint}"))
     }
 
+    /// Whether the path could be the whole endpoint of a server with its own layout.
+    pub fn may_be_endpoint(&self) -> bool {
+        let path = self.0.path().trim_end_matches('/');
+        path.rsplit_once('/').is_some_and(|(_, last)| !is_version(last)) && self.base() == path
+    }
+
+    pub fn as_endpoint(&self) -> Url {
+        self.with_path(self.0.path())
+    }
+
     /// The URL of a page outside the API, such as `/version`.
     pub fn page(&self, path: &str) -> Url {
         self.with_path(&format!("{}{path}", self.root()))

@@ -36,11 +36,18 @@ pub struct ModelInfo {
 
 impl ServerInfo {
     pub fn fetch(access: &Access, speaker: &Speaker) -> Result<Self> {
-        let client = Client::builder()
+        let mut builder = Client::builder().no_proxy();
+        if let Some(proxy) = &access.proxy
+            && let Ok(relay) = reqwest::Proxy::all(proxy.url.clone())
+        {
+            builder = builder.proxy(
+                proxy.authorization().into_iter().fold(relay, reqwest::Proxy::custom_http_auth),
+            );
+        }
+        let client = builder
             .tls_backend_preconfigured(tls::config(access)?)
             .default_headers(access.header_map(speaker)?)
             .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
             .timeout(PAGE_TIMEOUT)
             .build()
             .map_err(|error| {

@@ -1,62 +1,50 @@
 //! A client's line to the server: one request at a time, timed, on a connection that is kept.
 
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, Response, StatusCode};
-use http_body_util::{BodyExt, Full};
+use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::Target;
 use super::connection::Connection;
-use super::socket::Arrival;
+use super::exchange::{Exchange, retry_after};
+use super::socket::Marks;
+use super::trace::Trace;
 use crate::base::clock::Time;
 use crate::base::error::root_cause;
 use crate::base::failure::{Failure, Outcome};
-use crate::dialect::{Ask, Body, Decoder, Reply, Speaker, error_message};
+use crate::dialect::{Ask, Body, Decoder, Speaker, error_message};
 
 /// vLLM, SGLang and llama.cpp close a connection that has been idle for five seconds.
 const LONGEST_IDLE: Duration = Duration::from_secs(4);
 /// How long the end of the HTTP body may trail the stream's end marker.
 const LONGEST_TRAIL: Duration = Duration::from_millis(250);
+/// For responses that are not measured: an error's body, and the answer to an idle request.
+const PATIENCE: Duration = Duration::from_secs(2);
 const SHORT_BODY_BYTES: usize = 64 << 10;
-
-/// What happened in one attempt.
-#[derive(Debug, Default)]
-pub struct Exchange {
-    pub failure: Option<Failure>,
-    pub status: Option<StatusCode>,
-    pub retry_after: Option<Duration>,
-    pub connecting: Duration,
-    /// None if the request never left.
-    pub written: Option<Time>,
-    pub ended: Time,
-    /// The read that brought the first output, or else the last one.
-    pub first_read: Option<Arrival>,
-    pub reply: Reply,
-}
 
 pub struct Link<'a> {
     target: &'a Target,
     speaker: &'a Speaker,
+    marks: Rc<Marks>,
     connection: Option<Connection>,
     idle_since: Time,
     /// This server leaves the body open after its end marker, so waiting is of no use.
     body_trails: bool,
 }
 
-impl Exchange {
-    /// Whether the same request could succeed later.
-    pub fn is_worth_retrying(&self) -> bool {
-        let refused = |status: StatusCode| {
-            status.as_u16() < 500 && ![200, 408, 409, 425, 429].contains(&status.as_u16())
-        };
-        self.failure.is_some() && !self.status.is_some_and(refused)
-    }
-}
-
 impl<'a> Link<'a> {
     pub fn new(target: &'a Target, speaker: &'a Speaker) -> Self {
-        Self { target, speaker, connection: None, idle_since: Time::default(), body_trails: false }
+        Self {
+            target,
+            speaker,
+            marks: Rc::default(),
+            connection: None,
+            idle_since: Time::default(),
+            body_trails: false,
+        }
     }
 
     /// Ends by `timeout`, or as soon as `cancelled` does.
@@ -66,21 +54,26 @@ impl<'a> Link<'a> {
         timeout: Duration,
         cancelled: impl Future,
     ) -> Exchange {
-        let mut exchange = Exchange::default();
+        self.drop_unless_reusable().await;
+        self.marks.reset();
+        let (access, marks) = (&self.target.access, self.marks.clone());
+        let mut exchange =
+            Exchange { trace: access.debug.then(Trace::default), ..Exchange::default() };
         let mut decoder = self.speaker.decoder();
+        // The limits come first, or a stream that never pauses would keep them from being looked at.
         let ended = tokio::select! {
             biased;
-            ended = self.converse(ask, &mut exchange, &mut decoder) => ended,
             _ = cancelled => Err(Outcome::Cancelled.because("the run was stopped")),
             _ = tokio::time::sleep(timeout) => Err(Outcome::Timeout.because(format!("no end within {timeout:?}"))),
+            limit = silence(&marks, access.read_timeout) => Err(Outcome::Timeout.because(format!("nothing arrived for {limit:?}"))),
+            ended = self.converse(ask, &mut exchange, &mut decoder) => ended,
         };
-        exchange.written =
-            self.connection.as_ref().and_then(|connection| connection.marks.written.get());
-        // Once the end marker is in, a timeout or a cancel can only have cut the wait for the trail.
+        exchange.written = marks.written.get();
         if let Err(failure) = ended {
             self.connection = None;
             let was_waiting = matches!(failure.outcome, Outcome::Timeout | Outcome::Cancelled);
-            if !(was_waiting && decoder.reply.done) {
+            // After the end marker or an error status, only the wait for the rest was cut.
+            if !(was_waiting && (decoder.reply.done || exchange.failure.is_some())) {
                 exchange.ended = if was_waiting || exchange.status.is_none() {
                     Time::now()
                 } else {
@@ -94,46 +87,26 @@ impl<'a> Link<'a> {
         exchange
     }
 
-    /// An error leaves the connection unfit for reuse.
-    async fn converse(
-        &mut self,
-        ask: &Ask<'_>,
-        exchange: &mut Exchange,
-        decoder: &mut Decoder<'_>,
-    ) -> Result<(), Failure> {
-        self.drop_unless_reusable().await;
-        let (head, mut body) =
-            self.send(ask.conversation_id, self.speaker.body(ask)?, exchange).await?.into_parts();
-        let connection = self.connection.as_mut().expect("it has just answered");
-        exchange.status = Some(head.status);
-        exchange.ended = last_arrival(connection).at;
-        if !head.status.is_success() {
-            exchange.retry_after = retry_after(&head.headers);
-            let (text, is_whole) = read_short_body(connection, body).await;
-            exchange.failure = Some(Outcome::HttpError.because(error_message(&text)));
-            // Only what follows a success tells whether the server keeps connections.
-            if !is_whole || self.target.keeps_connections.get() != Some(true) {
-                connection.close();
-            }
-            return Ok(());
+    /// Sends a request that costs nothing, to see whether anything answers.
+    pub(super) async fn knock(&mut self) -> Exchange {
+        let mut exchange = Exchange::default();
+        let limit = self.target.access.connect_timeout + PATIENCE;
+        let sent =
+            tokio::time::timeout(limit, self.send(self.target.idle_request(), &mut exchange)).await;
+        match sent.unwrap_or_else(|_| {
+            Err(Outcome::Timeout.because(format!("no response within {limit:?}")))
+        }) {
+            Ok(response) => exchange.status = Some(response.status()),
+            Err(failure) => exchange.failure = Some(failure),
         }
-
-        let cut = read_reply(connection, &mut body, exchange, decoder).await?;
-        decoder.finish(exchange.ended, cut)?;
-        let drain = async { while let Some(Ok(_)) = connection.drive(body.frame()).await {} };
-        let patience = if self.body_trails { Duration::ZERO } else { LONGEST_TRAIL };
-        if tokio::time::timeout(patience, drain).await.is_err() {
-            self.body_trails = true;
-            connection.close();
-        }
-        Ok(())
+        self.connection = None;
+        exchange
     }
 
     /// llama.cpp promises to keep a connection, and closes it after each stream. A request sent
     /// into that close can't be told from one that the server dropped, so the first reuse is tried
     /// with a request that doesn't matter.
-    pub async fn drop_unless_reusable(&mut self) {
-        const PATIENCE: Duration = Duration::from_secs(2);
+    pub(super) async fn drop_unless_reusable(&mut self) {
         let keeps = &self.target.keeps_connections;
         let is_fresh = Time::now() - self.idle_since < LONGEST_IDLE;
         let Some(mut connection) =
@@ -147,41 +120,89 @@ impl<'a> Link<'a> {
             let response = answered.ok().and_then(Result::ok);
             keeps.set(Some(response.is_some()));
             let Some(response) = response else { return };
-            if !read_short_body(&mut connection, response.into_body()).await.1 {
-                return;
-            }
+            read_short_body(&mut connection, response.into_body()).await;
         }
-        connection.marks.reset();
-        self.connection = Some(connection).filter(|_| keeps.get() == Some(true));
+        self.connection =
+            Some(connection).filter(|kept| keeps.get() == Some(true) && !kept.is_closed());
+    }
+
+    /// An error leaves the connection unfit for reuse.
+    async fn converse(
+        &mut self,
+        ask: &Ask<'_>,
+        exchange: &mut Exchange,
+        decoder: &mut Decoder<'_>,
+    ) -> Result<(), Failure> {
+        let unrendered = |why| {
+            Outcome::BadResponse
+                .because(format!("the chat template refuses an earlier answer: {why}"))
+        };
+        let (body, lengths) = self.speaker.body(ask).map_err(unrendered)?;
+        let request = self.target.request(ask.conversation_id, body);
+        exchange.lengths = lengths;
+        exchange.trace.iter_mut().for_each(|trace| trace.request(&request, self.target));
+
+        let (head, mut body) = self.send(request, exchange).await?.into_parts();
+        let connection = self.connection.as_mut().expect("it has just answered");
+        exchange.status = Some(head.status);
+        exchange.ended = self.marks.last_arrival().at;
+        exchange.trace.iter_mut().for_each(|trace| trace.head(&head));
+        if !head.status.is_success() {
+            exchange.retry_after = retry_after(&head.headers, SystemTime::now());
+            exchange.failure = Some(Outcome::HttpError.because(head.status.to_string()));
+            let text = read_short_body(connection, body).await;
+            exchange
+                .trace
+                .iter_mut()
+                .for_each(|trace| trace.body(&text, exchange.ended, self.marks.written.get()));
+            let moved = head.headers.get("location").filter(|_| head.status.is_redirection());
+            let moved = moved
+                .map(|place| format!("moved to {}", String::from_utf8_lossy(place.as_bytes())));
+            exchange.failure =
+                Some(Outcome::HttpError.because(moved.unwrap_or_else(|| error_message(&text))));
+            // Only what follows a success tells whether the server keeps connections.
+            self.connection.take_if(|_| self.target.keeps_connections.get() != Some(true));
+            return Ok(());
+        }
+
+        let cut = read_reply(connection, &mut body, exchange, decoder).await?;
+        decoder.finish(exchange.ended, cut)?;
+        let drain = async { while let Some(Ok(_)) = connection.drive(body.frame()).await {} };
+        let patience = if self.body_trails { Duration::ZERO } else { LONGEST_TRAIL };
+        if tokio::time::timeout(patience, drain).await.is_err() {
+            (self.body_trails, self.connection) = (true, None);
+        }
+        Ok(())
     }
 
     /// Sends again on a new connection if a kept one turns out to have been closed first. The
     /// server never saw that request, so it is neither a failure nor a duplicate.
     async fn send(
         &mut self,
-        conversation_id: &str,
-        body: Body,
+        request: Request<Body>,
         exchange: &mut Exchange,
     ) -> Result<Response<Incoming>, Failure> {
-        let target = self.target;
-        let request = |body| target.request(conversation_id, Full::new(body));
         let broke = |error: hyper::Error| match error.is_parse() {
             true => Outcome::BadResponse.because(format!("the reply is not HTTP: {error}")),
             false => Outcome::ConnectError
                 .because(format!("the connection broke before a response: {}", root_cause(&error))),
         };
         if let Some(kept) = &mut self.connection {
-            match kept.send(request(body.clone())).await {
-                Err(_) if kept.marks.written.get().is_none() || kept.marks.crossed_close.get() => {
+            match kept.send(request.clone()).await {
+                Err(_) if self.marks.written.get().is_none() || self.marks.crossed_close.get() => {
                     self.connection = None
                 }
                 response => return response.map_err(broke),
             }
         }
         let began = Time::now();
-        let opened = Connection::open(target).await;
+        let opened = Connection::open(self.target, &self.marks).await;
         exchange.connecting = Time::now() - began;
-        self.connection.insert(opened?).send(request(body)).await.map_err(broke)
+        let opened = opened.map_err(|(obstacle, why)| {
+            exchange.obstacle = Some(obstacle);
+            Outcome::ConnectError.because(why)
+        })?;
+        self.connection.insert(opened).send(request).await.map_err(broke)
     }
 }
 
@@ -198,45 +219,49 @@ async fn read_reply(
             Some(Err(error)) => return Ok(Some(root_cause(&error))),
             None => break,
         };
-        let arrival = last_arrival(connection);
+        let (bytes, marks) = (frame.data_ref().map_or(&[][..], |data| data), &connection.marks);
+        let arrival = marks.last_arrival();
         exchange.ended = arrival.at;
         if decoder.reply.first_output.is_none() {
             exchange.first_read = Some(arrival);
         }
-        decoder.feed(frame.data_ref().map_or(&[], |data| data), arrival.at)?;
-        connection.marks.has_output.set(decoder.reply.first_output.is_some());
+        exchange
+            .trace
+            .iter_mut()
+            .for_each(|trace| trace.body(bytes, arrival.at, marks.written.get()));
+        decoder.feed(bytes, arrival.at)?;
+        marks.has_output.set(decoder.reply.first_output.is_some());
     }
     Ok(None)
 }
 
-/// The start of a body, and whether that is all of it.
-async fn read_short_body(connection: &mut Connection, mut body: Incoming) -> (Vec<u8>, bool) {
-    const PATIENCE: Duration = Duration::from_secs(2);
+/// The start of a body. If there is more, the connection is closed.
+async fn read_short_body(connection: &mut Connection, mut body: Incoming) -> Vec<u8> {
     let mut text = Vec::new();
     let read = async {
-        while let Some(Ok(frame)) = connection.drive(body.frame()).await {
+        while text.len() < SHORT_BODY_BYTES
+            && let Some(Ok(frame)) = connection.drive(body.frame()).await
+        {
             text.extend(frame.data_ref().into_iter().flatten());
-            if text.len() > SHORT_BODY_BYTES {
-                return false;
-            }
         }
-        true
     };
-    let is_whole = tokio::time::timeout(PATIENCE, read).await.unwrap_or(false);
-    (text, is_whole)
+    if tokio::time::timeout(PATIENCE, read).await.is_err() || text.len() >= SHORT_BODY_BYTES {
+        connection.close();
+    }
+    text
 }
 
-fn last_arrival(connection: &Connection) -> Arrival {
-    connection.marks.arrival.get().unwrap_or_else(|| Arrival { at: Time::now(), waited: None })
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let span =
-        |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * unit).ok();
-    let until_date = || {
-        let date = httpdate::parse_http_date(text("retry-after")?).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    span("retry-after-ms", 0.001).or_else(|| span("retry-after", 1.0)).or_else(until_date)
+/// Ends once nothing has arrived for `limit` since the request was written or last heard from.
+async fn silence(marks: &Marks, limit: Option<Duration>) -> Duration {
+    let Some(limit) = limit else { return std::future::pending().await };
+    loop {
+        let last_sign = marks.arrival.get().map(|arrival| arrival.at).or(marks.written.get());
+        let deadline = last_sign.unwrap_or_else(Time::now) + limit;
+        if deadline <= Time::now() {
+            return limit;
+        }
+        deadline.sleep_until().await;
+        // Bytes that came while this worker was late get their turn before the verdict.
+        tokio::task::yield_now().await;
+    }
 }

@@ -1,9 +1,11 @@
 //! Keeping keys out of everything that is printed or saved, even when a server echoes them.
 
+use base64::Engine;
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 
-use super::Access;
 use super::address::is_public_query_key;
+use super::{Access, Proxy};
 
 pub const MASK: &str = "***";
 
@@ -20,6 +22,18 @@ const PUBLIC_HEADERS: [&str; 7] = [
     "content-type",
     "host",
     "user-agent",
+];
+
+const SECRET_NAMES: [&str; 9] = [
+    "api_key",
+    "apikey",
+    "access_key",
+    "hf_token",
+    "access_token",
+    "auth_token",
+    "secret",
+    "password",
+    "bearer",
 ];
 
 /// Longest first, so that a secret inside another leaves no remainder.
@@ -44,11 +58,38 @@ impl Secrets {
             .chain([url.password().unwrap_or(url.username())])
             .chain(query_values)
             .map(str::to_owned)
-            .chain(access.basic_credentials());
+            .chain(access.basic_credentials())
+            .chain(access.proxy.iter().flat_map(proxy_secrets))
+            .chain(access.other_secrets.iter().cloned());
         let mut secrets: Vec<String> = given.flat_map(spellings).collect();
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
         Self(secrets)
+    }
+
+    /// The values that a command line or JSON text gives to names such as `--api-key` or `HF_TOKEN`.
+    pub fn find_in(text: &str) -> Vec<String> {
+        let is_separator = |c: char| c.is_whitespace() || "=:,;'\"{}[]".contains(c);
+        let words: Vec<&str> = text.split(is_separator).filter(|word| !word.is_empty()).collect();
+        let names_secret = |name: &str| {
+            let name = name.to_lowercase().replace('-', "_");
+            SECRET_NAMES.iter().any(|ending| name.ends_with(ending)) || name == "token"
+        };
+        words
+            .windows(2)
+            .filter(|pair| names_secret(pair[0]))
+            .map(|pair| pair[1].to_owned())
+            .collect()
+    }
+
+    /// Masks every string in the value.
+    pub fn scrub_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub_json(field)),
+            _ => {}
+        }
     }
 
     pub fn is_public_header(name: &str) -> bool {
@@ -72,6 +113,17 @@ impl Secrets {
             }
         }
     }
+}
+
+/// The header's value, and the password in it.
+fn proxy_secrets(proxy: &Proxy) -> Vec<String> {
+    let encoded =
+        proxy.credentials.as_deref().and_then(|value| value.strip_prefix("Basic ")).unwrap_or("");
+    let pair = base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default();
+    vec![
+        encoded.to_owned(),
+        String::from_utf8_lossy(&pair).split_once(':').unwrap_or_default().1.to_owned(),
+    ]
 }
 
 /// As given, and as a server might write it back in a URL or in JSON.

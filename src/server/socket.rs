@@ -33,6 +33,8 @@ pub struct Marks {
     pub crossed_close: Cell<bool>,
     /// The first token is in, so reads are no longer urgent.
     pub has_output: Cell<bool>,
+    /// The next write is the request's first, and no handshake's.
+    awaits_request: Cell<bool>,
     has_read: Cell<bool>,
     bytes_written: Cell<usize>,
 }
@@ -52,6 +54,16 @@ impl Marks {
         self.crossed_close.take();
         self.has_output.take();
         self.bytes_written.take();
+        self.awaits_request.take();
+    }
+
+    pub fn expect_request(&self) {
+        self.reset();
+        self.awaits_request.set(true);
+    }
+
+    pub fn last_arrival(&self) -> Arrival {
+        self.arrival.get().unwrap_or_else(|| Arrival { at: Time::now(), waited: None })
     }
 }
 
@@ -91,8 +103,12 @@ impl Shared {
     /// One read of at most `room` bytes. Nothing is the end of the stream.
     fn receive<T>(&self, room: usize, take: impl FnOnce(&[u8], Arrival) -> T) -> io::Result<T> {
         SCRATCH.with_borrow_mut(|scratch| {
-            let (count, stamp) = system::receive(&self.stream, &mut scratch[..room])?;
             let marks = &self.marks;
+            // After a reset the next read finds the end, which must not pass for an orderly close.
+            let note_reset =
+                |error: &io::Error| marks.has_read.update(|had| had || !is_transient(error));
+            let (count, stamp) =
+                system::receive(&self.stream, &mut scratch[..room]).inspect_err(note_reset)?;
             if marks.written.get().is_some() && !marks.has_read.replace(true) {
                 marks
                     .crossed_close
@@ -210,7 +226,7 @@ impl AsyncWrite for Socket {
             }
         };
         marks.bytes_written.update(|bytes| bytes + count);
-        if marks.written.get().is_none() {
+        if marks.awaits_request.take() {
             marks.written.set(Some(before));
             marks.arrival.take();
             marks.has_read.take();

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::Voice;
 use super::engine::{Outcome, Prompt};
 
+const MOST_CHOICES: u32 = 128;
+
 pub struct Chat;
 
 impl Voice for Chat {
@@ -27,15 +29,23 @@ impl Voice for Chat {
 
     fn whole(&self, prompt: &Prompt, outcome: &Outcome) -> Value {
         let message = json!({"role": "assistant", "content": outcome.answer.concat()});
-        let choice =
-            json!({"index": 0, "message": message, "finish_reason": finish_reason(outcome)});
-        completion(prompt, "chat.completion", vec![choice], Some(outcome))
+        let choice = json!({"message": message, "finish_reason": finish_reason(outcome)});
+        completion(prompt, "chat.completion", each_choice(prompt, choice), Some(outcome))
     }
 }
 
 fn chunk(prompt: &Prompt, delta: Value, finish_reason: Option<&str>) -> String {
-    let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
-    format!("data: {}\n\n", completion(prompt, "chat.completion.chunk", vec![choice], None))
+    let choice = json!({"delta": delta, "finish_reason": finish_reason});
+    format!(
+        "data: {}\n\n",
+        completion(prompt, "chat.completion.chunk", each_choice(prompt, choice), None)
+    )
+}
+
+pub fn each_choice(prompt: &Prompt, choice: Value) -> Vec<Value> {
+    let mut choices = vec![choice; prompt.choices];
+    choices.iter_mut().enumerate().for_each(|(index, choice)| choice["index"] = index.into());
+    choices
 }
 
 pub fn completion(
@@ -48,8 +58,8 @@ pub fn completion(
     if let Some(outcome) = with_usage {
         completion["usage"] = json!({
             "prompt_tokens": outcome.prompt_tokens(),
-            "completion_tokens": outcome.answer.len(),
-            "total_tokens": outcome.prompt_tokens() + outcome.answer.len(),
+            "completion_tokens": outcome.answer.len() * prompt.choices,
+            "total_tokens": outcome.prompt_tokens() + outcome.answer.len() * prompt.choices,
             "prompt_tokens_details": {"cached_tokens": outcome.cached_tokens},
         });
     }
@@ -79,6 +89,7 @@ pub fn options(body: &Value) -> Result<Prompt, String> {
     };
     Ok(Prompt {
         model: body["model"].as_str().unwrap_or("sim").to_owned(),
+        choices: limit("n")?.unwrap_or(1).clamp(1, MOST_CHOICES) as usize,
         min_tokens: limit("min_tokens")?,
         max_tokens: limit("max_completion_tokens")?.or(limit("max_tokens")?),
         stream: body["stream"] == true,

@@ -25,6 +25,10 @@ pub struct Prompt {
     pub model: String,
     /// Roles with their text.
     pub messages: Vec<(String, String)>,
+    /// In place of messages, and taken without a template.
+    pub bare_text: Option<String>,
+    /// All alike, as at temperature 0.
+    pub choices: usize,
     pub min_tokens: Option<u32>,
     pub max_tokens: Option<u32>,
     pub stream: bool,
@@ -58,7 +62,11 @@ impl Engine {
 
     /// Decides the answer, or says why the request is refused.
     pub fn admit(&self, request: &Prompt) -> std::result::Result<Outcome, String> {
-        let prompt = self.model.render(&request.messages).map_err(|error| error.message)?;
+        let prompt = match &request.bare_text {
+            Some(text) => self.model.encode(text),
+            None => self.model.render(&request.messages),
+        };
+        let prompt = prompt.map_err(|error| error.message)?;
         let context = self.config.context_length;
         let room = context.saturating_sub(prompt.len() as u32);
         if room == 0 {

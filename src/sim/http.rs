@@ -11,8 +11,9 @@ use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
+use super::dashscope::DashScope;
 use super::engine::{Engine, Outcome, Prompt};
-use super::{Voice, chat};
+use super::{Voice, anthropic, chat, completions};
 use crate::base::clock::Time;
 
 const MOST_BODY_BYTES: usize = 256 << 20;
@@ -23,12 +24,20 @@ pub async fn respond(engine: Rc<Engine>, request: Request<Incoming>) -> Result<R
     let config = &engine.config;
     let voice: &'static dyn Voice = match (request.method(), request.uri().path()) {
         (&Method::POST, "/v1/chat/completions") => &chat::Chat,
+        (&Method::POST, "/v1/completions") => &completions::Completions,
+        (&Method::POST, "/v1/messages") => &anthropic::Anthropic,
+        (&Method::POST, "/api/v1/services/aigc/text-generation/generation") => {
+            match request.headers().get("x-dashscope-sse").is_some_and(|value| value == "enable") {
+                true => &DashScope { stream: true },
+                false => &DashScope { stream: false },
+            }
+        }
         (&Method::GET, "/health") => return Ok(json_reply(&json!({}))),
         (&Method::GET, "/version") => {
             return Ok(json_reply(&json!({"version": env!("CARGO_PKG_VERSION")})));
         }
         (&Method::GET, "/v1/models") => {
-            let model = json!({"id": config.model_name, "object": "model", "owned_by": "convbench", "max_model_len": config.context_length});
+            let model = json!({"id": config.model_name, "object": "model", "owned_by": "convbench", "root": config.model_root, "max_model_len": config.context_length});
             return Ok(json_reply(&json!({"object": "list", "data": [model]})));
         }
         _ => return Ok(refusal(StatusCode::NOT_FOUND, "no such endpoint")),

@@ -3,8 +3,11 @@
 //! It shares no protocol or cache code with the client, so that tests of one by the other mean
 //! something.
 
+mod anthropic;
 mod cache;
 mod chat;
+mod completions;
+mod dashscope;
 mod engine;
 mod http;
 mod model;
@@ -25,6 +28,8 @@ use crate::tokenizer::Tokenizer;
 #[derive(Clone, Debug)]
 pub struct Config {
     pub model_name: String,
+    /// Where its tokenizer came from, unless that is the built-in one.
+    pub model_root: Option<String>,
     pub context_length: u32,
     pub cache_tokens: usize,
     pub block_size: usize,
@@ -40,7 +45,9 @@ trait Voice {
     fn prompt(&self, body: &Value) -> std::result::Result<Prompt, String>;
 
     /// Events, each with its framing. `opening` comes with the first token.
-    fn opening(&self, prompt: &Prompt, outcome: &Outcome) -> String;
+    fn opening(&self, _: &Prompt, _: &Outcome) -> String {
+        String::new()
+    }
 
     fn token(&self, prompt: &Prompt, text: &str) -> String;
 

@@ -31,6 +31,11 @@ impl Model {
         Ok(Self { words: Words::of(&tokenizer)?, tokenizer, encoded })
     }
 
+    /// For a whole prompt, which is unlikely to come again.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokenizer.encode(text)
+    }
+
     pub fn append_text(&self, tokens: &mut Vec<u32>, text: &str) -> Result<()> {
         let mut encoded = self.encoded.borrow_mut();
         let encode = || self.tokenizer.encode(text).map(Into::into);

@@ -11,7 +11,7 @@ use reqwest::StatusCode;
 use reqwest::blocking::Client;
 
 use crate::base::error::root_cause;
-use crate::base::{crypto, files};
+use crate::base::{files, net};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
@@ -98,8 +98,10 @@ impl Hub {
             format!("the hub cannot be reached: {}", root_cause(&error.without_url()))
         };
         let first: url::Url = url.parse().map_err(|error| format!("HF_ENDPOINT: {error}"))?;
-        crypto::provider();
-        let client = Client::builder()
+        net::crypto_provider();
+        let builder = Client::builder();
+        let builder = if net::is_loopback(&first) { builder.no_proxy() } else { builder };
+        let client = builder
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(DOWNLOAD_TIMEOUT)

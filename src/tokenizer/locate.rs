@@ -21,7 +21,8 @@ impl ModelFiles {
             (Some(rest), Some(home)) => home.join(rest),
             _ => PathBuf::from(name),
         };
-        let hint = "name the model's folder, its tokenizer.json or its Hugging Face id";
+        let hint = "name the model's folder, its tokenizer.json or its Hugging Face id; \
+                    to run without a tokenizer, give only --served-model-name";
         let weights = path.extension().is_some_and(|ending| ending == "gguf");
         let tokenizer = match path {
             _ if path.is_dir() => path.join(TOKENIZER_FILE),
@@ -36,6 +37,15 @@ impl ModelFiles {
             return Err(Error::usage(format!("{} does not exist", tokenizer.display())).hint(hint));
         }
         Ok(Self::Local { tokenizer })
+    }
+
+    /// A text file from beside the tokenizer, if there is one.
+    pub fn read(&self, name: &str) -> Option<String> {
+        let path = match self {
+            Self::Local { tokenizer } => folder_of(tokenizer).join(name),
+            Self::Hub { hub, id } => hub.file(id, name).ok()?,
+        };
+        Some(std::fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}').to_owned())
     }
 
     /// The inner error says why the hub has no tokenizer to give.

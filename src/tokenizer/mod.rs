@@ -48,6 +48,16 @@ impl Tokenizer {
         Ok(encoding.get_ids().to_vec())
     }
 
+    /// Whether a server that adds special tokens would put this one before a prompt.
+    pub fn opens_with(&self, token: &str) -> bool {
+        let first = self
+            .0
+            .encode_fast("a", true)
+            .ok()
+            .and_then(|encoding| encoding.get_ids().first().copied());
+        first.is_some() && first == self.0.token_to_id(token)
+    }
+
     pub fn count(&self, text: &str) -> Result<u32> {
         Ok(self.encode(text)?.len() as u32)
     }

@@ -23,6 +23,8 @@ pub struct Attempt {
     /// Empty unless it succeeded, as are the gaps.
     pub answer: Answer,
     pub gaps_ns: Vec<u64>,
+    /// With `--debug`.
+    pub trace: Option<String>,
 }
 
 impl Attempt {
@@ -66,8 +68,8 @@ impl Attempt {
             output_num_tokens: usage.output,
             token_source: usage.input.and(usage.output).map(|_| TokenSource::Server),
             output_num_chunks: has_output.then_some(reply.chunks),
-            requested_min_tokens: turn.lengths.min,
-            requested_max_tokens: turn.lengths.max,
+            requested_min_tokens: exchange.lengths.min,
+            requested_max_tokens: exchange.lengths.max,
             reasoning_tokens: usage.reasoning,
             cached_tokens: usage.cached,
             ..Record::default()
@@ -75,6 +77,14 @@ impl Attempt {
         record.derive_rates(None);
         let (answer, gaps_ns) =
             if is_ok { (reply.take_answer(), reply.gaps) } else { Default::default() };
-        Self { conversation: script.index, ends_conversation: false, record, answer, gaps_ns }
+        let trace = exchange.trace.map(|trace| trace.into_text(secrets));
+        Self {
+            conversation: script.index,
+            ends_conversation: false,
+            record,
+            answer,
+            gaps_ns,
+            trace,
+        }
     }
 }

@@ -20,6 +20,7 @@ pub use board::Board;
 pub use protocol::{Batch, Orders, Report, Setup, read_frame};
 
 use crate::base::clock::Time;
+use crate::base::error::Error;
 use crate::dialect::Speaker;
 use crate::plan::Stage;
 use crate::server::{Secrets, Target, keep_stamps_on};
@@ -48,12 +49,12 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
         let mut socket = UnixStream::from_std(socket)?;
         let Some(setup) = protocol::receive(&mut socket).await? else { return Ok(()) };
         let setup = Setup::decode(&setup)?;
-        let speaker = Speaker::new(setup.options);
+        let unusable = |error: Error| io::Error::other(error.message);
+        let speaker = Speaker::new(setup.options).map_err(unusable)?;
         let worker = Rc::new(Worker {
             board,
             secrets: Secrets::of(&setup.access),
-            target: Target::new(setup.access, &speaker)
-                .map_err(|error| io::Error::other(error.message))?,
+            target: Target::new(setup.access, &speaker).map_err(unusable)?,
             speaker,
             outbox: RefCell::default(),
             stage: watch::Sender::new(Stage::Open),

@@ -37,6 +37,11 @@ impl LengthRule {
         self.min == Limit::Recorded || self.max == Limit::Recorded
     }
 
+    /// Has each bound that the run's requests can have.
+    pub fn typical(&self) -> Lengths {
+        self.lengths(Some(1))
+    }
+
     pub fn for_turn(&self, turn: &Turn) -> Lengths {
         let generated = turn.generated_tokens.filter(|_| self.reproduce);
         self.lengths(generated.or(turn.answer.as_ref().and_then(|answer| answer.tokens)))

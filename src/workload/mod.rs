@@ -6,14 +6,29 @@ mod script;
 pub use lengths::{LengthRule, Limit};
 pub use script::Script;
 
-use crate::base::conversation::{Conversation, Message};
-use crate::base::error::Result;
-use crate::dialect::Speaker;
+use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::error::{Error, Result};
+use crate::dialect::{Answer, Speaker};
 use crate::tokenizer::{Counts, Tokenizer};
+
+/// Stands for an answer that the dataset lacks.
+const PLACEHOLDER: &str = "Understood.";
+/// About right for English, in the absence of a tokenizer.
+pub const CHARACTERS_PER_TOKEN: usize = 4;
+
+/// Whose answers go into the history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum History {
+    Live,
+    Dataset,
+}
 
 pub struct Workload {
     pub conversations: Vec<Conversation>,
     lengths: LengthRule,
+    /// Only where the history is the dataset's.
+    placeholder: Option<Message>,
 }
 
 impl Workload {
@@ -22,24 +37,35 @@ impl Workload {
         mut conversations: Vec<Conversation>,
         max_messages: Option<usize>,
         lengths: LengthRule,
+        history: History,
     ) -> Self {
         if let Some(messages) = max_messages {
             conversations
                 .iter_mut()
                 .for_each(|conversation| conversation.turns.truncate(messages.div_ceil(2)));
         }
-        Self { conversations, lengths }
+        let placeholder =
+            (history == History::Dataset).then(|| Message::new(Role::Assistant, PLACEHOLDER));
+        Self { conversations, lengths, placeholder }
     }
 
     pub fn num_turns(&self) -> u64 {
         self.conversations.iter().map(|conversation| conversation.turns.len() as u64).sum()
     }
 
-    /// Tokenizes the recorded answers, if their lengths are to be asked for. The rest of the text
-    /// can wait until the load is over.
+    /// What goes into the history after this turn, unless the server's answer does.
+    pub fn fixed_answer<'a>(&'a self, turn: &'a Turn) -> Option<&'a Message> {
+        match &self.placeholder {
+            Some(placeholder) => turn.answer.as_ref().or(Some(placeholder)),
+            None => turn.recorded_tool_call(),
+        }
+    }
+
+    /// Finds the lengths of the recorded answers, if they are to be asked for. The rest of the
+    /// text can wait until the load is over.
     pub fn measure_answers(
         &mut self,
-        tokenizer: &Tokenizer,
+        tokenizer: Option<&Tokenizer>,
         mut on_progress: impl FnMut(u64, u64),
     ) -> Result<()> {
         if !self.lengths.needs_recorded() {
@@ -51,18 +77,43 @@ impl Workload {
             .filter(|answer| answer.tokens.is_none())
             .collect();
         let texts: Vec<_> = answers.iter().map(|answer| answer.generated_text()).collect();
-        let counts = Counts::of(&texts, tokenizer, |done, total| {
-            on_progress(done, total);
-            true
+        let counts = tokenizer.map(|tokenizer| {
+            let go_on = |done, total| {
+                on_progress(done, total);
+                true
+            };
+            (tokenizer, Counts::of(&texts, tokenizer, go_on))
         });
         for answer in answers {
             let text = answer.generated_text();
-            answer.tokens = Some(counts.get(&text).map_or_else(|| tokenizer.count(&text), Ok)?);
+            answer.tokens = Some(match &counts {
+                Some((tokenizer, counts)) => {
+                    counts.get(&text).map_or_else(|| tokenizer.count(&text), Ok)?
+                }
+                None => text.chars().count().div_ceil(CHARACTERS_PER_TOKEN) as u32,
+            });
         }
         Ok(())
     }
 
     pub fn script(&self, index: usize, speaker: &Speaker) -> Script {
-        Script::new(index, &self.conversations[index], &self.lengths, speaker)
+        Script::new(index, self, speaker)
+    }
+
+    /// Makes each conversation's last request, so that a chat template objects now and not mid-run.
+    pub fn check_renders(&self, speaker: &Speaker) -> Result<()> {
+        let answer = Answer { content: PLACEHOLDER.into(), ..Answer::default() };
+        for (index, conversation) in self.conversations.iter().enumerate() {
+            let mut script = self.script(index, speaker);
+            (1..conversation.turns.len()).for_each(|_| script.advance(&answer, speaker));
+            speaker.body(&script.ask()).map_err(|why| {
+                Error::usage(format!(
+                    "the chat template refuses conversation {}: {why}",
+                    conversation.id
+                ))
+                .hint("mend that conversation, or use --no-chat-template")
+            })?;
+        }
+        Ok(())
     }
 }

@@ -211,14 +211,16 @@ fn the_open_file_limit_is_raised_or_the_run_refused() {
 
 #[test]
 fn a_server_that_closes_after_each_stream_loses_no_request() {
-    // As llama.cpp does, it reads what has come meanwhile before it closes.
-    let server = Mock::start(|request, wire| {
-        wire.answer(request);
-        wire.stall();
-    });
-    let bench = Bench::with_turns(&[4, 4]);
-    bench.replay(&server.url, "-p 2 --no-early-stop");
-    assert_eq!((bench.column("outcome"), server.count()), (vec![json!("ok"); 8], 8));
+    for flags in ["", "--no-test-connection"] {
+        // As llama.cpp does, it reads what has come meanwhile before it closes.
+        let server = Mock::handling_all(|request, wire| {
+            wire.answer(request);
+            wire.stall();
+        });
+        let bench = Bench::with_turns(&[4, 4]);
+        bench.replay(&server.url, &format!("-p 2 --no-early-stop {flags}"));
+        assert_eq!((bench.column("outcome"), server.count()), (vec![json!("ok"); 8], 8));
+    }
 }
 
 #[test]

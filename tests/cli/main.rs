@@ -4,9 +4,15 @@ mod support;
 
 mod bad_input;
 mod clock;
+mod dialects;
+mod faults;
 mod hub;
+mod launch;
 mod load;
+mod network;
+mod probe;
 mod real_server;
 mod requests;
 mod results;
 mod simulator;
+mod streams;

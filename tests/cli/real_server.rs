@@ -1,6 +1,5 @@
 //! Real servers with a real model. `scripts/real-server-tests.sh` installs both and runs these.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use crate::support::*;
@@ -11,10 +10,6 @@ fn installed(name: &str) -> String {
         "{}/{name}",
         std::env::var("CONVBENCH_REAL_SERVERS").expect("run scripts/real-server-tests.sh")
     )
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Its cache holds four conversations.
@@ -50,7 +45,7 @@ fn a_saved_run_verifies_on_a_restarted_llama_cpp_until_it_is_edited() {
         bench.start(&url, &format!("{} {flags}", smol())).wait()
     };
     let first = on_fresh_server("-o saved.json").expect_code(0);
-    assert_has(first.stderr.lines().next().unwrap(), "model smol (context 2,048 tokens)");
+    assert_has(&first.stderr, "model smol (context 2,048 tokens)");
     assert_eq!(bench.summary()["requests"]["failed"], 0);
     on_fresh_server("-i saved.json --verify-output").expect_code(0);
 
@@ -84,4 +79,55 @@ fn generated_sizes_are_exact_on_llama_cpp_and_later_turns_hit() {
             _ => assert!(cached > 120.0, "{record}"),
         }
     }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_sees_the_same_prompts_through_each_of_its_apis() {
+    let (bench, (_server, url)) = (sharegpt_sample(), llama_cpp());
+    let input_tokens = |flags: &str| {
+        bench.replay(
+            &url,
+            &format!("{} --history dataset --limit-max-tokens 6 --api {flags}", smol()),
+        );
+        assert_eq!(bench.column("outcome"), ["ok"; 9], "{flags}");
+        let later_turns = bench.records().into_iter().filter(|record| record["turn"] != 1);
+        later_turns.for_each(|record| {
+            assert!(number(&record["cached_tokens"]) > 30.0, "{flags}: {record}")
+        });
+        bench.column("input_num_tokens")
+    };
+    // The server renders the template for chat, and convbench does for completions.
+    let chat = input_tokens("chat");
+    for flags in ["completions", "anthropic", "completions --no-stream", "anthropic --no-stream"] {
+        assert_eq!(input_tokens(flags), chat, "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs Ollama"]
+fn ollama_runs_with_an_unknown_hit_rate() {
+    let (bench, address) = (sharegpt_sample(), format!("127.0.0.1:{}", free_port()));
+    let settings =
+        format!("export OLLAMA_HOST={address} OLLAMA_MODELS=$PWD/store OLLAMA_NO_CLOUD=1");
+    let ollama = installed("ollama/bin/ollama");
+    bench.write("Modelfile", format!("FROM {}", installed("smol.gguf")));
+    // Until the model is made, a request for it would be refused, so that comes first.
+    let store = format!(
+        "{settings}; '{ollama}' serve & until '{ollama}' list; do sleep 0.2; done; '{ollama}' create smol -f Modelfile; made=$?; kill $!; wait; exit $made"
+    );
+    Running::start(bench.shell(&store)).wait().expect_code(0);
+
+    bench.write("serve.sh", format!("{settings}; exec '{ollama}' serve"));
+    bench.replay(&address, &format!("{} --limit-max-tokens 6 --launch 'sh serve.sh'", smol()));
+    assert_eq!(
+        (bench.column("outcome"), bench.column("token_source")),
+        (vec![json!("ok"); 9], vec![json!("server"); 9])
+    );
+    let summary = bench.summary();
+    assert_eq!(
+        (&summary["server"]["engine"], &summary["cache"]["hit_rate"]),
+        (&json!("ollama"), &json!(null))
+    );
+    assert!(bench.warning("cache_unreported").is_some());
 }

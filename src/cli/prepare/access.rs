@@ -2,17 +2,56 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::base::error::Result;
 use crate::cli::flags::ServerFlags;
-use crate::server::{Access, Address, parse_header};
+use crate::dialect::{Api, Speaker};
+use crate::server::{Access, Address, Proxy, Secrets, Target, parse_header, read_ca_file};
 
-pub fn from_flags(flags: &ServerFlags) -> Result<Access> {
-    let key = flags.api_key.clone().or_else(|| std::env::var("OPENAI_API_KEY").ok());
-    Ok(Access {
-        address: Address::parse(&flags.url).map_err(|error| error.at("--url"))?,
-        api_key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
+    let address = Address::parse(&flags.url).map_err(|error| error.at("--url"))?;
+    let options = speaker.options();
+    let free_text = format!(
+        "{} {}",
+        flags.launch.as_deref().unwrap_or(""),
+        json!([options.extra_args, options.query_template])
+    );
+    let ca_certificates = flags.ca_file.as_deref().map(read_ca_file).transpose();
+    let access = Access {
+        api_key: api_key(flags),
         headers: flags.header.iter().map(|header| parse_header(header)).collect::<Result<_>>()?,
-        connect_timeout: Duration::from_secs(10),
+        affinity_header: flags.affinity_header.clone(),
+        proxy: Proxy::choose(flags.proxy.as_deref(), address.url())?,
+        ca_certificates: ca_certificates
+            .map_err(|error| error.at("--ca-file"))?
+            .unwrap_or_default(),
+        insecure: flags.insecure,
+        connect_timeout: Duration::from_secs_f64(flags.connect_timeout),
+        read_timeout: flags.read_timeout.map(Duration::from_secs_f64),
+        debug: flags.debug,
+        other_secrets: Secrets::find_in(&free_text),
+        url_is_endpoint: speaker.has_own_body() && address.may_be_endpoint(),
         keeps_connections: None,
-    })
+        address,
+    };
+    Target::new(access.clone(), speaker)?;
+    Ok(access)
+}
+
+fn api_key(flags: &ServerFlags) -> Option<String> {
+    let vendors_own = match flags.api {
+        Api::Anthropic => Some("ANTHROPIC_API_KEY"),
+        Api::Dashscope => Some("DASHSCOPE_API_KEY"),
+        Api::Chat | Api::Completions => None,
+    };
+    let from_env = || {
+        vendors_own.into_iter().chain(["OPENAI_API_KEY"]).find_map(|name| std::env::var(name).ok())
+    };
+    flags
+        .api_key
+        .clone()
+        .or_else(from_env)
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty())
 }

@@ -1,80 +1,95 @@
 //! From flags to a job. Whatever can be found wrong without the server is found first.
 
 mod access;
+mod contact;
 mod load;
+mod model;
+mod request;
 mod source;
+
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::json;
 
+use contact::Contact;
+use model::Model;
+
 use super::flags::RunFlags;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::text::counted;
-use crate::coordinator::Job;
-use crate::dialect::{RequestOptions, Speaker};
+use crate::coordinator::{Job, Signals};
+use crate::dialect::{Api, Speaker};
 use crate::input::Input;
-use crate::records::{FORMAT_VERSION, RunInfo, Settings};
-use crate::report::console;
-use crate::server::{Access, MASK, Secrets, ServerInfo};
-use crate::tokenizer::{ModelFiles, Tokenizer};
+use crate::records::{FORMAT_VERSION, RunFolder, RunInfo, Settings};
+use crate::server::{Launched, MASK, Secrets};
+use crate::tokenizer::Tokenizer;
 
 pub struct Prepared {
     pub job: Job,
     pub info: RunInfo,
-    pub tokenizer: Tokenizer,
+    pub tokenizer: Option<Tokenizer>,
+    pub folder: PathBuf,
+    /// Stopped when this is dropped.
+    pub launched: Option<Arc<Launched>>,
 }
 
-pub fn prepare(flags: &RunFlags, built_in: Option<Input>) -> Result<Prepared> {
-    let note = |text: &str| {
-        if !flags.output.quiet {
-            console::note(text);
-        }
-    };
-    let access = access::from_flags(&flags.server)?;
+pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> Result<Prepared> {
+    let speaker = request::speaker(flags)?;
+    let mut contact = Contact::new(
+        flags,
+        access::from_flags(&flags.server, &speaker)?,
+        speaker.options().clone(),
+    );
     let num_workers = load::num_workers(&flags.load)?;
     let lengths = source::length_rule(flags)?;
     let input = source::read(flags, built_in)?;
-    let named = flags.input.model.as_deref().map(load_tokenizer).transpose()?;
 
-    let mut options = RequestOptions {
-        model: String::new(),
-        stream: !flags.request.no_stream,
-        send_conversation_id: flags.request.send_conversation_id,
-    };
-    let server = ServerInfo::fetch(&access, &Speaker::new(options.clone()))?;
-    note(&format!(
-        "Server {}: {}",
-        access.address.masked(),
-        server.describe().unwrap_or("no version or models given".into())
-    ));
-    options.model = match flags.server.served_model_name.as_ref().or(flags.input.model.as_ref()) {
-        Some(name) => name.clone(),
-        None => only_model(&server)?,
-    };
-    let tokenizer = match named {
-        Some(tokenizer) => tokenizer,
-        None if server.simulated => Tokenizer::builtin(),
-        None => load_tokenizer(&options.model)?,
-    };
-
-    let (workload, input) = source::workload(flags, input, lengths, &tokenizer)?;
+    let named = Model::from_flags(flags)?;
+    let asked_early = named.is_none();
+    let model = named.map_or_else(
+        || {
+            contact.open(signals)?;
+            contact.wait()?;
+            Model::from_server(flags, &contact.describe()?)
+        },
+        Ok,
+    )?;
+    contact.options.model.clone_from(&model.name);
+    contact.options.chat_template = model.chat_template(flags)?;
+    contact.warnings.extend(model.warning());
+    let (workload, input) = source::workload(flags, input, lengths, model.tokenizer.as_ref().ok())?;
     let (plan, early_stop_waived) = load::plan(flags, &workload)?;
-    note(&format!(
+    if flags.server.api == Api::Completions {
+        workload.check_renders(&Speaker::new(contact.options.clone())?)?;
+    }
+
+    if !asked_early {
+        contact.open(signals)?;
+    }
+    contact.probe(lengths.typical())?;
+    let server = contact.describe()?;
+    let about = server.describe().unwrap_or("it gives no version or models".into());
+    contact.note(&format!("Server {}: {about}", contact.access.address.masked()));
+    contact.note(&format!(
         "Input: {} with {} ({})",
         counted(input.conversations, "conversation"),
         counted(input.requests, "request"),
         input.format
     ));
-    input.notes.iter().for_each(|line| note(&format!("  {line}")));
+    input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
+    contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));
 
-    let speaker = Speaker::new(options);
     let job = Job {
         workload,
         plan,
         warmup_step: flags.load.warmup_step,
+        warmup_max_tokens: flags.load.warmup_max_tokens.map(|tokens| tokens as u32),
+        max_error_rate: flags.server.max_error_rate,
         early_stop_waived,
         num_workers,
-        access,
-        speaker,
+        access: contact.access,
+        speaker: Speaker::new(contact.options)?,
     };
     let info = RunInfo {
         format_version: FORMAT_VERSION,
@@ -82,41 +97,48 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>) -> Result<Prepared> {
         settings: settings(flags, &job),
         input,
         server,
+        warnings: contact.warnings,
         ..RunInfo::default()
     };
-    Ok(Prepared { job, info, tokenizer })
+    let folder = contact.folder.map_or_else(
+        || RunFolder::make(flags.output.out_dir.as_deref(), flags.output.name.as_deref()),
+        Ok,
+    )?;
+    Ok(Prepared { job, info, tokenizer: model.tokenizer.ok(), folder, launched: contact.launched })
 }
 
-fn load_tokenizer(name: &str) -> Result<Tokenizer> {
-    let missing = |why| Error::usage(format!("no tokenizer for {name}: {why}"));
-    ModelFiles::locate(name)
-        .and_then(|files| files.tokenizer()?.map_err(missing))
-        .map_err(|error| error.at("--model"))
-}
-
-fn only_model(server: &ServerInfo) -> Result<String> {
-    match &server.models[..] {
-        [only] => Ok(only.id.clone()),
-        models => Err(Error::usage(format!(
-            "--model is needed, as the server lists {}",
-            counted(models.len(), "model")
-        ))),
-    }
-}
-
+/// The flags, with what was worked out from them filled in, and secrets masked.
 fn settings(flags: &RunFlags, job: &Job) -> Settings {
-    let Access { address, api_key, headers, .. } = &job.access;
+    let (access, options) = (&job.access, job.speaker.options());
     let header = |(name, value): &(String, String)| {
         format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
     };
+    let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let worked_out = [
+        ("url", json!(access.address.masked())),
+        ("served_model_name", json!(options.model)),
+        ("input_file", json!(shown(&flags.input.input_file))),
+        ("max_active_conversations", json!(job.plan.num_open)),
+        ("workers", json!(job.num_workers)),
+        ("api_key", json!(access.api_key.as_ref().map(|_| MASK))),
+        ("header", access.headers.iter().map(header).collect()),
+        ("ca_file", json!(shown(&flags.server.ca_file))),
+        ("proxy", json!(access.proxy.as_ref().map(|proxy| &proxy.url))),
+        (
+            "logprobs",
+            json!(options.sampling.get("top_logprobs").or(options.sampling.get("logprobs"))),
+        ),
+        ("extra_args", json!(flags.request.extra_args.as_ref().map(|_| &options.extra_args))),
+        (
+            "query_template",
+            json!(flags.request.query_template.as_ref().map(|_| &options.query_template)),
+        ),
+    ];
     let mut settings = json!(flags);
-    settings["url"] = json!(address.masked());
-    settings["served_model_name"] = json!(job.speaker.options().model);
-    settings["input_file"] =
-        json!(flags.input.input_file.as_ref().map(|path| path.display().to_string()));
-    settings["max_active_conversations"] = json!(job.plan.num_open);
-    settings["workers"] = json!(job.num_workers);
-    settings["api_key"] = json!(api_key.as_ref().map(|_| MASK));
-    settings["header"] = headers.iter().map(header).collect();
+    worked_out.into_iter().for_each(|(name, value)| settings[name] = value);
+    let secrets = Secrets::of(access);
+    ["launch", "extra_args", "query_template"]
+        .into_iter()
+        .for_each(|name| secrets.scrub_json(&mut settings[name]));
     serde_json::from_value(settings).expect("the flags have the settings' types")
 }

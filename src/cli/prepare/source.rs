@@ -1,5 +1,7 @@
 //! From the input file to the workload.
 
+use std::cell::OnceCell;
+
 use super::load;
 use crate::analysis::Stats;
 use crate::base::conversation::{Conversation, Message, Role};
@@ -52,11 +54,13 @@ pub fn workload(
     flags: &RunFlags,
     input: Input,
     lengths: LengthRule,
-    tokenizer: &Tokenizer,
+    tokenizer: Option<&Tokenizer>,
 ) -> Result<(Workload, InputInfo)> {
     let (mut dataset, generator) = match input {
         Input::Dataset(dataset) => (dataset, None),
         Input::Generator(generator) => {
+            let stand_in = OnceCell::new();
+            let tokenizer = tokenizer.unwrap_or_else(|| stand_in.get_or_init(Tokenizer::builtin));
             let generated = generator.generate(
                 tokenizer,
                 flags.input.seed,
@@ -72,7 +76,8 @@ pub fn workload(
     if let Some(requests) = flags.load.max_num_requests.filter(|_| flags.load.warmup_step) {
         dataset.conversations.truncate(requests);
     }
-    let mut workload = Workload::new(dataset.conversations, flags.input.max_turns, lengths);
+    let mut workload =
+        Workload::new(dataset.conversations, flags.input.max_turns, lengths, flags.request.history);
     let mut bar = WorkBar::new("measuring answers", flags.output.quiet);
     workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;
     let info = InputInfo {

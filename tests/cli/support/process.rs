@@ -79,3 +79,10 @@ impl Ended {
 pub fn signal(process: u32, signal: Signal) {
     kill(Pid::from_raw(process as i32), signal).unwrap();
 }
+
+/// A process that has ended but is not yet reaped does not count.
+pub fn is_running(process: u32) -> bool {
+    let listed =
+        Command::new("ps").args(["-o", "stat=", "-p", &process.to_string()]).output().unwrap();
+    listed.status.success() && !listed.stdout.trim_ascii().starts_with(b"Z")
+}

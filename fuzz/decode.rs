@@ -1,0 +1,35 @@
+//! No bytes may make a decoder panic, or decode differently for being cut into other reads.
+//!
+//! The modules are included by path, which keeps them private and spares building polars.
+#![no_main]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../src/base"]
+mod base {
+    pub mod clock;
+    pub mod conversation;
+    pub mod error;
+    pub mod failure;
+}
+#[path = "../src/dialect/mod.rs"]
+mod dialect;
+
+use base::clock::Time;
+use base::failure::Failure;
+use dialect::{Answer, Api, Reply, RequestOptions, Speaker};
+
+fn decode(speaker: &Speaker, bytes: &[u8], read_len: usize) -> Result<(Answer, Reply), Failure> {
+    let mut decoder = speaker.decoder();
+    bytes.chunks(read_len).try_for_each(|read| decoder.feed(read, Time::default()))?;
+    decoder.finish(Time::default(), None)?;
+    Ok((decoder.reply.take_answer(), decoder.reply))
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    dialect::error_message(bytes);
+    for api in [Api::Chat, Api::Completions, Api::Dashscope, Api::Anthropic] {
+        let speaker = Speaker::new(RequestOptions { api, ..RequestOptions::default() }).unwrap();
+        let read_len = bytes.len() % 23 + 1;
+        assert_eq!(decode(&speaker, bytes, read_len), decode(&speaker, bytes, usize::MAX));
+    }
+});

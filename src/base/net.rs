@@ -1,0 +1,28 @@
+//! What both the hub's client and the server's need of the network.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use url::{Host, Url};
+
+/// Also makes it the process's default, where reqwest looks for one.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
+)]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    CryptoProvider::get_default().expect("one has just been installed").clone()
+}
+
+/// Whether the URL means this machine, which no proxy could reach.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => {
+            address.to_canonical().is_loopback() || address.is_unspecified()
+        }
+        None => false,
+    }
+}

@@ -1,0 +1,129 @@
+//! Getting the server ready: launching it, waiting for it, and probing it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::error::Result;
+use crate::cli::flags::RunFlags;
+use crate::coordinator::Signals;
+use crate::dialect::{Adaptation, Lengths, RequestOptions, Speaker};
+use crate::records::{RunFolder, SERVER_LOG_FILE, Warning};
+use crate::report::console;
+use crate::server::{Access, Launched, Probe, Secrets, ServerInfo};
+
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A large model takes minutes to load, and a launched server that dies is noticed at once.
+const READY_TIMEOUT_AFTER_LAUNCH: Duration = Duration::from_secs(600);
+
+pub struct Contact<'a> {
+    flags: &'a RunFlags,
+    pub access: Access,
+    pub options: RequestOptions,
+    pub launched: Option<Arc<Launched>>,
+    /// Made early only to hold a launched server's log.
+    pub folder: Option<PathBuf>,
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> Contact<'a> {
+    pub fn new(flags: &'a RunFlags, access: Access, options: RequestOptions) -> Self {
+        Self { flags, access, options, launched: None, folder: None, warnings: Vec::new() }
+    }
+
+    pub fn note(&self, text: &str) {
+        if !self.flags.output.quiet {
+            console::note(text);
+        }
+    }
+
+    /// Call once, before anything else talks to the server.
+    pub fn open(&mut self, signals: &Signals) -> Result<()> {
+        if let Some(proxy) = &self.access.proxy {
+            self.note(&format!("Using the proxy {}", proxy.url));
+        }
+        let Some(command) = &self.flags.server.launch else { return Ok(()) };
+        if self.with_probe(|probe| probe.is_answering())? {
+            self.warnings.push(Warning::new(
+                "address_in_use",
+                "Something answered at --url before --launch ran, so the figures may be another server's. \
+                 Unless that is a router for the launched one, stop it or use another port.",
+            ));
+        }
+        let output = &self.flags.output;
+        let log = self
+            .folder
+            .insert(RunFolder::make(output.out_dir.as_deref(), output.name.as_deref())?)
+            .join(SERVER_LOG_FILE);
+        signals.stop_on_exit(self.launched.insert(Arc::new(Launched::start(
+            command,
+            &log,
+            Secrets::of(&self.access),
+        )?)));
+        self.note(&format!("Launched the server; its log is {}", log.display()));
+        Ok(())
+    }
+
+    pub fn wait(&mut self) -> Result<()> {
+        self.with_probe(|probe| probe.wait())
+    }
+
+    pub fn describe(&self) -> Result<ServerInfo> {
+        ServerInfo::fetch(&self.access, &Speaker::new(self.options.clone())?)
+    }
+
+    /// `like` says which lengths the run's requests have.
+    pub fn probe(&mut self, like: Lengths) -> Result<()> {
+        let server = &self.flags.server;
+        if server.no_test_connection {
+            return if server.launch.is_some() || server.ready_timeout.is_some() {
+                self.wait()
+            } else {
+                Ok(())
+            };
+        }
+        self.with_probe(|probe| {
+            probe.run(like, Duration::from_secs_f64(server.request_timeout_sec))
+        })?;
+        self.warnings.extend(
+            self.options
+                .adaptations
+                .iter()
+                .map(|adaptation| Warning::new("field_refused", explain(adaptation))),
+        );
+        Ok(())
+    }
+
+    fn with_probe<T>(&mut self, work: impl FnOnce(&mut Probe) -> Result<T>) -> Result<T> {
+        let (server, quiet) = (&self.flags.server, self.flags.output.quiet);
+        let default =
+            if server.launch.is_some() { READY_TIMEOUT_AFTER_LAUNCH } else { READY_TIMEOUT };
+        work(&mut Probe {
+            access: &mut self.access,
+            options: &mut self.options,
+            ready_timeout: server.ready_timeout.map_or(default, Duration::from_secs_f64),
+            launched: self.launched.as_deref(),
+            note: &|text| {
+                if !quiet || server.debug {
+                    console::note(text);
+                }
+            },
+        })
+    }
+}
+
+fn explain(adaptation: &Adaptation) -> String {
+    let field = adaptation.field();
+    let consequence = match (adaptation, field) {
+        (Adaptation::UseMaxCompletionTokens, _) => {
+            return "The server refuses max_tokens, so max_completion_tokens is sent in its place."
+                .into();
+        }
+        (_, "min_tokens" | "ignore_eos") => "Answers may be shorter than planned.",
+        (_, "max_completion_tokens") => "Answers have no limit on their length.",
+        (_, "temperature" | "seed") => "Answers may differ from run to run.",
+        (_, "stream_options") => "The server may then send no token counts.",
+        _ => "The server's own default applies.",
+    };
+    format!("The server refuses {field}, so requests go without it. {consequence}")
+}

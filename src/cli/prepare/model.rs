@@ -1,0 +1,120 @@
+//! The model's name, and the tokenizer and chat template that go with it.
+
+use crate::base::error::{Error, Result};
+use crate::base::text::counted;
+use crate::cli::flags::RunFlags;
+use crate::dialect::{Api, ChatTemplate};
+use crate::records::Warning;
+use crate::server::ServerInfo;
+use crate::tokenizer::{ModelFiles, Tokenizer};
+use crate::workload::CHARACTERS_PER_TOKEN;
+
+pub struct Model {
+    /// In the API.
+    pub name: String,
+    /// Or why there is none.
+    pub tokenizer: std::result::Result<Tokenizer, String>,
+    files: Option<ModelFiles>,
+}
+
+impl Model {
+    /// None if it takes the server to tell.
+    pub fn from_flags(flags: &RunFlags) -> Result<Option<Self>> {
+        let name = flags.server.served_model_name.as_ref().or(flags.input.model.as_ref());
+        match (name, &flags.input.tokenizer, &flags.input.model) {
+            (Some(name), Some(source), _) => Self::with_named_tokenizer(name, source).map(Some),
+            (Some(name), None, Some(source)) => {
+                Self::load(name, source).map(Some).map_err(|error| error.at("--model"))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub fn from_server(flags: &RunFlags, server: &ServerInfo) -> Result<Self> {
+        let name = match (&flags.server.served_model_name, &server.models[..]) {
+            (Some(name), _) => name,
+            (None, [only]) => &only.id,
+            (None, models) => {
+                return Err(Error::usage(format!(
+                    "--model is needed, as the server lists {}",
+                    counted(models.len(), "model")
+                ))
+                .hint(
+                    server
+                        .describe()
+                        .unwrap_or("it lists them at /v1/models, to those who have its key".into()),
+                ));
+            }
+        };
+        if let Some(source) = &flags.input.tokenizer {
+            return Self::with_named_tokenizer(name, source);
+        }
+        let root = server
+            .models
+            .iter()
+            .find(|model| model.id == *name)
+            .and_then(|model| model.root.as_ref());
+        if server.simulated && root.is_none() {
+            return Ok(Self {
+                name: name.clone(),
+                tokenizer: Ok(Tokenizer::builtin()),
+                files: None,
+            });
+        }
+        // The server's path may not exist on this machine, and that is no mistake of the user's.
+        let without =
+            |error: Error| Self { name: name.clone(), tokenizer: Err(error.message), files: None };
+        Ok(Self::load(name, root.unwrap_or(name)).unwrap_or_else(without))
+    }
+
+    fn with_named_tokenizer(name: &str, source: &str) -> Result<Self> {
+        let model = Self::load(name, source).map_err(|error| error.at("--tokenizer"))?;
+        match &model.tokenizer {
+            Ok(_) => Ok(model),
+            Err(why) => {
+                Err(Error::usage(format!("--tokenizer: there is none for {source}: {why}")))
+            }
+        }
+    }
+
+    fn load(name: &str, source: &str) -> Result<Self> {
+        let files = ModelFiles::locate(source)?;
+        Ok(Self { name: name.into(), tokenizer: files.tokenizer()?, files: Some(files) })
+    }
+
+    /// Only text completions need one.
+    pub fn chat_template(&self, flags: &RunFlags) -> Result<Option<ChatTemplate>> {
+        if flags.server.api != Api::Completions || flags.request.no_chat_template {
+            return Ok(None);
+        }
+        let found =
+            self.files.as_ref().zip(self.tokenizer.as_ref().ok()).map(|(files, tokenizer)| {
+                let config = files
+                    .read("tokenizer_config.json")
+                    .map_or(Ok(Default::default()), |text| serde_json::from_str(&text));
+                let config = config.map_err(|error| {
+                    Error::usage(format!(
+                        "the model's tokenizer_config.json is not valid JSON: {error}"
+                    ))
+                })?;
+                Ok(ChatTemplate::find(&config, files.read("chat_template.jinja"), |token| {
+                    tokenizer.opens_with(token)
+                }))
+            });
+        let missing = || {
+            Error::usage(format!("--api completions needs a chat template, and none was found for {}", self.name))
+                .hint("name a model that has one with --tokenizer, or send bare text with --no-chat-template")
+        };
+        found.transpose()?.flatten().map(Some).ok_or_else(missing)
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        let message = format!(
+            "There is no tokenizer for {}: {}. Token counts are the server's own. The lengths of answers and \
+             of generated text are estimates, answers at {CHARACTERS_PER_TOKEN} characters to a token. For exact ones, pass --tokenizer.",
+            self.name,
+            self.tokenizer.as_ref().err()?
+        );
+        Some(Warning::new("no_tokenizer", message))
+    }
+}

@@ -1,0 +1,82 @@
+//! OpenAI text completions, with the history rendered into one prompt.
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use super::template::Renderer;
+use super::{Dialect, Event, Fields, Reply, body, chat};
+use crate::base::conversation::{Message, Role};
+use crate::base::failure::Failure;
+
+/// Without a renderer, the prompt is the messages' bare text.
+pub struct Completions(pub Option<Renderer>);
+
+impl Dialect for Completions {
+    fn path(&self) -> &'static str {
+        "/v1/completions"
+    }
+
+    fn history_place(&self) -> &'static [&'static str] {
+        &["prompt"]
+    }
+
+    fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
+        // Here `logprobs` is the number of alternatives, and not a switch.
+        if let Some(switch) = fields.shift_remove("logprobs") {
+            let count = fields.shift_remove("top_logprobs");
+            fields.insert("logprobs".into(), count.unwrap_or(u8::from(switch == true).into()));
+        }
+        fields
+    }
+
+    /// A template may rewrite earlier turns, so each request renders the whole history.
+    fn history(&self, encoded: &[Bytes]) -> Result<Vec<Bytes>, String> {
+        let json = body::list(encoded).concat();
+        let prompt = match &self.0 {
+            Some(renderer) => renderer.render(&for_template(
+                serde_json::from_slice(&json).map_err(|error| error.to_string())?,
+            ))?,
+            None => bare_text(
+                &serde_json::from_slice::<Vec<Message>>(&json)
+                    .map_err(|error| error.to_string())?,
+            ),
+        };
+        Ok(vec![Value::String(prompt).to_string().into()])
+    }
+
+    fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
+        chat::decode(event.data, reply)
+    }
+
+    fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
+        chat::decode(json, reply)
+    }
+}
+
+/// As servers prepare them: content is text, and a tool call's arguments are an object.
+fn for_template(messages: Vec<Message>) -> Value {
+    let prepare = |mut message: Message| {
+        message.content = message.text().into();
+        for call in &mut message.tool_calls {
+            if let Some(arguments) = call.pointer_mut("/function/arguments")
+                && let Some(Ok(parsed)) = arguments.as_str().map(serde_json::from_str)
+            {
+                *arguments = parsed;
+            }
+        }
+        serde_json::json!(message)
+    };
+    messages.into_iter().map(prepare).collect()
+}
+
+/// An answer follows its prompt directly, as it was generated, so that the cache can hold both.
+fn bare_text(messages: &[Message]) -> String {
+    let mut text = String::new();
+    for message in messages {
+        if !text.is_empty() && message.role != Role::Assistant {
+            text += "\n\n";
+        }
+        text += &message.generated_text();
+    }
+    text
+}

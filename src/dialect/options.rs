@@ -1,0 +1,72 @@
+//! What a request is made from.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::ChatTemplate;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    #[default]
+    Chat,
+    Completions,
+    Dashscope,
+    Anthropic,
+}
+
+/// What is the same in every request of a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RequestOptions {
+    pub api: Api,
+    pub model: String,
+    pub stream: bool,
+    pub send_conversation_id: bool,
+    pub keep_reasoning: bool,
+    /// The sampling flags that were given, under their names in OpenAI's chat API.
+    pub sampling: Map<String, Value>,
+    /// Whether the lengths come from flags, and so outrank the query template's.
+    pub lengths_are_given: bool,
+    pub query_template: Map<String, Value>,
+    pub extra_args: Map<String, Value>,
+    /// For text completions. Without one, prompts are bare text.
+    pub chat_template: Option<ChatTemplate>,
+    pub adaptations: Vec<Adaptation>,
+}
+
+/// A change to every request, for a server that refuses it otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Adaptation {
+    Omit(String),
+    UseMaxCompletionTokens,
+}
+
+impl Adaptation {
+    /// The field that the server objects to.
+    pub fn field(&self) -> &str {
+        match self {
+            Adaptation::Omit(field) => field,
+            Adaptation::UseMaxCompletionTokens => "max_tokens",
+        }
+    }
+}
+
+/// Bounds on an answer's tokens. An absent one is not sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lengths {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+}
+
+/// What differs from one request to the next.
+#[derive(Default)]
+pub struct Ask<'a> {
+    pub conversation_id: &'a str,
+    /// What `Speaker::lift_out` took from the first prompt: a JSON object, or nothing.
+    pub lifted: &'a [u8],
+    pub history: &'a [Bytes],
+    /// The latest message's text, if the query template needs it.
+    pub question: &'a str,
+    pub lengths: Lengths,
+}

@@ -1,0 +1,113 @@
+//! A dialect together with the run's options: all that the rest of the program needs of either.
+
+use bytes::Bytes;
+
+use super::envelope::{self, Envelope, HISTORY_JSON};
+use super::{Adaptation, Answer, Api, Ask, Body, Decoder, Dialect, Lengths, RequestOptions};
+use super::{anthropic, chat, completions, dashscope, placeholders};
+use crate::base::conversation::{Message, Role};
+use crate::base::error::{Error, Result};
+
+pub struct Speaker {
+    options: RequestOptions,
+    dialect: Box<dyn Dialect>,
+}
+
+impl Speaker {
+    pub fn new(options: RequestOptions) -> Result<Self> {
+        let dialect: Box<dyn Dialect> = match options.api {
+            Api::Chat => Box::new(chat::Chat),
+            Api::Dashscope => Box::new(dashscope::DashScope),
+            Api::Anthropic => Box::new(anthropic::Anthropic),
+            Api::Completions => {
+                let renderer =
+                    options.chat_template.as_ref().map(|template| template.compile()).transpose();
+                Box::new(completions::Completions(renderer.map_err(|why| {
+                    Error::usage(format!("the model's chat template cannot be used: {why}"))
+                        .hint("use --api chat, or --no-chat-template")
+                })?))
+            }
+        };
+        Ok(Self { options, dialect })
+    }
+
+    pub fn options(&self) -> &RequestOptions {
+        &self.options
+    }
+
+    pub fn path(&self) -> &'static str {
+        self.dialect.path()
+    }
+
+    pub fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
+        self.dialect.headers(api_key, self.options.stream)
+    }
+
+    /// A sampling field that was given and that the API has no place for.
+    pub fn unsupported_field(&self) -> Option<&str> {
+        self.options.sampling.keys().map(String::as_str).find(|field| !self.dialect.takes(field))
+    }
+
+    /// Whether the query template is the whole body, for a server of its own kind.
+    pub fn has_own_body(&self) -> bool {
+        envelope::is_whole_body(&self.options.query_template, &*self.dialect)
+    }
+
+    /// For `Ask::question`.
+    pub fn question(&self, prompt: &[Message]) -> String {
+        let is_needed =
+            self.options.query_template.values().any(|value| placeholders::mentions(value, "p"));
+        prompt
+            .last()
+            .filter(|_| is_needed)
+            .map_or(String::new(), |message| message.text().into_owned())
+    }
+
+    /// For `Ask::lifted`, and the messages that are left.
+    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Vec<u8>, &'m [Message]) {
+        let (fields, rest) = self.dialect.lift_out(first_prompt);
+        (
+            if fields.is_empty() {
+                Vec::new()
+            } else {
+                serde_json::Value::from(fields).to_string().into()
+            },
+            rest,
+        )
+    }
+
+    /// A piece of history, ready to be sent any number of times.
+    pub fn encode(&self, messages: &[Message]) -> Bytes {
+        self.dialect.encode(messages)
+    }
+
+    pub fn encode_answer(&self, answer: &Answer) -> Bytes {
+        let mut message = Message::new(Role::Assistant, answer.content.as_str());
+        if self.options.keep_reasoning && !answer.reasoning.is_empty() {
+            message.reasoning_content = Some(answer.reasoning.clone());
+            message.reasoning_signature = Some(answer.signature.clone());
+        }
+        self.encode(&[message])
+    }
+
+    /// The body, and the lengths that it asks for. Only a chat template can make this fail.
+    pub fn body(&self, ask: &Ask) -> std::result::Result<(Body, Lengths), String> {
+        let mut envelope = Envelope::new(&*self.dialect, &self.options, ask);
+        let json = Bytes::from(serde_json::to_vec(&envelope.0).expect("JSON values serialise"));
+        let (mut slices, mut sent) = (Vec::new(), 0);
+        for at in memchr::memmem::find_iter(&json, HISTORY_JSON) {
+            slices.push(json.slice(sent..at));
+            slices.extend(self.dialect.history(ask.history)?);
+            sent = at + HISTORY_JSON.len();
+        }
+        Ok((slices.into_iter().chain([json.slice(sent..)]).collect(), envelope.lengths()))
+    }
+
+    pub fn possible_adaptations(&self, ask: &Ask) -> Vec<Adaptation> {
+        Envelope::new(&*self.dialect, &self.options, ask).possible_adaptations(&self.options)
+    }
+
+    pub fn decoder(&self) -> Decoder<'_> {
+        Decoder::new(&*self.dialect)
+    }
+}

@@ -1,0 +1,196 @@
+//! Before the run: waiting for the server, and finding a request that it accepts.
+
+mod diagnosis;
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use super::exchange::{Exchange, Obstacle};
+use super::{Access, Launched, Link, Secrets, Target};
+use crate::base::conversation::{Message, Role};
+use crate::base::error::{Error, Result};
+use crate::base::failure::Outcome;
+use crate::base::text::excerpt;
+use crate::dialect::{Adaptation, Ask, Lengths, RequestOptions, Speaker};
+
+const ANSWER_TOKENS: u32 = 8;
+const FIRST_WAIT: Duration = Duration::from_millis(20);
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// Even with no time left to wait, a request gets this long to be answered.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// A flaky server may still be worth measuring, so one failure does not settle it.
+const TRIES_WHEN_FLAKY: u32 = 4;
+
+pub struct Probe<'a> {
+    /// Both are changed to what the server accepts.
+    pub access: &'a mut Access,
+    pub options: &'a mut RequestOptions,
+    pub ready_timeout: Duration,
+    pub launched: Option<&'a Launched>,
+    pub note: &'a dyn Fn(&str),
+}
+
+impl Probe<'_> {
+    /// Whether anything answers at the address now.
+    pub fn is_answering(&self) -> Result<bool> {
+        Ok(self.knock()?.status.is_some())
+    }
+
+    /// Waits until the server answers at all, without sending it a prompt.
+    pub fn wait(&self) -> Result<()> {
+        let mut last = self.until_ready(|_| self.knock())?;
+        if last.status.is_some() && !is_not_ready(&last) {
+            return Ok(());
+        }
+        last.failure.get_or_insert_with(|| Outcome::HttpError.because("it is not ready"));
+        Err(self.diagnose(&last))
+    }
+
+    /// Sends a small request like the run's, and adapts until it is answered. `like` says which
+    /// lengths the run sends.
+    pub fn run(&mut self, like: Lengths, request_timeout: Duration) -> Result<()> {
+        let lengths =
+            Lengths { min: like.min.map(|_| ANSWER_TOKENS), max: like.max.map(|_| ANSWER_TOKENS) };
+        let ask = |probe: &Self| {
+            probe.until_ready(|left| {
+                probe.ask(lengths, request_timeout.min(left.max(SHORTEST_TIMEOUT)))
+            })
+        };
+        let mut last = ask(self)?;
+
+        if matches!(status(&last), 404 | 405) && self.access.address.may_be_endpoint() {
+            self.access.url_is_endpoint ^= true;
+            match ask(self)? {
+                exchange if matches!(status(&exchange), 404 | 405) => {
+                    self.access.url_is_endpoint ^= true
+                }
+                found => last = found,
+            }
+        }
+        while is_refusal(&last)
+            && let Some(suspects) = self.suspects(&last, lengths)?
+        {
+            self.options.adaptations.extend(suspects);
+            last = ask(self)?;
+        }
+        if last.failure.is_some() {
+            return Err(self.diagnose(&last));
+        }
+        // An error may name innocent fields too, so each change has to prove that it is needed.
+        let tried = self.options.adaptations.clone();
+        for adaptation in tried.iter().rev().filter(|_| tried.len() > 1) {
+            let with_it = self.options.adaptations.clone();
+            self.options.adaptations.retain(|other| other != adaptation);
+            if ask(self)?.failure.is_some() {
+                self.options.adaptations = with_it;
+            }
+        }
+        self.access.keeps_connections = last.keeps_connections;
+        Ok(())
+    }
+
+    /// The fields that the error names, or else all that are left to try.
+    fn suspects(&self, refusal: &Exchange, lengths: Lengths) -> Result<Option<Vec<Adaptation>>> {
+        let possible = Speaker::new(self.options.clone())?
+            .possible_adaptations(&Ask { lengths, ..Ask::default() });
+        let message = refusal.failure.as_ref().map_or("", |failure| &failure.message);
+        let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let named: Vec<_> =
+            possible.iter().filter(|change| words.contains(&change.field())).cloned().collect();
+        Ok([named, possible].into_iter().find(|suspects| !suspects.is_empty()))
+    }
+
+    /// Repeats `attempt(time left)` while the server is starting or busy.
+    fn until_ready(&self, attempt: impl Fn(Duration) -> Result<Exchange>) -> Result<Exchange> {
+        let began = Instant::now();
+        let left = || self.ready_timeout.saturating_sub(began.elapsed());
+        let (mut wait, mut flaky_tries) = (FIRST_WAIT, 1);
+        loop {
+            let exchange = attempt(left())?;
+            if is_not_ready(&exchange) && !left().is_zero() {
+                self.launched.map_or(Ok(()), Launched::check_running)?;
+                if wait == FIRST_WAIT {
+                    let why =
+                        exchange.failure.as_ref().map_or("not ready", |failure| &failure.message);
+                    let why = excerpt(&Secrets::of(self.access).scrub(why), 200);
+                    (self.note)(&format!(
+                        "Waiting up to {:?} for {}: {why}",
+                        self.ready_timeout,
+                        self.access.address.masked()
+                    ));
+                }
+                std::thread::sleep(exchange.retry_after.unwrap_or(wait).max(wait).min(left()));
+                wait = (wait * 2).min(LONGEST_WAIT);
+            } else if is_flaky(&exchange) && flaky_tries < TRIES_WHEN_FLAKY {
+                flaky_tries += 1;
+            } else {
+                return Ok(exchange);
+            }
+        }
+    }
+
+    fn knock(&self) -> Result<Exchange> {
+        self.with_link(async |mut link, _, _| link.knock().await)
+    }
+
+    fn ask(&self, lengths: Lengths, timeout: Duration) -> Result<Exchange> {
+        // It starts with digits of its own, so it can't leave a prefix for the workload to hit.
+        let text = format!(
+            "{} is a connection test. Reply with one word.",
+            RandomState::new().hash_one(())
+        );
+        let prompt = [Message::new(Role::User, text)];
+        self.with_link(async |mut link, speaker, target| {
+            let (history, question) = ([speaker.encode(&prompt)], speaker.question(&prompt));
+            let ask = Ask {
+                conversation_id: "convbench-probe",
+                history: &history,
+                question: &question,
+                lengths,
+                ..Ask::default()
+            };
+            let mut exchange = link.exchange(&ask, timeout, std::future::pending::<()>()).await;
+            if let Some(trace) = exchange.trace.take() {
+                (self.note)(&format!("--- probe\n{}", trace.into_text(&Secrets::of(self.access))));
+            }
+            link.drop_unless_reusable().await;
+            Exchange { keeps_connections: target.keeps_connections.get(), ..exchange }
+        })
+    }
+
+    fn with_link<T>(&self, work: impl AsyncFnOnce(Link, &Speaker, &Target) -> T) -> Result<T> {
+        let speaker = Speaker::new(self.options.clone())?;
+        let target = Target::new(self.access.clone(), &speaker)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            runtime.map_err(|error| Error::broken(format!("cannot reach the network: {error}")))?;
+        let result = runtime.block_on(work(Link::new(&target, &speaker), &speaker, &target));
+        // A look-up of the host's name can't be cancelled, and must not be waited for.
+        runtime.shutdown_background();
+        Ok(result)
+    }
+}
+
+fn status(exchange: &Exchange) -> u16 {
+    exchange.status.map_or(0, |status| status.as_u16())
+}
+
+fn is_refusal(exchange: &Exchange) -> bool {
+    matches!(status(exchange), 400 | 422)
+}
+
+/// A container's port accepts connections, and drops them, before the server in it listens.
+fn is_not_ready(exchange: &Exchange) -> bool {
+    let outcome = exchange.failure.as_ref().map(|failure| failure.outcome);
+    match exchange.obstacle {
+        Some(obstacle) => obstacle == Obstacle::NotListening,
+        None => {
+            matches!(outcome, Some(Outcome::Timeout | Outcome::ConnectError))
+                || matches!(status(exchange), 429 | 502..=504 | 529)
+        }
+    }
+}
+
+fn is_flaky(exchange: &Exchange) -> bool {
+    exchange.obstacle.is_none() && exchange.is_worth_retrying() && !is_not_ready(exchange)
+}
