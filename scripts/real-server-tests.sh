@@ -5,8 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 home=${CONVBENCH_REAL_SERVERS:-${XDG_CACHE_HOME:-$HOME/.cache}/convbench/real-servers}
-model_url=${HF_ENDPOINT:-https://huggingface.co}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main
-mkdir -p "$home/model"
+mkdir -p "$home"
 
 # conda_install PACKAGE PROGRAM
 conda_install() {
@@ -18,11 +17,21 @@ conda_install() {
 conda_install llama.cpp llama-server
 conda_install ollama ollama
 
-for file in config.json tokenizer.json tokenizer_config.json model.safetensors; do
-  [ -f "$home/model/$file" ] && continue
-  curl --fail --silent --show-error --location --retry 3 --output "$home/download" "$model_url/$file"
-  mv "$home/download" "$home/model/$file"
-done
+# download MODEL_ID FOLDER FILE...
+download() {
+  mkdir -p "$home/$2"
+  for file in "${@:3}"; do
+    [ -f "$home/$2/$file" ] && continue
+    curl --fail --silent --show-error --location --retry 3 --output "$home/download" \
+      "${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$file"
+    mv "$home/download" "$home/$2/$file"
+  done
+}
+
+download HuggingFaceTB/SmolLM2-135M-Instruct model \
+  config.json tokenizer.json tokenizer_config.json model.safetensors
+download openai-community/gpt2 gpt2 tokenizer.json
+download google-t5/t5-small t5-small tokenizer.json
 
 if [ ! -f "$home/smol.gguf" ]; then
   python3 -m venv "$home/python"

@@ -1,6 +1,7 @@
 //! From a run's records to its summary. Nothing here needs the dataset, the model or the server.
 
 mod failures;
+mod profile;
 mod saturation;
 mod stats;
 mod totals;
@@ -10,6 +11,7 @@ mod window;
 use serde::Serialize;
 
 pub use failures::FailureGroup;
+pub use profile::Profile;
 pub use stats::Stats;
 pub use totals::Tokens;
 pub use window::{ITL, Window};

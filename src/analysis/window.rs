@@ -107,6 +107,9 @@ fn whole_if_possible<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok
     }
 }
 
-fn as_map<S: Serializer>(metrics: &[(&str, Stats)], serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn as_map<S: Serializer>(
+    metrics: &[(&str, Stats)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(metrics.iter().map(|(name, stats)| (name, stats)))
 }

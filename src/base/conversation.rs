@@ -3,19 +3,27 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, PartialEq)]
+use super::recipe::Recipe;
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
     pub id: String,
     pub turns: Vec<Turn>,
+    /// Its own request fields, such as `tools`, under their names in OpenAI's chat API.
+    pub fields: Map<String, Value>,
 }
 
 /// One request: the messages that it adds to the history, and the answer to them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Turn {
     pub prompt: Vec<Message>,
+    /// A trace's question, which follows `prompt`. It stands for the history too, so none is sent.
+    pub recipe: Option<Recipe>,
     pub answer: Option<Message>,
+    /// The recorded answer's length with its reasoning, once it is known.
+    pub answer_tokens: Option<u32>,
     /// The length that the answer was generated at, where tokenizing it again gives another.
     pub generated_tokens: Option<u32>,
 }
@@ -67,6 +75,10 @@ impl Message {
         }
     }
 
+    pub fn is_instruction(&self) -> bool {
+        matches!(self.role, Role::System | Role::Developer)
+    }
+
     /// The content without images or other parts that are not text.
     pub fn text(&self) -> Cow<'_, str> {
         match &self.content {
@@ -88,26 +100,32 @@ impl Message {
 }
 
 impl Conversation {
-    /// Cuts the messages into requests, one wherever the assistant would speak.
     pub fn from_messages(id: String, messages: Vec<Message>) -> Self {
-        let awaits_answer = |prompt: &[Message]| {
-            let speakers = prompt.iter().rev().take_while(|said| said.role != Role::Assistant);
-            speakers.into_iter().any(|said| matches!(said.role, Role::User | Role::Tool))
-        };
-        let mut turns = Vec::new();
-        let mut prompt = Vec::new();
-        for message in messages {
-            if message.role == Role::Assistant && awaits_answer(&prompt) {
-                let prompt = std::mem::take(&mut prompt);
-                turns.push(Turn { prompt, answer: Some(message), generated_tokens: None });
-            } else {
-                prompt.push(message);
+        let points = request_points(&messages);
+        Self::cut(id, messages, &points)
+    }
+
+    /// Makes a request after each of these counts of messages. What the assistant says next is its answer.
+    pub fn cut(id: String, messages: Vec<Message>, points: &[usize]) -> Self {
+        let mut messages = messages.into_iter().enumerate().peekable();
+        let turn = |&point: &usize| {
+            let prompt = std::iter::from_fn(|| messages.next_if(|(index, _)| *index < point))
+                .map(|(_, said)| said)
+                .collect();
+            let answer =
+                messages.next_if(|(_, said)| said.role == Role::Assistant).map(|(_, said)| said);
+            Turn {
+                prompt,
+                answer_tokens: answer.as_ref().and_then(|answer| answer.tokens),
+                answer,
+                ..Turn::default()
             }
-        }
-        if awaits_answer(&prompt) {
-            turns.push(Turn { prompt, answer: None, generated_tokens: None });
-        }
-        Self { id, turns }
+        };
+        Self { id, turns: points.iter().map(turn).collect(), fields: Map::new() }
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.turns.iter().any(|turn| turn.recipe.is_some())
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
@@ -115,7 +133,31 @@ impl Conversation {
     }
 }
 
+/// The counts of messages after which the assistant would speak.
+pub fn request_points(messages: &[Message]) -> Vec<usize> {
+    let (mut points, mut is_asked) = (Vec::new(), false);
+    for (index, message) in messages.iter().enumerate() {
+        match message.role {
+            Role::Assistant if std::mem::take(&mut is_asked) => points.push(index),
+            Role::User | Role::Tool => is_asked = true,
+            _ => {}
+        }
+    }
+    points.extend(is_asked.then_some(messages.len()));
+    points
+}
+
 impl Turn {
+    pub fn traced(recipe: Recipe, answer_tokens: u32) -> Self {
+        Self { recipe: Some(recipe), answer_tokens: Some(answer_tokens), ..Self::default() }
+    }
+
+    /// All that the model had to generate for the recorded answer.
+    pub fn answer_text(&self) -> Option<Cow<'_, str>> {
+        let answer = self.answer.as_ref()?;
+        Some(Cow::from(answer.reasoning_content.as_deref().unwrap_or("")) + answer.generated_text())
+    }
+
     /// A recorded tool call stays in the history, because the results after it refer to it.
     pub fn recorded_tool_call(&self) -> Option<&Message> {
         self.answer.as_ref().filter(|answer| !answer.tool_calls.is_empty())

@@ -7,5 +7,6 @@ pub mod failure;
 pub mod files;
 pub mod net;
 pub mod process;
+pub mod recipe;
 pub mod seed;
 pub mod text;

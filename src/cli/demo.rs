@@ -8,14 +8,13 @@ use super::flags::ResultFlags;
 use super::sim::SimFlags;
 use super::{Cli, run};
 use crate::base::error::{Exit, Result};
-use crate::input;
+use crate::input::{Filter, Reader};
 use crate::report::console;
 
-const WORKLOAD: &str = include_str!("../../configs/demo.json");
 /// The cache is a little small for the open conversations, so that some turns miss.
 const SERVER: &str =
     "sim --port 0 --cache-tokens 24000 --prefill-us-per-token 100 --token-gap-ms 4";
-const LOAD: &str = "convbench -i demo.json -p 8 -k 24 --conversation-sampling random --name demo";
+const LOAD: &str = "convbench -i demo -p 8 -k 24 --conversation-sampling random --name demo";
 
 #[derive(clap::Args)]
 pub struct DemoFlags {
@@ -38,5 +37,8 @@ pub fn execute(demo: DemoFlags) -> Result<Exit> {
 
     console::note("Replaying a built-in workload against a simulated server.");
     std::thread::spawn(|| simulator.serve());
-    run::execute(flags, Some(input::parse(WORKLOAD, Path::new("."), usize::MAX)?))
+    // By name alone, whatever files the working directory has.
+    let workload =
+        Reader::new(None, false, Filter::default(), usize::MAX).read_builtin(Path::new("demo"))?;
+    run::execute(flags, Some(workload))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
+use super::reading::ReadingFlags;
 use super::values::{self, Percentages};
 use crate::dialect::Api;
 use crate::plan::Sampling;
@@ -32,10 +33,16 @@ pub struct RunFlags {
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
-    /// Conversations JSON, ShareGPT, or a generator config
+    /// A dataset, trace or generator config, a folder of them, or a built-in workload: chat,
+    /// long-document, coding-agent, shared-prefix, prefill-ladder
     #[arg(short, long, value_name = "FILE")]
     #[serde(skip)]
     pub input_file: Option<PathBuf>,
+
+    /// Send this one prompt in place of a file, once for each client or -n times
+    #[arg(long, value_name = "TEXT|@FILE", conflicts_with = "input_file")]
+    #[serde(skip)]
+    pub prompt: Option<String>,
 
     /// The model's folder, tokenizer.json or Hugging Face id [default: the server's only model]
     #[arg(short, long)]
@@ -45,13 +52,17 @@ pub struct InputFlags {
     #[arg(long, value_name = "MODEL")]
     pub tokenizer: Option<String>,
 
-    /// Use at most N messages of a conversation, questions and answers together
-    #[arg(long, value_name = "N", value_parser = values::positive)]
-    pub max_turns: Option<usize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub reading: ReadingFlags,
 
-    /// Fixes generated text, sampling and pauses
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// Start over when the input runs out, until -n is met
+    #[arg(long, requires = "max_num_requests")]
+    pub repeat: bool,
+
+    /// Where the server gives no count, an image is a token for each square of this many pixels a side
+    #[arg(long, value_name = "N", default_value = "28", value_parser = values::positive)]
+    pub image_patch_size: usize,
 
     /// Accepted for vLLM's script; no code is ever run
     #[arg(long)]

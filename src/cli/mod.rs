@@ -1,9 +1,12 @@
 //! The command line.
 
+mod convert;
 mod demo;
 mod flags;
+mod inspect;
 mod outputs;
 mod prepare;
+mod reading;
 mod report;
 mod run;
 mod sim;
@@ -46,6 +49,10 @@ enum Command {
     Demo(demo::DemoFlags),
     /// Serve a simulated model with a prefix cache
     Sim(sim::SimFlags),
+    /// Write any input as conversations JSON, with sampling and filters
+    Convert(convert::ConvertFlags),
+    /// Show what an input holds, without a server
+    Inspect(inspect::InspectFlags),
     /// Work out a run's results again from its folder
     Report(report::ReportFlags),
     #[command(name = coordinator::WORKER_COMMAND, hide = true)]
@@ -61,6 +68,8 @@ pub fn main() -> ExitCode {
         Command::Run(flags) => run::execute(*flags, None),
         Command::Demo(flags) => demo::execute(flags),
         Command::Sim(flags) => sim::execute(flags),
+        Command::Convert(flags) => convert::execute(flags),
+        Command::Inspect(flags) => inspect::execute(flags),
         Command::Report(flags) => report::execute(flags),
         Command::Worker => role_ended(coordinator::serve_as_worker()),
         Command::Guard => role_ended(server::serve_as_guard()),

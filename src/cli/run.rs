@@ -17,8 +17,12 @@ use crate::server::{GpuWatch, Secrets};
 const HURRIED_COUNTING: Duration = Duration::from_secs(1);
 
 /// `built_in` takes the place of the input file.
-pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
+pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     let signals = Signals::install()?;
+    if flags.input.prompt.is_some() {
+        flags.input.repeat = true;
+        flags.load.max_num_requests.get_or_insert(flags.load.num_clients);
+    }
     let output = &flags.output;
     let mut outputs = Outputs::new(&output.results, flags.load.num_clients, output.quiet);
     RunFolder::check(output.out_dir.as_deref())?;
@@ -49,15 +53,15 @@ pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     if let Some(Err(exited)) = launched.as_ref().map(|server| server.check_running()) {
         run.info.warnings.push(Warning::new("server_exited", format!("During the run {exited}")));
     }
-    let conversations = &job.workload.conversations;
     run.info.verification =
-        output.verify_output.then(|| coordinator::verify(&transcript, conversations, &secrets));
+        output.verify_output.then(|| coordinator::verify(&transcript, &job.workload, &secrets));
     let go_on = counting_progress(&signals, output.quiet);
     coordinator::complete_records(
         &mut run.records,
         &mut transcript,
         &job.workload,
         tokenizer.as_ref(),
+        flags.input.image_patch_size,
         go_on,
     );
 
@@ -65,9 +69,8 @@ pub fn execute(flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     outputs.track(folder.write_histograms(&run.histograms), None);
     outputs.track(folder.write_info(&run.info), None);
     if let Some(path) = &output.output_file {
-        let answered =
-            transcript.into_conversations(job.workload.conversations, &run.records, &secrets);
-        outputs.track(input::write_conversations(path, &answered), Some(path));
+        let answered = transcript.conversations(&job.workload, &run.records, &secrets);
+        outputs.track(input::write_conversations(path, answered), Some(path));
     }
     let (summary, exit) = outputs.publish(&run, &folder.path);
     if summary.status == Status::Failed {

@@ -1,11 +1,12 @@
 //! `convbench sim`
 
+use super::reading::named_tokenizer;
 use super::values;
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Exit, Result};
 use crate::coordinator::raise_open_file_limit;
 use crate::report::console;
 use crate::sim::{Config, Simulator};
-use crate::tokenizer::{ModelFiles, Tokenizer};
+use crate::tokenizer::Tokenizer;
 
 #[derive(clap::Parser)]
 pub struct SimFlags {
@@ -56,16 +57,7 @@ pub struct SimFlags {
 
 impl SimFlags {
     pub fn bind(self) -> Result<Simulator> {
-        let tokenizer = match &self.model {
-            Some(name) => ModelFiles::locate(name)
-                .and_then(|files| {
-                    files
-                        .tokenizer()?
-                        .map_err(|why| Error::usage(format!("no tokenizer for {name}: {why}")))
-                })
-                .map_err(|error| error.at("--model"))?,
-            None => Tokenizer::builtin(),
-        };
+        let tokenizer = named_tokenizer(self.model.as_deref())?.unwrap_or_else(Tokenizer::builtin);
         let config = Config {
             model_name: self.served_model_name.or(self.model.clone()).unwrap_or("sim".into()),
             model_root: self.model,

@@ -7,7 +7,7 @@ use super::transcript::Heard;
 use crate::base::conversation::Message;
 use crate::records::{Record, TokenSource};
 use crate::tokenizer::{Counts, Tokenizer};
-use crate::workload::Workload;
+use crate::workload::{Workload, image_tokens};
 
 /// Fills in the fields that need a tokenizer, for as long as `go_on(done, total)`.
 pub fn complete_records(
@@ -15,30 +15,54 @@ pub fn complete_records(
     transcript: &mut Transcript,
     workload: &Workload,
     tokenizer: Option<&Tokenizer>,
+    image_patch_size: usize,
     go_on: impl FnMut(u64, u64) -> bool,
 ) {
     let Some(tokenizer) = tokenizer else {
         return records.iter_mut().for_each(complete_without_tokenizer);
     };
     let counts = Counts::of(&texts(records, transcript, workload), tokenizer, go_on);
-    let tokens =
-        |message: &Message| message.tokens.or_else(|| counts.get(&message.generated_text()));
-    let sum = |a: Option<u32>, b: Option<u32>| a?.checked_add(b?);
+    let size = |message: &Message| Size {
+        text: message.tokens.or_else(|| counts.get(&message.generated_text())),
+        images: image_tokens(message, image_patch_size),
+    };
+    let text_only = |text| Size { text, images: Some(0) };
 
-    for (conversation, thread) in workload.conversations.iter().zip(&mut transcript.0) {
-        let mut history = Some(0);
+    for (conversation, thread) in workload.conversations.iter().cycle().zip(&mut transcript.0) {
+        let mut history = text_only(Some(0));
         for (turn, heard) in conversation.turns.iter().zip(&mut thread.heard) {
-            let mut earlier = history;
+            // A trace does not say which part of a prompt is its last message.
+            let mut earlier = None;
+            if let Some(recipe) = &turn.recipe {
+                history = text_only(Some(recipe.tokens));
+            }
             for message in &turn.prompt {
-                earlier = history;
-                history = sum(history, tokens(message));
+                earlier = history.text.filter(|_| turn.recipe.is_none());
+                history = history.plus(size(message));
             }
             heard.content_tokens = counts.get(&heard.answer.content);
-            complete(&mut records[heard.record], heard, earlier.zip(history), &counts);
-            history =
-                sum(history, workload.fixed_answer(turn).map_or(heard.content_tokens, tokens));
+            complete(&mut records[heard.record], heard, earlier, history, &counts);
+            history = history
+                .plus(workload.fixed_answer(turn).map_or(text_only(heard.content_tokens), size));
         }
     }
+}
+
+/// Tokens, where known.
+#[derive(Clone, Copy)]
+struct Size {
+    text: Option<u32>,
+    images: Option<u32>,
+}
+
+impl Size {
+    fn plus(self, other: Size) -> Size {
+        Size { text: sum(self.text, other.text), images: sum(self.images, other.images) }
+    }
+}
+
+fn sum(a: Option<u32>, b: Option<u32>) -> Option<u32> {
+    a?.checked_add(b?)
 }
 
 /// The rates take the first chunk for one token. The record does not claim to know that it was.
@@ -48,12 +72,18 @@ fn complete_without_tokenizer(record: &mut Record) {
     record.output_num_first_chunk_tokens = known;
 }
 
-/// `input` is the tokens before the last message, and with it.
-fn complete(record: &mut Record, heard: &Heard, input: Option<(u32, u32)>, counts: &Counts) {
-    if let Some((earlier, all)) = input {
-        record.input_num_content_tokens = Some(all);
-        record.approx_cached_percent = Some(100.0 * f64::from(earlier) / f64::from(all.max(1)));
-    }
+/// `earlier` is the text's tokens before the last message.
+fn complete(
+    record: &mut Record,
+    heard: &Heard,
+    earlier: Option<u32>,
+    input: Size,
+    counts: &Counts,
+) {
+    record.input_num_content_tokens = input.text;
+    record.approx_cached_percent = earlier
+        .zip(input.text)
+        .map(|(earlier, all)| 100.0 * f64::from(earlier) / f64::from(all.max(1)));
     if record.token_source.is_none() {
         let answer = &heard.answer;
         let output = || {
@@ -62,7 +92,7 @@ fn complete(record: &mut Record, heard: &Heard, input: Option<(u32, u32)>, count
                 .into_iter()
                 .sum()
         };
-        record.input_num_tokens = record.input_num_tokens.or(record.input_num_content_tokens);
+        record.input_num_tokens = record.input_num_tokens.or(sum(input.text, input.images));
         record.output_num_tokens = record.output_num_tokens.or_else(output);
         record.token_source =
             record.input_num_tokens.or(record.output_num_tokens).map(|_| TokenSource::Tokenizer);
@@ -81,7 +111,7 @@ fn texts<'a>(
     let outputs = (heard().map(|heard| &heard.answer.first_chunk))
         .chain(uncounted.flat_map(|heard| [&heard.answer.reasoning, &heard.answer.other]))
         .chain(heard().map(|heard| &heard.answer.content));
-    let threads = workload.conversations.iter().zip(&transcript.0);
+    let threads = workload.conversations.iter().cycle().zip(&transcript.0);
     let turns =
         threads.flat_map(|(conversation, thread)| &conversation.turns[..thread.heard.len()]);
     let inputs = turns.flat_map(|turn| turn.prompt.iter().chain(workload.fixed_answer(turn)));

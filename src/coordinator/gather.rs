@@ -115,7 +115,7 @@ impl<'a> Gatherer<'a> {
         let first_new = self.records.len();
         for attempt in batch.attempts {
             self.observer
-                .attempt_ended(&attempt, &self.job.workload.conversations[attempt.conversation]);
+                .attempt_ended(&attempt, self.job.workload.conversation(attempt.conversation));
             if attempt.record.is_measured() {
                 self.itl.add(&attempt.gaps_ns);
             }

@@ -23,7 +23,7 @@ use crate::base::error::Result;
 use crate::base::failure::Outcome;
 use crate::base::text::counted;
 use crate::dialect::Speaker;
-use crate::plan::{Plan, Stage};
+use crate::plan::{Plan, Repeat, Stage};
 use crate::records::{Ending, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
 use crate::server::Access;
 use crate::worker::{Attempt, Orders};
@@ -90,6 +90,13 @@ pub fn run(
              input or a smaller -n.",
         ));
     }
+    if gatherer.transcript.0.len() > job.workload.conversations.len() {
+        info.warnings.push(Warning::new(
+            "input_repeated",
+            "The input ran out and was sent again, so the server saw the same prompts twice, which \
+             flatters its cache. For figures that hold for new prompts, use a larger input.",
+        ));
+    }
     info.ending = Some(ending);
     let histograms = gatherer.histograms();
     Ok((Run { info, records: gatherer.records, histograms }, gatherer.transcript))
@@ -111,8 +118,14 @@ fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {
         }
         script
     };
-    let shelf = pool.board.shelve(in_play.iter().map(script));
-    let plan = Plan { num_conversations: in_play.len(), ..plan };
+    // Later passes begin at the first turn, so after a warm-up they need scripts of their own.
+    let unused = plan.repeat.filter(|_| job.warmup_step).map_or(0, |repeat| repeat.count);
+    let unused_scripts = (0..unused).map(|index| job.workload.script(index, &job.speaker));
+    let shelf = pool.board.shelve(in_play.iter().map(script).chain(unused_scripts));
+    let repeat = plan
+        .repeat
+        .map(|repeat| Repeat { start: if unused > 0 { in_play.len() } else { 0 }, ..repeat });
+    let plan = Plan { num_conversations: in_play.len(), repeat, ..plan };
     let expected_requests = plan.expected_requests(|number| turns_left(in_play[number]));
 
     gatherer.observer.phase_began(phase, expected_requests, in_play.len());

@@ -108,9 +108,14 @@ impl Process {
             let _ = events.send((index, Event::Died(format!("worker {index} died ({how}){said}"))));
         })?;
 
-        let options = job.speaker.options().clone();
-        let setup =
-            Setup { index, num_workers: job.num_workers, access: job.access.clone(), options };
+        let (options, speller) = (job.speaker.options().clone(), job.workload.speller.clone());
+        let setup = Setup {
+            index,
+            num_workers: job.num_workers,
+            access: job.access.clone(),
+            options,
+            speller,
+        };
         let _ = (&process.socket).write_all(&setup.encode());
         Ok(process)
     }

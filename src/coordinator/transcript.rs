@@ -5,8 +5,9 @@ use crate::dialect::Answer;
 use crate::records::{Record, TokenSource};
 use crate::server::Secrets;
 use crate::worker::Attempt;
+use crate::workload::{Workload, repeated_id, spelled_out};
 
-/// In the workload's order.
+/// In the workload's order, and on through any later passes over it.
 pub struct Transcript(pub(super) Vec<Thread>);
 
 #[derive(Clone, Default)]
@@ -32,6 +33,7 @@ impl Transcript {
 
     /// Keeps the answer, and hands back the record, which is to be the run's `place`-th.
     pub(super) fn add(&mut self, place: usize, attempt: Attempt) -> Record {
+        self.0.resize_with(self.0.len().max(attempt.conversation + 1), Thread::default);
         let thread = &mut self.0[attempt.conversation];
         if attempt.record.is_ok() {
             thread.heard.push(Heard {
@@ -54,30 +56,49 @@ impl Transcript {
         if thread.failed { 0 } else { (conversation.turns.len() - thread.heard.len()) as u64 }
     }
 
+    /// Each thread with its conversation, and the id that it ran under.
+    pub(super) fn threads<'a>(
+        &'a self,
+        workload: &'a Workload,
+    ) -> impl Iterator<Item = (String, &'a Conversation, &'a Thread)> {
+        self.0.iter().enumerate().map(|(index, thread)| {
+            let conversation = workload.conversation(index);
+            (
+                repeated_id(&conversation.id, index / workload.conversations.len()),
+                conversation,
+                thread,
+            )
+        })
+    }
+
     /// The conversations with the server's answers in them, each cut after its last answer.
-    pub fn into_conversations(
-        self,
-        originals: Vec<Conversation>,
-        records: &[Record],
-        secrets: &Secrets,
-    ) -> Vec<Conversation> {
-        let answered = |(turn, heard): (Turn, Heard)| {
+    pub fn conversations<'a>(
+        &'a self,
+        workload: &'a Workload,
+        records: &'a [Record],
+        secrets: &'a Secrets,
+    ) -> impl Iterator<Item = Conversation> {
+        let answered = move |(turn, heard): (&Turn, &Heard)| {
             if turn.recorded_tool_call().is_some() {
-                return turn;
+                return turn.clone();
             }
             let generated_tokens = heard.length_to_reproduce(&records[heard.record]);
-            let mut content = heard.answer.content;
+            let mut content = heard.answer.content.clone();
             secrets.scrub_answer(&mut content);
-            Turn { answer: Some(Message::new(Role::Assistant, content)), generated_tokens, ..turn }
+            Turn {
+                answer: Some(Message::new(Role::Assistant, content)),
+                generated_tokens,
+                ..turn.clone()
+            }
         };
-        let threads =
-            originals.into_iter().zip(self.0).filter(|(_, thread)| !thread.heard.is_empty());
-        threads
-            .map(|(original, thread)| Conversation {
-                turns: original.turns.into_iter().zip(thread.heard).map(answered).collect(),
-                ..original
-            })
-            .collect()
+        let threads = self.threads(workload).filter(|(_, _, thread)| !thread.heard.is_empty());
+        threads.flat_map(move |(id, original, thread)| {
+            let turns = original.turns.iter().zip(&thread.heard).map(answered).collect();
+            spelled_out(
+                Conversation { id, turns, fields: original.fields.clone() },
+                workload.speller.as_ref(),
+            )
+        })
     }
 }
 

@@ -1,19 +1,15 @@
 //! `--verify-output`: the server's answers against the dataset's.
 
 use super::Transcript;
-use crate::base::conversation::Conversation;
 use crate::records::{Mismatch, Verification};
 use crate::server::Secrets;
+use crate::workload::Workload;
 
 const CHARS_SHOWN: usize = 40;
 
-pub fn verify(
-    transcript: &Transcript,
-    conversations: &[Conversation],
-    secrets: &Secrets,
-) -> Verification {
+pub fn verify(transcript: &Transcript, workload: &Workload, secrets: &Secrets) -> Verification {
     let mut verification = Verification::default();
-    for (conversation, thread) in conversations.iter().zip(&transcript.0) {
+    for (id, conversation, thread) in transcript.threads(workload) {
         let mut first_mismatch = None;
         for ((turn, heard), number) in conversation.turns.iter().zip(&thread.heard).zip(1..) {
             let Some(recorded) = &turn.answer else { continue };
@@ -24,7 +20,7 @@ pub fn verify(
             let mut expected = recorded.generated_text().into_owned();
             [&mut received, &mut expected].into_iter().for_each(|text| secrets.scrub_answer(text));
             if first_mismatch.is_none() && received != expected {
-                first_mismatch = Some(mismatch(&conversation.id, number, &expected, &received));
+                first_mismatch = Some(mismatch(&id, number, &expected, &received));
             }
         }
         verification.mismatches.extend(first_mismatch);

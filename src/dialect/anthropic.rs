@@ -28,7 +28,19 @@ impl Dialect for Anthropic {
     }
 
     fn takes(&self, field: &str) -> bool {
-        ["model", "stream", "max_tokens", "temperature", "top_p", "top_k", "stop"].contains(&field)
+        [
+            "model",
+            "stream",
+            "max_tokens",
+            "temperature",
+            "top_p",
+            "top_k",
+            "stop",
+            "system",
+            "tools",
+            "tool_choice",
+        ]
+        .contains(&field)
     }
 
     fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
@@ -36,15 +48,22 @@ impl Dialect for Anthropic {
         if let Some(stop) = fields.shift_remove("stop") {
             fields.insert("stop_sequences".into(), stop);
         }
+        if let Some(Value::Array(tools)) = fields.get_mut("tools") {
+            tools
+                .iter_mut()
+                .filter(|tool| tool["function"].is_object())
+                .for_each(|tool| *tool = tool_definition(&tool["function"]));
+        }
+        if let Some(choice) = fields.get_mut("tool_choice") {
+            *choice = tool_choice(choice);
+        }
         // Nothing is cached unless the request asks.
         fields.insert("cache_control".into(), json!({"type": "ephemeral"}));
         fields
     }
 
     fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Map<String, Value>, &'m [Message]) {
-        let instructions = first_prompt
-            .iter()
-            .take_while(|said| matches!(said.role, Role::System | Role::Developer));
+        let instructions = first_prompt.iter().take_while(|said| said.is_instruction());
         let texts: Vec<_> = instructions.map(Message::text).collect();
         let system = (!texts.is_empty()).then(|| ("system".to_owned(), texts.join("\n\n").into()));
         (system.into_iter().collect(), &first_prompt[texts.len()..])
@@ -103,6 +122,20 @@ fn part(part: &Value) -> Value {
             json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
         }
         None => json!({"type": "image", "source": {"type": "url", "url": url}}),
+    }
+}
+
+fn tool_definition(function: &Value) -> Value {
+    let schema = function.get("parameters").cloned().unwrap_or(json!({"type": "object"}));
+    json!({"name": function["name"], "description": function["description"].as_str().unwrap_or(""), "input_schema": schema})
+}
+
+fn tool_choice(choice: &Value) -> Value {
+    match (choice.as_str(), choice["function"]["name"].as_str()) {
+        (Some("required"), _) => json!({"type": "any"}),
+        (Some(mode), _) => json!({"type": mode}),
+        (None, Some(name)) => json!({"type": "tool", "name": name}),
+        (None, None) => choice.clone(),
     }
 }
 

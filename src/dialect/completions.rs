@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::template::Renderer;
-use super::{Dialect, Event, Fields, Reply, body, chat};
+use super::{Ask, Dialect, Event, Fields, Reply, body, chat};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
 
@@ -20,6 +20,11 @@ impl Dialect for Completions {
         &["prompt"]
     }
 
+    /// Tools go to the template.
+    fn takes(&self, field: &str) -> bool {
+        !["tools", "tool_choice", "parallel_tool_calls"].contains(&field)
+    }
+
     fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
         // Here `logprobs` is the number of alternatives, and not a switch.
         if let Some(switch) = fields.shift_remove("logprobs") {
@@ -30,16 +35,15 @@ impl Dialect for Completions {
     }
 
     /// A template may rewrite earlier turns, so each request renders the whole history.
-    fn history(&self, encoded: &[Bytes]) -> Result<Vec<Bytes>, String> {
-        let json = body::list(encoded).concat();
+    fn history(&self, ask: &Ask) -> Result<Vec<Bytes>, String> {
+        let json = body::list(ask.history).concat();
+        let messages: Vec<Message> =
+            serde_json::from_slice(&json).map_err(|error| error.to_string())?;
         let prompt = match &self.0 {
-            Some(renderer) => renderer.render(&for_template(
-                serde_json::from_slice(&json).map_err(|error| error.to_string())?,
-            ))?,
-            None => bare_text(
-                &serde_json::from_slice::<Vec<Message>>(&json)
-                    .map_err(|error| error.to_string())?,
-            ),
+            Some(renderer) => {
+                renderer.render(&for_template(messages), ask.own_fields().get("tools"))?
+            }
+            None => bare_text(&messages),
         };
         Ok(vec![Value::String(prompt).to_string().into()])
     }

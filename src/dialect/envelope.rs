@@ -1,5 +1,6 @@
 //! A request's body with a marker for its history. From weakest to strongest it is made of the
-//! defaults, the query template, the flags and the extra arguments.
+//! defaults, the conversation's own fields, the query template,
+//! the flags and the extra arguments.
 
 use serde_json::{Map, Value, json};
 
@@ -35,7 +36,8 @@ impl Envelope {
             let (defaults, given) = fields(options, ask.lengths);
             let mut template = envelope;
             template.settings().retain(|name, _| !given.contains_key(name));
-            let mut fields: Fields = defaults.into_iter().chain(given).collect();
+            let mut fields: Fields =
+                defaults.into_iter().chain(ask.own_fields()).chain(given).collect();
             fields.retain(|name, value| !value.is_null() && dialect.takes(name));
             envelope = Self(dialect.arrange(fields));
             let marker = dialect
@@ -43,8 +45,8 @@ impl Envelope {
                 .iter()
                 .rev()
                 .fold(json!(HISTORY), |inner, key| json!({*key: inner}));
-            let lifted = serde_json::from_slice(ask.lifted).unwrap_or_default();
-            for layer in [&template.0, &lifted, marker.as_object().expect("a place has a key")] {
+
+            for layer in [&template.0, marker.as_object().expect("a place has a key")] {
                 merge(&mut envelope.0, layer);
             }
         }

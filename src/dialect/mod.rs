@@ -68,9 +68,9 @@ trait Dialect: Send + Sync {
         body::list_items(messages)
     }
 
-    /// The history's JSON, given what `encode` made.
-    fn history(&self, encoded: &[Bytes]) -> Result<Vec<Bytes>, String> {
-        Ok(body::list(encoded))
+    /// The history's JSON, from what `encode` made.
+    fn history(&self, ask: &Ask) -> Result<Vec<Bytes>, String> {
+        Ok(body::list(ask.history))
     }
 
     fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure>;

@@ -63,10 +63,16 @@ pub struct Lengths {
 #[derive(Default)]
 pub struct Ask<'a> {
     pub conversation_id: &'a str,
-    /// What `Speaker::lift_out` took from the first prompt: a JSON object, or nothing.
-    pub lifted: &'a [u8],
+    /// The conversation's own fields: a JSON object, or nothing.
+    pub fields: &'a [u8],
     pub history: &'a [Bytes],
     /// The latest message's text, if the query template needs it.
     pub question: &'a str,
     pub lengths: Lengths,
+}
+
+impl Ask<'_> {
+    pub(super) fn own_fields(&self) -> Map<String, Value> {
+        serde_json::from_slice(self.fields).unwrap_or_default()
+    }
 }

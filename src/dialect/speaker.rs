@@ -63,22 +63,20 @@ impl Speaker {
             .map_or(String::new(), |message| message.text().into_owned())
     }
 
-    /// For `Ask::lifted`, and the messages that are left.
-    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Vec<u8>, &'m [Message]) {
-        let (fields, rest) = self.dialect.lift_out(first_prompt);
-        (
-            if fields.is_empty() {
-                Vec::new()
-            } else {
-                serde_json::Value::from(fields).to_string().into()
-            },
-            rest,
-        )
+    /// Fields of the body that this API wants in place of opening messages, and the messages left.
+    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (super::Fields, &'m [Message]) {
+        self.dialect.lift_out(first_prompt)
     }
 
     /// A piece of history, ready to be sent any number of times.
     pub fn encode(&self, messages: &[Message]) -> Bytes {
         self.dialect.encode(messages)
+    }
+
+    pub fn encode_recorded(&self, answer: &Message) -> Bytes {
+        let reasoning_content =
+            answer.reasoning_content.clone().filter(|_| self.options.keep_reasoning);
+        self.encode(&[Message { reasoning_content, ..answer.clone() }])
     }
 
     pub fn encode_answer(&self, answer: &Answer) -> Bytes {
@@ -97,7 +95,7 @@ impl Speaker {
         let (mut slices, mut sent) = (Vec::new(), 0);
         for at in memchr::memmem::find_iter(&json, HISTORY_JSON) {
             slices.push(json.slice(sent..at));
-            slices.extend(self.dialect.history(ask.history)?);
+            slices.extend(self.dialect.history(ask)?);
             sent = at + HISTORY_JSON.len();
         }
         Ok((slices.into_iter().chain([json.slice(sent..)]).collect(), envelope.lengths()))

@@ -81,9 +81,8 @@ impl ChatTemplate {
 
 impl Renderer {
     /// The messages, up to where the assistant is to speak.
-    pub fn render(&self, messages: &Value) -> Result<String, String> {
-        let context =
-            serde_json::json!({"messages": messages, "add_generation_prompt": true, "tools": null});
+    pub fn render(&self, messages: &Value, tools: Option<&Value>) -> Result<String, String> {
+        let context = serde_json::json!({"messages": messages, "add_generation_prompt": true, "tools": tools});
         let rendered = self
             .environment
             .get_template(NAME)
@@ -191,7 +190,10 @@ mod tests {
         let config = json!({"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": [{"name": "default", "template": source}]});
         let messages =
             json!([{"role": "user", "content": " a<é> "}, {"role": "assistant", "content": "b"}]);
-        ChatTemplate::find(&config, None, |_| server_adds_bos).unwrap().compile()?.render(&messages)
+        ChatTemplate::find(&config, None, |_| server_adds_bos)
+            .unwrap()
+            .compile()?
+            .render(&messages, None)
     }
 
     #[test]

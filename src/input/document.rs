@@ -1,6 +1,7 @@
 //! A JSON array, JSON Lines or one JSON object, cut into records that are parsed on demand.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -10,12 +11,15 @@ use crate::base::error::{Error, Result};
 
 pub struct Document<'a> {
     text: &'a str,
+    /// Whether the text's lines are those of a file that someone could open.
+    has_lines: bool,
     records: Vec<&'a RawValue>,
+    mended: Cell<bool>,
 }
 
 impl<'a> Document<'a> {
     /// Checks the syntax of the whole text. There is at least one record.
-    pub fn parse(text: &'a str) -> Result<Self> {
+    pub fn parse(text: &'a str, has_lines: bool) -> Result<Self> {
         let records: serde_json::Result<Vec<&RawValue>> = if text.trim_start().starts_with('[') {
             serde_json::from_str(text)
         } else {
@@ -24,14 +28,14 @@ impl<'a> Document<'a> {
         let records = records.map_err(|error| {
             let hint = match error.is_eof() {
                 true => "the file ends too early; was its download cut short?",
-                false => "the file must be a JSON array, or JSON Lines",
+                false => "the file must be a JSON array or JSON Lines; for a prompt on each line, pass --format lines",
             };
             Error::usage(format!("not valid JSON: {error}")).hint(hint)
         })?;
         if records.is_empty() {
             return Err(Error::usage("the file is empty: it holds no conversations"));
         }
-        Ok(Self { text, records })
+        Ok(Self { text, has_lines, records, mended: Cell::new(false) })
     }
 
     pub fn len(&self) -> usize {
@@ -40,9 +44,24 @@ impl<'a> Document<'a> {
 
     /// Where a record is, in the terms of someone who has the file open.
     pub fn place(&self, index: usize) -> String {
+        if !self.has_lines {
+            return format!("row {}", index + 1);
+        }
         let offset = self.records[index].get().as_ptr().addr() - self.text.as_ptr().addr();
         let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count() + 1;
         format!("record {} (line {line})", index + 1)
+    }
+
+    /// Whether a record has had to be mended since this was last asked.
+    pub fn take_mended(&self) -> bool {
+        self.mended.take()
+    }
+
+    /// The same for the same record however the file is laid out, and different for any other.
+    pub fn fingerprint(&self, index: usize) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(
+            self.records[index].get().split_whitespace().collect::<String>().as_bytes(),
+        )
     }
 
     pub fn object(&self, index: usize) -> Result<Map<String, Value>> {
@@ -56,10 +75,15 @@ impl<'a> Document<'a> {
             return Err(Error::usage("expected an object in braces").at(self.place(index)));
         }
         serde_json::from_str(json)
-            .or_else(|_| serde_json::from_str(&replace_lone_surrogates(json)))
+            .or_else(|_| {
+                serde_json::from_str(&replace_lone_surrogates(json))
+                    .inspect(|_| self.mended.set(true))
+            })
             .map_err(|error| {
                 // The error's own line number counts from the start of the record.
-                let message = error.to_string();
+                let message = error
+                    .to_string()
+                    .replace("recursion limit exceeded", "nested over 128 levels deep");
                 Error::usage(message.split(" at line ").next().unwrap_or(&message))
                     .at(self.place(index))
             })

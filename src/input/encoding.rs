@@ -1,16 +1,8 @@
 //! A file's bytes as text, however an editor saved them.
 
-use std::path::Path;
-
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::base::error::{Error, Result};
-use crate::base::files::cannot_read;
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| cannot_read(path, &error))?;
-    decode(bytes).map_err(|error| error.at(path.display()))
-}
 
 pub fn decode(mut bytes: Vec<u8>) -> Result<String> {
     let (encoding, mark_len) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {

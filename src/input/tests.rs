@@ -1,15 +1,40 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::base::conversation::Role;
+use crate::base::conversation::Turn;
 use crate::base::seed::property_config;
 
-fn try_load(text: &str) -> Result<Dataset> {
-    match parse(text, Path::new("."), usize::MAX)? {
+fn read_with(reader: Reader, bytes: impl AsRef<[u8]>) -> Result<Dataset> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    match reader.read(file.path())? {
         Input::Dataset(dataset) => Ok(dataset),
         Input::Generator(_) => panic!("not a dataset"),
     }
+}
+
+fn reader(format: Option<FormatName>, strict: bool) -> Reader<'static> {
+    Reader::new(format, strict, Filter::default(), usize::MAX)
+}
+
+fn try_load(text: &str) -> Result<Dataset> {
+    read_with(reader(None, false), text)
+}
+
+fn saved(conversations: &[Conversation]) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    write_conversations(file.path(), conversations.to_vec()).unwrap();
+    std::fs::read_to_string(file.path()).unwrap()
+}
+
+/// Each request as `text|text -> answer`.
+fn requests(conversation: &Conversation) -> Vec<String> {
+    let request = |turn: &Turn| {
+        let prompt: Vec<_> = turn.prompt.iter().map(Message::generated_text).collect();
+        format!("{} -> {}", prompt.join("|"), turn.answer_text().unwrap_or("?".into()))
+    };
+    conversation.turns.iter().map(request).collect()
 }
 
 fn load(records: Value) -> Dataset {
@@ -65,7 +90,7 @@ fn sharegpt_irregularities_are_mended_or_skipped_and_counted() {
     let expected = [
         "dropped 1 answer with no question before",
         "dropped 1 message with no text",
-        "merged 1 message into the one before, from the same side",
+        "merged 1 message from the same side as the one before",
         "renamed 1 conversation with a repeated id",
         "skipped 1 conversation with an unknown role",
         "skipped 1 conversation with no question",
@@ -122,6 +147,28 @@ fn errors_name_the_place() {
         (format!("[{good},\n 5]"), "record 2 (line 2): expected an object"),
         (r#"[{"text": 1, "label": 2}]"#.into(), "its keys are: text, label"),
         ("[]".into(), "holds no conversations"),
+        (format!("// exported\n{good}"), "JSON starts at line 2"),
+        (format!("x{good}"), "JSON starts at line 1"),
+        ("<!DOCTYPE html>\n<p>Sign in".into(), "a web page"),
+        ("\0\0\0\0weights".into(), "neither text, gzip nor Parquet"),
+        ("PAR1\0 cut short".into(), "unreadable Parquet"),
+        (
+            format!("{{\"messages\": {}{}}}", "[".repeat(200), "]".repeat(200)),
+            "record 1 (line 1): nested over 128 levels",
+        ),
+        (
+            r#"{"input_length": 4000000000, "output_length": 1, "hash_ids": []}"#.into(),
+            "may have up to 16,000,000 tokens",
+        ),
+        (
+            r#"{"input_length": 5, "hash_ids": []}"#.into(),
+            "record 1 (line 1): missing field `output_length`",
+        ),
+        (
+            r#"{"block_size": 8, "requests": [{"in": 5}]}"#.into(),
+            "request 1: `in` or `out` is missing",
+        ),
+        (good.replace("]}", "], \"requests_after\": [2]}"), "`requests_after` must be"),
         ("[".repeat(100_000), "not valid JSON"),
     ];
     for (text, expected) in cases {
@@ -147,8 +194,229 @@ fn every_encoding_gives_the_same_text() {
     );
 }
 
+#[test]
+fn each_format_is_detected_and_cut_into_requests() {
+    let said = |role, content| json!({"role": role, "content": content, "hashed_ip": "private"});
+    let chat = [said("user", "q"), said("assistant", "a"), said("user", "r")];
+    let call = json!([{"id": "1", "function": {"name": "f", "arguments": "{}"}}]);
+    let cases: [(Value, &str, &str, &[&str]); 10] = [
+        (
+            json!([{"messages": chat, "prompt": "q"}]),
+            "conversations",
+            "record-1",
+            &["q -> a", "r -> ?"],
+        ),
+        (
+            json!([{"messages": chat, "max_tokens": 5}]),
+            "conversations",
+            "record-1",
+            &["q|a|r -> ?"],
+        ),
+        (
+            json!([{"conversation_hash": "h", "conversation": chat}]),
+            "wildchat",
+            "h",
+            &["q -> a", "r -> ?"],
+        ),
+        (json!([{"id": 4, "data": ["q", "a", "r", "b"]}]), "ultrachat", "4", &["q -> a", "r -> b"]),
+        (
+            json!([{"question_id": 81, "turns": ["q", "r"]}]),
+            "questions",
+            "81",
+            &["q -> ?", "r -> ?"],
+        ),
+        (
+            json!([{"system_prompt": "s", "user_questions": ["q", "r"]}]),
+            "questions",
+            "record-1",
+            &["s|q -> ?", "r -> ?"],
+        ),
+        (json!([{"question": "q", "answer": "a"}]), "prompts", "record-1", &["q -> ?"]),
+        (json!([{"instruction": "q", "input": "i"}]), "prompts", "record-1", &["q\n\ni -> ?"]),
+        (
+            json!([
+                {"conversation_id": "x", "turn": 10, "role": "Assistant", "content": "done"},
+                {"conversation_id": "x", "turn": 1, "role": "user", "content": "q", "system": "s"},
+                {"conversation_id": "x", "turn": 2, "role": "assistant", "reasoning_content": "hm ", "tool_calls": call},
+                {"conversation_id": "x", "turn": 3, "role": "tool", "tool_results": [{"tool_call_id": "1", "content": "r"}]},
+            ]),
+            "agent-log",
+            "x",
+            &["s|q -> hm f{}", "r -> done"],
+        ),
+        (
+            json!([part(
+                "t",
+                &[
+                    ("human", "q"),
+                    ("function_call", r#"{"name": "f", "arguments": {"a": 1}}"#),
+                    ("observation", "r"),
+                    ("gpt", "a")
+                ]
+            )]),
+            "sharegpt",
+            "t",
+            &["q -> f{\"a\":1}", "r -> a"],
+        ),
+    ];
+    for (records, format, id, expected) in cases {
+        let dataset = load(records);
+        let conversation = &dataset.conversations[0];
+        assert_eq!(
+            (dataset.format, conversation.id.as_str(), requests(conversation)),
+            (format, id, expected.iter().map(|text| text.to_string()).collect())
+        );
+        let json = saved(&dataset.conversations);
+        assert!(!json.contains("private"));
+        assert_eq!(try_load(&json).unwrap().conversations, dataset.conversations, "{json}");
+    }
+}
+
+#[test]
+fn a_named_format_overrules_detection() {
+    let as_format = |format, text: &str| read_with(reader(Some(format), false), text);
+    let chat = json!({"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}, {"role": "user", "content": "r"}]}).to_string();
+    assert_eq!(
+        requests(&as_format(FormatName::Requests, &chat).unwrap().conversations[0]),
+        ["q|a|r -> ?"]
+    );
+    assert_eq!(
+        outline(&as_format(FormatName::Lines, "[INST] a\r\n\r\n{b}").unwrap()),
+        ["record-1: [INST] a", "record-2: {b}"]
+    );
+    assert!(
+        as_format(FormatName::Mooncake, &chat)
+            .unwrap_err()
+            .message
+            .contains("its keys are: messages")
+    );
+}
+
+#[test]
+fn sharegpt_tools_become_those_of_the_api() {
+    let mut record = part(
+        "t",
+        &[
+            ("human", "q"),
+            ("function_call", r#"[{"name": "f"}, {"name": "g"}]"#),
+            ("observation", "r"),
+        ],
+    );
+    record["tools"] = json!([{"name": "f"}]).to_string().into();
+    let conversation = load(json!([record])).conversations.remove(0);
+    assert_eq!(
+        conversation.fields["tools"],
+        json!([{"type": "function", "function": {"name": "f"}}])
+    );
+    let calls: Vec<_> = conversation.turns[0]
+        .answer
+        .iter()
+        .flat_map(|answer| &answer.tool_calls)
+        .map(|call| call["id"].as_str())
+        .collect();
+    let results: Vec<_> =
+        conversation.turns[1].prompt.iter().map(|result| result.tool_call_id.as_deref()).collect();
+    assert_eq!((calls.len(), &calls), (2, &results));
+}
+
+#[test]
+fn strict_refuses_a_fault_but_not_a_join() {
+    let joined = [
+        part("a_0", &[("human", "q"), ("gpt", "a")]),
+        part("a_1", &[("gpt", "a"), ("human", "r")]),
+    ];
+    assert_eq!(
+        read_with(reader(None, true), json!(joined).to_string()).unwrap().conversations.len(),
+        1
+    );
+    let faulty = format!("{}\n{}", joined[0], part("b", &[("gpt", "a"), ("human", "q")]));
+    let refusal = read_with(reader(None, true), faulty).unwrap_err().message;
+    assert!(
+        refusal
+            .ends_with("record 2 (line 2): --strict refuses this answer with no question before"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn gzip_reads_as_its_text_and_a_cut_one_is_refused() {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, "\u{feff}one\r\ntwo".as_bytes()).unwrap();
+    let packed = packer.finish().unwrap();
+    assert_eq!(
+        outline(&read_with(reader(None, false), &packed).unwrap()),
+        ["record-1: one", "record-2: two"]
+    );
+    assert!(
+        read_with(reader(None, false), &packed[..packed.len() - 9])
+            .unwrap_err()
+            .message
+            .contains("damaged gzip")
+    );
+}
+
+#[test]
+fn filters_skip_cut_and_count_towards_what_is_wanted() {
+    let records = json!([{"data": ["a", "b"]}, {"data": ["four", "5", "67", "8", "9"]}, {"data": ["far too long"]}, {"data": ["last"]}, {"data": ["unread"]}]);
+    let filter = Filter {
+        system_prompt: Some("s".into()),
+        min_prompt_len: Some(3),
+        max_prompt_len: Some(8),
+        ..Filter::default()
+    };
+    let dataset = read_with(Reader::new(None, true, filter, 2), records.to_string()).unwrap();
+    assert_eq!(outline(&dataset), ["record-2: s|four|5|67|8", "record-4: s|last"]);
+    assert_eq!(
+        dataset.notes.lines(),
+        [
+            "cut 1 conversation at --max-prompt-length",
+            "skipped 2 conversations outside the prompt lengths asked for"
+        ]
+    );
+}
+
+fn any_record() -> impl Strategy<Value = Value> {
+    let text = || "[ aé\"\\\\\n]{0,3}";
+    let said = || {
+        prop::collection::vec(
+            (prop::sample::select(&["system", "User", "assistant", "tool"][..]), text()),
+            0..7,
+        )
+    };
+    let listed = |said: Vec<(&str, String)>| {
+        said.into_iter()
+            .map(|(role, content)| json!({"role": role, "content": content}))
+            .collect::<Value>()
+    };
+    prop_oneof![
+        (said(), prop::option::of(1..9u8))
+            .prop_map(move |(said, limit)| json!({"messages": listed(said), "max_tokens": limit})),
+        said().prop_map(move |said| json!({"conversation": listed(said)})),
+        said().prop_map(move |said| json!({"id": "a_0", "conversations": listed(said)})),
+        said().prop_map(move |said| json!({"prompt": listed(said)})),
+        prop::collection::vec(text(), 1..6).prop_map(|texts| json!({"data": texts})),
+        prop::collection::vec(text(), 0..4).prop_map(|texts| json!({"turns": texts})),
+    ]
+}
+
 proptest! {
     #![proptest_config(property_config())]
+
+    #[test]
+    fn any_format_in_any_layout_is_saved_as_a_fixed_point(record in any_record(), layout in 0..3) {
+        let text = match layout {
+            0 => json!([record, record]).to_string(),
+            1 => format!("\u{feff}{record}\r\n\r\n{record}\r\n"),
+            _ => format!("{:#}", json!([record, record])),
+        };
+        let loaded = try_load(&text).map(|dataset| dataset.conversations).map_err(|error| error.exit.code());
+        prop_assert_eq!(&loaded, &try_load(&json!([record, record]).to_string()).map(|dataset| dataset.conversations).map_err(|_| 2));
+        if let Ok(conversations) = loaded {
+            let again = try_load(&saved(&conversations)).unwrap();
+            prop_assert_eq!(again.notes.lines(), Vec::<String>::new());
+            prop_assert_eq!(again.conversations, conversations);
+        }
+    }
 
     #[test]
     fn mended_sharegpt_alternates_and_survives_being_saved(
@@ -159,10 +427,7 @@ proptest! {
         for turn in dataset.conversations.iter().flat_map(|conversation| &conversation.turns) {
             prop_assert_eq!(turn.prompt.iter().map(|message| message.role).collect::<Vec<_>>(), [Role::User]);
         }
-        let file = tempfile::NamedTempFile::new().unwrap();
-        write_conversations(file.path(), &dataset.conversations).unwrap();
-        let saved = std::fs::read_to_string(file.path()).unwrap();
-        prop_assert_eq!(try_load(&saved).unwrap().conversations, dataset.conversations);
+        prop_assert_eq!(try_load(&saved(&dataset.conversations)).unwrap().conversations, dataset.conversations);
     }
 
     #[test]
@@ -170,7 +435,7 @@ proptest! {
         let mut text = json!([part("a_0", &[("human", "question"), ("gpt", "answer")])]).to_string();
         text.insert_str(cut.min(text.len()), &junk);
         match try_load(&text) {
-            Ok(dataset) => prop_assert_eq!(dataset.conversations.len(), 1),
+            Ok(dataset) => prop_assert_eq!((dataset.conversations.len(), dataset.format), (1, "sharegpt")),
             Err(error) => prop_assert_eq!(error.exit.code(), 2),
         }
     }

@@ -48,7 +48,7 @@ impl Counters {
 
     /// Whether a finished conversation has gone without a replacement.
     pub fn ran_dry(&self, plan: &Plan) -> bool {
-        self.next_conversation.load(SeqCst) > plan.num_conversations
+        self.next_conversation.load(SeqCst) > plan.supply()
     }
 
     /// The right to send one turn. Whoever gets it must use it, which is what keeps `-n` exact.
@@ -64,7 +64,6 @@ impl Counters {
     }
 
     pub(super) fn claim_conversation(&self, plan: &Plan) -> Option<usize> {
-        Some(self.next_conversation.fetch_add(1, SeqCst))
-            .filter(|&index| index < plan.num_conversations)
+        Some(self.next_conversation.fetch_add(1, SeqCst)).filter(|&index| index < plan.supply())
     }
 }

@@ -16,6 +16,8 @@ pub use roster::{Roster, Seat};
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub num_conversations: usize,
+    /// When those run out, the input starts over.
+    pub repeat: Option<Repeat>,
     pub num_clients: usize,
     /// Conversations open at once, over all clients.
     pub num_open: usize,
@@ -25,6 +27,13 @@ pub struct Plan {
     pub sampling: Sampling,
     pub seed: u64,
     pub pacing: Pacing,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    /// Where on the shelf the conversations are in their unused state, and how many.
+    pub start: usize,
+    pub count: usize,
 }
 
 /// Which of its open conversations a client serves next.
@@ -41,6 +50,7 @@ impl Plan {
     pub fn warmup(&self) -> Self {
         Self {
             num_open: self.num_clients,
+            repeat: None,
             max_requests: None,
             early_stop: false,
             pacing: Pacing { request_rate: 0.0, ..self.pacing },
@@ -50,6 +60,9 @@ impl Plan {
 
     /// How many requests the phase will send if none fails and all take equally long.
     pub fn expected_requests(&self, turns_of: impl Fn(usize) -> u64) -> u64 {
+        if let (Some(_), Some(requests)) = (self.repeat, self.max_requests) {
+            return requests;
+        }
         let counters = Counters::default();
         counters.begin(self);
         let mut clients: VecDeque<Roster<u64>> =
@@ -67,9 +80,23 @@ impl Plan {
         requests
     }
 
+    /// The place on the shelf of the conversation with this number, and the pass that it belongs to.
+    pub fn locate(&self, number: usize) -> (usize, usize) {
+        match (self.repeat, number.checked_sub(self.num_conversations)) {
+            (Some(Repeat { start, count }), Some(beyond)) => {
+                (start + beyond % count, 1 + beyond / count)
+            }
+            _ => (number, 0),
+        }
+    }
+
+    fn supply(&self) -> usize {
+        if self.repeat.is_some() { usize::MAX } else { self.num_conversations }
+    }
+
     /// Conversations that are dealt out before the first request.
     fn num_dealt(&self) -> usize {
-        self.num_open.min(self.num_conversations)
+        self.num_open.min(self.supply())
     }
 }
 

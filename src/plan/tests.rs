@@ -9,6 +9,7 @@ use crate::base::seed::property_config;
 fn plan(num_conversations: usize, num_clients: usize, num_open: usize) -> Plan {
     Plan {
         num_conversations,
+        repeat: None,
         num_clients,
         num_open,
         max_requests: None,

@@ -31,7 +31,6 @@ pub struct RunInfo {
 pub struct Settings {
     pub url: String,
     pub served_model_name: String,
-    pub input_file: String,
     pub num_clients: usize,
     pub max_active_conversations: usize,
     pub max_num_requests: Option<u64>,

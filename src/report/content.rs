@@ -14,8 +14,12 @@ pub fn scheduling_line(attempt: &Attempt) -> String {
 /// The turn's own messages and its answer. The history was shown with the turns before.
 pub fn exchange_text(attempt: &Attempt, conversation: &Conversation) -> String {
     let (record, answer) = (&attempt.record, &attempt.answer);
-    let prompt = conversation.turns[record.turn as usize - 1].prompt.iter();
-    let asked = prompt.map(|message| {
+    let turn = &conversation.turns[record.turn as usize - 1];
+    let traced = turn
+        .recipe
+        .iter()
+        .map(|recipe| format!("[user] ({} random words, made from the trace)", recipe.tokens));
+    let asked = turn.prompt.iter().map(|message| {
         format!("[{}] {}", format!("{:?}", message.role).to_lowercase(), message.generated_text())
     });
     let parts = [
@@ -31,6 +35,7 @@ pub fn exchange_text(attempt: &Attempt, conversation: &Conversation) -> String {
     [heading]
         .into_iter()
         .chain(asked)
+        .chain(traced)
         .chain(answered)
         .chain([figures(record)])
         .collect::<Vec<_>>()

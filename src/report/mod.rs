@@ -4,6 +4,7 @@ pub mod console;
 mod content;
 mod format;
 mod headline;
+mod profile;
 mod progress;
 mod settings;
 mod stats_json;
@@ -13,9 +14,10 @@ mod workbook;
 
 use std::path::Path;
 
+pub use profile::profile_text;
 pub use progress::{Progress, Verbosity, WorkBar};
 pub use stats_json::StatsJson;
-pub use table::statistics_table;
+use table::statistics_table;
 pub use terminal::{print_json, print_tables};
 pub use workbook::Workbook;
 

@@ -37,7 +37,9 @@ fn generator_entries(config: &Map<String, Value>) -> Entries {
 
 /// `uniform(min=1,max=5)`
 fn distribution(size: &Value) -> Value {
-    let Some(fields) = size.as_object() else { return size.clone() };
+    let Some(fields) = size.as_object().filter(|fields| fields.contains_key("distribution")) else {
+        return size.clone();
+    };
     let parameters = fields.iter().filter(|(key, _)| *key != "distribution");
     let parameters: Vec<String> = parameters.map(|(key, value)| format!("{key}={value}")).collect();
     format!("{}({})", plain(&size["distribution"]), parameters.join(",")).into()

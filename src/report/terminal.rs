@@ -24,9 +24,9 @@ const METRICS_SHOWN: [&str; 12] = [
     "time_between_user_turns_sec",
 ];
 
-pub fn print_json(summary: &Summary) -> Result<()> {
+pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
     out::result(
-        &serde_json::to_string_pretty(summary).map_err(|error| Error::broken(error.to_string()))?,
+        &serde_json::to_string_pretty(result).map_err(|error| Error::broken(error.to_string()))?,
     )
 }
 

@@ -1,6 +1,7 @@
 //! The simulated model: a chat template, a tokenizer, and answers that follow from the prompt.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 use lru::LruCache;
@@ -21,6 +22,8 @@ const NATURAL_LENGTH: std::ops::Range<u32> = 16..64;
 pub struct Model {
     tokenizer: Tokenizer,
     words: Words,
+    /// Each word's token at the start of a text, and after a space.
+    word_tokens: HashMap<String, [u32; 2]>,
     /// A history is sent again with every turn. Tokenizing it again would stall other streams.
     encoded: RefCell<LruCache<u128, Box<[u32]>>>,
 }
@@ -28,15 +31,37 @@ pub struct Model {
 impl Model {
     pub fn new(tokenizer: Tokenizer) -> Result<Self> {
         let encoded = RefCell::new(LruCache::new(REMEMBERED_TEXTS));
-        Ok(Self { words: Words::of(&tokenizer)?, tokenizer, encoded })
+        let words = Words::of(&tokenizer)?;
+        let with_tokens = |word: &str| {
+            Some((
+                word.to_owned(),
+                tokenizer.encode(&format!("{word} {word}")).ok()?.try_into().ok()?,
+            ))
+        };
+        let word_tokens =
+            (0..words.len()).filter_map(|index| with_tokens(words.get(index))).collect();
+        Ok(Self { words, word_tokens, tokenizer, encoded })
     }
 
     /// For a whole prompt, which is unlikely to come again.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        self.tokenizer.encode(text)
+        self.encode_known_words(text).map_or_else(|| self.tokenizer.encode(text), Ok)
+    }
+
+    /// Generated and traced prompts are nothing but one-token words. Looking those up is many
+    /// times quicker than the tokenizer, which would take minutes over a large trace.
+    fn encode_known_words(&self, text: &str) -> Option<Vec<u32>> {
+        text.split(' ')
+            .enumerate()
+            .map(|(index, word)| Some(self.word_tokens.get(word)?[index.min(1)]))
+            .collect()
     }
 
     pub fn append_text(&self, tokens: &mut Vec<u32>, text: &str) -> Result<()> {
+        if let Some(known) = self.encode_known_words(text) {
+            tokens.extend(known);
+            return Ok(());
+        }
         let mut encoded = self.encoded.borrow_mut();
         let encode = || self.tokenizer.encode(text).map(Into::into);
         tokens.extend_from_slice(encoded.try_get_or_insert(xxh3_128(text.as_bytes()), encode)?);

@@ -10,9 +10,10 @@ use crate::base::seed::{self, Rng};
 const MOST_WORDS: usize = 2048;
 
 /// Each word is one token at the start of a text, and one token after a separator.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Words {
     words: Vec<String>,
-    separator: &'static str,
+    separator: String,
 }
 
 impl Words {
@@ -29,7 +30,7 @@ impl Words {
         })
     }
 
-    fn collect(tokenizer: &Tokenizer, separator: &'static str, shortest: usize) -> Self {
+    fn collect(tokenizer: &Tokenizer, separator: &str, shortest: usize) -> Self {
         let costs = |text: &str, tokens| tokenizer.count(text).is_ok_and(|count| count == tokens);
         let is_plain = |word: &str| match shortest {
             1 => word.chars().all(char::is_alphanumeric),
@@ -42,7 +43,7 @@ impl Words {
             .filter(|word| costs(word, 1) && costs(&format!("{word}{separator}{word}"), 2))
             .take(MOST_WORDS)
             .collect();
-        Self { words, separator }
+        Self { words, separator: separator.into() }
     }
 
     /// Whether neighbours stay apart, which holds for any tokenizer that splits at spaces.
@@ -66,13 +67,13 @@ impl Words {
         self.words.choose(rng).expect("there are at least two words")
     }
 
-    pub fn separator(&self) -> &'static str {
-        self.separator
+    pub fn separator(&self) -> &str {
+        &self.separator
     }
 
     pub fn append(&self, text: &mut String, word: &str) {
         if !text.is_empty() {
-            text.push_str(self.separator);
+            text.push_str(&self.separator);
         }
         text.push_str(word);
     }

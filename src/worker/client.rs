@@ -25,8 +25,8 @@ pub async fn run(id: usize, worker: Rc<Worker>, orders: Rc<Orders>) -> io::Resul
 
     while !roster.is_empty() && client.wait_until_due(Stage::CountReached).await {
         let Some(Seat { conversation, state }) = roster.next_turn() else { break };
-        let mut script =
-            state.map_or_else(|| worker.board.script(&orders.shelf, conversation), Ok)?;
+        let mut script = state.map_or_else(|| client.open(conversation), Ok)?;
+        script.spell_out(worker.speller.as_ref(), &worker.speaker);
         let pause = orders.plan.pause_after(&script.id, script.turn_number());
         if client.play_turn(&mut script).await && !script.is_over() {
             roster.requeue(Seat { conversation, state: Some(script) });
@@ -39,6 +39,14 @@ pub async fn run(id: usize, worker: Rc<Worker>, orders: Rc<Orders>) -> io::Resul
 }
 
 impl Client<'_> {
+    fn open(&self, conversation: usize) -> io::Result<Script> {
+        let plan = &self.orders.plan;
+        let (place, pass) = plan.locate(conversation);
+        let mut script = self.worker.board.script(&self.orders.shelf, place)?;
+        plan.repeat.inspect(|repeat| script.repeat(pass, repeat.count));
+        Ok(script)
+    }
+
     /// Sends the script's turn, with retries. Returns whether it was answered.
     async fn play_turn(&mut self, script: &mut Script) -> bool {
         let Self { worker, orders, .. } = *self;

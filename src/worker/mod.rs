@@ -24,6 +24,7 @@ use crate::base::error::Error;
 use crate::dialect::Speaker;
 use crate::plan::Stage;
 use crate::server::{Secrets, Target, keep_stamps_on};
+use crate::workload::Speller;
 
 /// How often the loop's lag is sampled and the shared stage is looked at.
 const TICK: Duration = Duration::from_millis(10);
@@ -33,6 +34,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 struct Worker {
     board: Board,
     speaker: Speaker,
+    speller: Option<Speller>,
     target: Target,
     secrets: Secrets,
     outbox: RefCell<Batch>,
@@ -56,6 +58,7 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
             secrets: Secrets::of(&setup.access),
             target: Target::new(setup.access, &speaker).map_err(unusable)?,
             speaker,
+            speller: setup.speller,
             outbox: RefCell::default(),
             stage: watch::Sender::new(Stage::Open),
         });

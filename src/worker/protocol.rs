@@ -12,6 +12,7 @@ use crate::dialect::RequestOptions;
 use crate::plan::Plan;
 use crate::records::Phase;
 use crate::server::Access;
+use crate::workload::Speller;
 
 /// The first frame to a worker. It is JSON, as the options hold JSON values of any shape.
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,7 @@ pub struct Setup {
     pub num_workers: usize,
     pub access: Access,
     pub options: RequestOptions,
+    pub speller: Option<Speller>,
 }
 
 /// Starts a phase.

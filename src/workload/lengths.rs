@@ -1,10 +1,13 @@
 //! How long an answer to ask for.
 
+use serde_json::{Map, Value};
+
 use crate::base::conversation::Turn;
 use crate::dialect::Lengths;
 
 /// The cap for a turn that has no recorded answer to take a length from.
 const UNRECORDED_MAX: u32 = 256;
+pub const LENGTH_FIELDS: [&str; 3] = ["min_tokens", "max_tokens", "max_completion_tokens"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
@@ -39,23 +42,26 @@ impl LengthRule {
 
     /// Has each bound that the run's requests can have.
     pub fn typical(&self) -> Lengths {
-        self.lengths(Some(1))
+        self.lengths(Some(1), Lengths::default())
     }
 
-    pub fn for_turn(&self, turn: &Turn) -> Lengths {
-        let generated = turn.generated_tokens.filter(|_| self.reproduce);
-        self.lengths(generated.or(turn.answer.as_ref().and_then(|answer| answer.tokens)))
+    /// `fields` are the conversation's own, whose limits count where the flags give none.
+    pub fn for_turn(&self, turn: &Turn, fields: &Map<String, Value>) -> Lengths {
+        let [min, max, other_max] =
+            LENGTH_FIELDS.map(|name| fields.get(name)?.as_u64()?.try_into().ok());
+        let recorded = turn.generated_tokens.filter(|_| self.reproduce).or(turn.answer_tokens);
+        self.lengths(recorded, Lengths { min, max: other_max.or(max) })
     }
 
-    fn lengths(&self, recorded: Option<u32>) -> Lengths {
-        let recorded = recorded.map(|tokens| tokens.max(1));
+    fn lengths(&self, recorded: Option<u32>, own: Lengths) -> Lengths {
+        let recorded = recorded.map(|tokens| tokens.min(own.max.unwrap_or(u32::MAX)).max(1));
         let resolve = |limit, recorded| match limit {
             Limit::Recorded => recorded,
             Limit::Fixed(tokens) => Some(tokens),
             Limit::NotSent => None,
         };
-        let min = resolve(self.min, recorded);
-        let max = resolve(self.max, recorded.or(Some(UNRECORDED_MAX)));
+        let min = resolve(self.min, own.min.or(recorded));
+        let max = resolve(self.max, own.max.or(recorded).or(Some(UNRECORDED_MAX)));
         // Where the two cross, the one that the user gave wins.
         match (min, max) {
             (Some(low), Some(high)) if low > high && self.max == Limit::Recorded => {
@@ -87,8 +93,8 @@ mod tests {
             ((-1, -1, None), (None, None)),
         ];
         for ((min, max, recorded), expected) in cases {
-            let lengths =
-                LengthRule { min: min.into(), max: max.into(), reproduce: false }.lengths(recorded);
+            let lengths = LengthRule { min: min.into(), max: max.into(), reproduce: false }
+                .lengths(recorded, Lengths::default());
             assert_eq!(
                 (lengths.min, lengths.max),
                 expected,

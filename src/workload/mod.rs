@@ -1,10 +1,14 @@
 //! The conversations of a run, cut to size and made ready to send.
 
+mod images;
 mod lengths;
 mod script;
+mod speller;
 
+pub use images::image_tokens;
 pub use lengths::{LengthRule, Limit};
 pub use script::Script;
+pub use speller::{Speller, spelled_out};
 
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
@@ -26,27 +30,32 @@ pub enum History {
 
 pub struct Workload {
     pub conversations: Vec<Conversation>,
+    pub speller: Option<Speller>,
     lengths: LengthRule,
     /// Only where the history is the dataset's.
     placeholder: Option<Message>,
 }
 
+/// `pass` counts from 0.
+pub fn repeated_id(id: &str, pass: usize) -> String {
+    if pass == 0 { id.to_owned() } else { format!("{id}@{}", pass + 1) }
+}
+
 impl Workload {
-    /// `max_messages` counts questions and answers together.
     pub fn new(
-        mut conversations: Vec<Conversation>,
-        max_messages: Option<usize>,
+        conversations: Vec<Conversation>,
+        speller: Option<Speller>,
         lengths: LengthRule,
         history: History,
     ) -> Self {
-        if let Some(messages) = max_messages {
-            conversations
-                .iter_mut()
-                .for_each(|conversation| conversation.turns.truncate(messages.div_ceil(2)));
-        }
         let placeholder =
             (history == History::Dataset).then(|| Message::new(Role::Assistant, PLACEHOLDER));
-        Self { conversations, lengths, placeholder }
+        Self { conversations, speller, lengths, placeholder }
+    }
+
+    /// Places past the end are those of later passes over the input.
+    pub fn conversation(&self, index: usize) -> &Conversation {
+        &self.conversations[index % self.conversations.len()]
     }
 
     pub fn num_turns(&self) -> u64 {
@@ -72,11 +81,9 @@ impl Workload {
             return Ok(());
         }
         let turns = self.conversations.iter_mut().flat_map(|conversation| &mut conversation.turns);
-        let answers: Vec<&mut Message> = turns
-            .filter_map(|turn| turn.answer.as_mut())
-            .filter(|answer| answer.tokens.is_none())
-            .collect();
-        let texts: Vec<_> = answers.iter().map(|answer| answer.generated_text()).collect();
+        let unmeasured: Vec<&mut Turn> =
+            turns.filter(|turn| turn.answer_tokens.is_none()).collect();
+        let texts: Vec<_> = unmeasured.iter().filter_map(|turn| turn.answer_text()).collect();
         let counts = tokenizer.map(|tokenizer| {
             let go_on = |done, total| {
                 on_progress(done, total);
@@ -84,9 +91,9 @@ impl Workload {
             };
             (tokenizer, Counts::of(&texts, tokenizer, go_on))
         });
-        for answer in answers {
-            let text = answer.generated_text();
-            answer.tokens = Some(match &counts {
+        for turn in unmeasured {
+            let Some(text) = turn.answer_text() else { continue };
+            turn.answer_tokens = Some(match &counts {
                 Some((tokenizer, counts)) => {
                     counts.get(&text).map_or_else(|| tokenizer.count(&text), Ok)?
                 }
@@ -103,9 +110,14 @@ impl Workload {
     /// Makes each conversation's last request, so that a chat template objects now and not mid-run.
     pub fn check_renders(&self, speaker: &Speaker) -> Result<()> {
         let answer = Answer { content: PLACEHOLDER.into(), ..Answer::default() };
-        for (index, conversation) in self.conversations.iter().enumerate() {
+        // Traced requests all have one shape, so the first stands for the rest.
+        let conversations = self.conversations.iter().enumerate();
+        for (index, conversation) in
+            conversations.filter(|(index, conversation)| *index == 0 || !conversation.is_traced())
+        {
             let mut script = self.script(index, speaker);
             (1..conversation.turns.len()).for_each(|_| script.advance(&answer, speaker));
+            script.spell_out(self.speller.as_ref(), speaker);
             speaker.body(&script.ask()).map_err(|why| {
                 Error::usage(format!(
                     "the chat template refuses conversation {}: {why}",

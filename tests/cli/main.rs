@@ -7,6 +7,7 @@ mod clock;
 mod dialects;
 mod faults;
 mod hub;
+mod inputs;
 mod launch;
 mod load;
 mod network;

@@ -105,6 +105,42 @@ fn llama_cpp_sees_the_same_prompts_through_each_of_its_apis() {
 }
 
 #[test]
+#[ignore = "needs real tokenizers"]
+fn generated_and_traced_sizes_are_exact_with_unlike_tokenizers() {
+    let bench = Bench::new();
+    bench.write("book.txt", include_str!("../../README.md").to_owned() + "Ünïcode, 日本語 and 😀.");
+    let config = |text_files: &[&str]| {
+        json!({
+            "filetype": "generate_conversations", "num_conversations": 30, "text_files": text_files,
+            "prompt_input": {"num_turns": 2, "common_prefix_num_tokens": 100, "shared_documents": {"count": 3, "num_tokens": 200}, "prefix_num_tokens": 30, "num_tokens": 3},
+            "prompt_output": {"num_tokens": 17},
+        })
+    };
+    bench.write("words.json", config(&[]));
+    bench.write("book.json", config(&["book.txt"]));
+    bench.write("trace.json", json!({"input_length": 333, "output_length": 17, "hash_ids": [1]}));
+    for (model, input) in ["model", "gpt2", "t5-small"]
+        .iter()
+        .flat_map(|model| ["words", "book", "trace"].map(|input| (installed(model), input)))
+    {
+        let convert = |flags: &str| {
+            bench
+                .convbench(&format!("convert {input}.json out.json -m '{model}' {flags}"))
+                .expect_code(0);
+            bench.read("out.json")
+        };
+        assert!(convert("--seed 1") != convert("") && convert("") == convert(""));
+        let profile: Value = serde_json::from_str(
+            &bench.convbench(&format!("inspect -i out.json -m '{model}' --json")).stdout,
+        )
+        .unwrap();
+        let sizes = ["question_size", "answer_size"]
+            .map(|name| ["min", "max"].map(|end| number(&profile["metrics"][name][end])));
+        assert_eq!(sizes, [[333.0; 2], [17.0; 2]], "{input} with {model}");
+    }
+}
+
+#[test]
 #[ignore = "needs Ollama"]
 fn ollama_runs_with_an_unknown_hit_rate() {
     let (bench, address) = (sharegpt_sample(), format!("127.0.0.1:{}", free_port()));

@@ -128,5 +128,5 @@ fn generated_sizes_reach_the_server() {
     );
     assert_has(server.requests()[0].question(), "call me a benchmark call me");
     assert_has(&ended.stdout, "prompt_output.num_tokens=constant(value=6)");
-    assert_has(&ended.stderr, "question_tokens");
+    assert_has(&ended.stderr, "question_size");
 }

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::cli::flags::{LoadFlags, RunFlags};
 use crate::coordinator::raise_open_file_limit;
-use crate::plan::{Pacing, Plan};
+use crate::plan::{Pacing, Plan, Repeat};
 use crate::workload::Workload;
 
 const MOST_DEFAULT_WORKERS: usize = 16;
@@ -66,7 +66,7 @@ pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<(Plan, bool)> {
     let num_conversations = workload.conversations.len();
     let measurable =
         workload.num_turns() - if load.warmup_step { num_conversations as u64 } else { 0 };
-    if measurable == 0 {
+    if measurable == 0 && !flags.input.repeat {
         return Err(Error::usage(
             "--warmup-step would send every request, and leave none to measure",
         )
@@ -76,12 +76,13 @@ pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<(Plan, bool)> {
     let waived = !load.no_early_stop && max_requests.is_some_and(|requests| requests <= measurable);
     let plan = Plan {
         num_conversations,
+        repeat: flags.input.repeat.then_some(Repeat { start: 0, count: num_conversations }),
         num_clients: load.num_clients,
         num_open: num_open(load),
         max_requests,
         early_stop: !load.no_early_stop && !waived,
         sampling: load.conversation_sampling,
-        seed: flags.input.seed,
+        seed: flags.input.reading.seed,
         pacing: Pacing {
             request_rate: load.request_rate,
             max_retries: flags.server.max_retries,

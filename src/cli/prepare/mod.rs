@@ -43,9 +43,16 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     );
     let num_workers = load::num_workers(&flags.load)?;
     let lengths = source::length_rule(flags)?;
-    let input = source::read(flags, built_in)?;
-
     let named = Model::from_flags(flags)?;
+    let mut input = built_in;
+    // Only a filter on length makes the reading wait for a tokenizer that the server is to name.
+    if input.is_none() && (named.is_some() || !flags.input.reading.needs_tokenizer()) {
+        input = Some(source::read(
+            flags,
+            named.as_ref().and_then(|model| model.tokenizer.as_ref().ok()),
+        )?);
+    }
+
     let asked_early = named.is_none();
     let model = named.map_or_else(
         || {
@@ -58,7 +65,9 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     contact.options.model.clone_from(&model.name);
     contact.options.chat_template = model.chat_template(flags)?;
     contact.warnings.extend(model.warning());
-    let (workload, input) = source::workload(flags, input, lengths, model.tokenizer.as_ref().ok())?;
+    let tokenizer = model.tokenizer.as_ref().ok();
+    let input = input.map_or_else(|| source::read(flags, tokenizer), Ok)?;
+    let (workload, input) = source::workload(flags, input, lengths, tokenizer)?;
     let (plan, early_stop_waived) = load::plan(flags, &workload)?;
     if flags.server.api == Api::Completions {
         workload.check_renders(&Speaker::new(contact.options.clone())?)?;
@@ -114,6 +123,16 @@ fn settings(flags: &RunFlags, job: &Job) -> Settings {
         format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
     };
     let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    // The run folder holds no prompt text.
+    let unquoted = |given: &Option<String>| {
+        given.as_ref().map(|text| {
+            if text.starts_with('@') {
+                text.clone()
+            } else {
+                format!("({})", counted(text.chars().count(), "character"))
+            }
+        })
+    };
     let worked_out = [
         ("url", json!(access.address.masked())),
         ("served_model_name", json!(options.model)),
@@ -122,6 +141,8 @@ fn settings(flags: &RunFlags, job: &Job) -> Settings {
         ("workers", json!(job.num_workers)),
         ("api_key", json!(access.api_key.as_ref().map(|_| MASK))),
         ("header", access.headers.iter().map(header).collect()),
+        ("prompt", json!(unquoted(&flags.input.prompt))),
+        ("system_prompt", json!(unquoted(&flags.input.reading.system_prompt))),
         ("ca_file", json!(shown(&flags.server.ca_file))),
         ("proxy", json!(access.proxy.as_ref().map(|proxy| &proxy.url))),
         (

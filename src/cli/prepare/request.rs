@@ -1,13 +1,11 @@
 //! The flags that shape each request.
 
-use std::path::Path;
-
 use serde_json::{Map, Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::cli::flags::{RunFlags, SamplingFlags};
+use crate::cli::reading::text_or_file;
 use crate::dialect::{Api, RequestOptions, Speaker};
-use crate::input::read_text;
 
 /// Without the model's name and chat template, which may have to wait for the server.
 pub fn speaker(flags: &RunFlags) -> Result<Speaker> {
@@ -66,9 +64,7 @@ fn sampling_fields(flags: &SamplingFlags) -> Map<String, Value> {
 /// Errors never quote the text, which may hold a key.
 fn json_object(given: Option<&str>) -> Result<Map<String, Value>> {
     let Some(given) = given else { return Ok(Map::new()) };
-    let text = given
-        .strip_prefix('@')
-        .map_or_else(|| Ok(given.to_owned()), |path| read_text(Path::new(path)))?;
+    let text = text_or_file(given)?;
     let problem = match serde_json::from_str(&text) {
         Ok(Value::Object(fields)) => return Ok(fields),
         Ok(_) => "not a JSON object".to_owned(),

@@ -16,12 +16,13 @@ fn body_for(options: RequestOptions, messages: Value) -> Value {
     let (speaker, messages) =
         (Speaker::new(options).unwrap(), serde_json::from_value::<Vec<Message>>(messages).unwrap());
     let (lifted, rest) = speaker.lift_out(&messages);
+    let fields = Value::from(lifted).to_string();
     let (history, question, lengths) =
         ([speaker.encode(rest)], speaker.question(rest), Lengths { min: Some(9), max: Some(9) });
     let (body, _) = speaker
         .body(&Ask {
             conversation_id: "c",
-            lifted: &lifted,
+            fields: fields.as_bytes(),
             history: &history,
             question: &question,
             lengths,

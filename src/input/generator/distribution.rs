@@ -1,4 +1,4 @@
-//! The five distributions that sizes are drawn from.
+//! The distributions that sizes are drawn from.
 
 use rand::RngExt;
 use rand_distr::{LogNormal, Poisson, Zeta};
@@ -8,7 +8,7 @@ use super::section::{Section, suggestion};
 use crate::base::error::Result;
 use crate::base::seed::Rng;
 
-const NAMES: [&str; 5] = ["constant", "uniform", "zipf", "poisson", "lognormal"];
+const NAMES: [&str; 6] = ["constant", "uniform", "zipf", "poisson", "lognormal", "sequence"];
 const DEFAULT_MEDIAN_RATIO: f64 = 0.85;
 
 #[derive(Debug)]
@@ -24,10 +24,17 @@ enum Shape {
     Zipf(Zeta<f64>),
     Poisson(Poisson<f64>),
     LogNormal(LogNormal<f64>),
+    Sequence(Vec<u32>),
 }
 
 impl Distribution {
-    pub const ZERO: Self = Self { shape: Shape::Constant, max: 0 };
+    pub fn parse_or(parent: &Section, key: &str, absent: u32) -> Result<Self> {
+        if parent.has(key) {
+            Self::parse(parent, key)
+        } else {
+            Ok(Self { shape: Shape::Constant, max: absent })
+        }
+    }
 
     pub fn parse(parent: &Section, key: &str) -> Result<Self> {
         let size = |section: &Section, key, least: u32| {
@@ -39,6 +46,7 @@ impl Distribution {
         let every_key = [
             "distribution",
             "value",
+            "values",
             "min",
             "max",
             "alpha",
@@ -79,6 +87,17 @@ impl Distribution {
                     cap()?,
                 )
             }
+            "sequence" => {
+                let values: Option<Vec<u32>> =
+                    serde_json::from_value(with(&["values"])?.get("values")?.clone()).ok();
+                let values = values.filter(|values| !values.is_empty());
+                (
+                    Shape::Sequence(values.ok_or_else(|| {
+                        section.invalid("values", "must be a list of whole numbers")
+                    })?),
+                    u32::MAX,
+                )
+            }
             other => {
                 let problem = format!("is {other:?}, which is not a known distribution");
                 return Err(section
@@ -89,10 +108,12 @@ impl Distribution {
         Ok(Self { shape, max })
     }
 
-    pub fn sample(&self, rng: &mut Rng) -> u32 {
+    /// A sequence gives each conversation, by its `position`, the next of its values.
+    pub fn sample(&self, rng: &mut Rng, position: usize) -> u32 {
         let drawn: f64 = match &self.shape {
             Shape::Constant => return self.max,
             Shape::Uniform { min } => return rng.random_range(*min..=self.max),
+            Shape::Sequence(values) => return values[position % values.len()],
             Shape::Zipf(zeta) => rng.sample(zeta),
             Shape::Poisson(poisson) => rng.sample(poisson),
             Shape::LogNormal(lognormal) => rng.sample(lognormal),

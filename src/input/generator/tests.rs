@@ -1,6 +1,7 @@
-use serde_json::json;
+use proptest::prelude::*;
 
 use super::*;
+use crate::base::seed::property_config;
 
 fn config(changes: Value) -> Result<Generator> {
     let mut config = json!({
@@ -22,7 +23,7 @@ fn with_text(source: &str) -> Generator {
 fn draws(distribution: Value) -> Vec<u32> {
     let generator = config(json!({"prompt_input.num_tokens": distribution})).unwrap();
     let mut rng = seed::rng(0, "test", &[]);
-    let mut draws: Vec<u32> = (0..20_000).map(|_| generator.question.sample(&mut rng)).collect();
+    let mut draws: Vec<u32> = (0..20_000).map(|_| generator.question.sample(&mut rng, 0)).collect();
     draws.sort_unstable();
     draws
 }
@@ -68,9 +69,7 @@ fn sizes_are_exact_with_any_source_text() {
         "one",
         "It's 3 o'clock, naïve\n\n  world!  日本語の文章には空白がありません。それでも長さは正確です。",
     ] {
-        for conversation in
-            with_text(source).generate(&tokenizer, 0, usize::MAX).unwrap().conversations
-        {
+        for conversation in with_text(source).generate(&tokenizer, 0, usize::MAX).unwrap() {
             let sizes: Vec<u32> =
                 conversation.messages().map(|m| tokenizer.count(&m.text()).unwrap()).collect();
             assert_eq!(sizes, [57, 5, 7, 5], "from {source:?}");
@@ -81,7 +80,7 @@ fn sizes_are_exact_with_any_source_text() {
 #[test]
 fn conversations_share_the_common_prefix_and_no_more() {
     let tokenizer = Tokenizer::builtin();
-    let conversations = with_text("one").generate(&tokenizer, 0, usize::MAX).unwrap().conversations;
+    let conversations = with_text("one").generate(&tokenizer, 0, usize::MAX).unwrap();
     let prompts: Vec<_> = conversations
         .iter()
         .map(|c| tokenizer.encode(&c.turns[0].prompt[0].text()).unwrap())
@@ -96,8 +95,7 @@ fn conversations_share_the_common_prefix_and_no_more() {
 #[test]
 fn the_seed_alone_decides_a_conversation() {
     let tokenizer = Tokenizer::builtin();
-    let generate =
-        |seed, wanted| with_text("").generate(&tokenizer, seed, wanted).unwrap().conversations;
+    let generate = |seed, wanted| with_text("").generate(&tokenizer, seed, wanted).unwrap();
     assert_eq!(generate(1, 3), generate(1, 40)[..3]);
     assert_ne!(generate(1, 1), generate(2, 1));
     assert_eq!(generate(1, 3)[2].id, "CONV_ID_2");
@@ -142,5 +140,55 @@ fn an_absurd_size_is_refused_before_any_text_is_made() {
         let generator = config(json!({key: 900_000_000})).unwrap();
         let error = generator.generate(&Tokenizer::builtin(), 0, usize::MAX).unwrap_err();
         assert!(error.message.contains("asks for more than"), "{error}");
+    }
+}
+
+#[test]
+fn a_sequence_gives_conversations_its_values_in_turn() {
+    let ladder =
+        config(json!({"prompt_output.num_tokens": {"distribution": "sequence", "values": [3, 9]}}))
+            .unwrap();
+    let conversations = ladder.generate(&Tokenizer::builtin(), 0, 3).unwrap();
+    assert_eq!(
+        conversations.iter().map(|c| c.turns[1].answer_tokens.unwrap()).collect::<Vec<_>>(),
+        [3, 9, 3]
+    );
+}
+
+#[test]
+fn documents_are_shared_whole_and_by_popularity() {
+    let changes = json!({"num_conversations": 3000, "prompt_input.shared_documents": {"count": 3, "num_tokens": 10}});
+    let mut readers = std::collections::HashMap::<String, f64>::new();
+    for conversation in
+        config(changes).unwrap().generate(&Tokenizer::builtin(), 0, usize::MAX).unwrap()
+    {
+        let text = conversation.turns[0].prompt[0].text();
+        let words: Vec<&str> = text.split(' ').collect();
+        assert_eq!(words.len(), 20 + 10 + 30 + 7);
+        *readers.entry(words[..30].join(" ")).or_default() += 1.0 / 3000.0;
+    }
+    let mut shares: Vec<f64> = readers.into_values().collect();
+    shares.sort_by(|a, b| b.total_cmp(a));
+    assert_eq!(shares.len(), 3);
+    for (share, expected) in shares.into_iter().zip([6.0 / 11.0, 3.0 / 11.0, 2.0 / 11.0]) {
+        assert!((share - expected).abs() < 0.025, "{share} against {expected}");
+    }
+}
+
+proptest! {
+    #![proptest_config(property_config())]
+
+    #[test]
+    fn a_draw_keeps_within_its_bounds(min in 0..50u32, span in 1..50u32, shape in 1.01..40.0f64, kind in 0..4usize, seed: u64) {
+        let max = min + span;
+        let (least, distribution) = [
+            (min, json!({"distribution": "uniform", "min": min, "max": max})),
+            (1, json!({"distribution": "zipf", "alpha": shape, "max": max})),
+            (0, json!({"distribution": "poisson", "alpha": shape, "max": max})),
+            (0, json!({"distribution": "lognormal", "mean": shape, "sigma": shape, "max": max})),
+        ][kind].clone();
+        let generator = config(json!({"prompt_input.num_tokens": distribution})).unwrap();
+        let draw = || generator.question.sample(&mut seed::rng(seed, "test", &[]), 0);
+        prop_assert!((least..=max).contains(&draw()) && draw() == draw());
     }
 }

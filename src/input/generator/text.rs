@@ -51,8 +51,7 @@ impl<'a> Writer<'a> {
 
     fn check(&self, tokenizer: &Tokenizer) -> Result<()> {
         const SAMPLE: u32 = 4096;
-        let mut text = String::new();
-        self.extend(&mut text, SAMPLE, &mut seed::rng(0, "text check", &[]));
+        let text = self.text(SAMPLE, &mut seed::rng(0, "text check", &[]));
         if tokenizer.count(&text)? == SAMPLE {
             return Ok(());
         }
@@ -62,17 +61,23 @@ impl<'a> Writer<'a> {
         .hint("remove `text_files` to draw words from the tokenizer"))
     }
 
-    /// Spells the conversation's number in words, so that no two conversations go on alike
-    /// however little source text there is. Returns the tokens written.
-    pub fn mark(&self, text: &mut String, conversation: usize, room: u32) -> u32 {
-        let (mut rest, mut word) = (conversation, self.mark_offset);
-        let tokens = room.min(MARK_TOKENS);
-        for _ in 0..tokens {
+    pub fn text(&self, tokens: u32, rng: &mut Rng) -> String {
+        let mut text = String::new();
+        self.extend(&mut text, tokens, rng);
+        text
+    }
+
+    /// Like `extend`, but first spells `number` in words, so that no two numbers go on alike
+    /// however little source text there is.
+    pub fn extend_marked(&self, text: &mut String, number: usize, tokens: u32, rng: &mut Rng) {
+        let (mut rest, mut word) = (number, self.mark_offset);
+        let marked = tokens.min(MARK_TOKENS);
+        for _ in 0..marked {
             word = 31 * word % self.words.len() + rest % self.words.len();
             self.words.append(text, self.words.get(word));
             rest /= self.words.len();
         }
-        tokens
+        self.extend(text, tokens - marked, rng);
     }
 
     /// Adds exactly `tokens` tokens: a passage of the source that wraps at its end, with

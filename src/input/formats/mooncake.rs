@@ -1,0 +1,46 @@
+//! Mooncake's traces: a row for each request, with its sizes and the hashes of its prefix.
+
+use serde::Deserialize;
+
+use super::{Document, Format, Notes, Record};
+use crate::base::conversation::{Conversation, Turn};
+use crate::base::error::Result;
+use crate::base::recipe::Recipe;
+
+const BLOCK_SIZE: u32 = 512;
+
+pub struct Mooncake;
+
+#[derive(Deserialize)]
+struct Row {
+    input_length: u32,
+    output_length: u32,
+    #[serde(default)]
+    hash_ids: Vec<i128>,
+}
+
+impl Format for Mooncake {
+    fn name(&self) -> &'static str {
+        "mooncake"
+    }
+
+    fn recognises(&self, record: &Record) -> bool {
+        record.contains_key("input_length") && record.contains_key("hash_ids")
+    }
+
+    fn read(
+        &self,
+        document: &Document,
+        records: &[usize],
+        _: &mut Notes,
+    ) -> Result<Option<Conversation>> {
+        let row: Row = document.fields(records[0])?;
+        let recipe =
+            Recipe::new(row.input_length, BLOCK_SIZE, "", &row.hash_ids, &records[0].to_string());
+        let turn = Turn::traced(
+            recipe.map_err(|error| error.at(document.place(records[0])))?,
+            row.output_length,
+        );
+        Ok(Some(Conversation { turns: vec![turn], ..Conversation::default() }))
+    }
+}

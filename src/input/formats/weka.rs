@@ -1,0 +1,96 @@
+//! WEKA's kv-cache-tester traces: a record for each conversation of a coding agent.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Document, Format, Notes, Record, id_text};
+use crate::base::conversation::{Conversation, Turn};
+use crate::base::error::{Error, Result};
+use crate::base::recipe::Recipe;
+
+pub struct Weka;
+
+#[derive(Deserialize)]
+struct Trace {
+    #[serde(default)]
+    id: Value,
+    block_size: u32,
+    hash_id_scope: Option<String>,
+    requests: Vec<Entry>,
+}
+
+/// A request, or a sub-agent with requests of its own.
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "in")]
+    input: Option<u32>,
+    #[serde(rename = "out")]
+    output: Option<u32>,
+    #[serde(default)]
+    hash_ids: Vec<i128>,
+    requests: Option<Vec<Entry>>,
+}
+
+impl Format for Weka {
+    fn name(&self) -> &'static str {
+        "weka"
+    }
+
+    fn recognises(&self, record: &Record) -> bool {
+        record.contains_key("block_size") && record.contains_key("requests")
+    }
+
+    fn read(
+        &self,
+        document: &Document,
+        records: &[usize],
+        _: &mut Notes,
+    ) -> Result<Option<Conversation>> {
+        let trace: Trace = document.fields(records[0])?;
+        // Equal numbers in two traces are the same block only where the scope is global.
+        let own_scope = document.fingerprint(records[0]).to_string();
+        let is_global =
+            trace.hash_id_scope.is_some_and(|scope| scope.trim().eq_ignore_ascii_case("global"));
+        let mut requests = Vec::new();
+        flatten(&trace.requests, &mut requests);
+
+        let turn = |(entry, number): (&Entry, usize)| {
+            let turn = entry
+                .input
+                .zip(entry.output)
+                .ok_or_else(|| Error::usage("`in` or `out` is missing"))
+                .and_then(|(input, output)| {
+                    let scope = if is_global { "" } else { &own_scope };
+                    Ok(Turn::traced(
+                        Recipe::new(
+                            input,
+                            trace.block_size,
+                            scope,
+                            &entry.hash_ids,
+                            &format!("{own_scope} {number}"),
+                        )?,
+                        output,
+                    ))
+                });
+            turn.map_err(|error| {
+                error.at(format!("request {number}")).at(document.place(records[0]))
+            })
+        };
+        let turns = requests.into_iter().zip(1..).map(turn).collect::<Result<_>>()?;
+        Ok(Some(Conversation {
+            id: id_text(&trace.id).unwrap_or_default(),
+            turns,
+            ..Conversation::default()
+        }))
+    }
+}
+
+/// A sub-agent's requests take its place among its parent's.
+fn flatten<'a>(entries: &'a [Entry], requests: &mut Vec<&'a Entry>) {
+    for entry in entries {
+        match &entry.requests {
+            Some(nested) => flatten(nested, requests),
+            None => requests.push(entry),
+        }
+    }
+}
