@@ -156,12 +156,29 @@ fn an_absent_cached_count_is_zero_only_if_the_server_ever_gives_one() {
 #[test]
 fn each_doubt_has_its_warning() {
     type Change = fn(Record) -> Record;
-    let cases: [(Change, &[&str]); 15] = [
+    let cases: [(Change, &[&str]); 17] = [
         (|r| r, &[]),
         (|r| Record { cached_tokens: None, ..r }, &["cache_unreported"]),
         (|r| Record { cached_tokens: Some(192), ..r }, &["cache_warm"]),
         (|r| Record { cached_tokens: Some(20), ..r }, &[]),
         (|r| Record { token_source: Some(TokenSource::Tokenizer), ..r }, &["usage_missing"]),
+        (
+            |r| Record {
+                input_num_tokens: Some(150),
+                cached_tokens: r.start_time_ms.map(|ms| ms as u32),
+                ..r
+            },
+            &["usage_impossible"],
+        ),
+        (
+            |r| Record {
+                reasoning_tokens: Some(8),
+                first_answer_ms: r.ttft_ms,
+                output_num_chunks: Some(2),
+                ..r
+            },
+            &["hidden_reasoning"],
+        ),
         (|r| Record { ttft_ms: None, ..r }, &["not_streamed"]),
         (|r| Record { requested_min_tokens: Some(50), ..r }, &["output_length_differs"]),
         (|r| Record { requested_max_tokens: Some(5), ..r }, &["output_length_differs"]),
@@ -192,4 +209,21 @@ fn a_stall_is_reported_if_it_was_long_and_cost_a_stamp() {
     assert_eq!(codes(&run), ["client_saturated"]);
     run.histograms.itl_ns.remove(0);
     assert!(codes(&run).is_empty());
+}
+
+#[test]
+fn a_reply_without_usage_neither_dilutes_the_hit_rate_nor_blanks_the_totals() {
+    let mut run = hundred(|record| Record { cached_tokens: Some(180), ..record });
+    run.records[0] =
+        Record { cached_tokens: None, token_source: Some(TokenSource::Tokenizer), ..record(0.0) };
+    run.records[1] = Record {
+        cached_tokens: None,
+        token_source: None,
+        input_num_tokens: None,
+        output_num_tokens: None,
+        ..record(1.0)
+    };
+    run.records[2].cached_tokens = Some(999);
+    let summary = summarize(&run);
+    assert_eq!((summary.cache.hit_rate, summary.tokens.output), (Some(0.9), Some(990)));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Summary, saturation};
+use super::{Summary, saturation, totals};
 use crate::base::text::{counted, grouped};
 use crate::records::{Reason, Record, Run, Status, TokenSource, Warning};
 
@@ -13,7 +13,7 @@ pub struct Evidence<'a> {
     pub successes: &'a [&'a Record],
 }
 
-const CHECKS: [fn(&Evidence) -> Option<Warning>; 11] = [
+const CHECKS: [fn(&Evidence) -> Option<Warning>; 12] = [
     run_unfinished,
     saturation::client_saturated,
     fewer_requests,
@@ -21,6 +21,7 @@ const CHECKS: [fn(&Evidence) -> Option<Warning>; 11] = [
     cache_unreported,
     cache_warm,
     usage_missing,
+    usage_impossible,
     not_streamed,
     output_length_differs,
     prompt_truncated,
@@ -50,7 +51,7 @@ fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let asked = summary.settings.max_num_requests.filter(|_| summary.status == Status::Complete)?;
     let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let message = format!(
-        "-n asked for {}, but the input ran out after {}. Use a larger input.",
+        "-n asked for {}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
         counted(asked, "request"),
         grouped(sent)
     );
@@ -58,19 +59,18 @@ fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
 }
 
 fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
-    let example = run
-        .records
-        .iter()
-        .filter(|record| !record.is_measured())
-        .find_map(|record| record.error.as_ref())?;
+    let warmup = || run.records.iter().filter(|record| !record.is_measured());
+    let tried = warmup().filter(|record| record.attempt == 1).count() as u64;
+    let lost = tried.checked_sub(summary.warmup.as_ref()?.requests.ok).filter(|&lost| lost > 0)?;
     let message = format!(
-        "{} failed, and a conversation without its first answer is left out of the run. The first said: {example}",
-        counted(summary.warmup.as_ref()?.requests.failed, "warm-up request")
+        "{} got no first answer in the warm-up, and had to be left out of the run. The first error was: {}",
+        counted(lost, "conversation"),
+        warmup().find_map(|record| record.error.as_ref())?
     );
     Some(Warning::new("warmup_failed", message))
 }
 
-fn cache_unreported(Evidence { summary, successes, .. }: &Evidence) -> Option<Warning> {
+fn cache_unreported(Evidence { run, summary, successes }: &Evidence) -> Option<Warning> {
     let advice = match summary.server.engine.as_deref() {
         Some("vllm") => "Start vLLM with --enable-prompt-tokens-details.",
         Some("sglang") => "Start SGLang with --enable-cache-report.",
@@ -83,7 +83,7 @@ fn cache_unreported(Evidence { summary, successes, .. }: &Evidence) -> Option<Wa
     };
     let message =
         format!("The server never reported cached tokens, so the hit rate is unknown. {advice}");
-    (!successes.is_empty() && summary.tokens.cached.is_none())
+    (!successes.is_empty() && run.records.iter().all(|record| record.cached_tokens.is_none()))
         .then(|| Warning::new("cache_unreported", message))
 }
 
@@ -122,13 +122,23 @@ fn usage_missing(evidence: &Evidence) -> Option<Warning> {
     let consequence =
         match evidence.share_that(|record| record.token_source == Some(TokenSource::Tokenizer)) {
             Some(_) => "their tokens were counted with the tokenizer, without the chat template",
-            None => "their token counts are unknown",
+            None => "their tokens are missing from the totals and rates",
         };
     let message = format!(
-        "The server sent no usage for {without}, so {consequence}. For its own counts, have it honour \
+        "The server sent no usage for {without}, so {consequence}. They are no part of the hit rate. For its own counts, have it honour \
          stream_options.include_usage."
     );
     Some(Warning::new("usage_missing", message))
+}
+
+fn usage_impossible(evidence: &Evidence) -> Option<Warning> {
+    let message = format!(
+        "In {} the server reported more cached tokens than input tokens. They are left out of the hit rate. \
+         A gateway may be translating usage wrongly; try the server itself, or its own --api.",
+        evidence.share_that(|record| record.token_source == Some(TokenSource::Server)
+            && totals::claims_too_many_cached(record))?
+    );
+    Some(Warning::new("usage_impossible", message))
 }
 
 fn not_streamed(evidence: &Evidence) -> Option<Warning> {
@@ -185,8 +195,8 @@ fn prompt_truncated(evidence: &Evidence) -> Option<Warning> {
     }
     let &(sent, seen) = cut.iter().max_by_key(|(sent, seen)| sent - seen)?;
     let message = format!(
-        "In {} the server counted fewer input tokens than were sent, at worst {} of {} or more. It seems to \
-         drop old messages: raise its context length, or lower --max-turns.",
+        "In {} the server counted fewer input tokens than were sent, at worst {} of {} or more. Unless its \
+         chat template drops old reasoning, it drops old messages: raise its context length, or lower --max-turns.",
         counted(cut.len(), "request"),
         grouped(seen.into()),
         grouped(sent.into())
@@ -195,12 +205,14 @@ fn prompt_truncated(evidence: &Evidence) -> Option<Warning> {
 }
 
 fn hidden_reasoning(evidence: &Evidence) -> Option<Warning> {
+    // Streamed reasoning comes first and takes chunks of its own.
     let is_hidden = |record: &Record| {
-        record.reasoning_tokens > Some(0)
+        let reasoning = record.reasoning_tokens.unwrap_or(0);
+        let shown = record.output_num_tokens.map(|tokens| tokens.saturating_sub(reasoning));
+        reasoning > 0
             && record.ttft_ms.is_some()
             && record.first_answer_ms == record.ttft_ms
-            && record.first_read_num_chunks == Some(1)
-            && record.output_num_chunks > Some(1)
+            && record.output_num_chunks <= shown
     };
     let message = format!(
         "In {} the server counted reasoning tokens that it did not stream. TTFT includes their time and \

@@ -9,6 +9,7 @@ use super::reading::ReadingFlags;
 use super::values::{self, Percentages};
 use crate::dialect::Api;
 use crate::plan::Sampling;
+use crate::server::Address;
 use crate::workload::History;
 
 #[derive(Args, Serialize)]
@@ -78,9 +79,9 @@ pub struct ServerFlags {
     #[serde(skip)]
     pub url: String,
 
-    /// The server's dialect
-    #[arg(long, default_value = "chat")]
-    pub api: Api,
+    /// The server's dialect [default: that of the endpoint in --url, or chat]
+    #[arg(long)]
+    api: Option<Api>,
 
     /// The model's name in the API [default: --model]
     #[arg(long, value_name = "NAME")]
@@ -156,6 +157,12 @@ pub struct ServerFlags {
     /// Log every request and each event of its reply
     #[arg(long)]
     pub debug: bool,
+}
+
+impl ServerFlags {
+    pub fn api(&self) -> Api {
+        self.api.or_else(|| Address::parse(&self.url).ok()?.named_api()).unwrap_or_default()
+    }
 }
 
 #[derive(Args, Serialize)]

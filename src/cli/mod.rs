@@ -14,6 +14,7 @@ mod values;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::base::error::{Error, Exit, Result};
@@ -63,7 +64,7 @@ enum Command {
 
 /// Runs the `convbench` command with the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| without_stray_word(error).exit());
     let result = match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
         Command::Run(flags) => run::execute(*flags, None),
         Command::Demo(flags) => demo::execute(flags),
@@ -83,4 +84,24 @@ pub fn main() -> ExitCode {
 
 fn role_ended(result: std::io::Result<()>) -> Result<Exit> {
     result.map(|()| Exit::Success).map_err(|error| Error::broken(error.to_string()))
+}
+
+/// An unquoted `--header Authorization: KEY` leaves the key standing alone, and clap would repeat it.
+fn without_stray_word(error: clap::Error) -> clap::Error {
+    let word = error
+        .get(ContextKind::InvalidSubcommand)
+        .or(error.get(ContextKind::InvalidArg))
+        .map(ToString::to_string);
+    let position = std::env::args_os().position(|argument| {
+        word.as_deref().is_some_and(|word| argument == word && !word.starts_with('-'))
+    });
+    match position {
+        Some(position @ 2..) => {
+            let message = format!(
+                "argument {position} belongs to no flag; put quotes around a value that has spaces\n"
+            );
+            clap::Error::raw(ErrorKind::UnknownArgument, message)
+        }
+        _ => error,
+    }
 }

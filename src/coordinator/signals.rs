@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::Receiver;
-use nix::sys::signal::Signal;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use nix::sys::signal::{SigHandler, Signal, signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::base::error::{Error, Exit, Result};
 use crate::server::Launched;
@@ -28,8 +28,11 @@ struct State {
 impl Signals {
     /// Until the load starts there is nothing to save, and a signal ends the process.
     pub fn install() -> Result<Self> {
-        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])
-            .map_err(|error| Error::broken(format!("cannot handle signals: {error}")))?;
+        let hang_up = Some(SIGHUP).filter(|_| !is_under_nohup());
+        let mut signals = signal_hook::iterator::Signals::new(
+            [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hang_up),
+        )
+        .map_err(|error| Error::broken(format!("cannot handle signals: {error}")))?;
         let (sender, arrivals) = crossbeam_channel::unbounded();
         let state = Arc::<State>::default();
         let shared = state.clone();
@@ -64,4 +67,9 @@ impl Signals {
     pub fn count(&self) -> usize {
         self.state.count.load(SeqCst)
     }
+}
+
+fn is_under_nohup() -> bool {
+    // SAFETY: ignoring a signal runs no handler, and no handler of ours is installed yet.
+    matches!(unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) }, Ok(SigHandler::SigIgn))
 }

@@ -83,10 +83,15 @@ impl Transcript {
                 return turn.clone();
             }
             let generated_tokens = heard.length_to_reproduce(&records[heard.record]);
-            let mut content = heard.answer.content.clone();
-            secrets.scrub_answer(&mut content);
+            let [mut content, mut reasoning] =
+                [&heard.answer.content, &heard.answer.reasoning].map(String::clone);
+            [&mut content, &mut reasoning].into_iter().for_each(|text| secrets.scrub_answer(text));
+            let reasoning_content = Some(reasoning).filter(|text| !text.is_empty());
             Turn {
-                answer: Some(Message::new(Role::Assistant, content)),
+                answer: Some(Message {
+                    reasoning_content,
+                    ..Message::new(Role::Assistant, content)
+                }),
                 generated_tokens,
                 ..turn.clone()
             }
@@ -109,6 +114,8 @@ impl Heard {
         let generated = record
             .output_num_tokens
             .filter(|_| record.token_source == Some(TokenSource::Server))?;
+        // The count of several choices together is not the length of any one.
+        let generated = Some(generated).filter(|_| self.answer.other.is_empty())?;
         let ended_by_itself = record.finish_reason.as_deref() == Some("stop");
         // An answer that ends by itself spends a token on the unseen end marker.
         let is_faithful =

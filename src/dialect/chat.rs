@@ -1,6 +1,7 @@
 //! OpenAI chat completions, which nearly every server speaks.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::json::{self, Text};
@@ -33,6 +34,8 @@ struct Completion<'a> {
     object: Option<Text<'a>>,
     usage: Option<Value>,
     timings: Option<Value>,
+    message: Option<IgnoredAny>,
+    code: Option<IgnoredAny>,
     error: Option<Value>,
 }
 
@@ -48,6 +51,8 @@ pub struct Choice<'a> {
     text: Option<Text<'a>>,
     #[serde(borrow)]
     finish_reason: Option<Text<'a>>,
+    /// Where OpenRouter puts a provider's error.
+    error: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +70,12 @@ struct Said<'a> {
 
 pub fn decode(json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
     let completion: Completion = json::parse(json)?;
-    if json::is_error(&completion.error) || Text::bytes(&completion.object) == b"error" {
+    let is_bare_error =
+        completion.choices.is_none() && completion.message.and(completion.code).is_some();
+    if is_bare_error
+        || json::is_error(&completion.error)
+        || Text::bytes(&completion.object) == b"error"
+    {
         return Err(json::stream_error(json));
     }
     if let Some(timings) = &completion.timings {
@@ -79,10 +89,22 @@ pub fn decode(json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
 
 impl<'a> Choice<'a> {
     pub fn plain(text: Option<Text<'a>>, finish_reason: Option<Text<'a>>) -> Self {
-        Self { index: None, delta: None, message: None, text, finish_reason }
+        Self { index: None, delta: None, message: None, text, finish_reason, error: None }
     }
 
     pub fn add_to(&self, reply: &mut Reply) -> Result<(), Failure> {
+        if json::is_error(&self.error) {
+            return Err(json::stream_error(
+                serde_json::json!({"error": self.error}).to_string().as_bytes(),
+            ));
+        }
+        if self.delta.is_none()
+            && self.message.is_none()
+            && self.text.is_none()
+            && self.finish_reason.is_none()
+        {
+            return Ok(());
+        }
         let index = self.index.unwrap_or(0);
         if let Some(said) = self.delta.as_ref().or(self.message.as_ref()) {
             // Servers between the two names send the same text under both.
@@ -101,10 +123,11 @@ impl<'a> Choice<'a> {
         let finish_reason = Text::bytes(&self.finish_reason);
         reply.choice(index, finish_reason);
         match finish_reason {
-            b"error" | b"abort" => Err(Outcome::StreamError.because(format!(
-                "the server gave up on the answer: {}",
-                String::from_utf8_lossy(finish_reason)
-            ))),
+            b"error" | b"abort" | b"insufficient_system_resource" => Err(Outcome::StreamError
+                .because(format!(
+                    "the server gave up on the answer: {}",
+                    String::from_utf8_lossy(finish_reason)
+                ))),
             _ => Ok(()),
         }
     }

@@ -16,6 +16,7 @@ pub const MOST_WHOLE_BYTES: usize = 64 << 20;
 pub struct Decoder<'a> {
     dialect: &'a dyn Dialect,
     framing: Framing,
+    choices_asked: u64,
     received: usize,
     pub reply: Reply,
 }
@@ -28,8 +29,14 @@ enum Framing {
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(dialect: &'a dyn Dialect) -> Self {
-        Self { dialect, framing: Framing::Unknown, received: 0, reply: Reply::default() }
+    pub(super) fn new(dialect: &'a dyn Dialect, choices_asked: u64) -> Self {
+        Self {
+            dialect,
+            framing: Framing::Unknown,
+            choices_asked,
+            received: 0,
+            reply: Reply::default(),
+        }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8], arrived: Time) -> Result<(), Failure> {
@@ -107,7 +114,9 @@ impl<'a> Decoder<'a> {
                 }
             }
         }
-        match (reply.is_complete(), reply.has_choice()) {
+        let lost_a_choice =
+            cut.is_some() && !reply.done && reply.num_choices() < self.choices_asked;
+        match (reply.is_complete() && !lost_a_choice, reply.has_choice()) {
             (true, true) => Ok(()),
             (true, false) => {
                 Err(Outcome::BadResponse.because("the stream ended without any answer"))

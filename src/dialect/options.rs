@@ -35,6 +35,14 @@ pub struct RequestOptions {
     pub adaptations: Vec<Adaptation>,
 }
 
+impl RequestOptions {
+    /// As asked of the server in the end.
+    pub fn choices(&self) -> Option<u64> {
+        let is_sent = !self.adaptations.contains(&Adaptation::Omit("n".into()));
+        self.extra_args.get("n").or(self.sampling.get("n").filter(|_| is_sent))?.as_u64()
+    }
+}
+
 /// A change to every request, for a server that refuses it otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Adaptation {

@@ -125,7 +125,11 @@ impl Reply {
     }
 
     pub(super) fn has_choice(&self) -> bool {
-        self.first_choice.is_some() || !self.other_choices.is_empty()
+        self.num_choices() > 0
+    }
+
+    pub(super) fn num_choices(&self) -> u64 {
+        u64::from(self.first_choice.is_some()) + self.other_choices.len() as u64
     }
 
     /// Whether nothing but usage could still be missing.

@@ -106,6 +106,6 @@ impl Speaker {
     }
 
     pub fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&*self.dialect)
+        Decoder::new(&*self.dialect, self.options.choices().unwrap_or(1))
     }
 }

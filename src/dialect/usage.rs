@@ -33,6 +33,12 @@ const REASONING: [&str; 4] = [
 impl Usage {
     /// Usage is cumulative wherever it is sent more than once, so the latest figure wins.
     pub fn update(&mut self, usage: &Value) {
+        // No request has no tokens: these are a gateway's blanks.
+        if [&INPUT, &OUTPUT].iter().all(|places| count(usage, *places) == Some(0))
+            && count(usage, &CACHED) <= Some(0)
+        {
+            return;
+        }
         self.input = count(usage, &INPUT).or(self.input);
         self.output = count(usage, &OUTPUT).or(self.output);
         self.cached = count(usage, &CACHED).or(self.cached);
@@ -45,7 +51,10 @@ impl Usage {
         self.uncached = count(usage, &["/input_tokens"]).or(self.uncached);
         self.cache_written = count(usage, &["/cache_creation_input_tokens"]).or(self.cache_written);
         let others = self.cached.unwrap_or(0).saturating_add(self.cache_written.unwrap_or(0));
-        self.input = self.uncached.map(|uncached| uncached.saturating_add(others));
+        self.input = self
+            .uncached
+            .map(|uncached| uncached.saturating_add(others))
+            .filter(|&input| input > 0);
     }
 
     /// llama.cpp's own figures, which are all that its older builds say of the cache.

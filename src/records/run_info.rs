@@ -105,15 +105,15 @@ impl Reason {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
     pub compared: u64,
-    /// Turns with a recorded answer whose request failed, so that nothing could be compared.
-    pub unanswered: u64,
+    /// Turns whose request failed, or whose output was all of a kind that the dataset does not hold.
+    pub unchecked: u64,
     /// The first of each conversation. Later answers follow from a different history.
     pub mismatches: Vec<Mismatch>,
 }
 
 impl Verification {
     pub fn passed(&self) -> bool {
-        self.compared > 0 && self.unanswered == 0 && self.mismatches.is_empty()
+        self.compared > 0 && self.unchecked == 0 && self.mismatches.is_empty()
     }
 }
 

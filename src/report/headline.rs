@@ -23,7 +23,7 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
             .map(|rate| format!("{} of input tokens, as reported by the server", percent(rate)));
         lines.push((
             "Cache hits",
-            hits.unwrap_or(format!("{UNKNOWN}: the server does not report cached tokens")),
+            hits.unwrap_or(format!("{UNKNOWN}: the server gave no usable count of cached tokens")),
         ));
     }
     let requests = &summary.requests;
@@ -102,11 +102,11 @@ fn verdict(verification: &Verification) -> String {
         return format!("passed: {compared} compared, all equal to the dataset's");
     }
     let differing = counted(verification.mismatches.len(), "conversation");
-    let unanswered = match verification.unanswered {
+    let unchecked = match verification.unchecked {
         0 => String::new(),
-        count => format!(", {} left unanswered", counted(count, "turn")),
+        count => format!(", {} with nothing to compare", counted(count, "turn")),
     };
-    format!("FAILED: {compared} compared, {differing} with a mismatch{unanswered}")
+    format!("FAILED: {compared} compared, {differing} with a mismatch{unchecked}")
 }
 
 fn client(summary: &Summary) -> Option<String> {

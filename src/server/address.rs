@@ -5,13 +5,18 @@ use url::Url;
 
 use super::MASK;
 use crate::base::error::{Error, Result};
+use crate::dialect::Api;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Address(Url);
 
 /// The last segments of the endpoints that a URL may already name. Longer ones come first.
-const ENDPOINTS: [&str; 4] =
-    ["/chat/completions", "/completions", "/messages", "/services/aigc/text-generation/generation"];
+const ENDPOINTS: [(&str, Api); 4] = [
+    ("/chat/completions", Api::Chat),
+    ("/completions", Api::Completions),
+    ("/messages", Api::Anthropic),
+    ("/services/aigc/text-generation/generation", Api::Dashscope),
+];
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
@@ -35,10 +40,15 @@ impl Address {
         &self.0
     }
 
+    pub fn named_api(&self) -> Option<Api> {
+        let path = self.0.path().trim_end_matches('/');
+        ENDPOINTS.into_iter().find(|(endpoint, _)| path.ends_with(endpoint)).map(|(_, api)| api)
+    }
+
     /// The path without any endpoint: empty, or a prefix that may end in an API version.
     fn base(&self) -> &str {
         let path = self.0.path().trim_end_matches('/');
-        ENDPOINTS.iter().find_map(|endpoint| path.strip_suffix(endpoint)).unwrap_or(path)
+        ENDPOINTS.iter().find_map(|(endpoint, _)| path.strip_suffix(endpoint)).unwrap_or(path)
     }
 
     /// The base without its version, where a server's own pages are.

@@ -40,6 +40,7 @@ fn each_mistake_is_named_before_anything_is_sent() {
         ("--system-prompt @absent.txt", "--system-prompt: cannot read absent.txt"),
         ("--min-prompt-length 50", "skipped 2 conversations outside the prompt lengths"),
         ("-i caht", "the built-in workloads are chat, "),
+        ("--header Authorization: KEY", "argument 11 belongs to no flag"),
         ("-u ftp://127.0.0.1", "--url"),
         ("-m ./modle", "./modle: no such file or folder"),
         ("-m bad", "bad/tokenizer.json is not a usable tokenizer"),

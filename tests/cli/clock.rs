@@ -14,15 +14,16 @@ fn frozen_run(bench: &Bench, while_frozen: Vec<String>) -> Vec<f64> {
     let (gate, (times_out, times)) = (Arc::new(Barrier::new(2)), channel());
     let server_gate = gate.clone();
     let server = Mock::start(move |request, wire| {
+        let pause_for_signal = || [server_gate.wait(), server_gate.wait()];
         wire.begin_stream();
-        (0..2).for_each(|_| drop(server_gate.wait()));
+        pause_for_signal();
         for event in &while_frozen {
             sleep_ms(50);
             times_out.send(request.arrived.elapsed().as_secs_f64() * 1e3).unwrap();
             wire.send(event);
         }
         sleep_ms(1000);
-        (0..2).for_each(|_| drop(server_gate.wait()));
+        pause_for_signal();
         sleep_ms(300);
         wire.send(ending(3));
         wire.end_stream();

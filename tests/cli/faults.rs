@@ -139,6 +139,7 @@ fn held_run(bench: &Bench, release: &Arc<Mutex<bool>>) -> (Running, Mock) {
 fn a_signal_lets_requests_finish_and_a_second_or_ten_seconds_does_not() {
     let cases = [
         (Signal::SIGINT, 130, "release", "ok"),
+        (Signal::SIGHUP, 129, "release", "ok"),
         (Signal::SIGTERM, 143, "again", "cancelled"),
         (Signal::SIGTERM, 143, "wait", "cancelled"),
     ];

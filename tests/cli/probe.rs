@@ -140,3 +140,37 @@ fn a_url_that_is_itself_the_endpoint_is_found() {
     Bench::with_turns(&[1]).replay(&format!("{}/invocations", server.url), "");
     assert_eq!(server.count(), 1);
 }
+
+#[test]
+fn a_limit_is_kept_when_only_the_probes_was_too_short() {
+    let server = Mock::handling_all(|request, wire| match request.body["max_tokens"].as_u64() {
+        Some(..16) => wire.reply("400 Bad", "max_tokens must be at least 16"),
+        _ => wire.answer(request),
+    });
+    Bench::with_turns(&[1]).replay(&server.url, "--limit-max-tokens 100");
+    assert_eq!(server.requests()[0].body["max_tokens"], 100);
+}
+
+#[test]
+fn a_refusal_inside_the_stream_is_adapted_to() {
+    let server = Mock::handling_all(|request, wire| match request.body.get("min_tokens") {
+        Some(_) => wire.stream(event(json!({"error": {"message": "min_tokens is unsupported"}}))),
+        None => wire.answer(request),
+    });
+    assert_has(&Bench::with_turns(&[1]).replay(&server.url, "").stderr, "refuses min_tokens");
+}
+
+#[test]
+fn a_wrong_key_is_told_even_when_no_model_is_named() {
+    let server = Mock::handling_all(|_, wire| wire.reply("401 No", ""));
+    let ended =
+        Bench::with_turns(&[1]).convbench(&format!("-i in.json -u {} --api-key wrong", server.url));
+    assert_has(&ended.expect_code(1).stderr, "refuses the API key");
+}
+
+#[test]
+fn the_api_follows_from_an_endpoint_in_the_url() {
+    let server = Mock::healthy();
+    Bench::with_turns(&[1]).replay(&format!("{}/v1/completions", server.url), "--no-chat-template");
+    assert_eq!(server.requests()[0].body["prompt"], "question c0 t1");
+}

@@ -168,7 +168,7 @@ fn an_unanswered_turn_fails_verification() {
     });
     assert_has(
         &bench.start(&server.url, "-i saved.json --verify-output").wait().expect_code(3).stdout,
-        "1 turn left unanswered",
+        "1 turn with nothing to compare",
     );
 }
 
@@ -180,4 +180,31 @@ fn progress_is_plain_lines_off_a_terminal() {
     assert_has(&log, "1/2 conversations");
     assert!(!log.contains(['\r', '\x1b']));
     assert!(!bench.replay(&server.url, "--quiet").stderr.contains("measure"));
+}
+
+#[test]
+fn verification_does_not_pass_output_that_it_has_not_seen() {
+    let bench = Bench::with_turns(&[1]);
+    let saying =
+        |output: Value| Mock::start(move |_, wire| wire.stream(delta(output.clone()) + &ending(1)));
+    let verify = |output| bench.start(&saying(output).url, "-i saved.json --verify-output").wait();
+    bench.replay(&saying(json!({"reasoning": "A"})).url, "-o saved.json");
+    verify(json!({"reasoning": "A"})).expect_code(0);
+    assert_has(
+        &verify(json!({"reasoning": "B"})).expect_code(3).stdout,
+        "expected \"A\", received \"B\"",
+    );
+
+    let call = json!({"tool_calls": [{"function": {"name": "f"}}]});
+    bench.replay(&saying(call.clone()).url, "-o saved.json");
+    assert_has(&verify(call).expect_code(3).stdout, "1 turn with nothing to compare");
+}
+
+#[test]
+fn several_choices_verify_against_themselves() {
+    let bench = Bench::with_turns(&[2]);
+    let (_simulator, url) = bench.simulator("-m model");
+    bench.replay(&url, "--n-choices 2 -o saved.json");
+    bench.replay(&url, "--n-choices 2 -i saved.json --verify-output");
+    assert_eq!(bench.summary()["verification"]["compared"], 2);
 }

@@ -64,7 +64,7 @@ fn answers_are_the_same_after_a_restart_and_without_streaming() {
     }
     assert_eq!(
         bench.summary()["verification"],
-        json!({"compared": 6, "unanswered": 0, "mismatches": []})
+        json!({"compared": 6, "unchecked": 0, "mismatches": []})
     );
 }
 

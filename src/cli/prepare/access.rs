@@ -12,11 +12,7 @@ use crate::server::{Access, Address, Proxy, Secrets, Target, parse_header, read_
 pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
     let address = Address::parse(&flags.url).map_err(|error| error.at("--url"))?;
     let options = speaker.options();
-    let free_text = format!(
-        "{} {}",
-        flags.launch.as_deref().unwrap_or(""),
-        json!([options.extra_args, options.query_template])
-    );
+    let in_bodies = Secrets::in_json(&json!([options.extra_args, options.query_template]), false);
     let ca_certificates = flags.ca_file.as_deref().map(read_ca_file).transpose();
     let access = Access {
         api_key: api_key(flags),
@@ -30,7 +26,12 @@ pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
         connect_timeout: Duration::from_secs_f64(flags.connect_timeout),
         read_timeout: flags.read_timeout.map(Duration::from_secs_f64),
         debug: flags.debug,
-        other_secrets: Secrets::find_in(&free_text),
+        other_secrets: flags
+            .launch
+            .iter()
+            .flat_map(|command| Secrets::in_command(command))
+            .chain(in_bodies)
+            .collect(),
         url_is_endpoint: speaker.has_own_body() && address.may_be_endpoint(),
         keeps_connections: None,
         address,
@@ -40,7 +41,7 @@ pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
 }
 
 fn api_key(flags: &ServerFlags) -> Option<String> {
-    let vendors_own = match flags.api {
+    let vendors_own = match flags.api() {
         Api::Anthropic => Some("ANTHROPIC_API_KEY"),
         Api::Dashscope => Some("DASHSCOPE_API_KEY"),
         Api::Chat | Api::Completions => None,

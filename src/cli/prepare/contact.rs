@@ -64,8 +64,13 @@ impl<'a> Contact<'a> {
         Ok(())
     }
 
-    pub fn wait(&mut self) -> Result<()> {
-        self.with_probe(|probe| probe.wait())
+    /// Waits for the server, in order to learn its models.
+    pub fn ask_models(&mut self) -> Result<ServerInfo> {
+        self.with_probe(|probe| probe.wait())?;
+        if self.flags.server.served_model_name.is_none() {
+            self.with_probe(|probe| probe.check_key())?;
+        }
+        self.describe()
     }
 
     pub fn describe(&self) -> Result<ServerInfo> {
@@ -77,7 +82,7 @@ impl<'a> Contact<'a> {
         let server = &self.flags.server;
         if server.no_test_connection {
             return if server.launch.is_some() || server.ready_timeout.is_some() {
-                self.wait()
+                self.with_probe(|probe| probe.wait())
             } else {
                 Ok(())
             };
@@ -85,12 +90,14 @@ impl<'a> Contact<'a> {
         self.with_probe(|probe| {
             probe.run(like, Duration::from_secs_f64(server.request_timeout_sec))
         })?;
-        self.warnings.extend(
-            self.options
-                .adaptations
-                .iter()
-                .map(|adaptation| Warning::new("field_refused", explain(adaptation))),
-        );
+        let adaptations = &self.options.adaptations;
+        let has_no_limit =
+            adaptations.iter().any(|adaptation| adaptation.field() == "max_completion_tokens");
+        let in_effect = adaptations.iter().filter(|adaptation| {
+            !(has_no_limit && **adaptation == Adaptation::UseMaxCompletionTokens)
+        });
+        self.warnings
+            .extend(in_effect.map(|adaptation| Warning::new("field_refused", explain(adaptation))));
         Ok(())
     }
 
@@ -120,7 +127,9 @@ fn explain(adaptation: &Adaptation) -> String {
                 .into();
         }
         (_, "min_tokens" | "ignore_eos") => "Answers may be shorter than planned.",
-        (_, "max_completion_tokens") => "Answers have no limit on their length.",
+        (_, "max_completion_tokens") => {
+            "It refuses max_tokens too, so answers have no limit on their length."
+        }
         (_, "temperature" | "seed") => "Answers may differ from run to run.",
         (_, "stream_options") => "The server may then send no token counts.",
         _ => "The server's own default applies.",

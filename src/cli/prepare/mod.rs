@@ -57,8 +57,7 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     let model = named.map_or_else(
         || {
             contact.open(signals)?;
-            contact.wait()?;
-            Model::from_server(flags, &contact.describe()?)
+            Model::from_server(flags, &contact.ask_models()?)
         },
         Ok,
     )?;
@@ -69,7 +68,7 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     let input = input.map_or_else(|| source::read(flags, tokenizer), Ok)?;
     let (workload, input) = source::workload(flags, input, lengths, tokenizer)?;
     let (plan, early_stop_waived) = load::plan(flags, &workload)?;
-    if flags.server.api == Api::Completions {
+    if flags.server.api() == Api::Completions {
         workload.check_renders(&Speaker::new(contact.options.clone())?)?;
     }
 
@@ -135,6 +134,7 @@ fn settings(flags: &RunFlags, job: &Job) -> Settings {
     };
     let worked_out = [
         ("url", json!(access.address.masked())),
+        ("api", json!(options.api)),
         ("served_model_name", json!(options.model)),
         ("input_file", json!(shown(&flags.input.input_file))),
         ("max_active_conversations", json!(job.plan.num_open)),
@@ -149,6 +149,7 @@ fn settings(flags: &RunFlags, job: &Job) -> Settings {
             "logprobs",
             json!(options.sampling.get("top_logprobs").or(options.sampling.get("logprobs"))),
         ),
+        ("n_choices", json!(options.choices())),
         ("extra_args", json!(flags.request.extra_args.as_ref().map(|_| &options.extra_args))),
         (
             "query_template",

@@ -39,11 +39,7 @@ impl Model {
                     "--model is needed, as the server lists {}",
                     counted(models.len(), "model")
                 ))
-                .hint(
-                    server
-                        .describe()
-                        .unwrap_or("it lists them at /v1/models, to those who have its key".into()),
-                ));
+                .hint(server.describe().unwrap_or("name the model with -m".into())));
             }
         };
         if let Some(source) = &flags.input.tokenizer {
@@ -84,7 +80,7 @@ impl Model {
 
     /// Only text completions need one.
     pub fn chat_template(&self, flags: &RunFlags) -> Result<Option<ChatTemplate>> {
-        if flags.server.api != Api::Completions || flags.request.no_chat_template {
+        if flags.server.api() != Api::Completions || flags.request.no_chat_template {
             return Ok(None);
         }
         let found =

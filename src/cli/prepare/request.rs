@@ -10,12 +10,12 @@ use crate::dialect::{Api, RequestOptions, Speaker};
 /// Without the model's name and chat template, which may have to wait for the server.
 pub fn speaker(flags: &RunFlags) -> Result<Speaker> {
     let request = &flags.request;
-    if request.no_chat_template && flags.server.api != Api::Completions {
+    if request.no_chat_template && flags.server.api() != Api::Completions {
         return Err(Error::usage("--no-chat-template needs --api completions")
             .hint("with the other APIs, the server applies the template"));
     }
     let speaker = Speaker::new(RequestOptions {
-        api: flags.server.api,
+        api: flags.server.api(),
         stream: !request.no_stream,
         send_conversation_id: request.send_conversation_id,
         keep_reasoning: request.keep_reasoning,

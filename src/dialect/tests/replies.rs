@@ -171,7 +171,14 @@ fn a_finish_reason_or_an_end_marker_completes_a_stream() {
     assert_eq!(outcome(token("a") + other_choice + STOP), Outcome::Truncated);
     assert_eq!(outcome(String::new()), Outcome::Truncated);
     assert_eq!(outcome("{\"choices\": [".into()), Outcome::Truncated);
-    for not_a_reply in [DONE, "{}", "<html>Sign in</html>", "data: {oops}\n\n", "data: 5\n\n"] {
+    for not_a_reply in [
+        DONE,
+        "{}",
+        "{\"choices\":[{}]}",
+        "<html>Sign in</html>",
+        "data: {oops}\n\n",
+        "data: 5\n\n",
+    ] {
         assert_eq!(outcome(not_a_reply.into()), Outcome::BadResponse, "{not_a_reply}");
     }
 }
@@ -194,6 +201,11 @@ fn an_error_inside_a_success_keeps_its_message() {
         (Api::Chat, "data: {\"error\":\"boom\",\"error_type\":\"overloaded\"}\n\n".into()),
         (Api::Chat, "data: {\"object\":\"error\",\"message\":\"boom\"}".into()),
         (Api::Chat, "error: {\"message\":\"boom\"}\n\n".into()),
+        (Api::Chat, token("a") + "data: {\"code\":500,\"message\":\"boom\"}\n\n" + DONE),
+        (
+            Api::Chat,
+            r#"{"choices":[{"message":{"content":""},"error":{"message":"boom"}}]}"#.into(),
+        ),
         (Api::Completions, "{\"error\":{\"message\":\"boom\"}}".into()),
         (
             Api::Dashscope,
@@ -238,4 +250,27 @@ fn an_endless_reply_stops_at_a_limit() {
         let expected = format!("{what} is over the limit of {} MiB", limit >> 20);
         assert_eq!(decode(Api::Chat, reads).err(), Some(Outcome::BadResponse.because(expected)));
     }
+}
+
+#[test]
+fn a_usage_of_zeros_is_no_usage() {
+    let usage = |tokens| {
+        format!(
+            "data: {{\"usage\":{{\"prompt_tokens\":{tokens},\"completion_tokens\":{tokens}}}}}\n\n"
+        )
+    };
+    let output = |usages: String| chat(token("a") + &usages + DONE).unwrap().usage.output;
+    assert_eq!((output(usage(0)), output(usage(5) + &usage(0))), (None, Some(5)));
+}
+
+#[test]
+fn a_connection_that_breaks_before_every_choice_has_appeared_is_a_failure() {
+    let sampling = [("n".to_owned(), 2.into())].into_iter().collect();
+    let speaker = Speaker::new(RequestOptions { sampling, ..RequestOptions::default() }).unwrap();
+    let mut decoder = speaker.decoder();
+    decoder.feed((token("a") + STOP).as_bytes(), at(0)).unwrap();
+    assert_eq!(
+        decoder.finish(at(0), Some("reset".into())).unwrap_err().outcome,
+        Outcome::Truncated
+    );
 }

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Ask, Lengths, RequestOptions, Speaker};
 
 const ANSWER_TOKENS: u32 = 8;
+const LONGER_ANSWER_TOKENS: u32 = 64;
 const FIRST_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 /// Even with no time left to wait, a request gets this long to be answered.
@@ -46,14 +48,22 @@ impl Probe<'_> {
         Err(self.diagnose(&last))
     }
 
+    /// Fails if the list of models is refused for want of the right key.
+    pub fn check_key(&self) -> Result<()> {
+        let mut knocked = self.knock()?;
+        knocked.failure = Some(Outcome::HttpError.because("it would not list its models"));
+        if matches!(status(&knocked), 401 | 403) { Err(self.diagnose(&knocked)) } else { Ok(()) }
+    }
+
     /// Sends a small request like the run's, and adapts until it is answered. `like` says which
     /// lengths the run sends.
     pub fn run(&mut self, like: Lengths, request_timeout: Duration) -> Result<()> {
-        let lengths =
-            Lengths { min: like.min.map(|_| ANSWER_TOKENS), max: like.max.map(|_| ANSWER_TOKENS) };
+        let sized =
+            |tokens| Lengths { min: like.min.map(|_| tokens), max: like.max.map(|_| tokens) };
+        let lengths = Cell::new(sized(ANSWER_TOKENS));
         let ask = |probe: &Self| {
             probe.until_ready(|left| {
-                probe.ask(lengths, request_timeout.min(left.max(SHORTEST_TIMEOUT)))
+                probe.ask(lengths.get(), request_timeout.min(left.max(SHORTEST_TIMEOUT)))
             })
         };
         let mut last = ask(self)?;
@@ -67,8 +77,13 @@ impl Probe<'_> {
                 found => last = found,
             }
         }
+        if is_refusal(&last) {
+            // It may be only the probe's short limit that the server minds, and not the field.
+            lengths.set(sized(LONGER_ANSWER_TOKENS));
+            last = ask(self)?;
+        }
         while is_refusal(&last)
-            && let Some(suspects) = self.suspects(&last, lengths)?
+            && let Some(suspects) = self.suspects(&last, lengths.get())?
         {
             self.options.adaptations.extend(suspects);
             last = ask(self)?;
@@ -97,7 +112,9 @@ impl Probe<'_> {
         let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named: Vec<_> =
             possible.iter().filter(|change| words.contains(&change.field())).cloned().collect();
-        Ok([named, possible].into_iter().find(|suspects| !suspects.is_empty()))
+        // An error inside a stream may have nothing to do with the request, unless it names a field.
+        let unnamed = if status(refusal) == 200 { Vec::new() } else { possible };
+        Ok([named, unnamed].into_iter().find(|suspects| !suspects.is_empty()))
     }
 
     /// Repeats `attempt(time left)` while the server is starting or busy.
@@ -177,6 +194,7 @@ fn status(exchange: &Exchange) -> u16 {
 
 fn is_refusal(exchange: &Exchange) -> bool {
     matches!(status(exchange), 400 | 422)
+        || exchange.failure.as_ref().is_some_and(|failure| failure.outcome == Outcome::StreamError)
 }
 
 /// A container's port accepts connections, and drops them, before the server in it listens.
