@@ -10,6 +10,8 @@ mod base {
     pub mod conversation;
     pub mod error;
     pub mod failure;
+    pub mod recipe;
+    pub mod text;
 }
 #[path = "../src/dialect/mod.rs"]
 mod dialect;

@@ -187,7 +187,11 @@ fn prompt_truncated(evidence: &Evidence) -> Option<Warning> {
         evidence.successes.iter().filter(|record| record.token_source == Some(TokenSource::Server))
     {
         let Some(counted) = record.input_num_tokens else { continue };
-        let before = previous.insert(&record.conversation_id, counted).unwrap_or(0);
+        // A traced request brings no history, and may well be shorter than the one before.
+        let earlier = previous.insert(&record.conversation_id, (record.input_num_turns, counted));
+        let before = earlier
+            .filter(|&(messages, _)| messages < record.input_num_turns)
+            .map_or(0, |(_, counted)| counted);
         let sent = record.input_num_content_tokens.unwrap_or(0);
         if counted < before || (counted < sent / 2 && sent - counted >= FEWEST_MISSING) {
             cut.push((sent.max(before), counted));

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use serde::de::DeserializeOwned;
+use rayon::prelude::*;
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -57,15 +58,21 @@ impl<'a> Document<'a> {
         self.mended.take()
     }
 
-    /// The same for the same record however the file is laid out, and different for any other.
-    pub fn fingerprint(&self, index: usize) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(
-            self.records[index].get().split_whitespace().collect::<String>().as_bytes(),
-        )
-    }
-
     pub fn object(&self, index: usize) -> Result<Map<String, Value>> {
         self.fields(index)
+    }
+
+    /// One field of every record, or null. It reads each only up to that key, which for a
+    /// record's id is usually the first.
+    pub fn field_of_each(&self, key: &str) -> Vec<Value> {
+        let field = |record: &&RawValue| {
+            let mut found = Value::Null;
+            // Leaving the object half read is an error to the parser, and of no concern here.
+            let _ = serde_json::Deserializer::from_str(record.get())
+                .deserialize_map(FindField { key, found: &mut found });
+            found
+        };
+        self.records.par_iter().map(field).collect()
     }
 
     /// Parses the fields that `T` names, and passes quickly over the rest.
@@ -87,6 +94,30 @@ impl<'a> Document<'a> {
                 Error::usage(message.split(" at line ").next().unwrap_or(&message))
                     .at(self.place(index))
             })
+    }
+}
+
+struct FindField<'a> {
+    key: &'a str,
+    found: &'a mut Value,
+}
+
+impl<'de> Visitor<'de> for FindField<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> std::result::Result<(), A::Error> {
+        while let Some(key) = fields.next_key::<String>()? {
+            if key == self.key {
+                *self.found = fields.next_value()?;
+                break;
+            }
+            fields.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
     }
 }
 

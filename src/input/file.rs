@@ -65,6 +65,8 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 /// Looks at the start first, so that a model's weights or an endless device are refused at once.
 fn read_up_to(mut source: impl Read, expected: u64, limit: u64) -> io::Result<Result<Vec<u8>>> {
     let mut bytes = Vec::with_capacity(expected as usize + 1);
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(&mut bytes);
     source.by_ref().take(4096).read_to_end(&mut bytes)?;
     let is_packed = bytes.starts_with(GZIP_MARK) || bytes.starts_with(PARQUET_MARK);
     if !is_packed && bytes.windows(3).any(|run| run == [0; 3]) {
@@ -73,4 +75,19 @@ fn read_up_to(mut source: impl Read, expected: u64, limit: u64) -> io::Result<Re
     }
     source.take(limit).read_to_end(&mut bytes)?;
     Ok(if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(bytes) })
+}
+
+/// Much of the time to read a large file goes to faulting in its buffer, 4 KiB at a time.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(buffer: &mut Vec<u8>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let room = buffer.spare_capacity_mut();
+    let start = room.as_ptr().align_offset(HUGE_PAGE);
+    if let Some(aligned) = room.get_mut(start..) {
+        let length = aligned.len() / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies inside the buffer, and this advice changes no content.
+        unsafe {
+            nix::libc::madvise(aligned.as_mut_ptr().cast(), length, nix::libc::MADV_HUGEPAGE)
+        };
+    }
 }

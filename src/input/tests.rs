@@ -273,6 +273,21 @@ fn each_format_is_detected_and_cut_into_requests() {
 }
 
 #[test]
+fn numbers_mean_the_same_however_a_table_wrote_them() {
+    let spelled = |n: Value| {
+        let records = [
+            json!({"id": n, "messages": [{"role": "user", "content": "q"}], "max_tokens": n}),
+            json!({"input_length": n, "output_length": n, "hash_ids": [n]}),
+            json!({"block_size": n, "requests": [{"in": n, "out": n, "hash_ids": [n]}]}),
+        ];
+        records.map(|record| load(record).conversations)
+    };
+    assert!(
+        spelled(json!(12.0)) == spelled(json!(12)) && spelled(json!("12")) == spelled(json!(12))
+    );
+}
+
+#[test]
 fn a_named_format_overrules_detection() {
     let as_format = |format, text: &str| read_with(reader(Some(format), false), text);
     let chat = json!({"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}, {"role": "user", "content": "r"}]}).to_string();

@@ -71,6 +71,21 @@ fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
 }
 
 #[test]
+fn a_traced_request_may_be_shorter_than_the_one_before() {
+    let bench = Bench::new();
+    bench.write(
+        "in.json",
+        json!({"block_size": 64, "requests": [{"in": 500, "out": 1}, {"in": 100, "out": 1}]}),
+    );
+    let (_simulator, url) = bench.simulator("-m model");
+    bench.replay(&url, "");
+    assert_eq!(
+        (bench.column("input_num_tokens"), bench.warning("prompt_truncated")),
+        (vec![json!(505), json!(105)], None)
+    );
+}
+
+#[test]
 fn parquet_is_read_whatever_its_name_and_personal_data_stays_behind() {
     let (bench, server) = (Bench::new(), Mock::healthy());
     std::fs::write(bench.path("in.json"), include_bytes!("../inputs/wildchat.parquet")).unwrap();

@@ -2,17 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Record, take_optional_list};
+use super::{Record, take_optional_list, with_whole_numbers};
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 
 /// What a record may say of its own request. Any other key is left behind.
-const REQUEST_FIELDS: [&str; 21] = [
-    "tool_choice",
-    "parallel_tool_calls",
-    "response_format",
-    "stop",
-    "stop_token_ids",
+const NUMBER_FIELDS: [&str; 13] = [
     "n",
     "max_tokens",
     "max_completion_tokens",
@@ -25,8 +20,15 @@ const REQUEST_FIELDS: [&str; 21] = [
     "frequency_penalty",
     "presence_penalty",
     "repetition_penalty",
-    "logprobs",
     "top_logprobs",
+];
+const OTHER_FIELDS: [&str; 8] = [
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "stop",
+    "stop_token_ids",
+    "logprobs",
     "ignore_eos",
     "reasoning_effort",
 ];
@@ -93,9 +95,17 @@ fn without_nulls(mut part: Value) -> Value {
 
 pub fn request_fields(record: &mut Record) -> Result<Record> {
     let mut fields = tools(record)?;
-    let given =
-        REQUEST_FIELDS.iter().filter_map(|&name| Some((name.to_owned(), record.remove(name)?)));
-    fields.extend(given.filter(|(_, value)| !value.is_null()));
+    for name in NUMBER_FIELDS.into_iter().chain(OTHER_FIELDS) {
+        let Some(mut value) = record.remove(name).filter(|value| !value.is_null()) else {
+            continue;
+        };
+        if NUMBER_FIELDS.contains(&name) {
+            value = Some(with_whole_numbers(value))
+                .filter(Value::is_number)
+                .ok_or_else(|| Error::usage(format!("`{name}` is not a number")))?;
+        }
+        fields.insert(name.into(), value);
+    }
     Ok(fields)
 }
 

@@ -12,6 +12,7 @@ mod ultrachat;
 mod weka;
 mod wildchat;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub use messages::usual_request_points;
@@ -132,9 +133,36 @@ fn id_in(record: &Record, keys: &[&str]) -> String {
 fn id_text(id: &Value) -> Option<String> {
     match id {
         Value::String(text) if !text.is_empty() => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
+        Value::Number(_) => Some(with_whole_numbers(id.clone()).to_string()),
         _ => None,
     }
+}
+
+/// Data frames write the integers of a column with gaps as `12.0`, and spreadsheets as `"12"`.
+fn with_whole_numbers(value: Value) -> Value {
+    const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
+    match value {
+        Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, field)| (key, with_whole_numbers(field))).collect()
+        }
+        Value::String(text) => text
+            .trim()
+            .parse()
+            .map_or(text.into(), |number| with_whole_numbers(Value::Number(number))),
+        other => other
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && number.abs() < LARGEST_EXACT)
+            .map_or(other, |number| (number as i64).into()),
+    }
+}
+
+/// For a trace, which is numbers throughout.
+fn numbers_of<T: DeserializeOwned>(document: &Document, index: usize) -> Result<T> {
+    from_record(document, index, |record| {
+        serde_json::from_value(with_whole_numbers(record.into()))
+            .map_err(|error| Error::usage(error.to_string()))
+    })
 }
 
 /// Null is an empty list. Tables often hold a list as a string of JSON.

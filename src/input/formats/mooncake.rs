@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Document, Format, Notes, Record};
+use super::{Document, Format, Notes, Record, numbers_of};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
 use crate::base::recipe::Recipe;
@@ -34,7 +34,7 @@ impl Format for Mooncake {
         records: &[usize],
         _: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        let row: Row = document.fields(records[0])?;
+        let row: Row = numbers_of(document, records[0])?;
         let recipe =
             Recipe::new(row.input_length, BLOCK_SIZE, "", &row.hash_ids, &records[0].to_string());
         let turn = Turn::traced(

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Document, Format, Group, Record, from_record, id_text, message, scraped, take_list};
@@ -29,14 +28,7 @@ impl Format for ShareGpt {
 
     /// Gathers records with ids `<base>_<number>`, in the order that each base first appears.
     fn groups(&self, document: &Document) -> Result<Vec<Group>> {
-        #[derive(Deserialize)]
-        struct Head {
-            #[serde(default)]
-            id: Value,
-        }
-
-        let ids = (0..document.len()).map(|index| Ok(id_text(&document.fields::<Head>(index)?.id)));
-        let ids: Vec<Option<String>> = ids.collect::<Result<_>>()?;
+        let ids: Vec<Option<String>> = document.field_of_each("id").iter().map(id_text).collect();
         let (mut families, mut by_base, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
         for (index, id) in ids.iter().enumerate() {
             let numbered =

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Document, Format, Notes, Record, id_text};
+use super::{Document, Format, Notes, Record, id_text, numbers_of};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::{Error, Result};
 use crate::base::recipe::Recipe;
@@ -20,7 +21,7 @@ struct Trace {
 }
 
 /// A request, or a sub-agent with requests of its own.
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Entry {
     #[serde(rename = "in")]
     input: Option<u32>,
@@ -46,9 +47,10 @@ impl Format for Weka {
         records: &[usize],
         _: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        let trace: Trace = document.fields(records[0])?;
+        let trace: Trace = numbers_of(document, records[0])?;
         // Equal numbers in two traces are the same block only where the scope is global.
-        let own_scope = document.fingerprint(records[0]).to_string();
+        let own_scope =
+            xxh3_64(format!("{} {:?}", trace.id, trace.requests).as_bytes()).to_string();
         let is_global =
             trace.hash_id_scope.is_some_and(|scope| scope.trim().eq_ignore_ascii_case("global"));
         let mut requests = Vec::new();
