@@ -96,7 +96,10 @@ impl Plan {
 
     /// Conversations that are dealt out before the first request.
     fn num_dealt(&self) -> usize {
-        self.num_open.min(self.supply())
+        // An endless input has a conversation for any number of seats, but most would never speak.
+        let requests = self.max_requests.filter(|_| self.repeat.is_some());
+        self.num_open
+            .min(requests.map_or(self.supply(), |requests| self.num_clients.max(requests as usize)))
     }
 }
 

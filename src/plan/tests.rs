@@ -162,3 +162,11 @@ fn the_timeout_grows_with_the_answer() {
         [120, 120, 200]
     );
 }
+
+#[test]
+fn a_repeated_input_fills_any_number_of_seats() {
+    let repeat = Some(Repeat { start: 0, count: 2 });
+    let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
+    let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
+    assert_eq!(places.collect::<Vec<_>>(), [(0, 0), (1, 0), (0, 1), (1, 1), (0, 2)]);
+}

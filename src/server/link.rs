@@ -214,6 +214,8 @@ async fn read_reply(
     decoder: &mut Decoder<'_>,
 ) -> Result<Option<String>, Failure> {
     while !decoder.reply.done {
+        // One read can hold thousands of pieces, which must not keep out other clients and the timers.
+        tokio::task::coop::consume_budget().await;
         let frame = match connection.drive(body.frame()).await {
             Some(Ok(frame)) => frame,
             Some(Err(error)) => return Ok(Some(root_cause(&error))),

@@ -7,8 +7,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reqwest::StatusCode;
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::{Method, StatusCode};
 
 use crate::base::error::root_cause;
 use crate::base::{files, net};
@@ -108,20 +108,27 @@ impl Hub {
             .build()
             .map_err(unreachable)?;
 
+        let send = |method, url: &url::Url| {
+            let token = self.token.iter().filter(|_| url.origin() == first.origin());
+            token.fold(client.request(method, url.clone()), RequestBuilder::bearer_auth).send()
+        };
         let (mut url, mut commit) = (first.clone(), None);
         for _ in 0..MOST_REDIRECTS {
-            let mut request = client.get(url.clone());
-            if let Some(token) = self.token.as_ref().filter(|_| url.origin() == first.origin()) {
-                request = request.bearer_auth(token);
-            }
-            let response = request.send().map_err(unreachable)?;
-            let header = |name| response.headers().get(name)?.to_str().ok().map(str::to_owned);
-            let is_hash = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric());
-            commit = commit.or(header("x-repo-commit").filter(is_hash));
-            match (response.status(), header("location").and_then(|next| url.join(&next).ok())) {
+            let response = send(Method::GET, &url).map_err(unreachable)?;
+            commit = commit.or(commit_of(&response));
+            let location = response
+                .headers()
+                .get("location")
+                .and_then(|next| url.join(next.to_str().ok()?).ok());
+            match (response.status(), location) {
                 (status, Some(next)) if status.is_redirection() => url = next,
                 (StatusCode::OK, _) => {
-                    return Ok((commit, response.bytes().map_err(unreachable)?.into()));
+                    let content = response.bytes().map_err(unreachable)?.into();
+                    // Some mirrors name the commit only when asked as the Python client asks.
+                    return Ok((
+                        commit.or_else(|| commit_of(&send(Method::HEAD, &first).ok()?)),
+                        content,
+                    ));
                 }
                 (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
                     return Err(format!("the hub answers {status}; a gated model needs HF_TOKEN"));
@@ -131,6 +138,13 @@ impl Hub {
         }
         Err("the hub redirects without end".into())
     }
+}
+
+/// It becomes a folder's name, so it must be nothing but a hash.
+fn commit_of(response: &Response) -> Option<String> {
+    let commit = response.headers().get("x-repo-commit")?.to_str().ok()?;
+    (!commit.is_empty() && commit.chars().all(|c| c.is_ascii_alphanumeric()))
+        .then(|| commit.to_owned())
 }
 
 fn is_repository_id(id: &str) -> bool {

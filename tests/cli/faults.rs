@@ -80,7 +80,7 @@ fn silence_and_a_stream_without_end_both_time_out() {
         wire.begin_stream();
         match request.number {
             0 => wire.stall(),
-            _ => while wire.send(":\n".repeat(1000)) {},
+            _ => while wire.send(":\n".repeat(50)) {},
         }
     });
     let bench = Bench::with_turns(&[1, 1]);
@@ -174,6 +174,25 @@ fn a_dead_worker_ends_the_run_with_what_it_has() {
     *release.lock().unwrap() = true;
     let summary = bench.summary();
     assert_eq!((&summary["status"], &summary["requests"]["ok"]), (&json!("failed"), &json!(2)));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_dying_workers_last_words_are_passed_on() {
+    let gate = Arc::new(std::sync::Barrier::new(2));
+    let server_gate = gate.clone();
+    let server = Mock::start(move |_, wire| {
+        server_gate.wait();
+        wire.begin_stream();
+        while wire.send("x".repeat(1 << 20)) {}
+    });
+    let bench = Bench::with_turns(&[1]);
+    let run = bench.start(&server.url, "");
+    wait_until("the request", || server.count() == 1);
+    let no_more_memory = format!("prlimit --pid {} --as=1 --core=0", run.children()[0]);
+    Running::start(bench.shell(&no_more_memory)).wait().expect_code(0);
+    gate.wait();
+    assert_has(&run.wait().expect_code(1).stderr, "memory allocation of");
 }
 
 #[test]

@@ -49,3 +49,14 @@ fn a_cached_revision_is_completed_and_not_replaced() {
         ("/org/name/resolve/old/tokenizer.json", "old")
     );
 }
+
+#[test]
+fn a_mirror_that_names_the_commit_only_for_head_is_cached_under_it() {
+    let hub = Mock::handling_all(|request, wire| match request.method.as_str() {
+        "HEAD" => wire.reply("200 OK\r\nx-repo-commit: abc123", ""),
+        _ => wire.reply("200 OK", word_tokenizer()),
+    });
+    let bench = Bench::with_turns(&[1]);
+    replay_by_id(&bench, &hub);
+    assert_eq!(bench.read(&SNAPSHOTS.replace("snapshots", "refs/main")), "abc123");
+}

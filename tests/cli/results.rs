@@ -66,6 +66,24 @@ fn report_rebuilds_the_results_from_the_folder_alone() {
 }
 
 #[test]
+fn a_folder_of_format_1_still_opens() {
+    let bench = Bench::new();
+    bench.write("run/run.json", include_str!("../runs/format-1/run.json"));
+    bench.write("run/requests.jsonl", include_str!("../runs/format-1/requests.jsonl"));
+    bench.write("run/histograms.json", include_str!("../runs/format-1/histograms.json"));
+    bench.convbench("report run").expect_code(0);
+    let summary = bench.summary();
+    assert_eq!(
+        (&summary["status"], &summary["requests"]),
+        (&json!("complete"), &json!({"sent": 3, "ok": 3, "failed": 0}))
+    );
+    assert_eq!(
+        (&summary["tokens"]["output"], &summary["windows"][0]["metrics"]["itl_ms"]["count"]),
+        (&json!(9), &json!(6))
+    );
+}
+
+#[test]
 fn report_refuses_what_it_cannot_read() {
     let bench = Bench::with_turns(&[2]);
     bench.replay(&Mock::healthy().url, "");

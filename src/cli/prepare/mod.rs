@@ -79,11 +79,14 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     let server = contact.describe()?;
     let about = server.describe().unwrap_or("it gives no version or models".into());
     contact.note(&format!("Server {}: {about}", contact.access.address.masked()));
+    let is_part =
+        flags.load.max_num_requests.is_some_and(|requests| input.conversations > requests);
     contact.note(&format!(
-        "Input: {} with {} ({})",
+        "Input: {} with {} ({}{})",
         counted(input.conversations, "conversation"),
         counted(input.requests, "request"),
-        input.format
+        input.format,
+        if is_part { "; read no further than -n needs" } else { "" }
     ));
     input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
     contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));
