@@ -1,6 +1,5 @@
 //! A request's body with a marker for its history. From weakest to strongest it is made of the
-//! defaults, the conversation's own fields, the query template,
-//! the flags and the extra arguments.
+//! defaults, the conversation's own fields, the query template, the flags and the extra arguments.
 
 use serde_json::{Map, Value, json};
 

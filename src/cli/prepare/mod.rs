@@ -5,15 +5,15 @@ mod contact;
 mod load;
 mod model;
 mod request;
+mod settings;
 mod source;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::json;
-
 use contact::Contact;
 use model::Model;
+use settings::settings;
 
 use super::flags::RunFlags;
 use crate::base::error::Result;
@@ -21,8 +21,8 @@ use crate::base::text::counted;
 use crate::coordinator::{Job, Signals};
 use crate::dialect::{Api, Speaker};
 use crate::input::Input;
-use crate::records::{FORMAT_VERSION, RunFolder, RunInfo, Settings};
-use crate::server::{Launched, MASK, Secrets};
+use crate::records::{FORMAT_VERSION, InputInfo, RunFolder, RunInfo};
+use crate::server::{Launched, ServerInfo};
 use crate::tokenizer::Tokenizer;
 
 pub struct Prepared {
@@ -77,19 +77,7 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     }
     contact.probe(lengths.typical())?;
     let server = contact.describe()?;
-    let about = server.describe().unwrap_or("it gives no version or models".into());
-    contact.note(&format!("Server {}: {about}", contact.access.address.masked()));
-    let is_part =
-        flags.load.max_num_requests.is_some_and(|requests| input.conversations > requests);
-    contact.note(&format!(
-        "Input: {} with {} ({}{})",
-        counted(input.conversations, "conversation"),
-        counted(input.requests, "request"),
-        input.format,
-        if is_part { "; read no further than -n needs" } else { "" }
-    ));
-    input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
-    contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));
+    announce(flags, &contact, &server, &input);
 
     let job = Job {
         workload,
@@ -118,52 +106,18 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     Ok(Prepared { job, info, tokenizer: model.tokenizer.ok(), folder, launched: contact.launched })
 }
 
-/// The flags, with what was worked out from them filled in, and secrets masked.
-fn settings(flags: &RunFlags, job: &Job) -> Settings {
-    let (access, options) = (&job.access, job.speaker.options());
-    let header = |(name, value): &(String, String)| {
-        format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
-    };
-    let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
-    // The run folder holds no prompt text.
-    let unquoted = |given: &Option<String>| {
-        given.as_ref().map(|text| {
-            if text.starts_with('@') {
-                text.clone()
-            } else {
-                format!("({})", counted(text.chars().count(), "character"))
-            }
-        })
-    };
-    let worked_out = [
-        ("url", json!(access.address.masked())),
-        ("api", json!(options.api)),
-        ("served_model_name", json!(options.model)),
-        ("input_file", json!(shown(&flags.input.input_file))),
-        ("max_active_conversations", json!(job.plan.num_open)),
-        ("workers", json!(job.num_workers)),
-        ("api_key", json!(access.api_key.as_ref().map(|_| MASK))),
-        ("header", access.headers.iter().map(header).collect()),
-        ("prompt", json!(unquoted(&flags.input.prompt))),
-        ("system_prompt", json!(unquoted(&flags.input.reading.system_prompt))),
-        ("ca_file", json!(shown(&flags.server.ca_file))),
-        ("proxy", json!(access.proxy.as_ref().map(|proxy| &proxy.url))),
-        (
-            "logprobs",
-            json!(options.sampling.get("top_logprobs").or(options.sampling.get("logprobs"))),
-        ),
-        ("n_choices", json!(options.choices())),
-        ("extra_args", json!(flags.request.extra_args.as_ref().map(|_| &options.extra_args))),
-        (
-            "query_template",
-            json!(flags.request.query_template.as_ref().map(|_| &options.query_template)),
-        ),
-    ];
-    let mut settings = json!(flags);
-    worked_out.into_iter().for_each(|(name, value)| settings[name] = value);
-    let secrets = Secrets::of(access);
-    ["launch", "extra_args", "query_template"]
-        .into_iter()
-        .for_each(|name| secrets.scrub_json(&mut settings[name]));
-    serde_json::from_value(settings).expect("the flags have the settings' types")
+fn announce(flags: &RunFlags, contact: &Contact, server: &ServerInfo, input: &InputInfo) {
+    let about = server.describe().unwrap_or("it gives no version or models".into());
+    contact.note(&format!("Server {}: {about}", contact.access.address.masked()));
+    let is_part =
+        flags.load.max_num_requests.is_some_and(|requests| input.conversations > requests);
+    contact.note(&format!(
+        "Input: {} with {} ({}{})",
+        counted(input.conversations, "conversation"),
+        counted(input.requests, "request"),
+        input.format,
+        if is_part { "; read no further than -n needs" } else { "" }
+    ));
+    input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
+    contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));
 }
