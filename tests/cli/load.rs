@@ -62,7 +62,19 @@ fn the_request_count_is_exact() {
             (count, &json!(count)),
             "{flags}"
         );
-        assert_eq!(bench.warning("working_set_shrank").is_some(), count == 34, "{flags}");
+    }
+}
+
+#[test]
+fn a_count_that_outlasts_the_new_conversations_is_met_with_a_warning() {
+    let bench = Bench::with_turns(&[1, 9, 2]);
+    for (count, shrank) in [(4, false), (8, true)] {
+        let server = Mock::healthy();
+        bench.replay(&server.url, &format!("-k 2 -n {count}"));
+        assert_eq!(
+            (server.count(), bench.warning("working_set_shrank").is_some()),
+            (count, shrank)
+        );
     }
 }
 
