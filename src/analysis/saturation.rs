@@ -70,8 +70,11 @@ fn stalled_loop(Evidence { run, summary, .. }: &Evidence) -> Option<String> {
         stalls.map(|(ms, count)| ms * count).sum::<f64>()
     };
     let worst_ms = run.histograms.loop_lag_ns.iter().map(behind_ms).reduce(f64::max)?;
-    (worst_ms > BEHIND_MS.max(BEHIND_SHARE * summary.runtime_sec? * 1e3))
-        .then(|| format!("a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms"))
+    (worst_ms > BEHIND_MS.max(BEHIND_SHARE * summary.runtime_sec? * 1e3)).then(|| {
+        format!(
+            "a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms, which blurs ITL"
+        )
+    })
 }
 
 /// A client that is slow to send offers less load than was asked for.
