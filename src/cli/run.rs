@@ -31,8 +31,12 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
         flags.input.input_file.as_deref(),
         output.out_dir.as_deref(),
     )?;
-    let Prepared { job, info, tokenizer, folder, launched } =
-        prepare::prepare(&flags, built_in, &signals)?;
+    let prepared = prepare::prepare(&flags, built_in, &signals);
+    // A signal stops a launched server, and the probe's failure that follows is not the news.
+    if let Some(signal) = signals.first() {
+        return Ok(Exit::Signal(signal));
+    }
+    let Prepared { job, info, tokenizer, folder, launched } = prepared?;
 
     let secrets = Secrets::of(&job.access);
     let mut folder = RunFolder::claim(folder)?;

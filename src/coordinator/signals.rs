@@ -39,11 +39,11 @@ impl Signals {
         std::thread::spawn(move || {
             // Catching SIGXFSZ turns a limit on file size into a failed write, like a full disk.
             for number in signals.forever().filter(|&number| number != SIGXFSZ) {
+                shared.first.get_or_init(|| number);
                 if !shared.taken_over.load(SeqCst) {
                     shared.launched.get().and_then(Weak::upgrade).inspect(|server| server.stop());
                     std::process::exit(Exit::Signal(number).code().into());
                 }
-                shared.first.get_or_init(|| number);
                 shared.count.fetch_add(1, SeqCst);
                 let _ = sender.send(Signal::try_from(number).map_or("a signal", Signal::as_str));
             }
