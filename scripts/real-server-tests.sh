@@ -33,9 +33,10 @@ download HuggingFaceTB/SmolLM2-135M-Instruct model \
 download openai-community/gpt2 gpt2 tokenizer.json
 download google-t5/t5-small t5-small tokenizer.json
 
+python3 -m venv "$home/python"
+"$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt
+
 if [ ! -f "$home/smol.gguf" ]; then
-  python3 -m venv "$home/python"
-  "$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt
   "$home/python/bin/python" scripts/make_gguf.py "$home/model" "$home/converted"
   mv "$home/converted" "$home/smol.gguf"
 fi

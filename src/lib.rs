@@ -12,6 +12,8 @@ mod dialect;
 
 mod workload;
 
+mod prefix;
+
 mod plan;
 
 mod server;
@@ -21,6 +23,8 @@ mod records;
 mod worker;
 
 mod coordinator;
+
+mod determinism;
 
 mod analysis;
 

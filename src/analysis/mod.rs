@@ -1,5 +1,6 @@
 //! From a run's records to its summary. Nothing here needs the dataset, the model or the server.
 
+pub mod cache;
 mod failures;
 mod profile;
 mod saturation;
@@ -10,6 +11,7 @@ mod window;
 
 use serde::Serialize;
 
+pub use cache::Cache;
 pub use failures::FailureGroup;
 pub use profile::Profile;
 pub use stats::Stats;
@@ -56,11 +58,6 @@ pub struct Requests {
 }
 
 #[derive(Serialize)]
-pub struct Cache {
-    pub hit_rate: Option<f64>,
-}
-
-#[derive(Serialize)]
 pub struct Warmup {
     pub requests: Requests,
     pub runtime_sec: Option<f64>,
@@ -99,7 +96,10 @@ pub fn successes(records: &[Record]) -> Vec<&Record> {
     successes
 }
 
-pub fn summarize(run: &Run) -> Summary {
+/// Also fills in the records' audit fields.
+pub fn summarize(run: &mut Run) -> Summary {
+    let mut cache = cache::audit(run);
+    let doubts = std::mem::take(&mut cache.warnings);
     let info = run.info.clone();
     let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
         run.records.iter().partition(|record| record.is_measured());
@@ -122,7 +122,7 @@ pub fn summarize(run: &Run) -> Summary {
         runtime_sec,
         tokens_per_sec: tokens.per_second(runtime_sec),
         windows: window::windows(run, &successes, reported),
-        cache: Cache { hit_rate: tokens.hit_rate() },
+        cache,
         tokens,
         failures: failures::group(&measured),
         warmup: (!warmup.is_empty()).then(|| Warmup {
@@ -135,7 +135,7 @@ pub fn summarize(run: &Run) -> Summary {
             clock: saturation::clock(&successes),
             loop_lag_ms: run.histograms.loop_lag_ns.iter().map(Stats::of_buckets).collect(),
         },
-        warnings: info.warnings,
+        warnings: [info.warnings, doubts].concat(),
         tool_version: info.tool_version,
         started_at: info.started_at,
         server: info.server,

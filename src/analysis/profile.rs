@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::Stats;
 use super::window::as_map;
+use super::{Cache, Stats};
 use crate::base::conversation::{Conversation, Message};
 use crate::input::Dataset;
-use crate::tokenizer::{Counts, Tokenizer};
+use crate::tokenizer::{Counts, Pieces};
 
 #[derive(Serialize)]
 pub struct Profile {
@@ -24,12 +24,14 @@ pub struct Profile {
     pub total_output: u64,
     #[serde(serialize_with = "as_map")]
     pub metrics: Vec<(&'static str, Stats)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
 }
 
 impl Profile {
     pub fn of(
         dataset: &Dataset,
-        tokenizer: Option<&Tokenizer>,
+        pieces: Option<&Pieces>,
         mut on_progress: impl FnMut(u64, u64),
     ) -> Self {
         let conversations = &dataset.conversations;
@@ -47,7 +49,7 @@ impl Profile {
             on_progress(done, total);
             true
         };
-        let counts = tokenizer.map(|tokenizer| Counts::of(&texts, tokenizer, go_on));
+        let counts = pieces.map(|pieces| Counts::of(&texts, |text| pieces.count(text), go_on));
         // Generated and traced sizes are known in tokens without any tokenizer.
         let in_tokens = counts.is_some() || turns().all(|turn| turn.answer_tokens.is_some());
         let size = |known: Option<u32>, text: &str| match &counts {
@@ -79,6 +81,7 @@ impl Profile {
             conversations.iter().map(|conversation| conversation.turns.len() as f64).collect();
         Self {
             format: dataset.format,
+            cache: None,
             conversations: conversations.len(),
             requests: turns().count(),
             notes: dataset.notes.lines(),

@@ -96,3 +96,11 @@ impl Serialize for Stats {
         map.end()
     }
 }
+
+/// One percentile alone, which needs no sorting.
+pub fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
+    let rank = share * values.len().checked_sub(1)? as f64;
+    let (_, &mut below, rest) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
+    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
+    Some(below + (above - below) * rank.fract())
+}

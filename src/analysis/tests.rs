@@ -37,7 +37,7 @@ fn hundred(change: impl Fn(Record) -> Record) -> Run {
     run((0..100).map(|number| change(record(f64::from(number) * 100.0))))
 }
 
-fn codes(run: &Run) -> Vec<String> {
+fn codes(run: &mut Run) -> Vec<String> {
     summarize(run).warnings.into_iter().map(|warning| warning.code).collect()
 }
 
@@ -91,20 +91,21 @@ fn a_histogram_gives_the_statistics_of_its_samples() {
 
 #[test]
 fn no_success_or_one_still_gives_a_summary() {
-    let none = json!(summarize(&run([Record { outcome: Outcome::Timeout, ..record(0.0) }])));
+    let none = json!(summarize(&mut run([Record { outcome: Outcome::Timeout, ..record(0.0) }])));
     assert_eq!(none["requests"], json!({"sent": 1, "ok": 0, "failed": 1}));
     assert_eq!(
         [&none["runtime_sec"], &none["windows"][0]["metrics"]["ttft_ms"]["mean"]],
         [&json!(null); 2]
     );
 
-    let one = &json!(summarize(&run([record(0.0)])))["windows"][0]["metrics"]["ttft_ms"];
+    let one = &json!(summarize(&mut run([record(0.0)])))["windows"][0]["metrics"]["ttft_ms"];
     assert_eq!([&one["count"], &one["p90"], &one["std"]], [&json!(1), &json!(20.0), &json!(null)]);
 }
 
 #[test]
 fn runtime_runs_to_the_latest_end() {
-    let summary = summarize(&run([record(100.0), Record { end_time_ms: 2000.0, ..record(0.0) }]));
+    let summary =
+        summarize(&mut run([record(100.0), Record { end_time_ms: 2000.0, ..record(0.0) }]));
     let window = &summary.windows[0];
     assert_eq!(
         (window.runtime_sec, window.requests_per_sec, window.output_tokens_per_sec),
@@ -125,14 +126,14 @@ fn a_window_drops_the_earliest_measured_successes() {
         (window.num_requests, window.metric("ttft_ms").unwrap().get("min").unwrap())
     };
     assert_eq!(
-        summarize(&run).windows.iter().map(kept).collect::<Vec<_>>(),
+        summarize(&mut run).windows.iter().map(kept).collect::<Vec<_>>(),
         [(71, 2900.0), (50, 5000.0)]
     );
 }
 
 #[test]
 fn unknown_figures_are_left_out() {
-    let summary = summarize(&run([
+    let summary = summarize(&mut run([
         record(0.0),
         Record { ttft_ms: None, output_num_tokens: None, ..record(1.0) },
     ]));
@@ -143,7 +144,7 @@ fn unknown_figures_are_left_out() {
 #[test]
 fn an_absent_cached_count_is_zero_only_if_the_server_ever_gives_one() {
     let hit_rate = |cached: [Option<u32>; 2]| {
-        summarize(&run(cached.map(|cached_tokens| Record { cached_tokens, ..record(0.0) })))
+        summarize(&mut run(cached.map(|cached_tokens| Record { cached_tokens, ..record(0.0) })))
             .cache
             .hit_rate
     };
@@ -195,7 +196,7 @@ fn each_doubt_has_its_warning() {
         (|r| Record { send_lag_ms: Some(20.0), connect_ms: Some(19.9), ..r }, &[]),
     ];
     for (number, (change, expected)) in cases.into_iter().enumerate() {
-        assert_eq!(codes(&hundred(change)), expected, "case {number}");
+        assert_eq!(codes(&mut hundred(change)), expected, "case {number}");
     }
 }
 
@@ -204,11 +205,11 @@ fn a_stall_is_reported_if_it_was_long_and_cost_a_stamp() {
     let mut run = hundred(|record| record);
     run.histograms.itl_ns = vec![(0, 5), (9_000_000, 900)];
     run.histograms.loop_lag_ns = vec![vec![(500_000, 1000), (40_000_000, 1)]];
-    assert!(codes(&run).is_empty());
+    assert!(codes(&mut run).is_empty());
     run.histograms.loop_lag_ns.push(vec![(500_000, 900), (600_000_000, 1)]);
-    assert_eq!(codes(&run), ["client_saturated"]);
+    assert_eq!(codes(&mut run), ["client_saturated"]);
     run.histograms.itl_ns.remove(0);
-    assert!(codes(&run).is_empty());
+    assert!(codes(&mut run).is_empty());
 }
 
 #[test]
@@ -224,6 +225,6 @@ fn a_reply_without_usage_neither_dilutes_the_hit_rate_nor_blanks_the_totals() {
         ..record(1.0)
     };
     run.records[2].cached_tokens = Some(999);
-    let summary = summarize(&run);
+    let summary = summarize(&mut run);
     assert_eq!((summary.cache.hit_rate, summary.tokens.output), (Some(0.9), Some(990)));
 }

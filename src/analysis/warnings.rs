@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::cache::START_COLD;
 use super::{Summary, saturation, totals};
 use crate::base::text::{counted, grouped};
 use crate::records::{Reason, Record, Run, Status, TokenSource, Warning};
@@ -87,9 +88,13 @@ fn cache_unreported(Evidence { run, summary, successes }: &Evidence) -> Option<W
         .then(|| Warning::new("cache_unreported", message))
 }
 
-/// Of the requests sent before any had been computed, one at least must miss on a cold server.
-fn cache_warm(Evidence { run, .. }: &Evidence) -> Option<Warning> {
+/// Of the requests sent before any had been computed, one at least must miss on a cold server. This
+/// holds even where the audit is missing or too rough to tell.
+fn cache_warm(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     const FEWEST_TOKENS: u32 = 16;
+    if summary.warnings.iter().any(|warning| warning.code == "cache_warm") {
+        return None;
+    }
     let computed_at =
         |record: &Record| Some(record.start_time_ms? + record.ttft_ms.or(record.latency_ms)?);
     let first_computed = run
@@ -111,7 +116,7 @@ fn cache_warm(Evidence { run, .. }: &Evidence) -> Option<Warning> {
         earliest.map(own_text_cached).min().flatten().filter(|&tokens| tokens >= FEWEST_TOKENS)?;
     let message = format!(
         "The server had {} or more of the first prompts cached before the run began, which flatters TTFT \
-         and the hit rate. Restart it between runs, or use other conversations.",
+         and the hit rate. {START_COLD}",
         counted(least, "token")
     );
     Some(Warning::new("cache_warm", message))

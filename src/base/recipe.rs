@@ -44,6 +44,13 @@ impl Recipe {
         })
     }
 
+    /// The seed of a last block that is not full, and the part of the block that is left empty.
+    pub fn unfilled(&self) -> Option<(u64, std::ops::Range<u32>)> {
+        let filled = self.tokens % self.block_size;
+        let seed = self.block_seeds.get((self.tokens / self.block_size) as usize)?;
+        (filled > 0).then_some((*seed, filled..self.block_size.min(MOST_TOKENS)))
+    }
+
     /// Each stretch's seed and length in tokens.
     pub fn stretches(&self) -> impl Iterator<Item = (u64, u32)> {
         let stretches = self

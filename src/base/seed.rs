@@ -1,5 +1,7 @@
 //! Random streams that depend on a seed and a purpose, and never on the order of use.
 
+use std::hash::{BuildHasher, RandomState};
+
 use rand::SeedableRng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -10,6 +12,11 @@ pub fn rng(seed: u64, purpose: &str, keys: &[u64]) -> Rng {
     let start = xxh3_64_with_seed(purpose.as_bytes(), seed);
     let mixed = keys.iter().fold(start, |hash, key| xxh3_64_with_seed(&key.to_le_bytes(), hash));
     Rng::seed_from_u64(mixed)
+}
+
+/// For what must not repeat: it differs in every process and at every call.
+pub fn unique_number() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 /// Property tests are seeded too, so that a failure shows on every run or on none.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use super::reading::{ReadingFlags, named_tokenizer};
+use super::prepare::Model;
+use super::reading::ReadingFlags;
 use super::values;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Exit, Result};
@@ -63,14 +64,19 @@ pub fn execute(flags: ConvertFlags) -> Result<Exit> {
         return Err(Error::usage(format!("{} would overwrite the input", flags.output.display()))
             .hint("name another file"));
     }
-    let tokenizer = named_tokenizer(flags.model.as_deref())?;
+    let tokenizer = Model::named(flags.model.as_deref())?.and_then(|model| model.tokenizer.ok());
     let mut reading = flags.reading.begin(tokenizer.as_ref(), usize::MAX)?;
     reading.filter.min_messages = flags.min_turns;
     (reading.filter.min_content_len, reading.filter.max_content_len) =
         (flags.min_content_len, flags.max_content_len);
     let Dataset { format, mut conversations, mut notes } = reading.dataset(&flags.input, true)?;
 
-    let speller = Speller::if_needed(&conversations, tokenizer.as_ref(), flags.reading.seed)?;
+    let speller = Speller::if_needed(
+        &conversations,
+        tokenizer.as_ref(),
+        flags.reading.seed,
+        Default::default(),
+    )?;
     if tokenizer.is_none() && (speller.is_some() || format == "generated") {
         console::warning(
             "no_tokenizer",

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 
-use super::flags::ResultFlags;
+use super::flags::{ResultFlags, RunFlags};
+use super::run;
 use super::sim::SimFlags;
-use super::{Cli, run};
 use crate::base::error::{Exit, Result};
 use crate::input::{Filter, Reader};
 use crate::report::console;
 
 /// The cache is a little small for the open conversations, so that some turns miss.
 const SERVER: &str =
-    "sim --port 0 --cache-tokens 24000 --prefill-us-per-token 100 --token-gap-ms 4";
-const LOAD: &str = "convbench -i demo -p 8 -k 24 --conversation-sampling random --name demo";
+    "sim --port 0 --cache-tokens 18000 --prefill-us-per-token 100 --token-gap-ms 4";
+const LOAD: &str = "-i demo -p 8 -k 24 --conversation-sampling random --name demo";
 
 #[derive(clap::Args)]
 pub struct DemoFlags {
@@ -28,7 +28,7 @@ pub struct DemoFlags {
 
 pub fn execute(demo: DemoFlags) -> Result<Exit> {
     let simulator = SimFlags::parse_from(SERVER.split(' ')).bind()?;
-    let mut flags = Cli::parse_from(LOAD.split(' ')).run;
+    let mut flags = RunFlags::parse(LOAD.split(' '));
     flags.server.url = simulator.url()?;
     // The simulator needs no key, so the user's is left where it is.
     flags.server.api_key = Some(String::new());

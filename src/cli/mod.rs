@@ -2,6 +2,7 @@
 
 mod convert;
 mod demo;
+mod determinism;
 mod flags;
 mod inspect;
 mod outputs;
@@ -15,7 +16,7 @@ mod values;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::error::{Error, Exit, Result};
 use crate::report::console;
@@ -52,10 +53,12 @@ enum Command {
     Sim(sim::SimFlags),
     /// Write any input as conversations JSON, with sampling and filters
     Convert(convert::ConvertFlags),
-    /// Show what an input holds, without a server
+    /// Show what an input holds and how well it would cache, without a server
     Inspect(inspect::InspectFlags),
     /// Work out a run's results again from its folder
     Report(report::ReportFlags),
+    /// Find out whether the server's cache changes its answers
+    Determinism(Box<determinism::DeterminismFlags>),
     #[command(name = coordinator::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = server::GUARD_COMMAND, hide = true)]
@@ -64,7 +67,10 @@ enum Command {
 
 /// Runs the `convbench` command with the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| without_stray_word(error).exit());
+    let matches =
+        Cli::command().try_get_matches().unwrap_or_else(|error| without_stray_word(error).exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let matches = matches.subcommand().map_or(&matches, |(_, own)| own);
     let result = match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
         Command::Run(flags) => run::execute(*flags, None),
         Command::Demo(flags) => demo::execute(flags),
@@ -72,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Convert(flags) => convert::execute(flags),
         Command::Inspect(flags) => inspect::execute(flags),
         Command::Report(flags) => report::execute(flags),
+        Command::Determinism(flags) => determinism::execute(*flags, matches),
         Command::Worker => role_ended(coordinator::serve_as_worker()),
         Command::Guard => role_ended(server::serve_as_guard()),
     };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::flags::ResultFlags;
-use crate::analysis::{self, Summary};
+use crate::analysis::Summary;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::records::{Run, RunFolder, SUMMARY_FILE};
@@ -86,14 +86,13 @@ impl Outputs {
     }
 
     /// Writes and prints the results. The exit code tells of the writing and the checks.
-    pub fn publish(mut self, run: &Run, folder: &Path) -> (Summary, Exit) {
-        let summary = analysis::summarize(run);
-        self.track(SummaryJson.write(&folder.join(SUMMARY_FILE), run, &summary), None);
+    pub fn publish(mut self, run: &Run, summary: &Summary, folder: &Path) -> Exit {
+        self.track(SummaryJson.write(&folder.join(SUMMARY_FILE), run, summary), None);
         for (_, path, export) in std::mem::take(&mut self.exports) {
-            self.track(export.write(&path, run, &summary), Some(&path));
+            self.track(export.write(&path, run, summary), Some(&path));
         }
         let printed =
-            if self.json { report::print_json(&summary) } else { report::print_tables(&summary) };
+            if self.json { report::print_json(summary) } else { report::print_tables(summary) };
         self.track(printed, None);
 
         summary
@@ -107,11 +106,10 @@ impl Outputs {
                 .for_each(|path| console::note(&format!("Wrote {}", path.display())));
         }
         self.errors.iter().for_each(console::error);
-        let exit = match &summary.verification {
+        match &summary.verification {
             _ if !self.errors.is_empty() => Exit::Broken,
             Some(verification) if !verification.passed() => Exit::CheckFailed,
             _ => Exit::Success,
-        };
-        (summary, exit)
+        }
     }
 }

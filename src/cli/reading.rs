@@ -10,7 +10,7 @@ use crate::analysis::Profile;
 use crate::base::error::{Error, Result};
 use crate::input::{Dataset, Filter, FormatName, Generator, Input, Reader, read_text};
 use crate::report::{WorkBar, console, profile_text};
-use crate::tokenizer::{ModelFiles, Tokenizer};
+use crate::tokenizer::{Pieces, Tokenizer};
 
 #[derive(clap::Args, Serialize)]
 pub struct ReadingFlags {
@@ -111,29 +111,19 @@ impl<'a> Reading<'a> {
             .and_then(|all| self.reader().take("generated", all))
             .map_err(|error| error.at(path.display()))?;
         if generator.print_stats && honour_print_stats {
-            console::note(&profile_text(&profile(&dataset, Some(tokenizer)), false));
+            console::note(&profile_text(&profile(&dataset, Some(&Pieces::new(tokenizer))), false));
         }
         Ok(dataset)
     }
 }
 
-pub fn profile(dataset: &Dataset, tokenizer: Option<&Tokenizer>) -> Profile {
+pub fn profile(dataset: &Dataset, pieces: Option<&Pieces>) -> Profile {
     let mut bar = WorkBar::new("counting tokens", false);
-    Profile::of(dataset, tokenizer, |done, total| bar.show(done, total))
+    Profile::of(dataset, pieces, |done, total| bar.show(done, total))
 }
 
 /// `@FILE` is the file's text without its last line ending.
 pub fn text_or_file(given: &str) -> Result<String> {
     let Some(path) = given.strip_prefix('@') else { return Ok(given.to_owned()) };
     Ok(read_text(Path::new(path))?.replace("\r\n", "\n").trim_end_matches('\n').to_owned())
-}
-
-/// For commands that have no server to fall back on, so that a missing tokenizer is an error.
-pub fn named_tokenizer(model: Option<&str>) -> Result<Option<Tokenizer>> {
-    let load = |name| {
-        ModelFiles::locate(name)?
-            .tokenizer()?
-            .map_err(|why| Error::usage(format!("no tokenizer for {name}: {why}")))
-    };
-    model.map(load).transpose().map_err(|error| error.at("--model"))
 }

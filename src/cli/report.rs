@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::flags::ResultFlags;
+use super::flags::{AuditFlags, ResultFlags};
 use super::outputs::Outputs;
 use super::values::{self, Percentages};
+use crate::analysis::summarize;
 use crate::base::error::{Exit, Result};
 use crate::records::Run;
 
@@ -19,6 +20,9 @@ pub struct ReportFlags {
     warmup_percentages: Option<Percentages>,
 
     #[command(flatten)]
+    audit: AuditFlags,
+
+    #[command(flatten)]
     results: ResultFlags,
 
     /// Add the time between turns to the table
@@ -30,10 +34,12 @@ pub fn execute(flags: ReportFlags) -> Result<Exit> {
     let mut run = Run::read(&flags.folder)?;
     let settings = &mut run.info.settings;
     settings.verbose |= flags.verbose;
+    flags.audit.apply_to(settings);
     if let Some(Percentages(percentages)) = flags.warmup_percentages {
         settings.warmup_percentages = percentages;
     }
     let outputs = Outputs::new(&flags.results, settings.num_clients, false);
     outputs.check(None, None, Some(&flags.folder))?;
-    Ok(outputs.publish(&run, &flags.folder).1)
+    let summary = summarize(&mut run);
+    Ok(outputs.publish(&run, &summary, &flags.folder))
 }

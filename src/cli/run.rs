@@ -4,14 +4,17 @@ use std::time::{Duration, Instant};
 
 use super::flags::RunFlags;
 use super::outputs::Outputs;
-use super::prepare::{self, Prepared};
+use super::prepare::{self, Model, Prepared};
+use crate::analysis;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::net::is_loopback;
-use crate::coordinator::{self, Signals};
+use crate::coordinator::{self, Job, Signals, Transcript};
 use crate::input::{self, Input};
-use crate::records::{RunFolder, Status, Warning};
+use crate::prefix::Tracer;
+use crate::records::{Run, RunFolder, Status, Warning};
 use crate::report::{Progress, Verbosity, WorkBar, console};
 use crate::server::{GpuWatch, Secrets};
+use crate::tokenizer::Pieces;
 
 /// How long counting may go on once the user has asked to stop at once.
 const HURRIED_COUNTING: Duration = Duration::from_secs(1);
@@ -36,7 +39,7 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     if let Some(signal) = signals.first() {
         return Ok(Exit::Signal(signal));
     }
-    let Prepared { job, info, tokenizer, folder, launched } = prepared?;
+    let Prepared { job, info, model, folder, launched } = prepared?;
 
     let secrets = Secrets::of(&job.access);
     let mut folder = RunFolder::claim(folder)?;
@@ -59,24 +62,19 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     }
     run.info.verification =
         output.verify_output.then(|| coordinator::verify(&transcript, &job.workload, &secrets));
-    let go_on = counting_progress(&signals, output.quiet);
-    coordinator::complete_records(
-        &mut run.records,
-        &mut transcript,
-        &job.workload,
-        tokenizer.as_ref(),
-        flags.input.image_patch_size,
-        go_on,
-    );
+    tokenize(&mut run, &mut transcript, &job, &model, &flags, &signals);
+    let summary = analysis::summarize(&mut run);
 
     outputs.track(folder.replace_records(&run.records), None);
+    outputs
+        .track(run.prefixes.iter().try_for_each(|prefixes| folder.write_prefixes(prefixes)), None);
     outputs.track(folder.write_histograms(&run.histograms), None);
     outputs.track(folder.write_info(&run.info), None);
     if let Some(path) = &output.output_file {
         let answered = transcript.conversations(&job.workload, &run.records, &secrets);
         outputs.track(input::write_conversations(path, answered), Some(path));
     }
-    let (summary, exit) = outputs.publish(&run, &folder.path);
+    let exit = outputs.publish(&run, &summary, &folder.path);
     if summary.status == Status::Failed {
         console::error(&Error::broken(summary.ending.message));
     }
@@ -87,12 +85,47 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     })
 }
 
-/// Shows the counting, and cuts it short after a second signal or one that comes during it.
-fn counting_progress(signals: &Signals, quiet: bool) -> impl FnMut(u64, u64) -> bool {
-    let mut bar = WorkBar::new("counting tokens", quiet);
+/// The work that waited for the end of the load. A second signal cuts it short, as does one that
+/// comes during it.
+fn tokenize(
+    run: &mut Run,
+    transcript: &mut Transcript,
+    job: &Job,
+    model: &Model,
+    flags: &RunFlags,
+    signals: &Signals,
+) {
     let (began, tolerated) = (Instant::now(), signals.count().min(1));
-    move |done, total| {
-        bar.show(done, total);
-        signals.count() <= tolerated || began.elapsed() < HURRIED_COUNTING
-    }
+    let progress = |task| {
+        let mut bar = WorkBar::new(task, flags.output.quiet);
+        move |done, total| {
+            bar.show(done, total);
+            signals.count() <= tolerated || began.elapsed() < HURRIED_COUNTING
+        }
+    };
+    let (pieces, image_patch_size) =
+        (model.tokenizer.as_ref().ok().map(Pieces::new), flags.input.image_patch_size);
+    coordinator::complete_records(
+        &mut run.records,
+        transcript,
+        &job.workload,
+        pieces.as_ref(),
+        image_patch_size,
+        progress("counting tokens"),
+    );
+
+    let Some(pieces) = &pieces else { return };
+    let (layout, problem) = model.layout(job.speaker.options());
+    let setup = &mut run.info.cache;
+    setup.template_problem = problem;
+    setup.bytes_per_token = model.bytes_per_token(run.info.server.cache.value_type.as_deref());
+    let tracer =
+        Tracer { layout, pieces, speller: job.workload.speller.as_ref(), image_patch_size };
+    run.prefixes = coordinator::trace_prefixes(
+        job,
+        transcript,
+        &run.records,
+        &tracer,
+        progress("auditing the cache"),
+    );
 }

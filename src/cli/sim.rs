@@ -1,11 +1,11 @@
 //! `convbench sim`
 
-use super::reading::named_tokenizer;
+use super::prepare::Model;
 use super::values;
 use crate::base::error::{Exit, Result};
 use crate::coordinator::raise_open_file_limit;
 use crate::report::console;
-use crate::sim::{Config, Simulator};
+use crate::sim::{Config, Router, Simulator, Tier};
 use crate::tokenizer::Tokenizer;
 
 #[derive(clap::Parser)]
@@ -18,7 +18,7 @@ pub struct SimFlags {
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
 
-    /// Count tokens as this folder, tokenizer.json or Hugging Face id does [default: a built-in tokenizer]
+    /// Use the tokenizer and chat template of this folder, tokenizer.json or Hugging Face id [default: built-in ones]
     #[arg(short, long)]
     model: Option<String>,
 
@@ -31,8 +31,24 @@ pub struct SimFlags {
     context_length: usize,
 
     /// The prefix cache's size; 0 turns it off
-    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    #[arg(long, value_name = "N", default_value = "1M", value_parser = values::tokens)]
     cache_tokens: usize,
+
+    /// The size of a second tier, which also holds all that the first does; 0 is none
+    #[arg(long, value_name = "N", default_value = "0", value_parser = values::tokens)]
+    offload_tokens: usize,
+
+    /// Change every answer whose prompt hit this tier
+    #[arg(long, value_name = "TIER")]
+    corrupt: Option<Tier>,
+
+    /// Servers behind a router, each with its own cache and slots; the header X-Replica names one
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    replicas: u16,
+
+    /// How a replica is chosen
+    #[arg(long, default_value = "sticky")]
+    router: Router,
 
     /// Tokens in a cache block
     #[arg(long, value_name = "N", default_value = "16", value_parser = values::positive)]
@@ -50,6 +66,10 @@ pub struct SimFlags {
     #[arg(long, value_name = "US", default_value = "50", value_parser = values::not_negative)]
     prefill_us_per_token: f64,
 
+    /// Time added for each prompt token that comes from the second tier
+    #[arg(long, value_name = "US", default_value = "10", value_parser = values::not_negative)]
+    reload_us_per_token: f64,
+
     /// Time between output tokens
     #[arg(long, value_name = "MS", default_value = "5", value_parser = values::not_negative)]
     token_gap_ms: f64,
@@ -57,19 +77,27 @@ pub struct SimFlags {
 
 impl SimFlags {
     pub fn bind(self) -> Result<Simulator> {
-        let tokenizer = named_tokenizer(self.model.as_deref())?.unwrap_or_else(Tokenizer::builtin);
+        let model = Model::named(self.model.as_deref())?;
+        let template = model.as_ref().and_then(|model| model.renderer().ok());
+        let tokenizer =
+            model.and_then(|model| model.tokenizer.ok()).unwrap_or_else(Tokenizer::builtin);
         let config = Config {
             model_name: self.served_model_name.or(self.model.clone()).unwrap_or("sim".into()),
             model_root: self.model,
             context_length: self.context_length as u32,
             cache_tokens: self.cache_tokens,
+            offload_tokens: self.offload_tokens,
+            replicas: self.replicas.into(),
+            router: self.router,
+            corrupt: self.corrupt,
+            reload_us_per_token: self.reload_us_per_token,
             block_size: self.block_size,
             slots: self.slots,
             base_ttft_ms: self.base_ttft_ms,
             prefill_us_per_token: self.prefill_us_per_token,
             token_gap_ms: self.token_gap_ms,
         };
-        Simulator::bind(&self.host, self.port, config, tokenizer)
+        Simulator::bind(&self.host, self.port, config, tokenizer, template)
     }
 }
 

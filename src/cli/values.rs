@@ -10,6 +10,27 @@ pub fn positive(text: &str) -> Result<usize, String> {
         .ok_or_else(|| format!("expected a whole number from 1 to {}", u32::MAX))
 }
 
+/// From `410000`, `410k` or `1.5M`.
+pub fn tokens(text: &str) -> Result<usize, String> {
+    let tokens = with_unit(&text.to_uppercase(), &[("K", 1e3), ("M", 1e6), ("B", 1e9), ("", 1.0)]);
+    let tokens = tokens.filter(|tokens| (0.0..=1e15).contains(tokens));
+    tokens
+        .map(|tokens| tokens.round() as usize)
+        .ok_or_else(|| "expected a number of tokens, such as 50000, 400k or 3M".into())
+}
+
+fn with_unit(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    units.iter().find_map(|(suffix, scale)| {
+        Some(text.trim().strip_suffix(suffix)?.trim().parse::<f64>().ok()? * scale)
+    })
+}
+
+pub fn header_name(text: &str) -> Result<String, String> {
+    let name = http::HeaderName::try_from(text.trim());
+    name.map(|_| text.trim().to_owned())
+        .map_err(|_| "expected a header's name, such as X-Replica".into())
+}
+
 pub fn not_negative(text: &str) -> Result<f64, String> {
     let number = text.trim().parse().ok().filter(|number| (0.0..=1e9).contains(number));
     number.ok_or_else(|| "expected a number from 0 to 1e9".into())
@@ -38,13 +59,8 @@ pub fn share(text: &str) -> Result<f64, String> {
 /// Seconds from `30`, `500ms`, `90s`, `5m` or `1h`.
 pub fn seconds(text: &str) -> Result<f64, String> {
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let read = |(suffix, scale): (&str, f64)| {
-        Some(text.trim().strip_suffix(suffix)?.trim().parse::<f64>().ok()? * scale)
-    };
-    let seconds = units
-        .into_iter()
-        .find_map(read)
-        .filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds));
+    let seconds =
+        with_unit(text, &units).filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds));
     seconds.ok_or_else(|| {
         "expected seconds, or a time such as 500ms, 90s or 5m, of at most a year".into()
     })

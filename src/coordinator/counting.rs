@@ -6,22 +6,24 @@ use super::Transcript;
 use super::transcript::Heard;
 use crate::base::conversation::Message;
 use crate::records::{Record, TokenSource};
-use crate::tokenizer::{Counts, Tokenizer};
-use crate::workload::{Workload, image_tokens};
+use crate::tokenizer::{Counts, Pieces};
+use crate::workload::{Scope, TAG_TOKENS, Workload, image_tokens};
 
 /// Fills in the fields that need a tokenizer, for as long as `go_on(done, total)`.
 pub fn complete_records(
     records: &mut [Record],
     transcript: &mut Transcript,
     workload: &Workload,
-    tokenizer: Option<&Tokenizer>,
+    pieces: Option<&Pieces>,
     image_patch_size: usize,
     go_on: impl FnMut(u64, u64) -> bool,
 ) {
-    let Some(tokenizer) = tokenizer else {
+    let Some(pieces) = pieces else {
         return records.iter_mut().for_each(complete_without_tokenizer);
     };
-    let counts = Counts::of(&texts(records, transcript, workload), tokenizer, go_on);
+    let counts =
+        Counts::of(&texts(records, transcript, workload), |text| pieces.count(text), go_on);
+    let tag_tokens = if workload.isolation() == Scope::None { 0 } else { TAG_TOKENS };
     let size = |message: &Message| Size {
         text: message.tokens.or_else(|| counts.get(&message.generated_text())),
         images: image_tokens(message, image_patch_size),
@@ -29,12 +31,12 @@ pub fn complete_records(
     let text_only = |text| Size { text, images: Some(0) };
 
     for (conversation, thread) in workload.conversations.iter().cycle().zip(&mut transcript.0) {
-        let mut history = text_only(Some(0));
+        let mut history = text_only(Some(tag_tokens));
         for (turn, heard) in conversation.turns.iter().zip(&mut thread.heard) {
             // A trace does not say which part of a prompt is its last message.
             let mut earlier = None;
             if let Some(recipe) = &turn.recipe {
-                history = text_only(Some(recipe.tokens));
+                history = text_only(Some(tag_tokens + recipe.tokens));
             }
             for message in &turn.prompt {
                 earlier = history.text.filter(|_| turn.recipe.is_none());

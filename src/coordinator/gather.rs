@@ -6,10 +6,11 @@ use crossbeam_channel::select;
 
 use super::error_rate::ErrorRate;
 use super::pool::{Event, Pool};
+use super::scraping::Scraping;
 use super::{Job, Observer, Signals, Transcript};
 use crate::base::error::Result;
 use crate::plan::{Plan, Stage};
-use crate::records::{Ending, Histogram, Histograms, Reason, Record, RunFolder};
+use crate::records::{Ending, Histogram, Histograms, Reason, Record, RunFolder, Scrape};
 use crate::worker::{Batch, Orders, Report};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -27,6 +28,8 @@ pub struct Gatherer<'a> {
     pub plan: Plan,
     pub records: Vec<Record>,
     pub transcript: Transcript,
+    pub scrapes: Vec<Scrape>,
+    scraping: Scraping,
     /// Of the latest phase.
     pub error_rate: ErrorRate,
     /// Why the run was ended before its plan was.
@@ -48,8 +51,11 @@ impl<'a> Gatherer<'a> {
         folder: &'a mut RunFolder,
         signals: &'a Signals,
         observer: &'a mut dyn Observer,
+        scraping: Scraping,
     ) -> Self {
         Self {
+            scraping,
+            scrapes: Vec::new(),
             job,
             pool,
             observer,
@@ -89,6 +95,7 @@ impl<'a> Gatherer<'a> {
                 default(TICK) => {}
             }
             self.observer.tick();
+            self.take_scrapes();
             if histograms_saved.elapsed() > HISTOGRAM_INTERVAL {
                 histograms_saved = Instant::now();
                 let histograms = self.histograms();
@@ -107,6 +114,23 @@ impl<'a> Gatherer<'a> {
         Histograms {
             itl_ns: self.itl.buckets(),
             loop_lag_ns: self.loop_lag.iter().map(Histogram::buckets).collect(),
+        }
+    }
+
+    /// Call after the last phase.
+    pub fn finish_scraping(&mut self) {
+        // Whoever stops a run at once does not want to wait for a server that may hang.
+        if self.pool.board.counters().stage() < Stage::Cancelled {
+            self.scraping.finish();
+        }
+        self.take_scrapes();
+    }
+
+    fn take_scrapes(&mut self) {
+        let scrapes: Vec<Scrape> = self.scraping.scrapes.try_iter().collect();
+        if !scrapes.is_empty() {
+            self.save(|folder| folder.append_scrapes(&scrapes));
+            self.scrapes.extend(scrapes);
         }
     }
 

@@ -4,18 +4,22 @@ mod counting;
 mod error_rate;
 mod gather;
 mod pool;
+mod prefixes;
+mod scraping;
 mod signals;
 mod transcript;
 mod verify;
 
 pub use counting::complete_records;
 pub use pool::{WORKER_COMMAND, raise_open_file_limit, serve_as_worker};
+pub use prefixes::trace_prefixes;
 pub use signals::Signals;
 pub use transcript::Transcript;
 pub use verify::verify;
 
 use gather::Gatherer;
 use pool::Pool;
+use scraping::Scraping;
 
 use crate::base::clock::Time;
 use crate::base::conversation::Conversation;
@@ -25,9 +29,9 @@ use crate::base::text::counted;
 use crate::dialect::Speaker;
 use crate::plan::{Plan, Repeat, Stage};
 use crate::records::{Ending, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
-use crate::server::Access;
+use crate::server::{Access, Depth, Reset, Scraper};
 use crate::worker::{Attempt, Orders};
-use crate::workload::{Script, Workload};
+use crate::workload::{Scope, Script, Workload};
 
 /// Everything that decides the load.
 pub struct Job {
@@ -41,6 +45,9 @@ pub struct Job {
     pub num_workers: usize,
     pub access: Access,
     pub speaker: Speaker,
+    pub scraper: Scraper,
+    /// Empties the GPU tier between the phases.
+    pub reset_after_warmup: Option<Reset>,
 }
 
 /// Follows a run without any say in it.
@@ -64,18 +71,26 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Result<(Run, Transcript)> {
     let pool = Pool::start(job)?;
-    let origin = Time::now();
+    let (scraping, origin) = Scraping::start(&job.scraper);
     info.started_at = jiff::Timestamp::now().to_string();
     folder.write_info(&info)?;
     signals.take_over();
 
-    let mut gatherer = Gatherer::new(job, &pool, folder, signals, observer);
+    let mut gatherer = Gatherer::new(job, &pool, folder, signals, observer, scraping);
     if job.warmup_step {
         run_phase(&mut gatherer, Phase::Warmup, job.plan.warmup(), origin);
+    }
+    if let Some(reset) = job.reset_after_warmup.as_ref().filter(|_| gatherer.cut_short.is_none()) {
+        match reset.ask(Depth::GpuTier) {
+            Ok(()) => info.cache.reset_at_ms = Some(Time::now().ms_since(origin)),
+            Err(error) => gatherer.cut_short = Some(Reason::ResetFailed.because(error.message)),
+        }
     }
     if gatherer.cut_short.is_none() {
         run_phase(&mut gatherer, Phase::Measure, job.plan, origin);
     }
+
+    gatherer.finish_scraping();
 
     let counters = pool.board.counters();
     let ending = ending(&gatherer, counters.stage());
@@ -90,16 +105,19 @@ pub fn run(
              input or a smaller -n.",
         ));
     }
-    if gatherer.transcript.0.len() > job.workload.conversations.len() {
+    let is_shared = matches!(job.workload.isolation(), Scope::None | Scope::Run);
+    if is_shared && gatherer.transcript.0.len() > job.workload.conversations.len() {
         info.warnings.push(Warning::new(
             "input_repeated",
             "The input ran out and was sent again, so the server saw the same prompts twice, which \
-             flatters its cache. For figures that hold for new prompts, use a larger input.",
+             flatters its cache. For figures that hold for new prompts, use a larger input or \
+             --cache-isolation conversation.",
         ));
     }
     info.ending = Some(ending);
     let histograms = gatherer.histograms();
-    Ok((Run { info, records: gatherer.records, histograms }, gatherer.transcript))
+    let Gatherer { records, scrapes, transcript, .. } = gatherer;
+    Ok((Run { info, records, histograms, scrapes, prefixes: None }, transcript))
 }
 
 fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {

@@ -15,6 +15,8 @@ pub(super) struct Thread {
     /// One for each answered turn.
     pub heard: Vec<Heard>,
     pub failed: bool,
+    /// Whether the turn after those has been sent, in vain.
+    pub has_unanswered: bool,
 }
 
 #[derive(Clone)]
@@ -35,6 +37,7 @@ impl Transcript {
     pub(super) fn add(&mut self, place: usize, attempt: Attempt) -> Record {
         self.0.resize_with(self.0.len().max(attempt.conversation + 1), Thread::default);
         let thread = &mut self.0[attempt.conversation];
+        thread.has_unanswered = !attempt.record.is_ok();
         if attempt.record.is_ok() {
             thread.heard.push(Heard {
                 record: place,

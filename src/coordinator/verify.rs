@@ -5,8 +5,6 @@ use crate::records::{Mismatch, Verification};
 use crate::server::Secrets;
 use crate::workload::Workload;
 
-const CHARS_SHOWN: usize = 40;
-
 pub fn verify(transcript: &Transcript, workload: &Workload, secrets: &Secrets) -> Verification {
     let mut verification = Verification::default();
     for (id, conversation, thread) in transcript.threads(workload) {
@@ -31,7 +29,7 @@ pub fn verify(transcript: &Transcript, workload: &Workload, secrets: &Secrets) -
             // A saved answer was scrubbed, so the live one must be too if they are to agree.
             [&mut received, &mut expected].into_iter().for_each(|text| secrets.scrub_answer(text));
             if first_mismatch.is_none() && received != expected {
-                first_mismatch = Some(mismatch(&id, number, &expected, &received));
+                first_mismatch = Some(Mismatch::between(&id, number, &expected, &received));
             }
         }
         verification.mismatches.extend(first_mismatch);
@@ -39,16 +37,4 @@ pub fn verify(transcript: &Transcript, workload: &Workload, secrets: &Secrets) -
         verification.unchecked += u64::from(failed_turn.is_some_and(|turn| turn.answer.is_some()));
     }
     verification
-}
-
-fn mismatch(conversation_id: &str, turn: u32, expected: &str, received: &str) -> Mismatch {
-    let offset = expected.chars().zip(received.chars()).take_while(|(a, b)| a == b).count();
-    let from_there = |text: &str| text.chars().skip(offset).take(CHARS_SHOWN).collect();
-    Mismatch {
-        conversation_id: conversation_id.into(),
-        turn,
-        offset,
-        expected: from_there(expected),
-        received: from_there(received),
-    }
 }

@@ -34,6 +34,7 @@ struct Completion<'a> {
     object: Option<Text<'a>>,
     usage: Option<Value>,
     timings: Option<Value>,
+    sglext: Option<Value>,
     message: Option<IgnoredAny>,
     code: Option<IgnoredAny>,
     error: Option<Value>,
@@ -80,6 +81,9 @@ pub fn decode(json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
     }
     if let Some(timings) = &completion.timings {
         reply.usage.fill_from_timings(timings);
+    }
+    if let Some(extension) = &completion.sglext {
+        reply.usage.fill_from_extension(extension);
     }
     if let Some(usage) = &completion.usage {
         reply.usage.update(usage);

@@ -8,8 +8,8 @@ use super::{Ask, Dialect, Event, Fields, Reply, body, chat};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
 
-/// Without a renderer, the prompt is the messages' bare text.
-pub struct Completions(pub Option<Renderer>);
+/// A renderer with the run's variables for it. Without one, the prompt is the messages' bare text.
+pub struct Completions(pub Option<Renderer>, pub Map<String, Value>);
 
 impl Dialect for Completions {
     fn path(&self) -> &'static str {
@@ -41,7 +41,11 @@ impl Dialect for Completions {
             serde_json::from_slice(&json).map_err(|error| error.to_string())?;
         let prompt = match &self.0 {
             Some(renderer) => {
-                renderer.render(&for_template(messages), ask.own_fields().get("tools"))?
+                let mut variables = self.1.clone();
+                variables.extend(ask.own_fields().shift_remove_entry("tools"));
+                let text = renderer
+                    .render(&Vec::from_iter(messages.iter().map(Into::into)), &variables)?;
+                text.strip_prefix(renderer.added_by_server()).unwrap_or(&text).to_owned()
             }
             None => bare_text(&messages),
         };
@@ -57,24 +61,8 @@ impl Dialect for Completions {
     }
 }
 
-/// As servers prepare them: content is text, and a tool call's arguments are an object.
-fn for_template(messages: Vec<Message>) -> Value {
-    let prepare = |mut message: Message| {
-        message.content = message.text().into();
-        for call in &mut message.tool_calls {
-            if let Some(arguments) = call.pointer_mut("/function/arguments")
-                && let Some(Ok(parsed)) = arguments.as_str().map(serde_json::from_str)
-            {
-                *arguments = parsed;
-            }
-        }
-        serde_json::json!(message)
-    };
-    messages.into_iter().map(prepare).collect()
-}
-
 /// An answer follows its prompt directly, as it was generated, so that the cache can hold both.
-fn bare_text(messages: &[Message]) -> String {
+pub fn bare_text(messages: &[Message]) -> String {
     let mut text = String::new();
     for message in messages {
         if !text.is_empty() && message.role != Role::Assistant {

@@ -10,6 +10,7 @@ mod envelope;
 mod json;
 mod options;
 mod placeholders;
+mod python;
 mod reply;
 mod speaker;
 mod sse;
@@ -20,13 +21,15 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 pub use body::Body;
+pub use completions::bare_text;
 pub use decoder::Decoder;
 pub use json::error_message;
 pub use options::{Adaptation, Api, Ask, Lengths, RequestOptions};
 pub use reply::{Answer, Reply};
 pub use speaker::Speaker;
 use sse::Event;
-pub use template::ChatTemplate;
+pub use template::{ChatTemplate, Renderer, TemplateMessage};
+pub use usage::Usage;
 
 use crate::base::conversation::Message;
 use crate::base::failure::Failure;

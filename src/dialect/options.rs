@@ -36,6 +36,15 @@ pub struct RequestOptions {
 }
 
 impl RequestOptions {
+    /// What the flags hand to the chat template, such as `enable_thinking`.
+    pub fn template_variables(&self) -> Map<String, Value> {
+        let layers = [&self.query_template, &self.extra_args].into_iter();
+        layers
+            .filter_map(|layer| layer.get("chat_template_kwargs")?.as_object().cloned())
+            .flatten()
+            .collect()
+    }
+
     /// As asked of the server in the end.
     pub fn choices(&self) -> Option<u64> {
         let is_sent = !self.adaptations.contains(&Adaptation::Omit("n".into()));

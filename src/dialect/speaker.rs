@@ -22,10 +22,11 @@ impl Speaker {
             Api::Completions => {
                 let renderer =
                     options.chat_template.as_ref().map(|template| template.compile()).transpose();
-                Box::new(completions::Completions(renderer.map_err(|why| {
+                let renderer = renderer.map_err(|why| {
                     Error::usage(format!("the model's chat template cannot be used: {why}"))
                         .hint("use --api chat, or --no-chat-template")
-                })?))
+                })?;
+                Box::new(completions::Completions(renderer, options.template_variables()))
             }
         };
         Ok(Self { options, dialect })
@@ -73,19 +74,25 @@ impl Speaker {
         self.dialect.encode(messages)
     }
 
-    pub fn encode_recorded(&self, answer: &Message) -> Bytes {
+    /// A dataset's answer as it goes into the history.
+    pub fn recorded_message(&self, answer: &Message) -> Message {
         let reasoning_content =
             answer.reasoning_content.clone().filter(|_| self.options.keep_reasoning);
-        self.encode(&[Message { reasoning_content, ..answer.clone() }])
+        Message { reasoning_content, ..answer.clone() }
     }
 
-    pub fn encode_answer(&self, answer: &Answer) -> Bytes {
+    /// The server's answer as it goes into the history.
+    pub fn answer_message(&self, answer: &Answer) -> Message {
         let mut message = Message::new(Role::Assistant, answer.content.as_str());
         if self.options.keep_reasoning && !answer.reasoning.is_empty() {
             message.reasoning_content = Some(answer.reasoning.clone());
             message.reasoning_signature = Some(answer.signature.clone());
         }
-        self.encode(&[message])
+        message
+    }
+
+    pub fn encode_answer(&self, answer: &Answer) -> Bytes {
+        self.encode(&[self.answer_message(answer)])
     }
 
     /// The body, and the lengths that it asks for. Only a chat template can make this fail.

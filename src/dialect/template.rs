@@ -1,21 +1,27 @@
 //! A model's chat template, rendered as Python's transformers renders it.
 
-use std::io;
+use std::collections::BTreeMap;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Kwargs, Serde};
-use minijinja::{AutoEscape, Environment, ErrorKind};
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment};
 use serde::{Deserialize, Serialize};
-use serde_json::ser::{Formatter, PrettyFormatter};
+
 use serde_json::{Map, Value};
 
+use super::python;
+use crate::base::conversation::Message;
+
 const NAME: &str = "chat template";
+const NAME_WITH_TOOLS: &str = "chat template for tools";
 /// Thousands of times what a long history takes, and an end to a template that loops forever.
 const MOST_STEPS: u64 = 200_000_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChatTemplate {
     source: String,
+    /// Some models keep a second template for requests with tools.
+    source_with_tools: Option<String>,
     /// `bos_token` and its kin, which templates use by name.
     special_tokens: Map<String, Value>,
     /// The server's tokenizer puts this before any prompt, so the rendered text must not.
@@ -27,6 +33,10 @@ pub struct Renderer {
     added_by_server: Option<String>,
 }
 
+/// A message as a template sees it. It is made once, however many requests hold it.
+#[derive(Clone)]
+pub struct TemplateMessage(minijinja::Value);
+
 impl ChatTemplate {
     /// From `tokenizer_config.json`, and `chat_template.jinja`, which wins where there is one.
     pub fn find(
@@ -34,14 +44,13 @@ impl ChatTemplate {
         jinja_file: Option<String>,
         is_added: impl Fn(&str) -> bool,
     ) -> Option<Self> {
-        let in_config = || {
-            let entry = &config["chat_template"];
-            let named = || {
-                entry.as_array()?.iter().find(|named| named["name"] == "default")?["template"]
-                    .as_str()
-            };
-            entry.as_str().or_else(named).map(str::to_owned)
+        let entry = &config["chat_template"];
+        let named = |name: &str| {
+            let found = entry.as_array()?.iter().find(|named| named["name"] == name)?;
+            found["template"].as_str().map(str::to_owned)
         };
+        let source_with_tools = named("tool_use").filter(|_| jinja_file.is_none());
+        let source = jinja_file.or(entry.as_str().map(str::to_owned)).or(named("default"))?;
         let token = |(key, value): (&String, &Value)| {
             let text =
                 value.as_str().or(value["content"].as_str()).filter(|_| key.ends_with("_token"))?;
@@ -51,7 +60,7 @@ impl ChatTemplate {
             config.as_object().into_iter().flatten().filter_map(token).collect();
         let opening = special_tokens.get("bos_token").and_then(Value::as_str);
         let added_by_server = opening.filter(|token| is_added(token)).map(str::to_owned);
-        Some(Self { source: jinja_file.or_else(in_config)?, special_tokens, added_by_server })
+        Some(Self { source, source_with_tools, special_tokens, added_by_server })
     }
 
     pub fn compile(&self) -> Result<Renderer, String> {
@@ -60,11 +69,10 @@ impl ChatTemplate {
         environment.set_syntax(syntax.map_err(|error| error.to_string())?);
         environment.set_fuel(Some(MOST_STEPS));
         environment.set_auto_escape_callback(|_| AutoEscape::None);
-        environment
-            .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        environment.add_filter("tojson", to_json);
-        environment
-            .add_function("raise_exception", |message: String| Err::<(), _>(invalid(message)));
+        python::imitate(&mut environment);
+        environment.add_function("raise_exception", |message: String| {
+            Err::<(), _>(python::invalid(message))
+        });
         // Fixed, or a run that passes midnight would change every prompt's opening.
         let now = jiff::ZonedDateTime::now();
         environment
@@ -72,30 +80,58 @@ impl ChatTemplate {
         for (name, token) in &self.special_tokens {
             environment.add_global(name.clone(), Serde(token));
         }
-        environment
-            .add_template_owned(NAME, without_generation_tags(&self.source))
-            .map_err(|error| error.to_string())?;
+        let with_tools = self.source_with_tools.as_ref().unwrap_or(&self.source);
+        for (name, source) in [(NAME, &self.source), (NAME_WITH_TOOLS, with_tools)] {
+            environment
+                .add_template_owned(name, without_generation_tags(&source.replace("\r\n", "\n")))
+                .map_err(|error| error.to_string())?;
+        }
         Ok(Renderer { environment, added_by_server: self.added_by_server.clone() })
     }
 }
 
-impl Renderer {
-    /// The messages, up to where the assistant is to speak.
-    pub fn render(&self, messages: &Value, tools: Option<&Value>) -> Result<String, String> {
-        let context = serde_json::json!({"messages": messages, "add_generation_prompt": true, "tools": tools});
-        let rendered = self
-            .environment
-            .get_template(NAME)
-            .and_then(|template| template.render(Serde(context)));
-        let text = rendered.map_err(|error| error.to_string())?;
-        let doubled =
-            self.added_by_server.as_deref().and_then(|opening| text.strip_prefix(opening));
-        Ok(doubled.map(str::to_owned).unwrap_or(text))
+impl From<&Message> for TemplateMessage {
+    /// As servers prepare it: content is text, and a tool call's arguments are an object.
+    fn from(message: &Message) -> Self {
+        let mut fields = serde_json::json!(message);
+        fields["content"] = message.text().into();
+        let calls = fields.get_mut("tool_calls").and_then(Value::as_array_mut);
+        for call in calls.into_iter().flatten() {
+            if let Some(arguments) = call.pointer_mut("/function/arguments")
+                && let Some(Ok(parsed)) = arguments.as_str().map(serde_json::from_str)
+            {
+                *arguments = parsed;
+            }
+        }
+        Self(Serde(fields).into())
     }
 }
 
-fn invalid(message: impl ToString) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::InvalidOperation, message.to_string())
+impl Renderer {
+    /// The messages, up to where the assistant is to speak. `variables` are `tools` and any others
+    /// that the request gives the template.
+    pub fn render(
+        &self,
+        messages: &[TemplateMessage],
+        variables: &Map<String, Value>,
+    ) -> Result<String, String> {
+        let none = minijinja::Value::from(());
+        let usual =
+            [("add_generation_prompt", true.into()), ("tools", none.clone()), ("documents", none)];
+        let given = variables.iter().map(|(name, value)| (name.as_str(), Serde(value).into()));
+        let messages = ("messages", messages.iter().map(|message| message.0.clone()).collect());
+        let context: BTreeMap<&str, minijinja::Value> =
+            usual.into_iter().chain(given).chain([messages]).collect();
+        let name = if variables.contains_key("tools") { NAME_WITH_TOOLS } else { NAME };
+        let rendered =
+            self.environment.get_template(name).and_then(|template| template.render(context));
+        rendered.map_err(|error| error.to_string())
+    }
+
+    /// The token that the server's tokenizer puts before a text completion's prompt.
+    pub fn added_by_server(&self) -> &str {
+        self.added_by_server.as_deref().unwrap_or("")
+    }
 }
 
 /// They mark text for training. A block that is always taken keeps their effect on whitespace.
@@ -114,86 +150,23 @@ fn without_generation_tags(source: &str) -> String {
     plain
 }
 
-/// Python's `json.dumps`: keys in order, spaces after separators, and nothing escaped for HTML.
-fn to_json(value: minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
-    let mut value = serde_json::to_value(&value).map_err(invalid)?;
-    if options.get::<Option<bool>>("sort_keys")? == Some(true) {
-        value.sort_all_objects();
-    }
-    let mut json = Vec::new();
-    let written = match (
-        options.get::<Option<usize>>("indent")?,
-        options.get::<Option<Vec<String>>>("separators")?.as_deref(),
-    ) {
-        (Some(indent), _) => {
-            write_json(&value, &mut json, PrettyFormatter::with_indent(&vec![b' '; indent.min(64)]))
-        }
-        (None, Some([item, key])) => write_json(&value, &mut json, Separators { item, key }),
-        (None, _) => write_json(&value, &mut json, Separators { item: ", ", key: ": " }),
-    };
-    written.map_err(invalid)?;
-    let json = String::from_utf8(json).map_err(invalid)?;
-    if options.get::<Option<bool>>("ensure_ascii")? != Some(true) {
-        return Ok(json);
-    }
-    let ascii = |unit: u16| {
-        u8::try_from(unit)
-            .ok()
-            .filter(u8::is_ascii)
-            .map_or(format!("\\u{unit:04x}"), |byte| char::from(byte).into())
-    };
-    Ok(json.encode_utf16().map(ascii).collect())
-}
-
-fn write_json(
-    value: &Value,
-    out: &mut Vec<u8>,
-    formatter: impl Formatter,
-) -> serde_json::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(out, formatter))
-}
-
-struct Separators<'a> {
-    item: &'a str,
-    key: &'a str,
-}
-
-impl Formatter for Separators<'_> {
-    fn begin_array_value<W: ?Sized + io::Write>(
-        &mut self,
-        out: &mut W,
-        first: bool,
-    ) -> io::Result<()> {
-        out.write_all(if first { b"" } else { self.item.as_bytes() })
-    }
-
-    fn begin_object_key<W: ?Sized + io::Write>(
-        &mut self,
-        out: &mut W,
-        first: bool,
-    ) -> io::Result<()> {
-        self.begin_array_value(out, first)
-    }
-
-    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
-        out.write_all(self.key.as_bytes())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::base::conversation::Role;
+    use crate::dialect::completions::Completions;
+    use crate::dialect::{Ask, Dialect};
 
-    fn render(source: &str, server_adds_bos: bool) -> Result<String, String> {
+    fn compile(source: &str, server_adds_bos: bool) -> Result<Renderer, String> {
         let config = json!({"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": [{"name": "default", "template": source}]});
-        let messages =
-            json!([{"role": "user", "content": " a<é> "}, {"role": "assistant", "content": "b"}]);
-        ChatTemplate::find(&config, None, |_| server_adds_bos)
-            .unwrap()
-            .compile()?
-            .render(&messages, None)
+        ChatTemplate::find(&config, None, |_| server_adds_bos).unwrap().compile()
+    }
+
+    fn render(source: &str) -> Result<String, String> {
+        let messages = [Message::new(Role::User, " a<é> "), Message::new(Role::Assistant, "b")];
+        compile(source, false)?.render(&messages.each_ref().map(Into::into), &Map::new())
     }
 
     #[test]
@@ -215,21 +188,26 @@ mod tests {
                 "<s>go",
             ),
             ("{{ strftime_now('%Y') | length }}", "4"),
+            (
+                "{{ tools is iterable }}\r\n{{ 0.00001 }} {{ [1e16, 0.5] | tojson }}",
+                "False\n1e-05 [1e+16, 0.5]",
+            ),
         ];
         for (source, expected) in cases {
-            assert_eq!(render(source, false).unwrap(), expected);
+            assert_eq!(render(source).unwrap(), expected);
         }
     }
 
     #[test]
     fn the_opening_token_is_not_doubled() {
-        assert_eq!(render("{{ bos_token }}go", true).unwrap(), "go");
+        let completions = Completions(compile("{{ bos_token }}go", true).ok(), Map::new());
+        assert_eq!(completions.history(&Ask::default()).unwrap(), [r#""go""#]);
     }
 
     #[test]
     fn a_template_can_refuse() {
         assert!(
-            render("{{ raise_exception('roles must alternate') }}", false)
+            render("{{ raise_exception('roles must alternate') }}")
                 .unwrap_err()
                 .contains("roles must alternate")
         );

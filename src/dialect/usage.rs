@@ -9,6 +9,8 @@ pub struct Usage {
     pub output: Option<u32>,
     pub cached: Option<u32>,
     pub reasoning: Option<u32>,
+    /// The parts of `cached` that came from the GPU, from host memory and from storage.
+    pub tiers: [Option<u32>; 3],
     /// Anthropic's other two parts of the input, beside `cached`.
     uncached: Option<u32>,
     cache_written: Option<u32>,
@@ -55,6 +57,13 @@ impl Usage {
             .uncached
             .map(|uncached| uncached.saturating_add(others))
             .filter(|&input| input > 0);
+    }
+
+    /// SGLang's split, which a request has to ask for.
+    pub fn fill_from_extension(&mut self, sglext: &Value) {
+        if let Some(split) = sglext.get("cached_tokens_details").filter(|split| split.is_object()) {
+            self.tiers = ["/device", "/host", "/storage"].map(|tier| count(split, &[tier]));
+        }
     }
 
     /// llama.cpp's own figures, which are all that its older builds say of the cache.

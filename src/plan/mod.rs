@@ -13,7 +13,7 @@ pub use pacing::Pacing;
 pub use roster::{Roster, Seat};
 
 /// One phase of load.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub num_conversations: usize,
     /// When those run out, the input starts over.
@@ -37,10 +37,11 @@ pub struct Repeat {
 }
 
 /// Which of its open conversations a client serves next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum Sampling {
+    #[default]
     RoundRobin,
     Random,
 }
@@ -63,21 +64,27 @@ impl Plan {
         if let (Some(_), Some(requests)) = (self.repeat, self.max_requests) {
             return requests;
         }
+        let mut requests = 0;
+        self.rehearse(turns_of, |_, _| requests += 1);
+        requests
+    }
+
+    /// Calls `send(conversation, turn)` in the order that the requests would then have.
+    pub fn rehearse(&self, turns_of: impl Fn(usize) -> u64, mut send: impl FnMut(usize, u64)) {
         let counters = Counters::default();
         counters.begin(self);
         let mut clients: VecDeque<Roster<u64>> =
             (0..self.num_clients).map(|client| Roster::new(client, self, &counters)).collect();
-        let mut requests = 0;
         while let Some(mut roster) = clients.pop_front() {
             let Some(seat) = roster.next_turn() else { continue };
-            requests += 1;
-            match seat.state.unwrap_or_else(|| turns_of(seat.conversation)) - 1 {
-                0 => roster.replace(),
-                left => roster.requeue(Seat { state: Some(left), ..seat }),
+            let turn = seat.state.unwrap_or(0) + 1;
+            send(seat.conversation, turn);
+            match turn < turns_of(seat.conversation) {
+                true => roster.requeue(Seat { state: Some(turn), ..seat }),
+                false => roster.replace(),
             }
             clients.push_back(roster);
         }
-        requests
     }
 
     /// The place on the shelf of the conversation with this number, and the pass that it belongs to.

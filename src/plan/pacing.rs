@@ -16,7 +16,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A server that asks for a longer wait has in effect said no.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Pacing {
     /// For each client, in requests a second. Zero means no pauses.
     pub request_rate: f64,

@@ -4,17 +4,22 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{FORMAT_VERSION, Histograms, Record, RunInfo, Warning};
+use super::{FORMAT_VERSION, Histograms, Record, RunInfo, Scrape, Warning};
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
 use crate::base::text::counted;
+use crate::prefix::Prefixes;
 
 const INFO_FILE: &str = "run.json";
 const RECORDS_FILE: &str = "requests.jsonl";
 const HISTOGRAMS_FILE: &str = "histograms.json";
+const PREFIXES_FILE: &str = "prefixes.json";
+const METRICS_FILE: &str = "metrics.jsonl";
 pub const SUMMARY_FILE: &str = "summary.json";
+pub const DETERMINISM_FILE: &str = "determinism.json";
 pub const SERVER_LOG_FILE: &str = "server.log";
 const DEFAULT_PARENT: &str = "convbench-runs";
 
@@ -24,6 +29,9 @@ pub struct Run {
     pub info: RunInfo,
     pub records: Vec<Record>,
     pub histograms: Histograms,
+    /// None without a tokenizer, and if the run was killed.
+    pub prefixes: Option<Prefixes>,
+    pub scrapes: Vec<Scrape>,
 }
 
 pub struct RunFolder {
@@ -35,7 +43,10 @@ impl RunFolder {
     /// Finds out whether `make` and `claim` would work, and leaves nothing behind.
     pub fn check(chosen: Option<&Path>) -> Result<()> {
         let path = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
-        if chosen.is_some() && [INFO_FILE, RECORDS_FILE].iter().any(|name| path.join(name).exists())
+        if chosen.is_some()
+            && [INFO_FILE, RECORDS_FILE, DETERMINISM_FILE]
+                .iter()
+                .any(|name| path.join(name).exists())
         {
             return Err(holds_a_run(path));
         }
@@ -45,7 +56,15 @@ impl RunFolder {
 
     /// Whether the path is one of the files that a run in `folder` writes.
     pub fn owns(folder: &Path, path: &Path) -> bool {
-        let names = [INFO_FILE, RECORDS_FILE, HISTOGRAMS_FILE, SUMMARY_FILE, SERVER_LOG_FILE];
+        let names = [
+            INFO_FILE,
+            RECORDS_FILE,
+            HISTOGRAMS_FILE,
+            PREFIXES_FILE,
+            METRICS_FILE,
+            SUMMARY_FILE,
+            SERVER_LOG_FILE,
+        ];
         names.iter().any(|name| files::resolve(&folder.join(name)) == files::resolve(path))
     }
 
@@ -85,16 +104,26 @@ impl RunFolder {
     }
 
     pub fn write_histograms(&self, histograms: &Histograms) -> Result<()> {
-        files::replace(&self.path.join(HISTOGRAMS_FILE), |writer| {
-            Ok(serde_json::to_writer(writer, histograms)?)
-        })
+        self.write_compactly(HISTOGRAMS_FILE, histograms)
     }
 
-    /// One unbuffered write, so that the lines outlive a kill.
+    pub fn write_prefixes(&self, prefixes: &Prefixes) -> Result<()> {
+        self.write_compactly(PREFIXES_FILE, prefixes)
+    }
+
+    fn write_compactly(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        files::replace(&self.path.join(name), |writer| Ok(serde_json::to_writer(writer, value)?))
+    }
+
+    pub fn append_scrapes(&self, scrapes: &[Scrape]) -> Result<()> {
+        let path = self.path.join(METRICS_FILE);
+        let file = File::options().create(true).append(true).open(&path);
+        file.and_then(|file| append_lines(&file, scrapes))
+            .map_err(|error| cannot_write(&path, &error))
+    }
+
     pub fn append(&mut self, records: &[Record]) -> Result<()> {
-        let mut lines = Vec::new();
-        write_lines(&mut lines, records)
-            .and_then(|()| self.records.write_all(&lines))
+        append_lines(&self.records, records)
             .map_err(|error| cannot_write(&self.path.join(RECORDS_FILE), &error))
     }
 
@@ -103,7 +132,14 @@ impl RunFolder {
     }
 }
 
-fn write_lines(writer: &mut impl Write, records: &[Record]) -> io::Result<()> {
+/// One unbuffered write, so that the lines outlive a kill.
+fn append_lines(mut file: &File, items: &[impl Serialize]) -> io::Result<()> {
+    let mut lines = Vec::new();
+    write_lines(&mut lines, items)?;
+    file.write_all(&lines)
+}
+
+fn write_lines(writer: &mut impl Write, records: &[impl Serialize]) -> io::Result<()> {
     records.iter().try_for_each(|record| {
         serde_json::to_writer(&mut *writer, record)?;
         writer.write_all(b"\n")
@@ -140,41 +176,55 @@ impl Run {
             .hint("upgrade convbench"));
         }
         let mut run = Self { info: read_json(&info_path)?, ..Self::default() };
-        let histograms_path = folder.join(HISTOGRAMS_FILE);
-        if histograms_path.exists() {
-            run.histograms = read_json(&histograms_path)?;
+        let optional = |name| Some(folder.join(name)).filter(|path| path.exists());
+        if let Some(path) = optional(HISTOGRAMS_FILE) {
+            run.histograms = read_json(&path)?;
         }
-        run.read_records(&folder.join(RECORDS_FILE))?;
+        if let Some(path) = optional(PREFIXES_FILE)
+            && !run.prefixes.insert(read_json(&path)?).is_sound()
+        {
+            return Err(Error::usage(format!("{} is damaged: it is not a tree", path.display()))
+                .hint("remove it to report without the cache audit"));
+        }
+        if let Some(path) = optional(METRICS_FILE) {
+            run.scrapes = read_lines(&path)?.0;
+        }
+        let is_cut;
+        (run.records, is_cut) = read_lines(&folder.join(RECORDS_FILE))?;
+        run.info.warnings.extend(is_cut.then(|| Warning::new(
+            "record_cut_short",
+            format!(
+                "The last line of {RECORDS_FILE} was cut short and is left out. The figures cover the {} before it.",
+                counted(run.records.len(), "record")
+            ),
+        )));
         Ok(run)
     }
+}
 
-    /// A last line without its end was cut by a kill or a full disk. Any other bad line is damage.
-    fn read_records(&mut self, path: &Path) -> Result<()> {
-        let unreadable = |error: io::Error| cannot_read(path, &error);
-        let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
-        let (mut line, mut number) = (Vec::new(), 0);
-        while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
-            number += 1;
-            match serde_json::from_slice(&line) {
-                Ok(record) => self.records.push(record),
-                Err(_) if line.trim_ascii().is_empty() => {}
-                Err(_) if !line.ends_with(b"\n") => self.info.warnings.push(Warning::new(
-                    "record_cut_short",
-                    format!(
-                        "The last line of {RECORDS_FILE} was cut short and is left out. The figures cover the {} before it.",
-                        counted(self.records.len(), "record")
-                    ),
-                )),
-                Err(error) => {
-                    let cause = error.to_string().replace(" at line 1 ", " at ");
-                    return Err(Error::usage(format!("{}: line {number} is not a record: {cause}", path.display()))
-                        .hint("remove that line to report on the rest"));
-                }
+/// Also says whether the last line was cut, by a kill or a full disk. Any other bad line is damage.
+fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<(Vec<T>, bool)> {
+    let unreadable = |error: io::Error| cannot_read(path, &error);
+    let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
+    let (mut items, mut line, mut number) = (Vec::new(), Vec::new(), 0);
+    while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+        number += 1;
+        match serde_json::from_slice(&line) {
+            Ok(item) => items.push(item),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(_) if !line.ends_with(b"\n") => return Ok((items, true)),
+            Err(error) => {
+                let cause = error.to_string().replace(" at line 1 ", " at ");
+                return Err(Error::usage(format!(
+                    "{}: line {number} is not a record: {cause}",
+                    path.display()
+                ))
+                .hint("remove that line to report on the rest"));
             }
-            line.clear();
         }
-        Ok(())
+        line.clear();
     }
+    Ok((items, false))
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

@@ -4,11 +4,13 @@ mod folder;
 mod histogram;
 mod record;
 mod run_info;
+mod scrape;
 
-pub use folder::{Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
+pub use folder::{DETERMINISM_FILE, Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
 pub use histogram::{Buckets, Histogram, Histograms};
-pub use record::{Phase, Record, TokenSource};
+pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
-    Ending, FORMAT_VERSION, InputInfo, Mismatch, Reason, RunInfo, Settings, Status, Verification,
-    Warning,
+    CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Reason, RunInfo, Settings, Status,
+    Verification, Warning,
 };
+pub use scrape::Scrape;

@@ -19,6 +19,19 @@ pub enum TokenSource {
     Tokenizer,
 }
 
+/// Why a request hit what it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Hit,
+    Evicted,
+    OtherReplica,
+    InFlight,
+    NothingToReuse,
+    Prewarmed,
+    Unknown,
+}
+
 /// Unknown is `None`, never zero or an estimate. A field added later must be an `Option`, so
 /// that older files still load.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +72,14 @@ pub struct Record {
     pub reasoning_tokens: Option<u32>,
     pub cached_tokens: Option<u32>,
     pub approx_cached_percent: Option<f64>,
+
+    pub ideal_cached_tokens: Option<u32>,
+    pub reuse_distance_tokens: Option<u64>,
+    pub cache_verdict: Option<Verdict>,
+    pub cached_gpu_tokens: Option<u32>,
+    pub cached_host_tokens: Option<u32>,
+    pub cached_storage_tokens: Option<u32>,
+    pub replica: Option<String>,
 }
 
 impl Record {

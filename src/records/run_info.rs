@@ -20,9 +20,24 @@ pub struct RunInfo {
     pub ending: Option<Ending>,
     pub verification: Option<Verification>,
     pub gpu: Option<GpuMemory>,
+    #[serde(default)]
+    pub cache: CacheSetup,
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+}
+
+/// What the cache audit needs to know beside the records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CacheSetup {
+    /// A token's room in the model's KV cache.
+    pub bytes_per_token: Option<u64>,
+    /// When the GPU tier was emptied, after the warm-up.
+    pub reset_at_ms: Option<f64>,
+    pub metrics_urls: Vec<String>,
+    /// Why the model's own chat template was not used.
+    pub template_problem: Option<String>,
 }
 
 /// The flags by name, with defaults filled in and secrets masked.
@@ -36,6 +51,9 @@ pub struct Settings {
     pub max_num_requests: Option<u64>,
     pub warmup_percentages: Vec<f64>,
     pub no_stream: bool,
+    pub cache_block_size: Option<u32>,
+    pub cache_sizes: Vec<u64>,
+    pub replica_header: Option<String>,
     pub verbose: bool,
     /// Those that reports only show.
     #[serde(flatten)]
@@ -84,6 +102,7 @@ pub enum Reason {
     ErrorRate,
     WorkerDied,
     WriteFailed,
+    ResetFailed,
 }
 
 impl Reason {
@@ -92,7 +111,9 @@ impl Reason {
         match self {
             InputExhausted | CountReached | EarlyStop => Status::Complete,
             Signal | Unfinished => Status::Interrupted,
-            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed => Status::Failed,
+            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed | ResetFailed => {
+                Status::Failed
+            }
         }
     }
 
@@ -126,6 +147,21 @@ pub struct Mismatch {
     /// A few words of each from there on.
     pub expected: String,
     pub received: String,
+}
+
+impl Mismatch {
+    pub fn between(conversation_id: &str, turn: u32, expected: &str, received: &str) -> Self {
+        const CHARS_SHOWN: usize = 40;
+        let offset = expected.chars().zip(received.chars()).take_while(|(a, b)| a == b).count();
+        let from_there = |text: &str| text.chars().skip(offset).take(CHARS_SHOWN).collect();
+        Self {
+            conversation_id: conversation_id.into(),
+            turn,
+            offset,
+            expected: from_there(expected),
+            received: from_there(received),
+        }
+    }
 }
 
 /// What happened, and what to do about it.

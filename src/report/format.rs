@@ -25,6 +25,12 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// An estimate, to three digits: `409,871` as `410,000`.
+pub fn rounded(tokens: u64) -> String {
+    let step = 10u64.pow(tokens.max(1).ilog10().saturating_sub(2));
+    grouped((tokens + step / 2) / step * step)
+}
+
 /// `45s`, `3m05s`, `2h10m`.
 pub fn span(seconds: f64) -> String {
     match seconds.ceil() as u64 {

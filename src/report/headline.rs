@@ -1,9 +1,10 @@
 //! The few lines that most readers come for.
 
-use super::format::{UNKNOWN, figure, figure_or, percent};
+use super::findings;
+use super::format::{UNKNOWN, figure, figure_or};
 use crate::analysis::{Clock, FailureGroup, Summary, Window};
 use crate::base::text::{counted, excerpt, grouped};
-use crate::records::{Status, Verification};
+use crate::records::{Mismatch, Status, Verification};
 
 /// Labels with their text. A label may be empty, for a line that continues the one above.
 pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
@@ -18,13 +19,8 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
         lines.push(("Throughput", throughput(window)));
         let spreads = [("TTFT", "ttft_ms"), ("TPOT", "tpot_ms"), ("Latency", "latency_ms")];
         lines.extend(spreads.map(|(label, metric)| (label, spread(window, metric))));
-        let hits = window
-            .hit_rate
-            .map(|rate| format!("{} of input tokens, as reported by the server", percent(rate)));
-        lines.push((
-            "Cache hits",
-            hits.unwrap_or(format!("{UNKNOWN}: the server gave no usable count of cached tokens")),
-        ));
+        let findings = findings::main_findings(&summary.cache).into_iter();
+        lines.extend(["Cache"].into_iter().chain(std::iter::repeat("")).zip(findings));
     }
     let requests = &summary.requests;
     let [sent, ok, failed] = [requests.sent, requests.ok, requests.failed].map(grouped);
@@ -46,15 +42,7 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
     }
     if let Some(verification) = &summary.verification {
         lines.push(("Verify", verdict(verification)));
-        lines.extend(verification.mismatches.iter().map(|found| {
-            let place = format!(
-                "{} turn {}, after {}",
-                found.conversation_id,
-                found.turn,
-                counted(found.offset, "character")
-            );
-            ("", format!("{place}: expected {:?}, received {:?}", found.expected, found.received))
-        }));
+        lines.extend(verification.mismatches.iter().map(|found| ("", mismatch(found))));
     }
     let label = match summary.status {
         Status::Complete => "Ended",
@@ -94,6 +82,16 @@ fn failure(group: &FailureGroup) -> String {
     let status = group.http_status.map_or(String::new(), |status| format!(" {status}"));
     let example = excerpt(group.example.as_deref().unwrap_or(""), 160);
     format!("{} {}{status}: {example}", grouped(group.count), group.outcome.name())
+}
+
+pub fn mismatch(found: &Mismatch) -> String {
+    let place = format!(
+        "{} turn {}, after {}",
+        found.conversation_id,
+        found.turn,
+        counted(found.offset, "character")
+    );
+    format!("{place}: expected {:?}, received {:?}", found.expected, found.received)
 }
 
 fn verdict(verification: &Verification) -> String {

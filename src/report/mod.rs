@@ -1,7 +1,10 @@
 //! What people read: progress while a run goes, and its results afterwards.
 
+mod cache;
 pub mod console;
 mod content;
+mod determinism;
+mod findings;
 mod format;
 mod headline;
 mod profile;
@@ -14,7 +17,8 @@ mod workbook;
 
 use std::path::Path;
 
-pub use profile::profile_text;
+pub use determinism::determinism_text;
+pub use profile::{forecast_text, profile_text};
 pub use progress::{Progress, Verbosity, WorkBar};
 pub use stats_json::StatsJson;
 use table::statistics_table;

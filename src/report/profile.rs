@@ -1,7 +1,8 @@
 //! An input's profile as text.
 
-use super::statistics_table;
-use crate::analysis::Profile;
+use super::format::percent;
+use super::{findings, statistics_table, terminal};
+use crate::analysis::{Cache, Profile};
 use crate::base::text::{counted, grouped};
 
 /// `styled` is for standard output.
@@ -24,4 +25,19 @@ pub fn profile_text(profile: &Profile, styled: bool) -> String {
         "{read}{notes}\n{totals}\n\nSizes in {unit}{advice}; an input is a question with its history\n{}",
         statistics_table(&rows, styled)
     )
+}
+
+/// `order` says how the conversations were taken to be interleaved.
+pub fn forecast_text(cache: &Cache, order: String) -> String {
+    let ideal = cache
+        .ideal_hit_rate
+        .map(|ideal| format!("{} of input tokens could hit (modelled).", percent(ideal)));
+    let size = findings::main_findings(cache).into_iter().skip(1);
+    let lines = ideal
+        .into_iter()
+        .chain(size)
+        .chain([order])
+        .chain(findings::forfeits(cache))
+        .chain(findings::method(cache));
+    terminal::cache_section(cache, lines.collect())
 }

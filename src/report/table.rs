@@ -15,14 +15,18 @@ pub fn statistics_table(rows: &[(&str, &Stats)], styled: bool) -> String {
         [name.to_string(), grouped(stats.count)].into_iter().chain(figures).collect()
     };
     let cells: Vec<Vec<String>> = [heading].into_iter().chain(rows.iter().map(row)).collect();
-    let width = |column: usize| cells.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    aligned(&cells, styled)
+}
+
+/// The first row is the heading, and the first column is set to the left.
+pub fn aligned(cells: &[Vec<String>], styled: bool) -> String {
+    let width =
+        |column: usize| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..cells[0].len()).map(width).collect();
     let line = |row: &Vec<String>| {
-        let figures = row
-            .iter()
-            .enumerate()
-            .skip(1)
-            .map(|(column, cell)| format!("  {cell:>0$}", width(column)));
-        format!("  {:<1$}{2}", row[0], width(0), figures.collect::<String>())
+        let figures =
+            row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
+        format!("  {:<1$}{2}", row[0], widths[0], figures.collect::<String>()).trim_end().to_owned()
     };
     let mut lines: Vec<String> = cells.iter().map(line).collect();
     if styled {

@@ -1,10 +1,11 @@
-//! The summary in a terminal: the headline, then the settings, then a table for each window.
+//! The summary in a terminal: the headline, the settings, a table for each window, and the cache.
 
 use console::{Term, style};
 
 use super::format::{UNKNOWN, figure_or};
-use super::{console as out, headline, settings, statistics_table};
-use crate::analysis::{ITL, Summary, Window};
+use super::table::aligned;
+use super::{cache, console as out, findings, headline, settings, statistics_table};
+use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
 
@@ -32,17 +33,39 @@ pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
 
 pub fn print_tables(summary: &Summary) -> Result<()> {
     let mut sections = vec![opening(summary)];
-    let width =
-        Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns).min(100));
     for (title, entries) in settings::groups(summary) {
         let items = entries.iter().map(|(key, value)| {
             printable(&format!("{key}={}", excerpt(&settings::plain(value), 200)))
         });
-        sections.push(format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width)));
+        sections.push(format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width())));
     }
     sections
         .extend(summary.windows.iter().filter(|window| window.num_requests > 0).map(window_table));
+    if !summary.cache.by_turn.is_empty() {
+        sections.push(cache_section(&summary.cache, findings::further_findings(&summary.cache)));
+    }
     out::result(&(sections.join("\n\n") + "\n"))
+}
+
+fn width() -> usize {
+    Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns).min(100))
+}
+
+pub(super) fn paragraph(text: &str) -> String {
+    out::wrap(printable(text).split(' '), " ", width())
+}
+
+pub(super) fn cache_section(cache: &Cache, findings: Vec<String>) -> String {
+    let findings: Vec<String> = findings.iter().map(|finding| paragraph(finding)).collect();
+    let tables = cache::tables(cache)
+        .into_iter()
+        .map(|(title, rows)| format!("\n\n{}\n{}", style(title).bold(), aligned(&rows, true)));
+    format!(
+        "{}\n{}{}",
+        style("Prefix cache").bold(),
+        findings.join("\n"),
+        tables.collect::<String>()
+    )
 }
 
 fn opening(summary: &Summary) -> String {

@@ -21,6 +21,8 @@ pub struct Access {
     pub api_key: Option<String>,
     pub headers: Vec<(String, String)>,
     pub affinity_header: Option<String>,
+    /// The response header that names who answered.
+    pub replica_header: Option<String>,
     pub proxy: Option<Proxy>,
     /// In DER, trusted beside the system's.
     pub ca_certificates: Vec<Vec<u8>>,

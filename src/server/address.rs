@@ -36,8 +36,20 @@ impl Address {
         Ok(Self(url))
     }
 
+    pub(super) fn of(url: Url) -> Self {
+        Self(url)
+    }
+
     pub fn url(&self) -> &Url {
         &self.0
+    }
+
+    /// With this path if it has none.
+    pub fn or_path(mut self, path: &str) -> Self {
+        if self.0.path() == "/" {
+            self.0.set_path(path);
+        }
+        self
     }
 
     pub fn named_api(&self) -> Option<Api> {

@@ -17,6 +17,7 @@ pub struct Exchange {
     pub(super) obstacle: Option<Obstacle>,
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
+    pub replica: Option<String>,
     /// As the body asked for them.
     pub lengths: Lengths,
     pub connecting: Duration,

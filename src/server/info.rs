@@ -1,19 +1,12 @@
 //! What a server says of itself. Every page asked for here is optional.
 
-use std::io::Read;
-use std::time::Duration;
-
-use reqwest::blocking::Client;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, Secrets, tls};
-use crate::base::error::{Error, Result, root_cause};
+use super::{Access, Pages};
+use crate::base::error::Result;
 use crate::base::text::{excerpt, grouped};
 use crate::dialect::Speaker;
-
-const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
-const MOST_PAGE_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +16,21 @@ pub struct ServerInfo {
     pub version: Option<String>,
     pub models: Vec<ModelInfo>,
     pub simulated: bool,
+    pub cache: StatedCache,
+}
+
+/// The GPU's prefix cache, as far as the server describes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatedCache {
+    /// The step in which hits come.
+    pub block_size: Option<u32>,
+    /// Shared with the requests that are running.
+    pub capacity_tokens: Option<u64>,
+    /// Such as `fp8`.
+    pub value_type: Option<String>,
+    /// llama.cpp's, each of which holds one conversation.
+    pub slots: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,37 +44,14 @@ pub struct ModelInfo {
 
 impl ServerInfo {
     pub fn fetch(access: &Access, speaker: &Speaker) -> Result<Self> {
-        let mut builder = Client::builder().no_proxy();
-        if let Some(proxy) = &access.proxy
-            && let Ok(relay) = reqwest::Proxy::all(proxy.url.clone())
-        {
-            builder = builder.proxy(
-                proxy.authorization().into_iter().fold(relay, reqwest::Proxy::custom_http_auth),
-            );
-        }
-        let client = builder
-            .tls_backend_preconfigured(tls::config(access)?)
-            .default_headers(access.header_map(speaker)?)
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(PAGE_TIMEOUT)
-            .build()
-            .map_err(|error| {
-                Error::broken(format!("cannot set up HTTP: {}", root_cause(&error)))
-            })?;
-        let secrets = Secrets::of(access);
-        let get = |url| {
-            let mut text = String::new();
-            let response = client.get(url).send().ok()?.error_for_status().ok()?;
-            response.take(MOST_PAGE_BYTES).read_to_string(&mut text).ok()?;
-            secrets.scrub_answer(&mut text);
-            serde_json::from_str(&text).ok()
-        };
-        let models = get(access.address.api("/v1/models")).unwrap_or_default();
-        Ok(Self::from_pages(&models, |path| get(access.address.page(path)).unwrap_or_default()))
+        let pages = Pages::new(access, speaker)?;
+        let models = pages.json(access.address.api("/v1/models"));
+        Ok(Self::from_pages(&models, |path| pages.json(access.address.page(path))))
     }
 
     fn from_pages(listing: &Value, page: impl Fn(&str) -> Value) -> Self {
         let text = |value: &Value| value.as_str().map(|text| excerpt(text, 200));
+        let count = |value: &Value| value.as_u64()?.try_into().ok().filter(|&count| count > 0);
         let entries = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
         let (engine, version_page) = match listing["data"][0]["owned_by"].as_str() {
             Some("vllm") => (Some("vllm"), "/version"),
@@ -94,7 +79,25 @@ impl ServerInfo {
             version: text(&about["version"]).or(text(&about["build_info"])),
             models: entries.iter().filter_map(model).collect(),
             simulated: engine == Some("convbench sim"),
+            cache: StatedCache {
+                block_size: count(&about["page_size"])
+                    .or((engine == Some("llama.cpp")).then_some(1)),
+                capacity_tokens: about["max_total_num_tokens"].as_u64(),
+                value_type: text(&about["kv_cache_dtype"]),
+                slots: count(&about["total_slots"]),
+            },
         }
+    }
+
+    /// A prompt of this many tokens, or fewer if that leaves too little of the context.
+    pub fn fitting(&self, tokens: u64) -> u32 {
+        let context = self.models.iter().filter_map(|model| model.context_length).min();
+        tokens.min(context.map_or(u64::MAX, |context| context / 2)).clamp(1, 1 << 20) as u32
+    }
+
+    /// Whether it can say which tier a request's hits came from.
+    pub fn splits_tiers(&self) -> bool {
+        self.simulated || self.engine.as_deref() == Some("sglang")
     }
 
     /// Such as `vllm 0.11.0; model qwen (context 32,768 tokens)`. None if the server said nothing.

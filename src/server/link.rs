@@ -145,6 +145,10 @@ impl<'a> Link<'a> {
         let (head, mut body) = self.send(request, exchange).await?.into_parts();
         let connection = self.connection.as_mut().expect("it has just answered");
         exchange.status = Some(head.status);
+        let replica =
+            self.target.access.replica_header.as_ref().and_then(|name| head.headers.get(name));
+        exchange.replica =
+            replica.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
         exchange.ended = self.marks.last_arrival().at;
         exchange.trace.iter_mut().for_each(|trace| trace.head(&head));
         if !head.status.is_success() {

@@ -51,24 +51,28 @@ impl Secrets {
             !Self::is_public_header(name)
                 && (names_secret(name) || !value.chars().all(|c| c.is_ascii_lowercase()))
         };
-        let query_values =
-            url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| {
-                let (key, value) = pair.split_once('=').unwrap_or(("", pair));
-                (!is_public_query_key(key)).then_some(value)
-            });
         let given = (access.api_key.as_deref().into_iter())
             .chain(access.headers.iter().filter(may_be_secret).map(|(_, value)| value.as_str()))
             .chain(access.other_secrets.iter().map(String::as_str))
             .flat_map(|value| [value, value.rsplit(' ').next().unwrap_or("")])
-            .chain([url.password().unwrap_or(url.username())])
-            .chain(query_values)
             .map(str::to_owned)
+            .chain(Self::in_url(url))
             .chain(access.basic_credentials())
             .chain(access.proxy.iter().flat_map(proxy_secrets));
         let mut secrets: Vec<String> = given.flat_map(spellings).collect();
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
         Self(secrets)
+    }
+
+    /// Its password, and the values of its query.
+    pub fn in_url(url: &url::Url) -> Vec<String> {
+        let query_values =
+            url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| {
+                let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+                (!is_public_query_key(key)).then_some(value)
+            });
+        query_values.chain([url.password().unwrap_or(url.username())]).map(str::to_owned).collect()
     }
 
     /// What a shell command gives to names such as `--api-key` or `HF_TOKEN`, the passwords in its

@@ -1,6 +1,7 @@
 //! The simulator's OpenAI chat completions.
 
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Voice;
 use super::engine::{Outcome, Prompt};
@@ -11,7 +12,11 @@ pub struct Chat;
 
 impl Voice for Chat {
     fn prompt(&self, body: &Value) -> Result<Prompt, String> {
-        Ok(Prompt { messages: messages(&body["messages"])?, ..options(body)? })
+        Ok(Prompt {
+            messages: messages(&body["messages"])?,
+            tools: body["tools"].clone(),
+            ..options(body)?
+        })
     }
 
     fn opening(&self, prompt: &Prompt, _: &Outcome) -> String {
@@ -62,6 +67,10 @@ pub fn completion(
             "total_tokens": outcome.prompt_tokens() + outcome.answer.len() * prompt.choices,
             "prompt_tokens_details": {"cached_tokens": outcome.cached_tokens},
         });
+        if prompt.wants_tiers {
+            let host = outcome.reloaded_tokens;
+            completion["sglext"] = json!({"cached_tokens_details": {"device": outcome.cached_tokens - host, "host": host}});
+        }
     }
     completion
 }
@@ -94,6 +103,8 @@ pub fn options(body: &Value) -> Result<Prompt, String> {
         max_tokens: limit("max_completion_tokens")?.or(limit("max_tokens")?),
         stream: body["stream"] == true,
         wants_usage: body["stream_options"]["include_usage"] == true,
+        wants_tiers: body["return_cached_tokens_details"] == true,
+        salt: body["cache_salt"].as_str().map_or(0, |salt| xxh3_64(salt.as_bytes())),
         ..Prompt::default()
     })
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::dashscope::DashScope;
 use super::engine::{Engine, Outcome, Prompt};
-use super::{Voice, anthropic, chat, completions};
+use super::{Voice, anthropic, chat, completions, metrics};
 use crate::base::clock::Time;
 
 const MOST_BODY_BYTES: usize = 256 << 20;
@@ -31,6 +31,18 @@ pub async fn respond(engine: Rc<Engine>, request: Request<Incoming>) -> Result<R
                 true => &DashScope { stream: true },
                 false => &DashScope { stream: false },
             }
+        }
+        (&Method::POST, "/reset_prefix_cache") => {
+            let both =
+                request.uri().query().is_some_and(|query| query.contains("reset_external=true"));
+            engine.replicas.iter().for_each(|replica| replica.cache.borrow_mut().clear(both));
+            return Ok(json_reply(&json!({"success": true})));
+        }
+        (&Method::GET, "/metrics") => {
+            return Ok(typed(
+                Response::new(Either::Left(metrics::page(&engine).into())),
+                "text/plain",
+            ));
         }
         (&Method::GET, "/health") => return Ok(json_reply(&json!({}))),
         (&Method::GET, "/version") => {
@@ -53,6 +65,7 @@ async fn answer(
     request: Request<Incoming>,
 ) -> Result<Reply, String> {
     let arrived = Time::now();
+    let session = request.headers().get("x-session-id").cloned();
     let body = Limited::new(request.into_body(), MOST_BODY_BYTES)
         .collect()
         .await
@@ -60,12 +73,16 @@ async fn answer(
     let body: Value = serde_json::from_slice(&body.to_bytes())
         .map_err(|error| format!("the body is not JSON: {error}"))?;
     let prompt = voice.prompt(&body)?;
-    let mut outcome = engine.admit(&prompt)?;
-    if prompt.stream {
-        return Ok(stream(engine, voice, prompt, outcome, arrived));
-    }
-    engine.generate(&mut outcome, arrived, async |_, _| true).await;
-    Ok(json_reply(&voice.whole(&prompt, &outcome)))
+    let mut outcome = engine.admit(&prompt, session.as_ref().map(HeaderValue::as_bytes))?;
+    let replica = outcome.replica;
+    let mut reply = if prompt.stream {
+        stream(engine, voice, prompt, outcome, arrived)
+    } else {
+        engine.generate(&mut outcome, arrived, async |_, _| true).await;
+        json_reply(&voice.whole(&prompt, &outcome))
+    };
+    reply.headers_mut().insert("x-replica", replica.into());
+    Ok(reply)
 }
 
 fn stream(

@@ -10,6 +10,7 @@ mod completions;
 mod dashscope;
 mod engine;
 mod http;
+mod metrics;
 mod model;
 
 use std::net::{SocketAddr, TcpListener};
@@ -21,8 +22,10 @@ use serde_json::Value;
 use tokio::task::LocalSet;
 
 use engine::{Engine, Outcome, Prompt};
+use model::Model;
 
 use crate::base::error::{Error, Result};
+use crate::dialect::Renderer;
 use crate::tokenizer::Tokenizer;
 
 #[derive(Clone, Debug)]
@@ -31,12 +34,33 @@ pub struct Config {
     /// Where its tokenizer came from, unless that is the built-in one.
     pub model_root: Option<String>,
     pub context_length: u32,
+    /// These three are for each replica.
     pub cache_tokens: usize,
-    pub block_size: usize,
+    pub offload_tokens: usize,
     pub slots: usize,
+    pub block_size: usize,
+    pub replicas: usize,
+    pub router: Router,
+    pub corrupt: Option<Tier>,
     pub base_ttft_ms: f64,
     pub prefill_us_per_token: f64,
+    pub reload_us_per_token: f64,
     pub token_gap_ms: f64,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Router {
+    /// By the header X-Session-ID, and in turn without it
+    Sticky,
+    RoundRobin,
+    Random,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Tier {
+    Gpu,
+    Offload,
 }
 
 /// One API's way of being asked and answering.
@@ -62,8 +86,14 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    pub fn bind(host: &str, port: u16, config: Config, tokenizer: Tokenizer) -> Result<Self> {
-        let engine = Engine::new(config, tokenizer)?;
+    pub fn bind(
+        host: &str,
+        port: u16,
+        config: Config,
+        tokenizer: Tokenizer,
+        template: Option<Renderer>,
+    ) -> Result<Self> {
+        let engine = Engine::new(config, Model::new(tokenizer, template)?);
         let listener = TcpListener::bind((host, port)).map_err(|error| {
             Error::usage(format!("cannot listen on {host}:{port}: {error}"))
                 .hint("--port 0 picks a free port")

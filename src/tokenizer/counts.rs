@@ -5,8 +5,6 @@ use std::collections::{HashMap, HashSet};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Tokenizer;
-
 const BATCH: usize = 256;
 
 #[derive(Default)]
@@ -16,7 +14,7 @@ impl Counts {
     /// Works through the texts in order for as long as `go_on(done, total)`.
     pub fn of(
         texts: &[impl AsRef<str> + Sync],
-        tokenizer: &Tokenizer,
+        count: impl Fn(&str) -> Option<u32> + Sync,
         mut go_on: impl FnMut(u64, u64) -> bool,
     ) -> Self {
         let mut seen = HashSet::new();
@@ -27,11 +25,8 @@ impl Counts {
             if !go_on((number * BATCH) as u64, distinct.len() as u64) {
                 break;
             }
-            counts.par_extend(
-                batch
-                    .par_iter()
-                    .filter_map(|(key, text)| Some((*key, tokenizer.count(text).ok()?))),
-            );
+            counts
+                .par_extend(batch.par_iter().filter_map(|(key, text)| Some((*key, count(text)?))));
         }
         Self(counts)
     }

@@ -3,13 +3,17 @@
 mod builtin;
 mod counts;
 mod hub;
+mod kv_size;
 mod locate;
+mod pieces;
 mod words;
 
 use std::path::Path;
 
 pub use counts::Counts;
+pub use kv_size::bytes_per_token;
 pub use locate::ModelFiles;
+pub use pieces::{Cutter, Pieces};
 pub use words::Words;
 
 use crate::base::error::{Error, Result};

@@ -30,6 +30,11 @@ impl Words {
         })
     }
 
+    /// Without a tokenizer, common English words, which are one token in most.
+    pub fn of_any(tokenizer: Option<&Tokenizer>) -> Result<Self> {
+        tokenizer.map_or_else(|| Self::of(&Tokenizer::builtin()), Self::of)
+    }
+
     fn collect(tokenizer: &Tokenizer, separator: &str, shortest: usize) -> Self {
         let costs = |text: &str, tokens| tokenizer.count(text).is_ok_and(|count| count == tokens);
         let is_plain = |word: &str| match shortest {

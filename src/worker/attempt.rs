@@ -72,6 +72,10 @@ impl Attempt {
             requested_max_tokens: exchange.lengths.max,
             reasoning_tokens: usage.reasoning,
             cached_tokens: usage.cached,
+            cached_gpu_tokens: usage.tiers[0],
+            cached_host_tokens: usage.tiers[1],
+            cached_storage_tokens: usage.tiers[2],
+            replica: exchange.replica.as_deref().map(quoted),
             ..Record::default()
         };
         record.derive_rates(None);

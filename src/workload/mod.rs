@@ -1,11 +1,13 @@
 //! The conversations of a run, cut to size and made ready to send.
 
 mod images;
+mod isolation;
 mod lengths;
 mod script;
 mod speller;
 
-pub use images::image_tokens;
+pub use images::{image_tokens, patches};
+pub use isolation::{Isolation, Scope, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{LengthRule, Limit};
 pub use script::Script;
 pub use speller::{Speller, spelled_out};
@@ -16,7 +18,7 @@ use crate::dialect::{Answer, Speaker};
 use crate::tokenizer::{Counts, Tokenizer};
 
 /// Stands for an answer that the dataset lacks.
-const PLACEHOLDER: &str = "Understood.";
+pub const PLACEHOLDER: &str = "Understood.";
 /// About right for English, in the absence of a tokenizer.
 pub const CHARACTERS_PER_TOKEN: usize = 4;
 
@@ -58,6 +60,10 @@ impl Workload {
         &self.conversations[index % self.conversations.len()]
     }
 
+    pub fn isolation(&self) -> Scope {
+        self.speller.as_ref().map_or(Scope::None, |speller| speller.isolation.scope)
+    }
+
     pub fn num_turns(&self) -> u64 {
         self.conversations.iter().map(|conversation| conversation.turns.len() as u64).sum()
     }
@@ -89,7 +95,7 @@ impl Workload {
                 on_progress(done, total);
                 true
             };
-            (tokenizer, Counts::of(&texts, tokenizer, go_on))
+            (tokenizer, Counts::of(&texts, |text| tokenizer.count(text).ok(), go_on))
         });
         for turn in unmeasured {
             let Some(text) = turn.answer_text() else { continue };

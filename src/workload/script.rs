@@ -4,10 +4,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::lengths::LENGTH_FIELDS;
-use super::{Speller, Workload, repeated_id};
+use super::{Scope, Speller, Workload, repeated_id, tag_message, tag_tools};
 use crate::base::conversation::Turn;
 use crate::base::recipe::Recipe;
 use crate::dialect::{Answer, Ask, Lengths, Speaker};
+
+/// Holds the place of the isolation tag, which can differ by pass and by turn.
+const TAG_PLACE: &str = "\u{FDD0}tag\u{FDD0}";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
@@ -19,6 +22,8 @@ pub struct Script {
     /// Turns that have been answered.
     answered: usize,
     history: Vec<Bytes>,
+    /// The isolation tag that is in place.
+    tag: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,9 +43,18 @@ impl Script {
         let conversation = &workload.conversations[index];
         let (mut fields, mut earlier_messages) = (conversation.fields.clone(), 0);
         fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
+        let is_isolated = workload.isolation() != Scope::None;
+        if is_isolated {
+            tag_tools(&mut fields, TAG_PLACE);
+        }
         let prepare = |turn: &Turn| {
-            let mut prompt = &turn.prompt[..];
+            let (mut prompt, mut tagged) = (&turn.prompt[..], Vec::new());
             if earlier_messages == 0 {
+                if is_isolated && !prompt.is_empty() {
+                    tagged.extend_from_slice(prompt);
+                    tag_message(&mut tagged[0], TAG_PLACE);
+                    prompt = &tagged;
+                }
                 let lifted;
                 (lifted, prompt) = speaker.lift_out(prompt);
                 fields.extend(lifted);
@@ -54,7 +68,7 @@ impl Script {
                 question: speaker.question(prompt),
                 fixed_answer: workload
                     .fixed_answer(turn)
-                    .map(|answer| speaker.encode_recorded(answer)),
+                    .map(|answer| speaker.encode(&[speaker.recorded_message(answer)])),
                 num_messages,
                 lengths: workload.lengths.for_turn(turn, &conversation.fields),
             }
@@ -72,6 +86,7 @@ impl Script {
             turns,
             answered: 0,
             history: Vec::new(),
+            tag: None,
         };
         script.pose_next_question();
         script
@@ -83,14 +98,30 @@ impl Script {
         self.id = repeated_id(&self.id, pass);
     }
 
-    /// Writes a traced turn's text. Call once, before the turn is sent.
+    /// Writes a traced turn's text, and the isolation tag. Call once, before the turn is sent.
     pub fn spell_out(&mut self, speller: Option<&Speller>, speaker: &Speaker) {
+        let Some(speller) = speller else { return };
+        let tag = speller.tag(&self.id, self.turn_number());
         let turn = &mut self.turns[self.answered];
-        if let Some((recipe, speller)) = turn.recipe.as_ref().zip(speller) {
-            let question = [speller.question(recipe)];
+        if let Some(tag) =
+            tag.as_ref().filter(|&tag| turn.recipe.is_some() || Some(tag) != self.tag.as_ref())
+        {
+            for stale in [TAG_PLACE].into_iter().chain(self.tag.as_deref()) {
+                for json in [&mut self.fields, &mut self.history[0]] {
+                    *json = String::from_utf8_lossy(json).replace(stale, tag).into();
+                }
+            }
+            turn.question = turn.question.replace(TAG_PLACE, tag);
+        }
+        if let Some(recipe) = &turn.recipe {
+            let mut question = [speller.question(recipe)];
+            if let Some(tag) = tag.as_ref().filter(|_| turn.num_messages == 1) {
+                tag_message(&mut question[0], tag);
+            }
             turn.question = speaker.question(&question);
             self.history.push(speaker.encode(&question));
         }
+        self.tag = tag;
     }
 
     /// The turn to send, which exists until `is_over`.

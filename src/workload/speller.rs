@@ -1,7 +1,8 @@
-//! Giving a trace's recipes their text, at the moment that it is needed.
+//! Text that is made at the moment that it is needed: a trace's prompts, and isolation tags.
 
 use serde::{Deserialize, Serialize};
 
+use super::isolation::{Isolation, Scope, TAG_TOKENS};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::recipe::Recipe;
@@ -12,20 +13,30 @@ use crate::tokenizer::{Tokenizer, Words};
 pub struct Speller {
     words: Words,
     seed: u64,
+    pub isolation: Isolation,
 }
 
 impl Speller {
-    /// None unless the conversations are a trace's.
+    /// None unless the conversations are a trace's, or are to be isolated.
     pub fn if_needed(
         conversations: &[Conversation],
         tokenizer: Option<&Tokenizer>,
         seed: u64,
+        isolation: Isolation,
     ) -> Result<Option<Self>> {
-        if !conversations.iter().any(Conversation::is_traced) {
+        if isolation.scope == Scope::None && !conversations.iter().any(Conversation::is_traced) {
             return Ok(None);
         }
-        let words = tokenizer.map_or_else(|| Words::of(&Tokenizer::builtin()), Words::of)?;
-        Ok(Some(Self { words, seed }))
+        let words = Words::of_any(tokenizer)?;
+        Ok(Some(Self { words, seed, isolation }))
+    }
+
+    /// What this request's prompt is to start with.
+    pub fn tag(&self, conversation_id: &str, turn: u32) -> Option<String> {
+        let mut rng = seed::rng(0, "isolation", &self.isolation.keys(conversation_id, turn)?);
+        let words =
+            (0..TAG_TOKENS).flat_map(|_| [self.words.random(&mut rng), self.words.separator()]);
+        Some(words.collect())
     }
 
     pub fn question(&self, recipe: &Recipe) -> Message {

@@ -316,6 +316,6 @@ fn print_stats_prints_what_inspect_does() {
     assert_has(&inspected, "Read 64 conversations");
     assert_has(
         &bench.convbench("convert in.json out.json -m model").expect_code(0).stderr,
-        &inspected,
+        inspected.split("\n\nPrefix cache").next().unwrap(),
     );
 }

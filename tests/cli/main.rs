@@ -3,7 +3,10 @@
 mod support;
 
 mod bad_input;
+mod cache;
+mod cache_flags;
 mod clock;
+mod determinism;
 mod dialects;
 mod faults;
 mod hub;
@@ -17,3 +20,4 @@ mod requests;
 mod results;
 mod simulator;
 mod streams;
+mod templates;

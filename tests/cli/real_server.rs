@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::support::*;
+use crate::templates;
 
 /// Where the script has put the servers and the model.
 fn installed(name: &str) -> String {
@@ -18,9 +19,10 @@ fn llama_cpp() -> (Running, String) {
     let mut command = Command::new(installed("llama.cpp/bin/llama-server"));
     command.args(["-m", &installed("smol.gguf"), "--port", &port.to_string()]);
     command.args(
-        "--alias smol --host 127.0.0.1 -np 4 -c 8192 --cache-ram 0 --slot-prompt-similarity 0.5"
+        "--alias smol --host 127.0.0.1 -np 4 -c 8192 --cache-ram 0 --slot-prompt-similarity 0.5 --metrics"
             .split(' '),
     );
+    command.arg("--slot-save-path").arg(std::env::temp_dir());
     let server = Running::start(command);
     wait_until("llama.cpp to load", || server.stderr().contains("all slots are idle"));
     (server, format!("http://127.0.0.1:{port}"))
@@ -60,12 +62,7 @@ fn a_saved_run_verifies_on_a_restarted_llama_cpp_until_it_is_edited() {
 #[test]
 #[ignore = "needs llama.cpp"]
 fn generated_sizes_are_exact_on_llama_cpp_and_later_turns_hit() {
-    let bench = Bench::new();
-    bench.write("in.json", json!({
-        "filetype": "generate_conversations", "num_conversations": 4,
-        "prompt_input": {"num_turns": 6, "prefix_num_tokens": {"distribution": "uniform", "min": 100, "max": 200}, "num_tokens": 20},
-        "prompt_output": {"num_tokens": 12},
-    }));
+    let bench = short_chats(4);
     let (_server, url) = llama_cpp();
     bench.replay(&url, &format!("{} -p 2 -k 4", smol()));
     assert_eq!(bench.column("outcome"), ["ok"; 12]);
@@ -166,4 +163,77 @@ fn ollama_runs_with_an_unknown_hit_rate() {
         (&json!("ollama"), &json!(null))
     );
     assert!(bench.warning("cache_unreported").is_some());
+}
+
+fn short_chats(conversations: usize) -> Bench {
+    let bench = Bench::new();
+    bench.write("in.json", json!({
+        "filetype": "generate_conversations", "num_conversations": conversations,
+        "prompt_input": {"num_turns": 6, "prefix_num_tokens": {"distribution": "uniform", "min": 100, "max": 200}, "num_tokens": 20},
+        "prompt_output": {"num_tokens": 12},
+    }));
+    bench
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn on_llama_cpp_the_ideal_is_met_with_a_slot_for_each_conversation_and_evicted_with_one_more() {
+    let (_server, url) = llama_cpp();
+    for (open, verdict) in [(4, "hit"), (5, "evicted")] {
+        let bench = short_chats(open);
+        bench.replay(&url, &format!("{} -k {open} --reset-cache", smol()));
+        for record in bench.records().iter().filter(|record| record["turn"] != 1) {
+            assert_eq!(record["cache_verdict"], verdict, "{record}");
+            assert_eq!(
+                record["cached_tokens"] == record["ideal_cached_tokens"],
+                open == 4,
+                "{record}"
+            );
+        }
+        let cache = &bench.summary()["cache"];
+        assert_eq!(
+            json!([cache["audit"]["approximate"], cache["counters"]["agrees_with_usage"]]),
+            json!([false, true])
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_can_be_made_cold_and_then_answers_alike() {
+    let (bench, (_server, url)) = (sharegpt_sample(), llama_cpp());
+    let ended = bench.convbench(&format!(
+        "determinism -i in.json -u {url} {} -n 4 --limit-max-tokens 16 --json",
+        smol()
+    ));
+    let found: Value = serde_json::from_str(&ended.stdout).expect(&ended.stderr);
+    assert_eq!(
+        json!([found["cold_method"], found["cold"]["differing"], found["warm"]["compared"]]),
+        json!(["cache_prompt", 0, 4])
+    );
+}
+
+#[test]
+#[ignore = "needs transformers"]
+fn transformers_renders_the_same_prompts() {
+    let by_transformers = |bench: &Bench, model: &str| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/render_with_transformers.py");
+        let line = format!(
+            "'{}' '{script}' '{model}' in.json '{}'",
+            installed("python/bin/python"),
+            templates::VARIABLES
+        );
+        serde_json::from_str::<Value>(
+            &Running::start(bench.shell(&line)).wait().expect_code(0).stdout,
+        )
+        .unwrap()
+    };
+    let benches = templates::NAMES.map(templates::bench_with);
+    for bench in &benches {
+        assert_eq!(by_transformers(bench, "model"), bench.json("model/expected.json"));
+    }
+    assert_eq!(
+        templates::prompts_sent(&benches[0], &smol()),
+        by_transformers(&benches[0], &installed("model"))
+    );
 }

@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-const INSTANT: &str = "-m model --base-ttft-ms 0 --prefill-us-per-token 0 --token-gap-ms 0";
-
 /// Conversations that share nothing but the template: 4 tokens for each message and 2 at the end.
 fn generated(conversations: usize) -> Bench {
     let bench = Bench::new();
@@ -89,6 +87,8 @@ fn the_demo_needs_nothing_and_says_that_it_is_simulated() {
         (&json!(0), &json!(true))
     );
     assert!((0.5..0.9).contains(&number(&summary["cache"]["hit_rate"])));
+    assert_has(&ended.stdout, "The rest was evicted.");
+    assert_near(&summary["cache"]["capacity_tokens"], 18_000.0, 0.05);
 }
 
 #[test]

@@ -5,11 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::base::error::Result;
-use crate::cli::flags::ServerFlags;
+use crate::cli::flags::{RunFlags, ServerFlags};
 use crate::dialect::{Api, Speaker};
 use crate::server::{Access, Address, Proxy, Secrets, Target, parse_header, read_ca_file};
 
-pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
+pub fn from_flags(run: &RunFlags, speaker: &Speaker) -> Result<Access> {
+    let flags = &run.server;
+    let pages = super::cache::metrics_pages(&run.cache)?.unwrap_or_default();
     let address = Address::parse(&flags.url).map_err(|error| error.at("--url"))?;
     let options = speaker.options();
     let in_bodies = Secrets::in_json(&json!([options.extra_args, options.query_template]), false);
@@ -18,6 +20,7 @@ pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
         api_key: api_key(flags),
         headers: flags.header.iter().map(|header| parse_header(header)).collect::<Result<_>>()?,
         affinity_header: flags.affinity_header.clone(),
+        replica_header: run.cache.replica_header.clone(),
         proxy: Proxy::choose(flags.proxy.as_deref(), address.url())?,
         ca_certificates: ca_certificates
             .map_err(|error| error.at("--ca-file"))?
@@ -31,6 +34,7 @@ pub fn from_flags(flags: &ServerFlags, speaker: &Speaker) -> Result<Access> {
             .iter()
             .flat_map(|command| Secrets::in_command(command))
             .chain(in_bodies)
+            .chain(pages.iter().flat_map(|page| Secrets::in_url(page.url())))
             .collect(),
         url_is_endpoint: speaker.has_own_body() && address.may_be_endpoint(),
         keeps_connections: None,

@@ -10,7 +10,7 @@ use crate::coordinator::Signals;
 use crate::dialect::{Adaptation, Lengths, RequestOptions, Speaker};
 use crate::records::{RunFolder, SERVER_LOG_FILE, Warning};
 use crate::report::console;
-use crate::server::{Access, Launched, Probe, Secrets, ServerInfo};
+use crate::server::{Access, Errands, Launched, Probe, Secrets, ServerInfo};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A large model takes minutes to load, and a launched server that dies is noticed at once.
@@ -35,6 +35,10 @@ impl<'a> Contact<'a> {
         if !self.flags.output.quiet {
             console::note(text);
         }
+    }
+
+    pub fn errands(&self) -> Errands<'_> {
+        super::errands(self.flags, &self.access, &self.options)
     }
 
     /// Call once, before anything else talks to the server.

@@ -1,6 +1,7 @@
 //! From flags to a job. Whatever can be found wrong without the server is found first.
 
 mod access;
+mod cache;
 mod contact;
 mod load;
 mod model;
@@ -10,25 +11,27 @@ mod source;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use contact::Contact;
-use model::Model;
+pub use model::Model;
 use settings::settings;
+pub use source::length_rule;
 
 use super::flags::RunFlags;
 use crate::base::error::Result;
 use crate::base::text::counted;
 use crate::coordinator::{Job, Signals};
-use crate::dialect::{Api, Speaker};
+use crate::dialect::{Api, RequestOptions, Speaker};
 use crate::input::Input;
-use crate::records::{FORMAT_VERSION, InputInfo, RunFolder, RunInfo};
-use crate::server::{Launched, ServerInfo};
-use crate::tokenizer::Tokenizer;
+use crate::records::{CacheSetup, FORMAT_VERSION, InputInfo, RunFolder, RunInfo};
+use crate::report::console;
+use crate::server::{Access, Address, Errands, Launched, ServerInfo};
 
 pub struct Prepared {
     pub job: Job,
     pub info: RunInfo,
-    pub tokenizer: Option<Tokenizer>,
+    pub model: Model,
     pub folder: PathBuf,
     /// Stopped when this is dropped.
     pub launched: Option<Arc<Launched>>,
@@ -36,13 +39,11 @@ pub struct Prepared {
 
 pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> Result<Prepared> {
     let speaker = request::speaker(flags)?;
-    let mut contact = Contact::new(
-        flags,
-        access::from_flags(&flags.server, &speaker)?,
-        speaker.options().clone(),
-    );
+    let mut contact =
+        Contact::new(flags, access::from_flags(flags, &speaker)?, speaker.options().clone());
     let num_workers = load::num_workers(&flags.load)?;
     let lengths = source::length_rule(flags)?;
+    let isolation = cache::isolation(flags)?;
     let named = Model::from_flags(flags)?;
     let mut input = built_in;
     // Only a filter on length makes the reading wait for a tokenizer that the server is to name.
@@ -66,7 +67,7 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     contact.warnings.extend(model.warning());
     let tokenizer = model.tokenizer.as_ref().ok();
     let input = input.map_or_else(|| source::read(flags, tokenizer), Ok)?;
-    let (workload, input) = source::workload(flags, input, lengths, tokenizer)?;
+    let (workload, input) = source::workload(flags, input, lengths, isolation, tokenizer)?;
     let (plan, early_stop_waived) = load::plan(flags, &workload)?;
     if flags.server.api() == Api::Completions {
         workload.check_renders(&Speaker::new(contact.options.clone())?)?;
@@ -76,8 +77,11 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
         contact.open(signals)?;
     }
     contact.probe(lengths.typical())?;
-    let server = contact.describe()?;
+    let mut server = contact.describe()?;
     announce(flags, &contact, &server, &input);
+    let (scraper, reset_after_warmup) =
+        cache::get_ready(flags, &mut contact, &mut server, tokenizer, lengths.typical())?;
+    let metrics_urls = scraper.sources.iter().map(Address::masked).collect();
 
     let job = Job {
         workload,
@@ -89,6 +93,8 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
         num_workers,
         access: contact.access,
         speaker: Speaker::new(contact.options)?,
+        scraper,
+        reset_after_warmup,
     };
     let info = RunInfo {
         format_version: FORMAT_VERSION,
@@ -97,13 +103,19 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
         input,
         server,
         warnings: contact.warnings,
+        cache: CacheSetup { metrics_urls, ..CacheSetup::default() },
         ..RunInfo::default()
     };
     let folder = contact.folder.map_or_else(
         || RunFolder::make(flags.output.out_dir.as_deref(), flags.output.name.as_deref()),
         Ok,
     )?;
-    Ok(Prepared { job, info, tokenizer: model.tokenizer.ok(), folder, launched: contact.launched })
+    Ok(Prepared { job, info, model, folder, launched: contact.launched })
+}
+
+pub fn errands<'a>(flags: &RunFlags, access: &'a Access, options: &RequestOptions) -> Errands<'a> {
+    let timeout = Duration::from_secs_f64(flags.server.request_timeout_sec);
+    Errands { access, options: options.clone(), timeout, note: &console::note }
 }
 
 fn announce(flags: &RunFlags, contact: &Contact, server: &ServerInfo, input: &InputInfo) {

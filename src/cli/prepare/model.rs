@@ -1,12 +1,15 @@
 //! The model's name, and the tokenizer and chat template that go with it.
 
+use serde_json::Value;
+
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::cli::flags::RunFlags;
-use crate::dialect::{Api, ChatTemplate};
+use crate::dialect::{Api, ChatTemplate, Renderer, RequestOptions};
+use crate::prefix::Layout;
 use crate::records::Warning;
 use crate::server::ServerInfo;
-use crate::tokenizer::{ModelFiles, Tokenizer};
+use crate::tokenizer::{ModelFiles, Tokenizer, bytes_per_token};
 use crate::workload::CHARACTERS_PER_TOKEN;
 
 pub struct Model {
@@ -78,30 +81,75 @@ impl Model {
         Ok(Self { name: name.into(), tokenizer: files.tokenizer()?, files: Some(files) })
     }
 
-    /// Only text completions need one.
+    /// For commands that have no server to fall back on, so that a missing tokenizer is an error.
+    pub fn named(model: Option<&str>) -> Result<Option<Self>> {
+        let load = |name| {
+            let model = Self::load(name, name)?;
+            model
+                .tokenizer
+                .as_ref()
+                .map_err(|why| Error::usage(format!("no tokenizer for {name}: {why}")))?;
+            Ok(model)
+        };
+        model.map(load).transpose().map_err(|error: Error| error.at("--model"))
+    }
+
+    fn json(&self, name: &str) -> Result<Value> {
+        let text = self.files.as_ref().and_then(|files| files.read(name));
+        text.map_or(Ok(Value::Null), |text| serde_json::from_str(&text))
+            .map_err(|error| Error::usage(format!("the model's {name} is not valid JSON: {error}")))
+    }
+
+    fn find_template(&self) -> Result<Option<ChatTemplate>> {
+        let Some((files, tokenizer)) = self.files.as_ref().zip(self.tokenizer.as_ref().ok()) else {
+            return Ok(None);
+        };
+        let config = self.json("tokenizer_config.json")?;
+        Ok(ChatTemplate::find(&config, files.read("chat_template.jinja"), |token| {
+            tokenizer.opens_with(token)
+        }))
+    }
+
+    /// For the requests. Only text completions need one.
     pub fn chat_template(&self, flags: &RunFlags) -> Result<Option<ChatTemplate>> {
         if flags.server.api() != Api::Completions || flags.request.no_chat_template {
             return Ok(None);
         }
-        let found =
-            self.files.as_ref().zip(self.tokenizer.as_ref().ok()).map(|(files, tokenizer)| {
-                let config = files
-                    .read("tokenizer_config.json")
-                    .map_or(Ok(Default::default()), |text| serde_json::from_str(&text));
-                let config = config.map_err(|error| {
-                    Error::usage(format!(
-                        "the model's tokenizer_config.json is not valid JSON: {error}"
-                    ))
-                })?;
-                Ok(ChatTemplate::find(&config, files.read("chat_template.jinja"), |token| {
-                    tokenizer.opens_with(token)
-                }))
-            });
         let missing = || {
             Error::usage(format!("--api completions needs a chat template, and none was found for {}", self.name))
                 .hint("name a model that has one with --tokenizer, or send bare text with --no-chat-template")
         };
-        found.transpose()?.flatten().map(Some).ok_or_else(missing)
+        self.find_template()?.map(Some).ok_or_else(missing)
+    }
+
+    /// Or why there is none.
+    pub fn renderer(&self) -> std::result::Result<Renderer, String> {
+        let template =
+            self.find_template().map_err(|error| error.message)?.ok_or("none was found")?;
+        template.compile().map_err(|why| format!("the model's cannot be used ({why})"))
+    }
+
+    /// How the server is taken to lay out requests, and why that is a guess if it is one.
+    pub fn layout(&self, options: &RequestOptions) -> (Layout, Option<String>) {
+        let adds_start = options.api == Api::Completions;
+        if adds_start && options.chat_template.is_none() {
+            return (Layout::BareText, None);
+        }
+        match self.renderer() {
+            Ok(renderer) => (
+                Layout::Template {
+                    renderer: Box::new(renderer),
+                    variables: options.template_variables(),
+                    adds_start,
+                },
+                None,
+            ),
+            Err(why) => (Layout::ChatMl, Some(why).filter(|_| self.files.is_some())),
+        }
+    }
+
+    pub fn bytes_per_token(&self, cache_type: Option<&str>) -> Option<u64> {
+        bytes_per_token(&self.json("config.json").ok()?, cache_type)
     }
 
     pub fn warning(&self) -> Option<Warning> {

@@ -34,6 +34,15 @@ pub fn settings(flags: &RunFlags, job: &Job) -> Settings {
         ("input_file", json!(shown(&flags.input.input_file))),
         ("max_active_conversations", json!(job.plan.num_open)),
         ("workers", json!(job.num_workers)),
+        (
+            "metrics_url",
+            job.scraper
+                .sources
+                .iter()
+                .map(|page| page.masked())
+                .filter(|_| !flags.cache.metrics_url.is_empty())
+                .collect(),
+        ),
         ("api_key", json!(access.api_key.as_ref().map(|_| MASK))),
         ("header", access.headers.iter().map(header).collect()),
         ("prompt", json!(unquoted(&flags.input.prompt))),

@@ -9,7 +9,7 @@ use crate::input::{Dataset, Input};
 use crate::records::InputInfo;
 use crate::report::WorkBar;
 use crate::tokenizer::Tokenizer;
-use crate::workload::{LengthRule, Limit, Speller, Workload};
+use crate::workload::{Isolation, LengthRule, Limit, Speller, Workload};
 
 pub fn length_rule(flags: &RunFlags) -> Result<LengthRule> {
     let (min, max) = (flags.request.limit_min_tokens.into(), flags.request.limit_max_tokens.into());
@@ -71,6 +71,7 @@ pub fn workload(
     flags: &RunFlags,
     input: Input,
     lengths: LengthRule,
+    isolation: Isolation,
     tokenizer: Option<&Tokenizer>,
 ) -> Result<(Workload, InputInfo)> {
     let (mut dataset, generator) = match input {
@@ -85,7 +86,8 @@ pub fn workload(
     if let Some(requests) = flags.load.max_num_requests.filter(|_| flags.load.warmup_step) {
         dataset.conversations.truncate(requests);
     }
-    let speller = Speller::if_needed(&dataset.conversations, tokenizer, flags.input.reading.seed)?;
+    let speller =
+        Speller::if_needed(&dataset.conversations, tokenizer, flags.input.reading.seed, isolation)?;
     let mut workload =
         Workload::new(dataset.conversations, speller, lengths, flags.request.history);
     let mut bar = WorkBar::new("measuring answers", flags.output.quiet);

@@ -34,7 +34,7 @@ impl<'a> Writer<'a> {
         let (edge, separator) = (words.get(0), words.separator());
         let framed: Vec<String> =
             distinct.iter().map(|word| [edge, word, edge].join(separator)).collect();
-        let counts = Counts::of(&framed, tokenizer, |_, _| true);
+        let counts = Counts::of(&framed, |text| tokenizer.count(text).ok(), |_, _| true);
         let cost = |framed: &String| counts.get(framed).unwrap_or(0).saturating_sub(2);
         let costs: HashMap<&str, u32> = distinct.into_iter().zip(framed.iter().map(cost)).collect();
         let source: Vec<_> = pieces

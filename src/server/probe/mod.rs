@@ -3,14 +3,16 @@
 mod diagnosis;
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, RandomState};
+
 use std::time::{Duration, Instant};
 
+use super::errand::with_link;
 use super::exchange::{Exchange, Obstacle};
-use super::{Access, Launched, Link, Secrets, Target};
+use super::{Access, Launched, Secrets};
 use crate::base::conversation::{Message, Role};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::failure::Outcome;
+use crate::base::seed::unique_number;
 use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Ask, Lengths, RequestOptions, Speaker};
 
@@ -147,17 +149,14 @@ impl Probe<'_> {
     }
 
     fn knock(&self) -> Result<Exchange> {
-        self.with_link(async |mut link, _, _| link.knock().await)
+        with_link(self.access, self.options, async |mut link, _, _| link.knock().await)
     }
 
     fn ask(&self, lengths: Lengths, timeout: Duration) -> Result<Exchange> {
         // It starts with digits of its own, so it can't leave a prefix for the workload to hit.
-        let text = format!(
-            "{} is a connection test. Reply with one word.",
-            RandomState::new().hash_one(())
-        );
+        let text = format!("{} is a connection test. Reply with one word.", unique_number());
         let prompt = [Message::new(Role::User, text)];
-        self.with_link(async |mut link, speaker, target| {
+        with_link(self.access, self.options, async |mut link, speaker, target| {
             let (history, question) = ([speaker.encode(&prompt)], speaker.question(&prompt));
             let ask = Ask {
                 conversation_id: "convbench-probe",
@@ -173,18 +172,6 @@ impl Probe<'_> {
             link.drop_unless_reusable().await;
             Exchange { keeps_connections: target.keeps_connections.get(), ..exchange }
         })
-    }
-
-    fn with_link<T>(&self, work: impl AsyncFnOnce(Link, &Speaker, &Target) -> T) -> Result<T> {
-        let speaker = Speaker::new(self.options.clone())?;
-        let target = Target::new(self.access.clone(), &speaker)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|error| Error::broken(format!("cannot reach the network: {error}")))?;
-        let result = runtime.block_on(work(Link::new(&target, &speaker), &speaker, &target));
-        // A look-up of the host's name can't be cancelled, and must not be waited for.
-        runtime.shutdown_background();
-        Ok(result)
     }
 }
 

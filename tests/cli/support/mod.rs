@@ -10,6 +10,10 @@ pub use mock::*;
 pub use process::*;
 pub use serde_json::{Value, json};
 
+/// For a simulator that takes no time.
+pub const INSTANT: &str =
+    "-m model --base-ttft-ms 0 --prefill-us-per-token 0 --reload-us-per-token 0 --token-gap-ms 0";
+
 /// A working directory with a model in it, whose tokenizer makes one token of each word.
 pub struct Bench(tempfile::TempDir);
 
@@ -33,6 +37,20 @@ impl Bench {
         };
         let bench = Self::new();
         bench.write("in.json", turns.iter().enumerate().map(conversation).collect::<Value>());
+        bench
+    }
+
+    /// With `in.json` generating conversations of four turns, which open with 32 shared tokens and
+    /// then about `size` of their own.
+    pub fn with_chats(conversations: usize, size: usize) -> Self {
+        let around =
+            |mean: usize| json!({"distribution": "uniform", "min": mean / 2, "max": mean * 3 / 2});
+        let bench = Self::new();
+        bench.write("in.json", json!({
+            "filetype": "generate_conversations", "num_conversations": conversations,
+            "prompt_input": {"num_turns": 8, "common_prefix_num_tokens": 32, "prefix_num_tokens": around(size), "num_tokens": around(size / 5)},
+            "prompt_output": {"num_tokens": 6},
+        }));
         bench
     }
 
@@ -153,6 +171,14 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_near(found: &Value, truth: f64, share: f64) {
+    assert!(
+        (number(found) - truth).abs() <= share * truth,
+        "{found} is not within {share} of {truth}"
+    );
 }
 
 pub fn free_port() -> u16 {

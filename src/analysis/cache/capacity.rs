@@ -1,0 +1,172 @@
+//! The reuse distance at which hits turn to misses.
+//!
+//! A hit says that the cache reaches at least as far back as its deepest token, and a miss that it
+//! falls short of the first token missed. The capacity is the size that contradicts the fewest.
+
+use serde::Serialize;
+
+use super::case::{Case, Chance};
+
+/// Bounds further apart than this factor say only that the run never came near the capacity. A hit
+/// or miss further than this from the capacity is no mere noise.
+const NEAR: f64 = 1.5;
+const FEWEST_STRAYS: usize = 3;
+const MOST_FAR_HITS: f64 = 0.05;
+const MOST_NEAR_MISSES: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Capacity {
+    /// Only where the run straddles it.
+    pub capacity_tokens: Option<u64>,
+    pub capacity_min_tokens: Option<u64>,
+    pub capacity_max_tokens: Option<u64>,
+    pub capacity_gb: Option<f64>,
+    /// False where hits and misses come at all distances, so that no size explains them.
+    #[serde(skip)]
+    pub is_erratic: bool,
+}
+
+impl Capacity {
+    pub fn between(min: Option<u64>, best: Option<u64>, max: Option<u64>) -> Self {
+        let is_straddled = min.zip(max).is_some_and(|(min, max)| max as f64 <= NEAR * min as f64);
+        Self {
+            capacity_tokens: best.filter(|_| is_straddled),
+            capacity_min_tokens: min,
+            capacity_max_tokens: max,
+            ..Self::default()
+        }
+    }
+
+    pub fn sized(self, bytes_per_token: Option<u64>) -> Self {
+        let gigabytes = self
+            .capacity_tokens
+            .zip(bytes_per_token)
+            .map(|(tokens, bytes)| tokens as f64 * bytes as f64 / 1e9);
+        Self { capacity_gb: gigabytes, ..self }
+    }
+}
+
+/// What does not tell of a cache's size.
+#[derive(Clone, Copy)]
+pub struct Exemptions {
+    pub block_size: u32,
+    /// A server with a cache for each slot need not share even the template's opening.
+    pub opening_tokens: u32,
+    /// Hosted APIs cache no shorter prefix.
+    pub shortest_hit: u32,
+}
+
+/// One request's evidence, as reuse distances.
+struct Sign {
+    hit: Option<u64>,
+    miss: Option<u64>,
+    deepest: u64,
+    is_later_turn: bool,
+}
+
+impl Exemptions {
+    /// The distance of the first block that was certainly missed, if a larger cache would have held it.
+    pub fn first_miss(&self, hit: u32, chance: &Chance) -> Option<u64> {
+        let missed = hit
+            .max(self.opening_tokens)
+            .saturating_add(chance.tolerance)
+            .saturating_add(self.block_size);
+        let (distance, stretch) = chance.locate(missed)?;
+        (!stretch.is_flushed && chance.on_replica >= self.shortest_hit).then_some(distance)
+    }
+
+    fn sign(&self, case: &Case, hit: u32, chance: &Chance) -> Option<Sign> {
+        let last_hit = chance.locate(hit.min(chance.on_replica).saturating_sub(chance.tolerance));
+        // Some servers keep no answers, and a model may spell one in other tokens than its tokenizer.
+        let missed_prompt = hit.saturating_add(chance.tolerance) < chance.prompted;
+        Some(Sign {
+            hit: last_hit.map(|(distance, _)| distance),
+            miss: self.first_miss(hit, chance).filter(|_| missed_prompt),
+            deepest: chance.locate(chance.on_replica)?.0,
+            is_later_turn: case.record.turn > 1,
+        })
+    }
+}
+
+/// `hit` gives the tokens that the tiers in question supplied.
+pub fn fit(cases: &[Case], exemptions: Exemptions, hit: impl Fn(&Case) -> Option<u32>) -> Capacity {
+    let sign = |case: &Case| exemptions.sign(case, hit(case)?, case.chance.as_ref()?);
+    let signs: Vec<Sign> = cases.iter().filter_map(sign).collect();
+    let sorted = |pick: fn(&Sign) -> Option<u64>| {
+        let mut distances: Vec<u64> = signs.iter().filter_map(pick).collect();
+        distances.sort_unstable();
+        distances
+    };
+    let (hits, misses) = (sorted(|sign| sign.hit), sorted(|sign| sign.miss));
+    let up_to = |distances: &[u64], size: f64| {
+        distances.partition_point(|&distance| distance as f64 <= size)
+    };
+    let contradicted =
+        |size: u64| hits.len() - up_to(&hits, size as f64) + up_to(&misses, size as f64);
+
+    // The count stays the same from one of these to the next.
+    let mut sizes = [&[0], &hits[..], &misses[..]].concat();
+    sizes.sort_unstable();
+    sizes.dedup();
+    let counts: Vec<usize> = sizes.iter().map(|&size| contradicted(size)).collect();
+    let best = (0..sizes.len()).rev().min_by_key(|&at| counts[at]).expect("zero is a size");
+
+    // Contradictions close by show the noise, and any size within two deviations of it is plausible.
+    let size = sizes[best] as f64;
+    let noise = (up_to(&hits, size * NEAR) - up_to(&hits, size))
+        + (up_to(&misses, size) - up_to(&misses, size / NEAR));
+    let is_implausible =
+        |at: &usize| counts[*at] as f64 > counts[best] as f64 + 2.0 * (noise as f64).sqrt();
+    let min = sizes[(0..best).rev().find(is_implausible).map_or(0, |at| at + 1)];
+    let max = (best..sizes.len()).find(is_implausible).map(|at| sizes[at] - 1);
+    if is_erratic(&signs, min, max) {
+        return Capacity { is_erratic: true, ..Capacity::default() };
+    }
+    let middle = sizes.get(best + 1).map(|next| sizes[best].midpoint(next - 1));
+    Capacity::between(Some(min).filter(|&min| min > 0), middle, max)
+}
+
+fn is_erratic(signs: &[Sign], min: u64, max: Option<u64>) -> bool {
+    let (near, far) =
+        ((min as f64 / NEAR) as u64, max.map_or(u64::MAX, |max| (max as f64 * NEAR) as u64));
+    let count = |is_so: &dyn Fn(&Sign) -> bool| signs.iter().filter(|sign| is_so(sign)).count();
+    let are_many = |strays: usize, among: usize, share: f64| {
+        strays >= FEWEST_STRAYS && strays as f64 > share * among as f64
+    };
+    let is_near_miss =
+        |sign: &Sign| sign.is_later_turn && sign.miss.is_some_and(|miss| miss < near);
+    let is_near = |sign: &Sign| sign.is_later_turn && (sign.deepest < near || is_near_miss(sign));
+    are_many(count(&|sign| sign.hit > Some(far)), count(&|sign| sign.deepest > far), MOST_FAR_HITS)
+        || are_many(count(&is_near_miss), count(&is_near), MOST_NEAR_MISSES)
+}
+
+/// The `-k` that would bring the reuse distances to a capacity that the run did not straddle.
+/// Distances grow in step with it.
+pub fn suggest_open_conversations(
+    cases: &[Case],
+    capacity: &Capacity,
+    stated: Option<u64>,
+    open: usize,
+) -> Option<u64> {
+    /// How far to go beyond a lone bound.
+    const LEAP: f64 = 4.0;
+    let later_turns = cases.iter().filter(|case| case.record.turn > 1);
+    let typical = super::median(
+        later_turns.filter_map(|case| Some(case.chance.as_ref()?.distance()? as f64)).collect(),
+    )?;
+    let Capacity {
+        capacity_tokens: None, capacity_min_tokens: min, capacity_max_tokens: max, ..
+    } = *capacity
+    else {
+        return None;
+    };
+    let guess = match (min.map(|min| min as f64), max.map(|max| max as f64)) {
+        (Some(min), Some(max)) => (min * max).sqrt().max(max / LEAP),
+        (Some(min), None) => min * LEAP,
+        (None, Some(max)) => max / LEAP,
+        (None, None) => return None,
+    };
+    let stated = stated.filter(|&stated| min < Some(stated) && max.is_none_or(|max| stated <= max));
+    Some((open as f64 * stated.map_or(guess, |stated| stated as f64) / typical).round().max(1.0)
+        as u64)
+}

@@ -1,0 +1,221 @@
+//! Each request beside what it could have hit, in the server's own count of tokens.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
+use crate::analysis::totals::claims_too_many_cached;
+use crate::prefix::Prefixes;
+use crate::records::{Record, Run, TokenSource};
+
+/// A larger common factor of the hits is more likely the workload's than the server's.
+const LARGEST_STEP: u32 = 1024;
+
+pub struct Case<'a> {
+    /// The record's place in the run.
+    pub index: usize,
+    pub record: &'a Record,
+    pub input: u32,
+    /// None for a request that failed, or that the server gave no usable count for.
+    pub cached: Option<u32>,
+    pub chance: Option<Chance>,
+}
+
+pub struct Chance {
+    /// By the local tokenizer and template.
+    pub local_input: u32,
+    pub ideal: u32,
+    /// The ideal before it is rounded to a block.
+    pub computed: u32,
+    /// The ideal on the replica that answered, and the part of that which earlier prompts held.
+    pub on_replica: u32,
+    pub prompted: u32,
+    /// They add up to `on_replica`.
+    pub stretches: Vec<Stretch>,
+    /// The ideal if requests in flight count: those sent before this one, and before its first token.
+    pub with_earlier: u32,
+    pub with_any: u32,
+    /// By how much the ideal may be off.
+    pub tolerance: u32,
+}
+
+impl Case<'_> {
+    pub fn counts(&self) -> bool {
+        self.record.is_measured() && self.record.is_ok()
+    }
+
+    /// What it hit and what it could have, where both are known.
+    pub fn judged(&self) -> Option<(u32, &Chance)> {
+        self.cached.zip(self.chance.as_ref())
+    }
+}
+
+impl Chance {
+    /// The reuse distance of the prompt's n-th token, and the stretch that it is in.
+    pub fn locate(&self, mut token: u32) -> Option<(u64, &Stretch)> {
+        let stretch = self.stretches.iter().find(|stretch| {
+            let is_within = token <= stretch.tokens;
+            token -= if is_within { 0 } else { stretch.tokens };
+            is_within
+        })?;
+        (token > 0).then_some((stretch.before + u64::from(token), stretch))
+    }
+
+    /// Of the deepest token. None where that was computed on another replica.
+    pub fn distance(&self) -> Option<u64> {
+        Some(self.locate(self.on_replica).filter(|_| self.on_replica == self.ideal)?.0)
+    }
+
+    /// What a GPU tier of this size would hold of it.
+    pub fn held_within(&self, capacity: u64) -> u32 {
+        let kept = self.stretches.iter().take_while(|stretch| !stretch.is_flushed);
+        kept.map(|stretch| {
+            capacity.saturating_sub(stretch.before).min(stretch.tokens.into()) as u32
+        })
+        .sum()
+    }
+}
+
+/// The common factor of the server's hits, if that is coarser than the block size.
+pub fn hit_step(records: &[Record], block_size: u32) -> Option<u32> {
+    const FEWEST_SIZES: usize = 4;
+    let sizes: BTreeSet<u32> = records
+        .iter()
+        .filter_map(|record| record.cached_tokens)
+        .filter(|&cached| cached > 0)
+        .collect();
+    let step = sizes.iter().fold(0, |step, &size| common_factor(step, size));
+    Some(step)
+        .filter(|&step| sizes.len() >= FEWEST_SIZES && step > block_size && step <= LARGEST_STEP)
+}
+
+fn common_factor(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { common_factor(b, a % b) }
+}
+
+/// The server's count of the input, where it gave one.
+pub fn server_input(record: &Record) -> Option<u32> {
+    record.input_num_tokens.filter(|_| record.token_source == Some(TokenSource::Server))
+}
+
+/// One for each request that left, in the records' order.
+pub fn cases(run: &Run, block_size: u32) -> Vec<Case<'_>> {
+    let is_reported = run.records.iter().any(|record| record.cached_tokens.is_some());
+    let sent = run.records.iter().enumerate().filter(|(_, record)| record.start_time_ms.is_some());
+    let mut cases: Vec<Case> = sent
+        .map(|(index, record)| {
+            let has_count = is_reported
+                && record.is_ok()
+                && server_input(record).is_some()
+                && !claims_too_many_cached(record);
+            let cached = has_count.then(|| record.cached_tokens.unwrap_or(0));
+            Case { index, record, input: server_input(record).unwrap_or(0), cached, chance: None }
+        })
+        .collect();
+    if let Some(prefixes) = &run.prefixes {
+        add_chances(&mut cases, prefixes, run, block_size);
+    }
+    cases
+}
+
+fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, block_size: u32) {
+    let (mut cases, visits): (Vec<&mut Case>, Vec<Visit>) = cases
+        .iter_mut()
+        .filter_map(|case| visit(case.record, prefixes).map(|visit| (case, visit)))
+        .unzip();
+    let replay =
+        |visits: &[Visit]| replay(prefixes, visits, block_size, run.info.cache.reset_at_ms);
+    let mut reaches = replay(&visits);
+    let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
+    let mut by_replica = BTreeMap::<_, Vec<usize>>::new();
+    for (place, case) in cases.iter().enumerate() {
+        case.record.replica.iter().for_each(|name| by_replica.entry(name).or_default().push(place));
+    }
+    if (2..=super::replicas::MOST_REPLICAS).contains(&by_replica.len()) {
+        for places in by_replica.values() {
+            let own: Vec<Visit> = places.iter().map(|&place| visits[place]).collect();
+            places.iter().zip(replay(&own)).for_each(|(&place, reach)| reaches[place] = reach);
+        }
+    }
+
+    let local_inputs: Vec<u32> =
+        visits.iter().map(|visit| prefixes.length(visit.path.prompt)).collect();
+    let compared = cases
+        .iter()
+        .zip(&local_inputs)
+        .filter_map(|(case, &local)| Some((server_input(case.record)?, local)));
+    let (server, local) = compared.fold((1.0, 1.0), |(server, local), pair| {
+        (server + f64::from(pair.0), local + f64::from(pair.1))
+    });
+    let scale = Scale {
+        block_size,
+        distances: server / local,
+        step: hit_step(&run.records, block_size).unwrap_or(1),
+    };
+    let shared = shared_with_others(prefixes, &visits);
+    for (place, (case, reach)) in cases.iter_mut().zip(reaches).enumerate() {
+        case.input = server_input(case.record).unwrap_or(local_inputs[place]);
+        case.chance = Some(scale.chance(
+            case.input,
+            local_inputs[place],
+            anywhere[place],
+            shared[place],
+            reach,
+        ));
+    }
+}
+
+fn visit(record: &Record, prefixes: &Prefixes) -> Option<Visit> {
+    let (mut path, sent) =
+        (prefixes.path(&record.conversation_id, record.turn)?, record.start_time_ms?);
+    if !record.is_ok() {
+        path.answered = path.prompt;
+    }
+    let computed =
+        record.ttft_ms.map(|ttft| sent + ttft).or(record.is_ok().then_some(record.end_time_ms));
+    Some(Visit { path, sent, computed, ended: record.end_time_ms })
+}
+
+/// From local tokens to the server's, where the two counts differ.
+struct Scale {
+    block_size: u32,
+    step: u32,
+    distances: f64,
+}
+
+impl Scale {
+    fn chance(
+        &self,
+        input: u32,
+        local_input: u32,
+        anywhere: u32,
+        shared: [u32; 2],
+        reach: Reach,
+    ) -> Chance {
+        let ratio = f64::from(input) / f64::from(local_input.max(1));
+        let scaled = |tokens: u32| (f64::from(tokens) * ratio).round() as u32;
+        // The last token of a prompt is always computed.
+        let usable = |tokens: u32| {
+            scaled(tokens).min(input.saturating_sub(1)) / self.block_size * self.block_size
+        };
+        let (mut stretches, mut left) = (reach.stretches, usable(reach.tokens));
+        let last = stretches.len().saturating_sub(1);
+        for (index, stretch) in stretches.iter_mut().enumerate() {
+            stretch.tokens = if index == last { left } else { scaled(stretch.tokens).min(left) };
+            stretch.before = (stretch.before as f64 * self.distances) as u64;
+            left -= stretch.tokens;
+        }
+        let difference = input.abs_diff(local_input);
+        let rounding = if difference > 0 { self.block_size.max(self.step) } else { self.step - 1 };
+        Chance {
+            local_input,
+            ideal: usable(anywhere),
+            computed: scaled(anywhere),
+            on_replica: usable(reach.tokens),
+            prompted: usable(reach.prompted),
+            stretches,
+            with_earlier: usable(shared[0]),
+            with_any: scaled(shared[1]),
+            tolerance: difference.saturating_add(rounding),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The cache audit: what could have hit, what did, and why not. `docs/cache.md` gives the method.
+
+mod capacity;
+mod case;
+mod cost;
+mod counters;
+mod curve;
+mod doubts;
+mod forecast;
+mod groups;
+mod method;
+mod regression;
+mod replay;
+mod replicas;
+mod tiers;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use capacity::Capacity;
+pub use curve::CurvePoint;
+pub(super) use doubts::START_COLD;
+pub use forecast::forecast;
+pub use groups::Group;
+pub use tiers::{Tier, TierSource};
+
+use capacity::Exemptions;
+use case::Case;
+use curve::Curve;
+use verdict::{Judge, Missed};
+
+use crate::records::{Run, Verdict, Warning};
+
+/// Hosted APIs cache no prefix below about this length.
+const HOSTED_MINIMUM: u32 = 1024;
+
+/// Of the successful measured requests, though the warm-up's tell of the capacity too.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Cache {
+    pub hit_rate: Option<f64>,
+    pub ideal_hit_rate: Option<f64>,
+    /// Of all tiers together, and of one replica.
+    #[serde(flatten)]
+    pub capacity: Capacity,
+    /// Whether one LRU cache explains the hits and misses.
+    pub follows_reuse_distance: Option<bool>,
+    /// Where the run did not straddle the capacity.
+    pub suggested_max_active_conversations: Option<u64>,
+    /// The size that would reach nearly all of the ideal.
+    pub enough: Option<CurvePoint>,
+    pub curve: Vec<CurvePoint>,
+    pub verdicts: BTreeMap<Verdict, u64>,
+    pub missed_tokens: Option<Missed>,
+    pub forfeited: Vec<method::Forfeit>,
+    pub by_turn: Vec<Group>,
+    pub by_reuse_distance: Vec<Group>,
+    #[serde(flatten)]
+    pub cost: cost::Cost,
+    pub tiers: Vec<Tier>,
+    pub tiers_from: Option<TierSource>,
+    pub routing: Option<replicas::Routing>,
+    pub counters: Option<counters::Counters>,
+    /// None without a tokenizer.
+    pub audit: Option<method::Method>,
+    pub basis: Bases,
+    #[serde(skip)]
+    pub(super) warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Measured,
+    Modelled,
+    Unknown,
+}
+
+/// By the figure's name.
+pub type Bases = BTreeMap<&'static str, Basis>;
+
+impl Basis {
+    fn if_known<T>(self, figure: Option<T>) -> Self {
+        figure.map_or(Basis::Unknown, |_| self)
+    }
+}
+
+impl Cache {
+    pub fn unknown() -> Self {
+        audit(&mut Run::default())
+    }
+}
+
+/// Also fills in the records' own audit fields.
+pub fn audit(run: &mut Run) -> Cache {
+    let block_size =
+        run.info.settings.cache_block_size.or(run.info.server.cache.block_size).unwrap_or(1).max(1);
+    let cases = case::cases(run, block_size);
+    let exemptions = exemptions(run, &cases, block_size);
+    let judge =
+        Judge { capacity: capacity::fit(&cases, exemptions, |case| case.cached), exemptions };
+    let mut cache = describe(run, &cases, &judge);
+
+    let mut verdicts = Vec::with_capacity(cases.len());
+    for case in &cases {
+        let judged = judge.judge(case);
+        verdicts.push(judged.map(|(verdict, _)| verdict));
+        if let Some((verdict, missed)) = judged.filter(|_| case.counts()) {
+            *cache.verdicts.entry(verdict).or_default() += 1;
+            if case.cached.is_some() {
+                cache.missed_tokens = Some(missed.plus(cache.missed_tokens.unwrap_or_default()));
+            }
+        }
+    }
+    cache.basis = bases(&cache);
+    cache.warnings = doubts::find(run, &cache, &cases, &verdicts);
+
+    let chance = |case: &Case| {
+        case.chance.as_ref().map(|chance| (case.index, chance.ideal, chance.distance()))
+    };
+    let findings: Vec<_> = cases
+        .iter()
+        .zip(verdicts)
+        .filter_map(|(case, verdict)| Some((chance(case)?, verdict)))
+        .collect();
+    for ((index, ideal, distance), verdict) in findings {
+        let record = &mut run.records[index];
+        (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict) =
+            (Some(ideal), distance, verdict);
+    }
+    cache
+}
+
+fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {
+    let shortest = cases.iter().filter_map(|case| case.cached).filter(|&cached| cached > 0).min();
+    let is_hosted = run.info.server.engine.is_none() && shortest >= Some(HOSTED_MINIMUM);
+    Exemptions {
+        block_size,
+        opening_tokens: run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens),
+        shortest_hit: if is_hosted { HOSTED_MINIMUM } else { 0 },
+    }
+}
+
+/// All but the verdicts.
+fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) -> Cache {
+    let (info, prefixes) = (&run.info, run.prefixes.as_ref());
+    let measured: Vec<&Case> = cases.iter().filter(|case| case.counts()).collect();
+    let counters = counters::Counters::of(&run.scrapes, cases);
+    let (offload_share, bytes_per_token) = (
+        counters.as_ref().and_then(|counters| counters.offload_share()),
+        info.cache.bytes_per_token,
+    );
+    let tiers = tiers::Evidence {
+        cases,
+        measured: &measured,
+        exemptions,
+        capacity,
+        offload_share,
+        bytes_per_token,
+    }
+    .tiers();
+    let capacities: Vec<u64> =
+        tiers.list.iter().filter_map(|tier| tier.capacity.capacity_tokens).collect();
+    let curve = Curve::of(&measured);
+    let has_evidence = capacity.is_erratic
+        || capacity.capacity_min_tokens.or(capacity.capacity_max_tokens).is_some();
+    let (stated, open) =
+        (info.server.cache.capacity_tokens, info.settings.max_active_conversations);
+    Cache {
+        hit_rate: hit_rate(&measured),
+        ideal_hit_rate: ideal_hit_rate(&measured),
+        capacity: capacity.sized(bytes_per_token),
+        follows_reuse_distance: has_evidence.then_some(!capacity.is_erratic),
+        suggested_max_active_conversations: capacity::suggest_open_conversations(
+            cases, &capacity, stated, open,
+        ),
+        enough: curve.as_ref().and_then(Curve::enough),
+        curve: curve.map_or(Vec::new(), |curve| {
+            curve.points(capacity.capacity_tokens, &info.settings.cache_sizes)
+        }),
+        forfeited: prefixes.map_or(Vec::new(), |prefixes| method::forfeits(prefixes, &measured)),
+        by_turn: groups::by_turn(&measured),
+        by_reuse_distance: groups::by_distance(&measured, &capacities),
+        cost: tiers.cost,
+        tiers: tiers.list,
+        tiers_from: tiers.source,
+        routing: replicas::Routing::of(cases),
+        counters,
+        audit: prefixes
+            .map(|prefixes| method::Method::of(run, prefixes, cases, exemptions.block_size)),
+        ..Cache::default()
+    }
+}
+
+fn bases(cache: &Cache) -> Bases {
+    use Basis::{Measured, Modelled};
+    let Cache { capacity, cost, .. } = cache;
+    Bases::from([
+        ("hit_rate", Measured.if_known(cache.hit_rate)),
+        (
+            "ttft_p50_ms",
+            Measured.if_known(cache.by_turn.iter().find_map(|group| group.ttft_p50_ms)),
+        ),
+        ("routing", Measured.if_known(cache.routing.as_ref())),
+        ("counters", Measured.if_known(cache.counters.as_ref())),
+        ("ideal_hit_rate", Modelled.if_known(cache.ideal_hit_rate)),
+        ("capacity_tokens", Modelled.if_known(capacity.capacity_tokens)),
+        ("capacity_min_tokens", Modelled.if_known(capacity.capacity_min_tokens)),
+        ("capacity_max_tokens", Modelled.if_known(capacity.capacity_max_tokens)),
+        ("capacity_gb", Modelled.if_known(capacity.capacity_gb)),
+        ("enough", Modelled.if_known(cache.enough)),
+        ("curve", Modelled.if_known(cache.curve.first())),
+        ("verdicts", Modelled.if_known(cache.missed_tokens)),
+        ("missed_tokens", Modelled.if_known(cache.missed_tokens)),
+        ("forfeited", Modelled.if_known(cache.audit.as_ref())),
+        ("uncached_ms_per_1k_tokens", Modelled.if_known(cost.uncached_ms_per_1k_tokens)),
+        ("cached_ms_per_1k_tokens", Modelled.if_known(cost.cached_ms_per_1k_tokens)),
+    ])
+}
+
+/// The sum of the parts over the sum of the wholes.
+fn share(pairs: impl Iterator<Item = (u32, u32)>) -> Option<f64> {
+    let (part, whole) =
+        pairs.fold((0, 0), |sums, pair| (sums.0 + u64::from(pair.0), sums.1 + u64::from(pair.1)));
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+fn hit_rate(cases: &[&Case]) -> Option<f64> {
+    share(cases.iter().filter_map(|case| Some((case.cached?, case.input))))
+}
+
+fn ideal_hit_rate(cases: &[&Case]) -> Option<f64> {
+    share(cases.iter().filter_map(|case| Some((case.chance.as_ref()?.ideal, case.input))))
+}
+
+fn median(values: Vec<f64>) -> Option<f64> {
+    super::stats::quantile(values, 0.5)
+}
+
+#[cfg(test)]
+mod tests;

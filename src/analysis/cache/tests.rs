@@ -1,0 +1,331 @@
+//! The audit against caches that are simple enough to be plainly right, on virtual time.
+
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use rand::RngExt;
+use rand_distr::Exp1;
+
+use super::*;
+use crate::base::seed::{self, property_config};
+use crate::prefix::{Node, Path, Prefixes};
+use crate::records::{Record, Scrape, TokenSource};
+use crate::server::Metric;
+
+/// A run under construction, whose tree has a node for every `unit` tokens.
+struct Script {
+    run: Run,
+    unit: u32,
+    nodes: HashMap<Vec<u32>, u32>,
+    /// The most recent last.
+    recency: Vec<u32>,
+}
+
+impl Script {
+    fn new(unit: u32) -> Self {
+        let prefixes = Some(Prefixes { nodes: vec![Node(0, 0)], ..Prefixes::default() });
+        Self {
+            run: Run { prefixes, ..Run::default() },
+            unit,
+            nodes: HashMap::new(),
+            recency: Vec::new(),
+        }
+    }
+
+    fn path(&mut self, units: &[u32]) -> Vec<u32> {
+        let (nodes, mut parent) = (&mut self.run.prefixes.as_mut().unwrap().nodes, 0);
+        let node = |length: usize| {
+            parent = *self.nodes.entry(units[..length].to_vec()).or_insert_with(|| {
+                nodes.push(Node(parent, length as u32 * self.unit));
+                nodes.len() as u32 - 1
+            });
+            parent
+        };
+        (1..=units.len()).map(node).collect()
+    }
+
+    /// What an LRU cache of each size would hit.
+    fn hits<const N: usize>(&mut self, prompt: &[u32], sizes: [u32; N]) -> [u32; N] {
+        let path = self.path(prompt);
+        sizes.map(|size| {
+            let held =
+                &self.recency[self.recency.len().saturating_sub((size / self.unit) as usize)..];
+            (path.iter().take_while(|node| held.contains(node)).count() as u32 * self.unit)
+                .min(prompt.len() as u32 * self.unit - 1)
+        })
+    }
+
+    /// The first `prompt` units are the request, and the rest its answer.
+    fn send(&mut self, id: usize, units: &[u32], prompt: usize, cached: u32) -> &mut Record {
+        let path = self.path(units);
+        self.recency.retain(|node| !path.contains(node));
+        self.recency.extend(path.iter().rev());
+        let turns =
+            self.run.prefixes.as_mut().unwrap().conversations.entry(id.to_string()).or_default();
+        turns.push(Path {
+            prompt: path[prompt - 1],
+            answered: path[units.len() - 1],
+            forfeited: None,
+        });
+        let start = 1e6 * self.run.records.len() as f64;
+        self.run.records.push(Record {
+            conversation_id: id.to_string(),
+            turn: turns.len() as u32,
+            start_time_ms: Some(start),
+            ttft_ms: Some(10.0),
+            end_time_ms: start + 5e5,
+            input_num_tokens: Some(prompt as u32 * self.unit),
+            token_source: Some(TokenSource::Server),
+            cached_tokens: Some(cached),
+            ..Record::default()
+        });
+        self.run.records.last_mut().unwrap()
+    }
+
+    fn verdicts(&mut self) -> Vec<Verdict> {
+        audit(&mut self.run);
+        self.run.records.iter().map(|record| record.cache_verdict.unwrap()).collect()
+    }
+}
+
+/// 400 requests over 20 open conversations, with two tiers. `adjust` gets the first tier's hits.
+fn chats(sizes: [u32; 2], mut adjust: impl FnMut(&mut Record, u32)) -> Run {
+    let (mut script, mut rng) = (Script::new(50), seed::rng(0, "chats", &[]));
+    let mut open: Vec<(usize, Vec<u32>)> = (0..20).map(|id| (id, vec![0, 0])).collect();
+    for number in 20..420 {
+        let (id, units) = &mut open[rng.random_range(..20usize)];
+        if units.len() > 25 {
+            (*id, *units) = (number, vec![0, 0]);
+        }
+        units.extend(vec![number as u32; rng.random_range(2..8)]);
+        let [first, both] = script.hits(&units[..units.len() - 1], sizes);
+        adjust(script.send(*id, units, units.len() - 1, both), first);
+    }
+    script.run.info.settings.max_active_conversations = 20;
+    script.run
+}
+
+#[track_caller]
+fn assert_near(found: Option<f64>, truth: f64, share: f64) {
+    assert!(
+        found.is_some_and(|found| (found - truth).abs() <= share * truth),
+        "{found:?} for {truth}"
+    );
+}
+
+fn size(capacity: &Capacity) -> Option<f64> {
+    capacity.capacity_tokens.map(|tokens| tokens as f64)
+}
+
+#[test]
+fn the_curve_is_what_an_lru_cache_of_each_size_hits() {
+    const SIZES: [u32; 5] = [1, 3, 7, 15, 1000];
+    let requests = prop::collection::vec((prop::collection::vec(0..2u32, 1..8), 0..3usize), 1..30);
+    proptest!(property_config(), |(requests in requests)| {
+        let (mut script, mut totals, mut ideals, mut input) = (Script::new(1), [0; 5], Vec::new(), 0);
+        for (id, (units, answer)) in requests.iter().enumerate() {
+            let prompt = units.len().saturating_sub(*answer).max(1);
+            let hits = script.hits(&units[..prompt], SIZES);
+            script.send(id, units, prompt, 0).cached_tokens = None;
+            totals.iter_mut().zip(hits).for_each(|(total, hit)| *total += hit);
+            ideals.push(Some(hits[4]));
+            input += prompt;
+        }
+        script.run.info.settings.cache_sizes = SIZES.map(u64::from).into();
+        let predicted = audit(&mut script.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
+        prop_assert_eq!(Vec::from_iter(predicted), totals.map(|total| f64::from(total) / input as f64));
+        prop_assert_eq!(Vec::from_iter(script.run.records.iter().map(|record| record.ideal_cached_tokens)), ideals);
+    });
+}
+
+#[test]
+fn each_cause_has_its_verdict() {
+    use Verdict::*;
+    let mut script = Script::new(100);
+    script.send(0, &[1, 2, 3], 2, 0);
+    script.send(0, &[1, 2, 3, 4, 5], 4, 300);
+    script.send(1, &[6, 7], 2, 150);
+    script.send(0, &[1, 2, 3, 4, 5, 6], 6, 0);
+    // Sent together: one computes the shared part, and the other may or may not get it.
+    for (id, cached) in [(2, 0), (3, 0), (4, 100)] {
+        let record = script.send(id, &[8, id as u32], 2, cached);
+        (record.start_time_ms, record.end_time_ms) = (Some(9e6 + id as f64), 1e7);
+    }
+    let unreported = script.send(2, &[8, 2, 9], 3, 0);
+    (unreported.start_time_ms, unreported.end_time_ms, unreported.token_source) =
+        (Some(2e7), 3e7, None);
+    assert_eq!(
+        script.verdicts(),
+        [NothingToReuse, Hit, Prewarmed, Evicted, NothingToReuse, InFlight, InFlight, Unknown]
+    );
+    let distances =
+        Vec::from_iter(script.run.records[..4].iter().map(|record| record.reuse_distance_tokens));
+    assert_eq!(distances, [None, Some(300), None, Some(700)]);
+}
+
+#[test]
+fn a_server_that_keeps_no_answers_is_not_said_to_evict() {
+    let mut script = Script::new(100);
+    (1..6).for_each(|turn| {
+        _ = script.send(
+            0,
+            &Vec::from_iter(0..2 * turn),
+            2 * turn as usize - 1,
+            (200 * turn).saturating_sub(300),
+        )
+    });
+    let cache = audit(&mut script.run);
+    assert_eq!(cache.missed_tokens, Some(Missed { answer_recomputed: 400, ..Missed::default() }));
+    assert_eq!((cache.verdicts[&Verdict::Hit], cache.capacity.capacity_max_tokens), (4, None));
+}
+
+#[test]
+fn hits_in_unstated_blocks_or_other_counts_are_not_taken_for_evictions() {
+    let mut in_blocks = chats([1_000_000; 2], |record, _| {
+        record.cached_tokens = record.cached_tokens.map(|cached| cached / 128 * 128)
+    });
+    let mut with_preamble = chats([1_000_000; 2], |record, _| {
+        [&mut record.cached_tokens, &mut record.input_num_tokens]
+            .into_iter()
+            .flatten()
+            .for_each(|tokens| *tokens += 40);
+    });
+    let [in_blocks, with_preamble] = [&mut in_blocks, &mut with_preamble].map(audit);
+    for cache in [&in_blocks, &with_preamble] {
+        assert_eq!(
+            Vec::from_iter(cache.verdicts.keys()),
+            [&Verdict::Hit, &Verdict::NothingToReuse]
+        );
+    }
+    let [in_blocks, with_preamble] = [in_blocks, with_preamble].map(|cache| cache.audit.unwrap());
+    assert_eq!((in_blocks.hit_step, in_blocks.approximate), (Some(128), false));
+    assert_eq!(
+        (with_preamble.mean_difference_tokens, with_preamble.approximate),
+        (Some(40.0), true)
+    );
+}
+
+#[test]
+fn a_run_that_does_not_straddle_gives_a_bound_and_a_way_on() {
+    let [ample, tiny] = [1_000_000, 0].map(|size| audit(&mut chats([size; 2], |_, _| {})));
+    assert!(matches!(
+        ample.capacity,
+        Capacity {
+            capacity_tokens: None,
+            capacity_min_tokens: Some(20_000..),
+            capacity_max_tokens: None,
+            ..
+        }
+    ));
+    assert!(matches!(
+        tiny.capacity,
+        Capacity {
+            capacity_tokens: None,
+            capacity_min_tokens: None,
+            capacity_max_tokens: Some(_),
+            ..
+        }
+    ));
+    assert!(
+        ample.suggested_max_active_conversations > Some(80)
+            && tiny.suggested_max_active_conversations == Some(1)
+    );
+    assert_eq!(ample.basis["capacity_tokens"], Basis::Unknown);
+}
+
+#[test]
+fn misses_at_random_give_no_capacity() {
+    for lost in [0.3, 0.5, 0.85] {
+        let mut rng = seed::rng(0, "router", &[]);
+        let cache = audit(&mut chats([1_000_000; 2], |record, _| {
+            record.cached_tokens = record
+                .cached_tokens
+                .map(|cached| if rng.random_bool(lost) { cached.min(100) } else { cached });
+        }));
+        assert_eq!(
+            (cache.capacity.capacity_tokens, cache.follows_reuse_distance),
+            (None, Some(false)),
+            "{lost}"
+        );
+    }
+}
+
+/// 50 ms for 1,000 uncached tokens, 1 for cached and `reload` for reloaded ones, and a random wait.
+fn timed(reload: f64, mean_wait_ms: f64) -> Run {
+    let mut rng = seed::rng(0, "waits", &[]);
+    chats([5000, 14_000], |record, first| {
+        let [input, cached, first] =
+            [record.input_num_tokens.unwrap(), record.cached_tokens.unwrap(), first]
+                .map(|tokens| f64::from(tokens) / 1e3);
+        record.ttft_ms = Some(
+            20.0 + 50.0 * (input - cached)
+                + first
+                + reload * (cached - first)
+                + mean_wait_ms * rng.sample::<f64, _>(Exp1),
+        );
+    })
+}
+
+#[test]
+fn a_step_in_ttft_shows_both_tiers() {
+    let cache = audit(&mut timed(15.0, 2.0));
+    let ([gpu, offload], Some(TierSource::TtftStep)) = (&cache.tiers[..], cache.tiers_from) else {
+        panic!("{cache:?}")
+    };
+    assert_near(size(&gpu.capacity), 5000.0, 0.1);
+    assert_near(size(&offload.capacity), 14_000.0, 0.01);
+    assert_near(cache.cost.uncached_ms_per_1k_tokens, 50.0, 0.03);
+    assert_near(offload.reload_ms_per_1k_tokens, 15.0, 0.1);
+    assert_eq!(offload.basis["share_of_hits"], Basis::Modelled);
+}
+
+#[test]
+fn noise_makes_no_tier_and_a_long_queue_no_cost() {
+    for wait in [0.0, 2.0, 500.0] {
+        let cache = audit(&mut timed(1.0, wait));
+        assert_eq!(
+            (cache.tiers.len(), cache.cost.uncached_ms_per_1k_tokens.is_some()),
+            (1, wait < 500.0),
+            "{wait}"
+        );
+    }
+}
+
+#[test]
+fn counters_add_up_through_a_restart_and_are_checked() {
+    let mut script = Script::new(100);
+    script.send(0, &[1, 2], 2, 0);
+    script.send(0, &[1, 2, 3], 3, 200);
+    let mut counters = |last_hits: f64| {
+        let scrape = |time_ms, readings: &[(Metric, f64)]| Scrape {
+            time_ms,
+            source: 0,
+            readings: Some(readings.iter().copied().collect()),
+        };
+        script.run.scrapes = vec![
+            scrape(0.0, &[(Metric::PromptTokens, 1000.0), (Metric::Waiting, 0.0)]),
+            scrape(1.0, &[(Metric::PromptTokens, 1200.0), (Metric::Waiting, 7.0)]),
+            Scrape { readings: None, ..scrape(2.0, &[]) },
+            scrape(
+                1e9,
+                &[
+                    (Metric::PromptTokens, 300.0),
+                    (Metric::HitTokens, last_hits),
+                    (Metric::Waiting, 1.0),
+                ],
+            ),
+        ];
+        let cache = audit(&mut script.run);
+        let counters = cache.counters.unwrap();
+        (
+            counters.hit_rate,
+            counters.peak[&Metric::Waiting],
+            counters.agrees_with_usage,
+            cache.warnings.len(),
+        )
+    };
+    assert_eq!(
+        [200.0, 250.0].map(&mut counters),
+        [(Some(0.4), 7.0, Some(true), 0), (Some(0.5), 7.0, Some(false), 1)]
+    );
+}

@@ -1,0 +1,100 @@
+//! Why each request hit what it did.
+
+use serde::Serialize;
+
+use super::capacity::{Capacity, Exemptions};
+use super::case::{Case, Chance};
+use crate::records::Verdict;
+
+/// A server can beat the ideal by a few tokens that the audit cannot see, such as an end marker.
+const FEWEST_EXTRA_TOKENS: u32 = 16;
+
+/// Tokens that could have hit and did not, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Missed {
+    pub evicted: u64,
+    pub other_replica: u64,
+    /// The earlier prompts hit, and the answer after them did not.
+    pub answer_recomputed: u64,
+    pub unknown: u64,
+}
+
+impl Missed {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            evicted: self.evicted + other.evicted,
+            other_replica: self.other_replica + other.other_replica,
+            answer_recomputed: self.answer_recomputed + other.answer_recomputed,
+            unknown: self.unknown + other.unknown,
+        }
+    }
+}
+
+pub struct Judge {
+    pub capacity: Capacity,
+    pub exemptions: Exemptions,
+}
+
+impl Judge {
+    /// None for a request that was not audited.
+    pub fn judge(&self, case: &Case) -> Option<(Verdict, Missed)> {
+        let chance = case.chance.as_ref()?;
+        let or_nothing =
+            |verdict| if chance.ideal == 0 { Verdict::NothingToReuse } else { verdict };
+        let Some(cached) = case.cached else {
+            return Some((or_nothing(Verdict::Unknown), Missed::default()));
+        };
+        let exceeds = |tokens: u32, bound: u32| {
+            tokens.saturating_sub(bound.max(self.exemptions.opening_tokens))
+                >= chance.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
+        };
+        let missed = self.missed(case, cached, chance);
+        let causes = [
+            (missed.unknown, Verdict::Unknown),
+            (missed.evicted, Verdict::Evicted),
+            (missed.other_replica, Verdict::OtherReplica),
+        ];
+        let verdict = match causes
+            .into_iter()
+            .filter(|(tokens, _)| *tokens > 0)
+            .max_by_key(|(tokens, _)| *tokens)
+        {
+            Some((_, cause)) => cause,
+            None if exceeds(cached, chance.with_any) => Verdict::Prewarmed,
+            None if exceeds(cached.max(chance.with_earlier), chance.computed) => Verdict::InFlight,
+            None => or_nothing(Verdict::Hit),
+        };
+        Some((verdict, missed))
+    }
+
+    fn missed(&self, case: &Case, cached: u32, chance: &Chance) -> Missed {
+        let short_of = |target: u32, hit: u32| {
+            Some(target.saturating_sub(hit)).filter(|&lost| lost > chance.tolerance)
+        };
+        let other_replica =
+            short_of(chance.ideal, chance.on_replica.max(cached)).unwrap_or(0).into();
+        let mut missed = Missed { other_replica, ..Missed::default() };
+        let Some(lost) = short_of(chance.on_replica, cached) else { return missed };
+
+        let is_flushed =
+            chance.locate(chance.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
+        let distance = self.exemptions.first_miss(cached, chance);
+        let Capacity { capacity_min_tokens: min, capacity_max_tokens: max, .. } = self.capacity;
+        let cause = match distance {
+            _ if short_of(chance.prompted, cached).is_none() => {
+                match max.is_some() && distance > min {
+                    true => &mut missed.evicted,
+                    false => &mut missed.answer_recomputed,
+                }
+            }
+            // Another conversation's prefix that is far too recent to be gone was never shared.
+            Some(distance) if case.record.turn == 1 && Some(2 * distance) < min => {
+                &mut missed.unknown
+            }
+            None if !is_flushed => &mut missed.unknown,
+            _ => &mut missed.evicted,
+        };
+        *cause = lost.into();
+        missed
+    }
+}

@@ -1,0 +1,88 @@
+//! Whether a server's cache changes its answers.
+//!
+//! Requests go one at a time, since batching changes a server's arithmetic too.
+
+mod finding;
+mod subject;
+
+pub use finding::{Comparison, Conclusion, Finding};
+pub use subject::{ColdMethod, Eviction, Subject};
+
+use finding::{Said, Trial};
+
+use crate::base::error::Result;
+use crate::base::seed::unique_number;
+use crate::dialect::{Answer, Speaker};
+use crate::server::Secrets;
+use crate::workload::{Script, Workload};
+
+/// The workload's first requests, each with the dataset's history.
+pub fn prompts(workload: &Workload, speaker: &Speaker, count: usize) -> Vec<Script> {
+    let turns = |index| {
+        let mut script = workload.script(index, speaker);
+        std::iter::from_fn(move || {
+            (!script.is_over()).then(|| {
+                script.spell_out(workload.speller.as_ref(), speaker);
+                let prompt = script.clone();
+                script.advance(&Answer::default(), speaker);
+                prompt
+            })
+        })
+    };
+    (0..workload.conversations.len()).flat_map(turns).take(count).collect()
+}
+
+pub fn study(
+    subject: &mut Subject,
+    prompts: &[Script],
+    eviction: Option<Eviction>,
+    secrets: &Secrets,
+    mut on_progress: impl FnMut(u64, u64),
+) -> Result<Finding> {
+    let method = subject.find_cold_method()?;
+    let first = round(subject, method, &Vec::from_iter(prompts), eviction, &mut on_progress)?;
+    // A difference that the cache causes comes again, and noise seldom does.
+    let suspects: Vec<usize> = (0..prompts.len()).filter(|&at| first[at].is_suspect()).collect();
+    let again: Vec<&Script> = suspects.iter().map(|&at| &prompts[at]).collect();
+    let second = round(subject, method, &again, eviction, &mut on_progress)?;
+    let mut repeats: Vec<Option<Trial>> = prompts.iter().map(|_| None).collect();
+    suspects.into_iter().zip(second).for_each(|(at, trial)| repeats[at] = Some(trial));
+    Ok(Finding::of(method, prompts, &first, &repeats, secrets))
+}
+
+fn round(
+    subject: &mut Subject,
+    method: ColdMethod,
+    prompts: &[&Script],
+    eviction: Option<Eviction>,
+    on_progress: &mut impl FnMut(u64, u64),
+) -> Result<Vec<Trial>> {
+    let eviction = eviction.filter(|_| !prompts.is_empty());
+    let (mut done, total) = (0, prompts.len() as u64 * if eviction.is_some() { 5 } else { 3 });
+    let mut ask = |subject: &mut Subject, prompt: &Script, salt: u64, cold: bool| {
+        on_progress(done, total);
+        done += 1;
+        subject.set_up(method, salt, cold)?;
+        let place = format!("conversation {}, turn {}", prompt.id, prompt.turn_number());
+        subject.errands.send(&prompt.ask()).map(Said::from).map_err(|error| error.at(place))
+    };
+    let salts: Vec<u64> = prompts.iter().map(|_| unique_number()).collect();
+    let mut trials = Vec::new();
+    for (prompt, &salt) in prompts.iter().zip(&salts) {
+        // The second cold request is what warms the cache, so even the smallest cache will do.
+        let cold =
+            [ask(subject, prompt, unique_number(), true)?, ask(subject, prompt, salt, true)?];
+        trials.push(Trial { cold, warm: ask(subject, prompt, salt, false)?, reloaded: None });
+    }
+    if let Some(eviction) = eviction {
+        // Making later prompts cold may have emptied the cache of earlier ones.
+        for (prompt, &salt) in prompts.iter().zip(&salts) {
+            ask(subject, prompt, salt, false)?;
+        }
+        subject.evict(eviction)?;
+        for ((prompt, &salt), trial) in prompts.iter().zip(&salts).zip(&mut trials) {
+            trial.reloaded = Some(ask(subject, prompt, salt, false)?);
+        }
+    }
+    Ok(trials)
+}

@@ -1,0 +1,152 @@
+use proptest::prelude::*;
+use serde_json::{Map, json};
+
+use super::*;
+use crate::base::conversation::{Conversation, Message, Role};
+use crate::base::seed::{self, property_config};
+use crate::dialect::{ChatTemplate, Renderer};
+use crate::tokenizer::{Pieces, Tokenizer, Words};
+
+const PLAIN: &str =
+    "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}.\n{% endfor %}[assistant]{{ '\n' }}";
+/// Puts its instructions before the latest question, wherever that is.
+const REWRITING: &str =
+    "{% for m in messages %}{% if loop.last %}Be brief. {% endif %}{{ m.content }}\n{% endfor %}";
+const REASONING: &str = "{% for m in messages %}[{{ m.role }}]\n{% if m.reasoning_content %}({{ m.reasoning_content }})\n{% endif %}{{ m.content }}.\n{% endfor %}[assistant]{{ '\n' }}";
+
+fn renderer(source: &str) -> Renderer {
+    ChatTemplate::find(&json!({}), Some(source.into()), |_| false).unwrap().compile().unwrap()
+}
+
+fn conversation(id: usize, texts: &[String]) -> Conversation {
+    let roles = [Role::User, Role::Assistant].into_iter().cycle();
+    Conversation::from_messages(
+        id.to_string(),
+        roles.zip(texts).map(|(role, text)| Message::new(role, text.as_str())).collect(),
+    )
+}
+
+/// The server answers as recorded, and `change` has its say.
+fn trace(
+    source: &str,
+    pieces: &Pieces,
+    conversations: &[Conversation],
+    change: impl Fn(&mut Generated) + Sync,
+) -> Prefixes {
+    let layout = Layout::Template {
+        renderer: renderer(source).into(),
+        variables: Map::new(),
+        adds_start: false,
+    };
+    let dialogue = |index: usize| {
+        let conversation = &conversations[index];
+        let answers = conversation.turns.iter().map(|turn| {
+            let in_history = turn.answer.clone()?;
+            let content = in_history.text().into_owned().into();
+            let mut answer = Generated {
+                content,
+                reasoning: "",
+                unseen_tokens: None,
+                ended_by_itself: false,
+                in_history,
+                is_replaced: false,
+            };
+            change(&mut answer);
+            Some(answer)
+        });
+        Dialogue { id: conversation.id.clone(), conversation, answers: answers.collect() }
+    };
+    let tracer = Tracer { layout, pieces, speller: None, image_patch_size: 28 };
+    Prefixes::trace(&tracer, conversations.len(), dialogue, |_, _| true).unwrap()
+}
+
+fn shared(prefixes: &Prefixes, one: u32, other: u32) -> u32 {
+    let common =
+        prefixes.ancestry(one).find(|node| prefixes.ancestry(other).any(|own| own == *node));
+    prefixes.length(common.unwrap_or(ROOT))
+}
+
+#[test]
+fn the_tree_has_the_common_prefixes_of_whole_prompts() {
+    let tokenizer = Tokenizer::builtin();
+    let pieces = Pieces::new(&tokenizer);
+    let text = "(the long shared opening of several of these messages ){0,3}(ab|abc| the| then|\n| é){0,12}";
+    let texts = prop::collection::vec(prop::collection::vec(text, 1..6), 1..5);
+    proptest!(ProptestConfig { cases: 40, ..property_config() }, |(texts in texts, source in prop::sample::select(&[PLAIN, REWRITING][..]))| {
+        let conversations: Vec<_> = texts.iter().enumerate().map(|(id, texts)| conversation(id, texts)).collect();
+        let (prefixes, renderer) = (trace(source, &pieces, &conversations, |_| {}), renderer(source));
+        prop_assert!(prefixes.is_sound());
+        let mut prompts = Vec::new();
+        for conversation in &conversations {
+            let messages: Vec<_> = conversation.messages().map(Into::into).collect();
+            for turn in 0..conversation.turns.len() {
+                let tokens = tokenizer.encode(&renderer.render(&messages[..=2 * turn], &Map::new()).unwrap()).unwrap();
+                let path = prefixes.path(&conversation.id, turn as u32 + 1).unwrap();
+                prop_assert_eq!(shared(&prefixes, path.prompt, path.answered) as usize, tokens.len());
+                prompts.push((path.prompt, tokens));
+            }
+        }
+        for ((one, own), (other, theirs)) in prompts.iter().flat_map(|one| prompts.iter().map(move |other| (one, other))) {
+            prop_assert_eq!(shared(&prefixes, *one, *other) as usize, own.iter().zip(theirs).take_while(|(a, b)| a == b).count());
+        }
+    });
+}
+
+#[test]
+fn a_long_conversation_is_tokenized_once() {
+    let tokenizer = Tokenizer::builtin();
+    let (pieces, words, mut rng) =
+        (Pieces::new(&tokenizer), Words::of(&tokenizer).unwrap(), seed::rng(0, "test", &[]));
+    let texts = Vec::from_iter(
+        (0..100).map(|_| Vec::from_iter((0..1000).map(|_| words.random(&mut rng))).join(" ")),
+    );
+    assert!(texts.iter().all(|text| pieces.count(text) == Some(1000)));
+    let prefixes = trace(PLAIN, &pieces, &[conversation(0, &texts)], |_| {});
+    assert!(prefixes.length(prefixes.path("0", 50).unwrap().answered) > 100_000);
+    // Counting and auditing together. Only the pieces at a message's ends come more than once.
+    assert!(pieces.tokens_encoded() < 135_000, "{}", pieces.tokens_encoded());
+}
+
+#[test]
+fn what_a_prompt_forfeits_has_its_cause() {
+    let tokenizer = Tokenizer::builtin();
+    let pieces = Pieces::new(&tokenizer);
+    let conversations =
+        [conversation(0, &["what is the time", "the time has come", "why"].map(String::from))];
+    let second_turn = |source, change: fn(&mut Generated)| {
+        let prefixes = trace(source, &pieces, &conversations, change);
+        let [first, second] = [1, 2].map(|turn| prefixes.path("0", turn).unwrap());
+        (
+            shared(&prefixes, first.answered, second.prompt)
+                .saturating_sub(prefixes.length(first.prompt)),
+            second.forfeited,
+        )
+    };
+    fn reason(answer: &mut Generated) {
+        (answer.reasoning, answer.unseen_tokens) = ("think hard", Some(9));
+    }
+    assert_eq!(second_turn(PLAIN, |_| {}), (3, None));
+    assert_eq!(second_turn(PLAIN, |answer| answer.ended_by_itself = true), (4, None));
+    assert_eq!(second_turn(PLAIN, reason), (0, Some((Rewrite::DroppedReasoning, 8))));
+    let kept = |answer: &mut Generated| {
+        reason(answer);
+        answer.in_history.reasoning_content = Some("think hard".into());
+    };
+    assert_eq!(second_turn(REASONING, kept), (8, None));
+    assert_eq!(second_turn(PLAIN, kept).1, Some((Rewrite::DroppedReasoning, 8)));
+    let replaced = |answer: &mut Generated| {
+        (answer.content, answer.is_replaced) = ("the day has come".into(), true)
+    };
+    assert_eq!(second_turn(PLAIN, replaced), (1, Some((Rewrite::RecordedAnswer, 2))));
+    assert!(matches!(second_turn(REWRITING, |_| {}), (0, Some((Rewrite::Template, 10..)))));
+}
+
+#[test]
+fn text_that_looks_like_a_stand_in_stays_text() {
+    let tokenizer = Tokenizer::builtin();
+    let pieces = Pieces::new(&tokenizer);
+    proptest!(property_config(), |(texts in prop::collection::vec("(\u{FDD0}|\u{FDD1}|\u{FDD0}1:0:4294967295\u{FDD1}|:|0|7|a){0,12}", 1..5))| {
+        let prefixes = trace(PLAIN, &pieces, &[conversation(0, &texts)], |_| ());
+        prop_assert!(prefixes.is_sound() && prefixes.nodes.iter().all(|node| node.1 < 2000));
+    });
+}

@@ -1,0 +1,66 @@
+//! Keeping prompts apart in a server's cache, by a few random words at their very start.
+//!
+//! It is done in the text because every server honours that, and few know `cache_salt`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::base::conversation::Message;
+
+/// Enough that no two tags of a run, or of runs on one server, are alike.
+pub const TAG_TOKENS: u32 = 6;
+
+/// Within what a prompt may reuse another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// Prompts are sent as they are
+    #[default]
+    None,
+    /// Nothing is shared with earlier runs
+    Run,
+    /// A conversation reuses only its own history
+    Conversation,
+    /// Nothing is reused
+    Request,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Isolation {
+    pub scope: Scope,
+    /// New for each run, whatever its seed.
+    pub salt: u64,
+}
+
+impl Isolation {
+    /// Equal for requests that may share a prefix.
+    pub(super) fn keys(&self, conversation_id: &str, turn: u32) -> Option<[u64; 3]> {
+        let conversation = xxh3_64(conversation_id.as_bytes());
+        match self.scope {
+            Scope::None => None,
+            Scope::Run => Some([self.salt, 0, 0]),
+            Scope::Conversation => Some([self.salt, conversation, 0]),
+            Scope::Request => Some([self.salt, conversation, turn.into()]),
+        }
+    }
+}
+
+pub fn tag_message(message: &mut Message, tag: &str) {
+    match &mut message.content {
+        Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": tag})),
+        content => prepend(content, tag),
+    }
+}
+
+/// Some templates put the tools before the first message.
+pub fn tag_tools(fields: &mut Map<String, Value>, tag: &str) {
+    let first = fields.get_mut("tools").and_then(|tools| tools.pointer_mut("/0/function"));
+    if let Some(function) = first.filter(|function| function.is_object()) {
+        prepend(&mut function["description"], tag);
+    }
+}
+
+fn prepend(text: &mut Value, tag: &str) {
+    *text = format!("{tag}{}", text.as_str().unwrap_or("")).into();
+}

@@ -1,0 +1,187 @@
+//! The cache audit against the simulator, whose cache is known and shares no code with it.
+
+use crate::support::*;
+
+const SPREAD: &str = "-p 3 -k 12 --conversation-sampling random --no-early-stop";
+
+fn cache_of(bench: &Bench, simulator: &str, flags: &str) -> Value {
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} {simulator}"));
+    bench.replay(&url, flags);
+    bench.summary()["cache"].take()
+}
+
+fn predicted(cache: &Value, size: f64) -> f64 {
+    let at_size = cache["curve"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|point| point["capacity_tokens"].as_f64() == Some(size));
+    number(&at_size.unwrap()["hit_rate"])
+}
+
+#[test]
+fn with_room_for_all_the_ideal_is_what_the_server_reports() {
+    let bench = Bench::with_chats(4, 100);
+    let template = "{{ bos_token }}{% for m in messages %}waa {{ m.role }} {{ m.content }} wab {% endfor %}waa assistant ";
+    let cases = [
+        (false, 1, ""),
+        (false, 16, "--api anthropic"),
+        (true, 1, "--no-stream"),
+        (true, 4, "--api completions"),
+        (true, 1, "--history dataset --warmup-step"),
+    ];
+    for (has_template, block, flags) in cases {
+        if has_template {
+            bench.write("model/chat_template.jinja", template);
+        }
+        let cache = cache_of(
+            &bench,
+            &format!("--block-size {block}"),
+            &format!("-k 4 --no-early-stop {flags}"),
+        );
+        assert_eq!(
+            bench.column("ideal_cached_tokens")[1..],
+            bench.column("cached_tokens")[1..],
+            "{flags}"
+        );
+        assert_eq!(bench.column("cache_verdict")[..2], ["nothing_to_reuse", "hit"]);
+        let audit = &cache["audit"];
+        assert_eq!(
+            json!([audit["template"], audit["block_size"], audit["approximate"]]),
+            json!([if has_template { "model" } else { "assumed" }, block, false])
+        );
+        assert_eq!(
+            json!([
+                cache["capacity_tokens"],
+                cache["basis"]["capacity_tokens"],
+                cache["counters"]["agrees_with_usage"]
+            ]),
+            json!([null, "unknown", true])
+        );
+        assert_eq!(cache["forfeited"][0]["cause"] == "recorded_answer", flags.contains("dataset"));
+    }
+}
+
+#[test]
+fn one_run_finds_the_capacity_and_the_hit_rate_of_twice_that() {
+    for (capacity, size) in [(2000, 150), (20_000, 1500), (200_000, 15_000)] {
+        let bench = Bench::with_chats(24, size);
+        let cache = cache_of(&bench, &format!("--cache-tokens {capacity}"), SPREAD);
+        assert_near(&cache["capacity_tokens"], capacity.into(), 0.05);
+        let twice = cache_of(&bench, &format!("--cache-tokens {}", 2 * capacity), SPREAD);
+        let error =
+            predicted(&cache, 2.0 * number(&cache["capacity_tokens"])) - number(&twice["hit_rate"]);
+        assert!(
+            error.abs() < 0.02 && number(&twice["hit_rate"]) > number(&cache["hit_rate"]) + 0.05,
+            "{error} at {capacity}"
+        );
+    }
+}
+
+#[test]
+fn both_tiers_are_found_from_usage_or_from_counters() {
+    let bench = Bench::with_chats(60, 300);
+    bench.write("model/config.json", json!({"num_hidden_layers": 10, "num_attention_heads": 5, "head_dim": 50, "dtype": "float16"}));
+    for (source, flags) in
+        [("usage", ""), ("counters", r#"--extra-args '{"return_cached_tokens_details": null}'"#)]
+    {
+        let cache = cache_of(
+            &bench,
+            "--cache-tokens 2400 --offload-tokens 5600",
+            &format!("{SPREAD} {flags}"),
+        );
+        let tiers = &cache["tiers"];
+        assert_eq!(
+            json!([cache["tiers_from"], tiers[0]["name"], tiers[1]["basis"]["share_of_hits"]]),
+            json!([source, "gpu", "measured"])
+        );
+        assert_near(&tiers[0]["capacity_tokens"], 2400.0, 0.1);
+        assert_near(&tiers[1]["capacity_tokens"], 5600.0, 0.1);
+        assert_near(&tiers[1]["capacity_gb"], 0.056, 0.1);
+        assert_near(
+            &json!(number(&tiers[0]["share_of_hits"]) + number(&tiers[1]["share_of_hits"])),
+            1.0,
+            1e-9,
+        );
+    }
+}
+
+#[test]
+fn a_move_to_another_replica_is_told_from_an_eviction() {
+    let bench = Bench::with_chats(20, 200);
+    let flags = "-k 4 --no-early-stop --send-conversation-id --replica-header X-Replica";
+    let sticky = cache_of(&bench, "--replicas 3", flags);
+    assert_eq!(
+        json!([sticky["routing"]["stickiness"], sticky["routing"]["hit_rate_after_move"]]),
+        json!([1.0, null])
+    );
+
+    let moving = cache_of(&bench, "--replicas 3 --router round_robin", flags);
+    let routing = &moving["routing"];
+    assert_eq!(
+        json!([routing["stickiness"], routing["imbalance"], moving["missed_tokens"]["evicted"]]),
+        json!([0.0, 27.0 * 3.0 / 80.0, 0])
+    );
+    assert!(
+        number(&routing["hit_rate_after_move"]) < 0.5
+            && number(&moving["verdicts"]["other_replica"]) > 50.0
+    );
+
+    cache_of(&bench, "", "-n 2 --replica-header X-Other");
+    assert_has(&bench.warning("replicas_unknown").unwrap(), "X-Other was in no reply");
+}
+
+#[test]
+fn the_audit_is_rebuilt_from_the_folder_and_says_when_it_is_approximate() {
+    let (bench, mock) = (Bench::with_turns(&[3]), Mock::healthy());
+    assert_has(&bench.replay(&mock.url, "").stdout, "approximate");
+    let summary = bench.summary();
+    assert_eq!(summary["cache"]["audit"]["approximate"], true);
+    std::fs::remove_dir_all(bench.path("model")).unwrap();
+    bench.convbench("report run").expect_code(0);
+    assert_eq!(bench.summary(), summary);
+
+    let mut prefixes = bench.json("run/prefixes.json");
+    prefixes["nodes"][1][0] = json!(1);
+    bench.write("run/prefixes.json", prefixes);
+    assert_has(&bench.convbench("report run").expect_code(2).stderr, "prefixes.json is damaged");
+}
+
+#[test]
+fn inspect_predicts_a_run_without_a_server() {
+    let bench = Bench::with_chats(24, 300);
+    let flags = "-k 12 --conversation-sampling random --cache-block-size 16 --cache-sizes 4k";
+    let run = cache_of(&bench, "--cache-tokens 4000", &format!("{flags} --no-early-stop"));
+    let inspected =
+        bench.convbench(&format!("inspect -i in.json -m model {flags} --json")).expect_code(0);
+    let cache = serde_json::from_str::<Value>(&inspected.stdout).unwrap()["cache"].take();
+    assert_eq!(
+        json!([cache["ideal_hit_rate"], predicted(&cache, 4000.0), cache["hit_rate"]]),
+        json!([run["ideal_hit_rate"], run["hit_rate"], null])
+    );
+}
+
+#[test]
+fn a_trace_is_audited_on_its_own_blocks() {
+    let bench = Bench::new();
+    let rows = [(600, vec![1, 2]), (512, vec![3]), (600, vec![1, 2]), (1100, vec![1, 4, 5])];
+    bench.write(
+        "in.json",
+        rows.map(|(length, ids)| {
+            json!({"input_length": length, "output_length": 4, "hash_ids": ids}).to_string()
+        })
+        .join("\n"),
+    );
+    let inspected =
+        bench.convbench("inspect -i in.json --cache-sizes 1024,1536 --json").expect_code(0);
+    let cache = serde_json::from_str::<Value>(&inspected.stdout).unwrap()["cache"].take();
+    // A block that is partly filled takes the room of a whole one.
+    assert_eq!(
+        [1024.0, 1536.0].map(|size| predicted(&cache, size)),
+        [1024.0 / 2812.0, 1111.0 / 2812.0]
+    );
+
+    cache_of(&bench, "", "--no-early-stop --cache-isolation run");
+    assert_eq!(bench.column("ideal_cached_tokens"), [0, 0, 608, 512]);
+    assert_eq!(bench.column("cached_tokens"), [0, 0, 608, 512]);
+}

@@ -1,0 +1,38 @@
+//! Chat templates against Python's transformers. Each `expected.json` in `tests/templates` is what
+//! `scripts/render_with_transformers.py` prints, as a real-server test checks.
+
+use std::fs;
+
+use crate::support::*;
+
+pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/templates");
+pub const NAMES: [&str; 3] = ["named", "reasoning", "tools"];
+pub const VARIABLES: &str = r#"{"enable_thinking": false, "effort": "low"}"#;
+
+/// With the template's files in `model`, and the conversations in `in.json`.
+pub fn bench_with(template: &str) -> Bench {
+    let bench = Bench::new();
+    for file in fs::read_dir(format!("{FOLDER}/{template}")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), bench.path("model").join(file.file_name())).unwrap();
+    }
+    fs::copy(format!("{FOLDER}/conversations.json"), bench.path("in.json")).unwrap();
+    bench
+}
+
+pub fn prompts_sent(bench: &Bench, flags: &str) -> Value {
+    let mock = Mock::healthy();
+    let variables = format!(r#"--extra-args '{{"chat_template_kwargs": {VARIABLES}}}'"#);
+    bench.replay(
+        &mock.url,
+        &format!("--api completions --history dataset --keep-reasoning {variables} {flags}"),
+    );
+    mock.requests().iter().map(|request| request.body["prompt"].clone()).collect()
+}
+
+#[test]
+fn templates_render_as_in_transformers() {
+    for name in NAMES {
+        let bench = bench_with(name);
+        assert_eq!(prompts_sent(&bench, ""), bench.json("model/expected.json"), "{name}");
+    }
+}
