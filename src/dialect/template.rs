@@ -95,6 +95,12 @@ impl From<&Message> for TemplateMessage {
     fn from(message: &Message) -> Self {
         let mut fields = serde_json::json!(message);
         fields["content"] = message.text().into();
+        if let Some(reasoning) = &message.reasoning_content {
+            // Templates know it by any of three names.
+            ["thinking", "reasoning"]
+                .into_iter()
+                .for_each(|name| fields[name] = reasoning.as_str().into());
+        }
         let calls = fields.get_mut("tool_calls").and_then(Value::as_array_mut);
         for call in calls.into_iter().flatten() {
             if let Some(arguments) = call.pointer_mut("/function/arguments")

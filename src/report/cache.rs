@@ -88,11 +88,17 @@ fn curve(cache: &Cache) -> Table {
             if is_own(point) { "this server" } else { "" }.into(),
         ]
     };
-    table(
-        "By cache size (modelled)",
-        ["tokens", "hit rate", ""],
-        cache.curve.iter().enumerate().filter(is_shown).map(row),
-    )
+    let mut rows: Vec<[String; 3]> =
+        cache.curve.iter().enumerate().filter(is_shown).map(row).collect();
+    // A multiple of the capacity may round to a round size.
+    rows.dedup_by(|later, kept| {
+        let is_same = later[0] == kept[0];
+        if is_same && !later[2].is_empty() {
+            std::mem::swap(later, kept);
+        }
+        is_same
+    });
+    table("By cache size (modelled)", ["tokens", "hit rate", ""], rows.into_iter())
 }
 
 fn tiers(cache: &Cache) -> Table {

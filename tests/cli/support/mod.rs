@@ -147,6 +147,7 @@ pub fn word_tokenizer() -> Value {
     json!({
         // A count that obeyed this would be wrong for nearly every text.
         "truncation": {"max_length": 2, "stride": 0, "strategy": "LongestFirst", "direction": "Right"},
+        "added_tokens": [],
         "pre_tokenizer": {"type": "WhitespaceSplit"},
         "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "?"},
     })
