@@ -1,10 +1,15 @@
 //! From a run's records to its summary. Nothing here needs the dataset, the model or the server.
 
 pub mod cache;
+mod checks;
+pub mod compare;
 mod failures;
+mod figure;
+mod load;
 mod profile;
 mod saturation;
 mod stats;
+pub mod sweep;
 mod totals;
 mod warnings;
 mod window;
@@ -12,7 +17,10 @@ mod window;
 use serde::Serialize;
 
 pub use cache::Cache;
+pub use checks::{Goodput, Slo, SloVerdict, TokenWeights};
 pub use failures::FailureGroup;
+pub use figure::{Figure, Statistic};
+pub use load::Load;
 pub use profile::Profile;
 pub use stats::Stats;
 pub use totals::Tokens;
@@ -36,6 +44,9 @@ pub struct Summary {
     pub tokens: Tokens<u64>,
     pub tokens_per_sec: Tokens<f64>,
     pub windows: Vec<Window>,
+    /// Judged on the most trimmed window.
+    pub slos: Vec<SloVerdict>,
+    pub load: Load,
     pub cache: Cache,
     pub failures: Vec<FailureGroup>,
     pub warmup: Option<Warmup>,
@@ -79,6 +90,13 @@ pub enum Clock {
     Read,
 }
 
+impl Summary {
+    pub fn passed_checks(&self) -> bool {
+        self.slos.iter().all(|slo| slo.passed)
+            && self.verification.as_ref().is_none_or(Verification::passed)
+    }
+}
+
 impl Requests {
     fn of(records: &[&Record]) -> Self {
         let (sent, ok) =
@@ -113,6 +131,16 @@ pub fn summarize(run: &mut Run) -> Summary {
     let tokens = Tokens::of(&successes, reported);
     let runtime_sec = totals::runtime_sec(&successes);
 
+    let windows = window::windows(run, &successes, reported);
+    let slos = windows.last().map_or(Vec::new(), |window| {
+        let members = window::Members::of(run, &successes, window.warmup_percent);
+        info.settings
+            .slo
+            .iter()
+            .map(|slo| Slo::judge(slo, window, &members, &run.histograms.itl_ns))
+            .collect()
+    });
+
     let mut summary = Summary {
         format_version: FORMAT_VERSION,
         status: ending.reason.status(),
@@ -121,7 +149,9 @@ pub fn summarize(run: &mut Run) -> Summary {
         requests,
         runtime_sec,
         tokens_per_sec: tokens.per_second(runtime_sec),
-        windows: window::windows(run, &successes, reported),
+        windows,
+        slos,
+        load: Load::of(run, &measured),
         cache,
         tokens,
         failures: failures::group(&measured),

@@ -32,7 +32,7 @@ pub fn client_saturated(evidence: &Evidence) -> Option<Warning> {
     let signs: Vec<String> = signs.into_iter().flatten().collect();
     let message = format!(
         "convbench fell behind, so the figures may include its own delay: {}. Give it more --workers \
-         and idle cores, run it apart from the server, or lower -p.",
+         and idle cores, run it apart from the server, or lower the load.",
         signs.join("; ")
     );
     (!signs.is_empty()).then(|| Warning::new("client_saturated", message))
@@ -79,7 +79,9 @@ fn stalled_loop(Evidence { run, summary, .. }: &Evidence) -> Option<String> {
 
 /// A client that is slow to send offers less load than was asked for.
 fn late_sends(Evidence { successes, .. }: &Evidence) -> Option<String> {
-    let own_lag = |record: &&Record| Some(record.send_lag_ms? - record.connect_ms?);
+    let own_lag = |record: &&Record| {
+        Some(record.send_lag_ms? - record.connect_ms? - record.queued_ms.unwrap_or(0.0))
+    };
     let lag_ms: f64 = successes.iter().filter_map(own_lag).sum();
     let latency_ms: f64 = successes.iter().filter_map(|record| record.latency_ms).sum();
     let mean_ms = lag_ms / successes.len() as f64;

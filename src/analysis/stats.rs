@@ -3,6 +3,7 @@
 use polars::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use super::figure::Statistic;
 use crate::records::Buckets;
 
 /// Each percentile's name, its share, and the samples that it takes to mean anything.
@@ -36,22 +37,11 @@ impl Stats {
     /// In milliseconds.
     pub fn of_buckets(buckets: &Buckets) -> Self {
         let count: u64 = buckets.iter().map(|(_, count)| count).sum();
-        let weighted = || buckets.iter().map(|&(ns, count)| (ns as f64 / 1e6, count as f64));
-        let mean = weighted().map(|(ms, weight)| ms * weight).sum::<f64>() / count as f64;
-        let squares: f64 = weighted().map(|(ms, weight)| (ms - mean).powi(2) * weight).sum();
-        let at_rank = |rank: f64| {
-            let mut passed = 0.0;
-            weighted().find_map(|(ms, weight)| {
-                passed += weight;
-                (passed > rank).then_some(ms)
-            })
-        };
-        let quantile = |share: f64| {
-            let rank = share * count.checked_sub(1)? as f64;
-            let (below, above) = (at_rank(rank.floor())?, at_rank(rank.ceil())?);
-            Some(below + (above - below) * rank.fract())
-        };
-        Self::assemble(count, Some(mean), Some((squares / (count as f64 - 1.0)).sqrt()), quantile)
+        let mean = bucket_statistic(buckets, Statistic::Mean);
+        let squares: f64 =
+            in_ms(buckets).map(|(ms, weight)| (ms - mean.unwrap_or(0.0)).powi(2) * weight).sum();
+        let quantile = |share| bucket_statistic(buckets, Statistic::Quantile(share));
+        Self::assemble(count, mean, Some((squares / (count as f64 - 1.0)).sqrt()), quantile)
     }
 
     fn assemble(
@@ -101,6 +91,37 @@ impl Serialize for Stats {
 pub fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
     let rank = share * values.len().checked_sub(1)? as f64;
     let (_, &mut below, rest) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
+    let above = rest.iter().copied().reduce(f64::min).filter(|_| rank.fract() > 0.0);
+    Some(above.map_or(below, |above| below + (above - below) * rank.fract()))
+}
+
+fn in_ms(buckets: &Buckets) -> impl Iterator<Item = (f64, f64)> + Clone {
+    buckets.iter().map(|&(ns, count)| (ns as f64 / 1e6, count as f64))
+}
+
+/// In milliseconds.
+pub fn bucket_statistic(buckets: &Buckets, statistic: Statistic) -> Option<f64> {
+    weighted_statistic(in_ms(buckets), statistic)
+}
+
+/// Of ascending values, each with the number of times that it counts.
+pub fn weighted_statistic(
+    mut values: impl Iterator<Item = (f64, f64)> + Clone,
+    statistic: Statistic,
+) -> Option<f64> {
+    let count =
+        Some(values.clone().map(|(_, weight)| weight).sum::<f64>()).filter(|&count| count > 0.0)?;
+    let Statistic::Quantile(share) = statistic else {
+        return Some(values.map(|(value, weight)| value * weight).sum::<f64>() / count);
+    };
+    let (rank, mut passed, mut latest) = (share * (count - 1.0), 0.0, 0.0);
+    let mut at_rank = |rank: f64| {
+        while passed <= rank {
+            let (value, weight) = values.next()?;
+            (latest, passed) = (value, passed + weight);
+        }
+        Some(latest)
+    };
+    let (below, above) = (at_rank(rank.floor())?, at_rank(rank.ceil())?);
     Some(below + (above - below) * rank.fract())
 }

@@ -228,3 +228,106 @@ fn a_reply_without_usage_neither_dilutes_the_hit_rate_nor_blanks_the_totals() {
     let summary = summarize(&mut run);
     assert_eq!((summary.cache.hit_rate, summary.tokens.output), (Some(0.9), Some(990)));
 }
+
+/// TTFTs of 1 to 100 ms, of which the first `failed` requests failed.
+fn judged(failed: usize, change: impl FnOnce(&mut Settings)) -> Summary {
+    let mut run = hundred(|record| Record {
+        ttft_ms: Some(record.end_time_ms / 100.0),
+        cached_tokens: Some(50),
+        ..record
+    });
+    run.records[..failed].iter_mut().for_each(|record| record.outcome = Outcome::Timeout);
+    run.histograms.itl_ns = (1..=100).map(|ms| (ms * 1_000_000, 1)).collect();
+    change(&mut run.info.settings);
+    summarize(&mut run)
+}
+
+#[test]
+fn slos_count_failures_against_them_and_fail_when_unknown() {
+    let cases = [
+        ("ttft_ms.p50<=50.5", 0, true, Some(50.5)),
+        ("ttft_ms.p50<50.5", 0, false, Some(50.5)),
+        (" TTFT_MS.median <= 60 ", 20, false, Some(70.5)),
+        ("ttft_ms.p90<=5000", 20, false, None),
+        ("itl_ms.p90<=5000", 20, false, None),
+        ("itl_ms.p25<=51", 50, true, Some(50.5)),
+        ("ttft_ms.mean<=5000", 1, false, None),
+        ("ttft_ms.p99.9<=5000", 0, false, None),
+        ("tpot_ms.p50<=5000", 0, false, None),
+        ("output_tokens_per_sec.p10>=100", 5, true, Some(100.0)),
+        ("output_tokens_per_sec.p10>=100", 11, false, None),
+        ("output_tokens_per_sec>=101", 0, false, Some(100.0)),
+        ("success_rate>=99%", 1, true, Some(0.99)),
+        ("error_rate<=1%", 2, false, Some(0.02)),
+        ("hit_rate>0.2", 0, true, Some(0.25)),
+        ("weighted_tokens_per_sec>=0", 0, false, None),
+    ];
+    for (slo, failed, passed, value) in cases {
+        let verdict = judged(failed, |settings| settings.slo = vec![slo.into()]).slos.remove(0);
+        assert_eq!(
+            (verdict.passed, verdict.value, verdict.reason.is_some()),
+            (passed, value, value.is_none()),
+            "{slo}"
+        );
+    }
+    let trimmed = judged(10, |settings| {
+        (settings.slo, settings.warmup_percentages) =
+            (vec!["ttft_ms.min>=56".into()], vec![0.0, 50.0])
+    });
+    assert!(trimmed.passed_checks());
+    let unreadable = [
+        "ttft_ms<=5",
+        "ttft.p90<=5",
+        "ttft_ms.p101<=5",
+        "ttft_ms.p90=5",
+        "ttft_ms.p90<=5s",
+        "hit_rate.p50>0",
+        "success_rate>=99",
+        "ttft_ms.max<5%",
+        "ttft_ms.max<nan",
+    ];
+    assert!(unreadable.iter().all(|slo| slo.parse::<Slo>().is_err()));
+}
+
+#[test]
+fn goodput_and_weights_follow_their_formulas() {
+    let window = |goodput: &str, weights: &str| {
+        judged(10, |settings| {
+            (settings.goodput, settings.token_weights) =
+                (Some(goodput.into()), Some(weights.into()))
+        })
+        .windows
+        .remove(0)
+    };
+    let first = window("ttft_ms<=50,latency_ms<=100", "output=10,input=2,cached=0.5");
+    assert_eq!(
+        [first.goodput_share, first.goodput_per_sec, first.weighted_tokens_per_sec],
+        [0.4, 4.0, 1000.0 + 3000.0 + 250.0].map(Some)
+    );
+    let second = window("tpot_ms<=50", "input=2");
+    assert_eq!([second.goodput_share, second.weighted_tokens_per_sec], [0.0, 4000.0].map(Some));
+}
+
+#[test]
+fn concurrency_over_time_adds_up() {
+    let load = summarize(&mut run([0.0, 50.0, 300.0].map(record))).load;
+    assert_eq!((load.mean_concurrency, load.peak_concurrency), (Some(0.75), Some(2)));
+    assert_eq!(
+        Vec::from_iter(load.timeline.iter().map(|step| step.concurrency)),
+        [1.5, 0.5, 0.0, 1.0]
+    );
+    assert_eq!(
+        load.timeline.iter().map(|step| step.output_tokens_per_sec / 10.0).sum::<f64>(),
+        30.0
+    );
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::base::seed::property_config())]
+
+    #[test]
+    fn any_slo_is_judged_or_refused(slo in "(ttft_ms|itl_ms|hit_rate|é)(\\.(p[0-9.]{0,6}|min|mean))?[<>=]{1,3}[0-9.%e-]{0,4}", failed in 0..=100usize) {
+        let verdict = judged(failed, |settings| settings.slo = vec![slo]).slos.remove(0);
+        proptest::prop_assert!(verdict.value.is_some_and(f64::is_finite) != verdict.reason.is_some() && (verdict.value.is_some() || !verdict.passed));
+    }
+}

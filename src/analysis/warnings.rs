@@ -14,11 +14,13 @@ pub struct Evidence<'a> {
     pub successes: &'a [&'a Record],
 }
 
-const CHECKS: [fn(&Evidence) -> Option<Warning>; 12] = [
+const CHECKS: [fn(&Evidence) -> Option<Warning>; 14] = [
     run_unfinished,
     saturation::client_saturated,
     fewer_requests,
     warmup_failed,
+    shorter_run,
+    requests_queued,
     cache_unreported,
     cache_warm,
     usage_missing,
@@ -49,7 +51,9 @@ fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
 }
 
 fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
-    let asked = summary.settings.max_num_requests.filter(|_| summary.status == Status::Complete)?;
+    let asked = summary.settings.max_num_requests.filter(|_| {
+        summary.status == Status::Complete && summary.ending.reason != Reason::DurationReached
+    })?;
     let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let message = format!(
         "-n asked for {}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
@@ -57,6 +61,26 @@ fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
         grouped(sent)
     );
     (sent < asked).then(|| Warning::new("fewer_requests", message))
+}
+
+fn shorter_run(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
+    let message = format!(
+        "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or --repeat.",
+        summary.settings.duration?, summary.runtime_sec?
+    );
+    matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
+        .then(|| Warning::new("shorter_run", message))
+}
+
+fn requests_queued(evidence: &Evidence) -> Option<Warning> {
+    /// Above the time that it takes to learn of a free place.
+    const QUEUED_MS: f64 = 5.0;
+    let message = format!(
+        "-p or -k held back {}, so the server met less than the timetable's load. TTFT leaves that wait out: read \
+         ttft_from_due_ms, or lift the limit.",
+        evidence.share_that(|record| record.queued_ms > Some(QUEUED_MS))?
+    );
+    Some(Warning::new("requests_queued", message))
 }
 
 fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {

@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use serde::{Serialize, Serializer};
 
 use super::Stats;
+use super::checks::{Goodput, TokenWeights};
 use super::totals::{self, Reported, Tokens};
 use crate::records::{Record, Run};
 
 pub const ITL: &str = "itl_ms";
 
-type Field = fn(&Record) -> Option<f64>;
+pub type Field = fn(&Record) -> Option<f64>;
 
 /// ITL takes its place after the first two.
-const METRICS: [(&str, Field); 17] = [
+pub const METRICS: [(&str, Field); 21] = [
     ("ttft_ms", |record| record.ttft_ms),
     ("tpot_ms", |record| record.tpot_ms),
     ("latency_ms", |record| record.latency_ms),
@@ -31,6 +32,12 @@ const METRICS: [(&str, Field); 17] = [
     ("approx_cached_percent", |record| record.approx_cached_percent),
     ("connect_ms", |record| record.connect_ms),
     ("read_lag_ms", |record| record.read_lag_ms),
+    ("queued_ms", |record| record.queued_ms),
+    ("ttft_from_due_ms", |record| Some(record.ttft_ms? + record.send_lag_ms?)),
+    ("latency_from_due_ms", |record| Some(record.latency_ms? + record.send_lag_ms?)),
+    ("output_tokens_per_sec", |record| {
+        totals::rate(record.output_num_tokens?.into(), Some(record.latency_ms? / 1e3))
+    }),
 ];
 
 #[derive(Serialize)]
@@ -43,6 +50,13 @@ pub struct Window {
     pub input_tokens_per_sec: Option<f64>,
     pub output_tokens_per_sec: Option<f64>,
     pub hit_rate: Option<f64>,
+    pub uncached_tokens_per_sec: Option<f64>,
+    pub cached_tokens_per_sec: Option<f64>,
+    pub weighted_tokens_per_sec: Option<f64>,
+    pub success_rate: Option<f64>,
+    pub error_rate: Option<f64>,
+    pub goodput_per_sec: Option<f64>,
+    pub goodput_share: Option<f64>,
     #[serde(serialize_with = "as_map")]
     pub metrics: Vec<(&'static str, Stats)>,
 }
@@ -53,16 +67,45 @@ impl Window {
     }
 }
 
+/// The measured requests of a window.
+pub struct Members<'a> {
+    pub successes: &'a [&'a Record],
+    /// Those from its first success on, or all if it drops none.
+    pub failures: Vec<&'a Record>,
+}
+
+impl<'a> Members<'a> {
+    /// `successes` are the run's, sorted by start.
+    pub fn of(run: &'a Run, successes: &'a [&'a Record], warmup_percent: f64) -> Self {
+        // Multiplying first keeps 29% of 100 from coming out as 28.999.
+        let dropped =
+            ((warmup_percent * successes.len() as f64 / 100.0) as usize).min(successes.len());
+        let from =
+            successes.get(dropped).filter(|_| dropped > 0).map_or(0.0, |first| first.began_ms());
+        let is_failure =
+            |record: &&Record| record.is_measured() && !record.is_ok() && record.began_ms() >= from;
+        Self {
+            successes: &successes[dropped..],
+            failures: run.records.iter().filter(is_failure).collect(),
+        }
+    }
+}
+
 /// `successes` are sorted by start.
 pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Window> {
     let settings = &run.info.settings;
     let itl = Stats::of_buckets(&run.histograms.itl_ns);
     let between_turns = settings.verbose.then(|| seconds_since_last_turn(successes));
+    let goodput = settings.goodput.as_deref().and_then(|text| text.parse::<Goodput>().ok());
+    let weights =
+        settings.token_weights.as_deref().and_then(|text| text.parse::<TokenWeights>().ok());
     let window = |&warmup_percent: &f64| {
-        // Multiplying first keeps 29% of 100 from coming out as 28.999.
-        let dropped =
-            ((warmup_percent * successes.len() as f64 / 100.0) as usize).min(successes.len());
-        let records = &successes[dropped..];
+        let Members { successes: records, failures } = Members::of(run, successes, warmup_percent);
+        let (dropped, all) = (successes.len() - records.len(), [records, &failures].concat());
+        let share = |count: usize| (!all.is_empty()).then(|| count as f64 / all.len() as f64);
+        let good = goodput
+            .as_ref()
+            .map(|goodput| records.iter().filter(|record| goodput.is_met_by(record)).count());
         let stats =
             |field: Field| Stats::of(records.iter().filter_map(|record| field(record)).collect());
         let mut metrics: Vec<_> =
@@ -84,6 +127,14 @@ pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Wind
             input_tokens_per_sec: rates.input,
             output_tokens_per_sec: rates.output,
             hit_rate: tokens.hit_rate(),
+            uncached_tokens_per_sec: rates.uncached,
+            cached_tokens_per_sec: rates.cached,
+            weighted_tokens_per_sec: weights.and_then(|weights| weights.apply(&rates)),
+            success_rate: share(records.len()),
+            error_rate: share(failures.len()),
+            goodput_per_sec: good
+                .and_then(|good| totals::rate(good as u64, totals::runtime_sec(&all))),
+            goodput_share: good.and_then(share),
             metrics,
         }
     };

@@ -1,6 +1,7 @@
 //! A conversation, as every input format delivers it.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -26,6 +27,8 @@ pub struct Turn {
     pub answer_tokens: Option<u32>,
     /// The length that the answer was generated at, where tokenizing it again gives another.
     pub generated_tokens: Option<u32>,
+    /// The recorded wait after the answer before. For a trace's first turn, its time in the trace.
+    pub delay: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +131,11 @@ impl Conversation {
         self.turns.iter().any(|turn| turn.recipe.is_some())
     }
 
+    /// When it began, if it is from a trace that says.
+    pub fn start(&self) -> Option<Duration> {
+        self.turns.first().filter(|turn| turn.recipe.is_some())?.delay
+    }
+
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
         self.turns.iter().flat_map(|turn| turn.prompt.iter().chain(&turn.answer))
     }
@@ -148,8 +156,8 @@ pub fn request_points(messages: &[Message]) -> Vec<usize> {
 }
 
 impl Turn {
-    pub fn traced(recipe: Recipe, answer_tokens: u32) -> Self {
-        Self { recipe: Some(recipe), answer_tokens: Some(answer_tokens), ..Self::default() }
+    pub fn traced(recipe: Recipe, answer_tokens: u32, delay: Option<Duration>) -> Self {
+        Self { delay, recipe: Some(recipe), answer_tokens: Some(answer_tokens), ..Self::default() }
     }
 
     /// All that the model had to generate for the recorded answer.

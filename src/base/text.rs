@@ -27,6 +27,20 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     if rest.next().is_some() { start + "…" } else { start }
 }
 
+/// For a name that is not among the known ones.
+pub fn suggestion(given: &str, known: &[&str]) -> String {
+    const MOST_LISTED: usize = 40;
+    let nearest = known
+        .iter()
+        .min_by_key(|name| (!name.starts_with(given), strsim::damerau_levenshtein(given, name)));
+    let choices = if known.len() <= MOST_LISTED {
+        format!(" The choices are {}", known.join(", "))
+    } else {
+        String::new()
+    };
+    format!("did you mean `{}`?{choices}", nearest.unwrap_or(&""))
+}
+
 /// Escapes control characters, so that a dataset or server can't steer the terminal.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

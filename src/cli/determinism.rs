@@ -5,10 +5,11 @@ use clap::{Arg, ArgMatches, Args};
 
 use super::flags::RunFlags;
 use super::prepare::{self, Prepared};
+use super::run::Session;
 use super::values;
-use crate::base::error::{Exit, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::coordinator::Signals;
+
 use crate::determinism::{self, Conclusion, Eviction, Subject};
 use crate::records::{DETERMINISM_FILE, RunFolder};
 use crate::report::{WorkBar, console, determinism_text, print_json};
@@ -35,7 +36,7 @@ fn applies(flag: &Arg) -> bool {
     let id = flag.get_id().as_str();
     match flag.get_help_heading() {
         Some("Load" | "Cache" | "Checks" | "Output") => {
-            ["max_num_requests", "out_dir", "name", "json", "quiet"].contains(&id)
+            ["max_num_requests", "out_dir", "name", "json", "quiet", "config"].contains(&id)
         }
         _ => !["repeat", "history", "max_retries", "max_error_rate", "image_patch_size"]
             .contains(&id),
@@ -72,11 +73,13 @@ pub fn execute(
         );
     }
     let flags = one_at_a_time(run);
-    let signals = Signals::install()?;
+    if flags.output.dry_run {
+        return Err(Error::usage("--dry-run: determinism has no plan to print"));
+    }
+    let mut session = Session::start()?;
     RunFolder::check(flags.output.out_dir.as_deref())?;
-    let result = study(&flags, evict, &signals);
-    // A signal stops a launched server, and the failure that follows is not the news.
-    signals.first().map_or(result, |signal| Ok(Exit::Signal(signal)))
+    let result = study(&flags, evict, &mut session);
+    session.exit(result)
 }
 
 fn one_at_a_time(run: RunFlags) -> RunFlags {
@@ -93,9 +96,9 @@ fn one_at_a_time(run: RunFlags) -> RunFlags {
     flags
 }
 
-fn study(flags: &RunFlags, evict: Option<Option<usize>>, signals: &Signals) -> Result<Exit> {
-    let Prepared { job, info, model, folder, launched: _launched } =
-        prepare::prepare(flags, None, signals)?;
+fn study(flags: &RunFlags, evict: Option<Option<usize>>, session: &mut Session) -> Result<Exit> {
+    let Prepared { job, info, model, folder, .. } =
+        prepare::prepare(flags, None, &session.signals, &mut session.server)?;
     let mut subject = Subject {
         errands: prepare::errands(flags, &job.access, job.speaker.options()),
         reset: Reset::new(Pages::new(&job.access, &job.speaker)?, &info.server),

@@ -6,9 +6,10 @@ use clap::Args;
 use serde::Serialize;
 
 use super::reading::ReadingFlags;
-use super::values::{self, Percentages};
+use super::values::{self, Percentages, Spelled};
+use crate::analysis::{Goodput, Slo, TokenWeights};
 use crate::dialect::Api;
-use crate::plan::Sampling;
+use crate::plan::{Sampling, ThinkTime};
 use crate::records::Settings;
 use crate::server::Address;
 use crate::workload::{History, Scope};
@@ -32,10 +33,22 @@ pub struct RunFlags {
     pub cache: CacheFlags,
     #[command(flatten)]
     #[serde(flatten)]
+    pub checks: CheckFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub output: OutputFlags,
 }
 
 impl RunFlags {
+    /// What one flag implies for others.
+    pub fn fill_in(&mut self) {
+        let load = &mut self.load;
+        self.input.repeat |= self.input.prompt.is_some();
+        if self.input.prompt.is_some() && load.duration.is_none() {
+            load.max_num_requests.get_or_insert(load.num_clients.unwrap_or(1));
+        }
+    }
+
     /// For arguments that this program wrote itself.
     pub fn parse<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Self {
         let matches = Self::augment_args(clap::Command::new("").no_binary_name(true))
@@ -71,8 +84,8 @@ pub struct InputFlags {
     #[serde(flatten)]
     pub reading: ReadingFlags,
 
-    /// Start over when the input runs out, until -n is met
-    #[arg(long, requires = "max_num_requests")]
+    /// Start over when the input runs out, until -n or --duration is met
+    #[arg(long)]
     pub repeat: bool,
 
     /// Where the server gives no count, an image is a token for each square of this many pixels a side
@@ -182,9 +195,9 @@ impl ServerFlags {
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
-    /// Clients, each with one request in flight
-    #[arg(short = 'p', long, value_name = "N", default_value = "1", value_parser = values::positive)]
-    pub num_clients: usize,
+    /// Clients, each with one request in flight; in an open loop, a limit on those [default: 1]
+    #[arg(short = 'p', long, value_name = "N", value_parser = values::positive)]
+    pub num_clients: Option<usize>,
 
     /// Conversations open at once, over all clients [default: --num-clients]
     #[arg(short = 'k', long, value_name = "N", value_parser = values::positive)]
@@ -193,6 +206,30 @@ pub struct LoadFlags {
     /// Send exactly N measured requests, if the input holds them [default: all]
     #[arg(short = 'n', long, value_name = "N", value_parser = values::positive)]
     pub max_num_requests: Option<usize>,
+
+    /// Start no request after this long, such as 90s
+    #[arg(long, value_name = "TIME", value_parser = values::positive_seconds)]
+    pub duration: Option<f64>,
+
+    /// An open loop: start this many conversations a second, however slow the server is
+    #[arg(long, value_name = "RATE", value_parser = values::above_zero)]
+    pub arrival_rate: Option<f64>,
+
+    /// The gaps between arrivals: 1 is Poisson, less is bursty, and inf is even [default: 1]
+    #[arg(long, value_name = "X", value_parser = values::burstiness)]
+    pub burstiness: Option<Spelled<f64>>,
+
+    /// From an answer to its conversation's next turn: 2s, exp:2s or 1s..5s [default: the input's own, or none]
+    #[arg(long, value_name = "TIME", value_parser = values::think_time)]
+    pub think_time: Option<Spelled<ThinkTime>>,
+
+    /// Raise the rate, or the number of clients, from nothing over this long
+    #[arg(long, value_name = "TIME", value_parser = values::seconds)]
+    pub ramp_up: Option<f64>,
+
+    /// Play the times of a trace or agent log this many times as fast [default: 1]
+    #[arg(long, value_name = "X", value_parser = values::above_zero)]
+    pub trace_speed: Option<f64>,
 
     /// Which of its open conversations a client serves next
     #[arg(long, value_name = "ORDER", default_value = "round_robin")]
@@ -346,6 +383,33 @@ pub struct CacheFlags {
     pub replica_header: Option<String>,
 }
 
+// Shared by every command that judges a run.
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Checks")]
+pub struct CheckFlags {
+    /// A target such as 'ttft_ms.p90<=5000' or 'success_rate>=99%'; repeatable; exit code 3 if one is missed
+    #[arg(long, value_name = "TARGET", value_delimiter = ',', value_parser = values::checked::<Slo>)]
+    pub slo: Vec<String>,
+
+    /// Count the requests that meet all of these, such as 'ttft_ms<=500,tpot_ms<=50'
+    #[arg(long, value_name = "BOUNDS", value_parser = values::checked::<Goodput>)]
+    pub goodput: Option<String>,
+
+    /// For a weighted sum of token rates, such as output=16.8,input=2.8,cached=0.56
+    #[arg(long, value_name = "WEIGHTS", value_parser = values::checked::<TokenWeights>)]
+    pub token_weights: Option<String>,
+}
+
+impl CheckFlags {
+    pub fn apply_to(&self, settings: &mut Settings) {
+        if !self.slo.is_empty() {
+            settings.slo.clone_from(&self.slo);
+        }
+        settings.goodput = self.goodput.clone().or(settings.goodput.take());
+        settings.token_weights = self.token_weights.clone().or(settings.token_weights.take());
+    }
+}
+
 // Shared by every command that makes a cache audit.
 #[derive(Args, Serialize)]
 pub struct AuditFlags {
@@ -372,6 +436,16 @@ pub struct OutputFlags {
     #[arg(long, value_name = "DIR")]
     #[serde(skip)]
     pub out_dir: Option<PathBuf>,
+
+    /// Take flags from this TOML file; those on the command line win
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub config: Option<PathBuf>,
+
+    /// Print the plan, and send nothing
+    #[arg(long)]
+    #[serde(skip)]
+    pub dry_run: bool,
 
     /// A label for the run and its folder
     #[arg(long)]
@@ -428,4 +502,8 @@ pub struct ResultFlags {
     /// Write the successful measured requests as a JSON array
     #[arg(long, value_name = "FILE")]
     pub stats_json_output: Option<PathBuf>,
+
+    /// For a sweep's point, which prints nothing and keeps its files in this folder.
+    #[arg(skip)]
+    pub point_folder: Option<PathBuf>,
 }

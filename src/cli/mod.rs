@@ -1,5 +1,7 @@
 //! The command line.
 
+mod compare;
+mod config;
 mod convert;
 mod demo;
 mod determinism;
@@ -11,8 +13,10 @@ mod reading;
 mod report;
 mod run;
 mod sim;
+mod sweep;
 mod values;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -57,6 +61,10 @@ enum Command {
     Inspect(inspect::InspectFlags),
     /// Work out a run's results again from its folder
     Report(report::ReportFlags),
+    /// One run for each value of a flag, or a search for the highest that meets the SLOs
+    Sweep(Box<sweep::SweepFlags>),
+    /// Say whether one run is better than another, with confidence intervals
+    Compare(compare::CompareFlags),
     /// Find out whether the server's cache changes its answers
     Determinism(Box<determinism::DeterminismFlags>),
     #[command(name = coordinator::WORKER_COMMAND, hide = true)]
@@ -67,26 +75,33 @@ enum Command {
 
 /// Runs the `convbench` command with the process's arguments.
 pub fn main() -> ExitCode {
-    let matches =
-        Cli::command().try_get_matches().unwrap_or_else(|error| without_stray_word(error).exit());
+    let arguments = config::expand(&Cli::command(), std::env::args_os().collect());
+    let exit = arguments.and_then(|arguments| execute(&arguments)).unwrap_or_else(|error| {
+        console::error(&error);
+        error.exit
+    });
+    exit.code().into()
+}
+
+fn execute(arguments: &[OsString]) -> Result<Exit> {
+    let matches = Cli::command()
+        .try_get_matches_from(arguments)
+        .unwrap_or_else(|error| without_stray_word(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let matches = matches.subcommand().map_or(&matches, |(_, own)| own);
-    let result = match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
+    match cli.command.unwrap_or(Command::Run(Box::new(cli.run))) {
         Command::Run(flags) => run::execute(*flags, None),
         Command::Demo(flags) => demo::execute(flags),
         Command::Sim(flags) => sim::execute(flags),
         Command::Convert(flags) => convert::execute(flags),
         Command::Inspect(flags) => inspect::execute(flags),
         Command::Report(flags) => report::execute(flags),
+        Command::Sweep(flags) => sweep::execute(*flags, &arguments[2..]),
+        Command::Compare(flags) => compare::execute(flags),
         Command::Determinism(flags) => determinism::execute(*flags, matches),
         Command::Worker => role_ended(coordinator::serve_as_worker()),
         Command::Guard => role_ended(server::serve_as_guard()),
-    };
-    let exit = result.unwrap_or_else(|error| {
-        console::error(&error);
-        error.exit
-    });
-    exit.code().into()
+    }
 }
 
 fn role_ended(result: std::io::Result<()>) -> Result<Exit> {

@@ -12,6 +12,7 @@ use crate::report::{self, Export, StatsJson, SummaryJson, Workbook, console};
 pub struct Outputs {
     json: bool,
     quiet: bool,
+    is_point: bool,
     /// Each with its flag.
     exports: Vec<(&'static str, PathBuf, &'static dyn Export)>,
     /// Failures to write. One must not keep the others from being tried.
@@ -20,7 +21,7 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    pub fn new(flags: &ResultFlags, num_clients: usize, quiet: bool) -> Self {
+    pub fn new(flags: &ResultFlags, num_clients: Option<usize>, quiet: bool) -> Self {
         let mut exports: Vec<(_, _, &dyn Export)> = Vec::new();
         if let Some(path) = &flags.stats_json_output {
             exports.push(("--stats-json-output", path.clone(), &StatsJson));
@@ -29,11 +30,22 @@ impl Outputs {
             let time = jiff::ZonedDateTime::now().strftime("%d-%m-%Y_%H-%M-%S");
             exports.push((
                 "--excel-output",
-                format!("statistics_{num_clients}_clients__{time}.xlsx").into(),
+                flags
+                    .point_folder
+                    .clone()
+                    .unwrap_or_default()
+                    .join(format!("statistics_{}_clients__{time}.xlsx", num_clients.unwrap_or(1))),
                 &Workbook,
             ));
         }
-        Self { json: flags.json, quiet, exports, errors: Vec::new(), written: Vec::new() }
+        Self {
+            json: flags.json,
+            quiet,
+            is_point: flags.point_folder.is_some(),
+            exports,
+            errors: Vec::new(),
+            written: Vec::new(),
+        }
     }
 
     /// Refuses a path that can't be written, or that would overwrite the input or another output.
@@ -91,10 +103,21 @@ impl Outputs {
         for (_, path, export) in std::mem::take(&mut self.exports) {
             self.track(export.write(&path, run, summary), Some(&path));
         }
+        if !self.is_point {
+            self.print(summary, folder);
+        }
+        self.errors.iter().for_each(console::error);
+        match summary.passed_checks() {
+            _ if !self.errors.is_empty() => Exit::Broken,
+            false => Exit::CheckFailed,
+            true => Exit::Success,
+        }
+    }
+
+    fn print(&mut self, summary: &Summary, folder: &Path) {
         let printed =
             if self.json { report::print_json(summary) } else { report::print_tables(summary) };
         self.track(printed, None);
-
         summary
             .warnings
             .iter()
@@ -104,12 +127,6 @@ impl Outputs {
             self.written
                 .iter()
                 .for_each(|path| console::note(&format!("Wrote {}", path.display())));
-        }
-        self.errors.iter().for_each(console::error);
-        match &summary.verification {
-            _ if !self.errors.is_empty() => Exit::Broken,
-            Some(verification) if !verification.passed() => Exit::CheckFailed,
-            _ => Exit::Success,
         }
     }
 }

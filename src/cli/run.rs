@@ -4,42 +4,79 @@ use std::time::{Duration, Instant};
 
 use super::flags::RunFlags;
 use super::outputs::Outputs;
-use super::prepare::{self, Model, Prepared};
-use crate::analysis;
+use super::prepare::{self, KeptServer, Model, Prepared};
+use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::net::is_loopback;
 use crate::coordinator::{self, Job, Signals, Transcript};
 use crate::input::{self, Input};
 use crate::prefix::Tracer;
 use crate::records::{Run, RunFolder, Status, Warning};
-use crate::report::{Progress, Verbosity, WorkBar, console};
+use crate::report::{Progress, Verbosity, WorkBar, console, dry_run_text, print_json};
 use crate::server::{GpuWatch, Secrets};
 use crate::tokenizer::Pieces;
 
 /// How long counting may go on once the user has asked to stop at once.
 const HURRIED_COUNTING: Duration = Duration::from_secs(1);
 
+/// What outlasts one run of several.
+pub struct Session {
+    pub signals: Signals,
+    pub server: KeptServer,
+}
+
+impl Session {
+    pub fn start() -> Result<Self> {
+        Ok(Self { signals: Signals::install()?, server: None })
+    }
+
+    /// A signal stops a launched server, and the failure that follows is not the news.
+    pub fn exit(&self, result: Result<Exit>) -> Result<Exit> {
+        match (result, self.signals.first()) {
+            (Err(_), Some(signal)) => Ok(Exit::Signal(signal)),
+            (result, _) => result,
+        }
+    }
+}
+
 /// `built_in` takes the place of the input file.
 pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
-    let signals = Signals::install()?;
-    if flags.input.prompt.is_some() {
-        flags.input.repeat = true;
-        flags.load.max_num_requests.get_or_insert(flags.load.num_clients);
+    flags.fill_in();
+    if flags.output.dry_run {
+        checked_outputs(&flags)?;
+        let plan = prepare::dry_run(&flags)?;
+        let printed = if flags.output.results.json {
+            print_json(&plan)
+        } else {
+            console::result(&dry_run_text(&plan))
+        };
+        return printed.map(|()| Exit::Success);
     }
+    let mut session = Session::start()?;
+    let result = replay(&flags, built_in, &mut session);
+    session.exit(result.map(|(_, exit)| exit))
+}
+
+fn checked_outputs(flags: &RunFlags) -> Result<Outputs> {
     let output = &flags.output;
-    let mut outputs = Outputs::new(&output.results, flags.load.num_clients, output.quiet);
+    let outputs = Outputs::new(&output.results, flags.load.num_clients, output.quiet);
     RunFolder::check(output.out_dir.as_deref())?;
     outputs.check(
         output.output_file.as_deref(),
         flags.input.input_file.as_deref(),
         output.out_dir.as_deref(),
     )?;
-    let prepared = prepare::prepare(&flags, built_in, &signals);
-    // A signal stops a launched server, and the probe's failure that follows is not the news.
-    if let Some(signal) = signals.first() {
-        return Ok(Exit::Signal(signal));
-    }
-    let Prepared { job, info, model, folder, launched } = prepared?;
+    Ok(outputs)
+}
+
+pub fn replay(
+    flags: &RunFlags,
+    built_in: Option<Input>,
+    Session { signals, server }: &mut Session,
+) -> Result<(Summary, Exit)> {
+    let (output, mut outputs) = (&flags.output, checked_outputs(flags)?);
+    let Prepared { job, info, model, folder, launched } =
+        prepare::prepare(flags, built_in, signals, server)?;
 
     let secrets = Secrets::of(&job.access);
     let mut folder = RunFolder::claim(folder)?;
@@ -53,7 +90,7 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     // The GPUs of this machine say nothing of a server on another.
     let gpu = (launched.is_some() || is_loopback(job.access.address.url())).then(GpuWatch::start);
     let (mut run, mut transcript) =
-        coordinator::run(&job, info, &mut folder, &signals, &mut progress)?;
+        coordinator::run(&job, info, &mut folder, signals, &mut progress)?;
     progress.end_phase();
 
     run.info.gpu = gpu.and_then(GpuWatch::finish);
@@ -62,7 +99,7 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     }
     run.info.verification =
         output.verify_output.then(|| coordinator::verify(&transcript, &job.workload, &secrets));
-    tokenize(&mut run, &mut transcript, &job, &model, &flags, &signals);
+    tokenize(&mut run, &mut transcript, &job, &model, flags, signals);
     let summary = analysis::summarize(&mut run);
 
     outputs.track(folder.replace_records(&run.records), None);
@@ -76,13 +113,14 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
     }
     let exit = outputs.publish(&run, &summary, &folder.path);
     if summary.status == Status::Failed {
-        console::error(&Error::broken(summary.ending.message));
+        console::error(&Error::broken(summary.ending.message.clone()));
     }
-    Ok(match (summary.status, signals.first()) {
+    let exit = match (summary.status, signals.first()) {
         (Status::Failed, _) => Exit::Broken,
         (_, Some(signal)) => Exit::Signal(signal),
         _ => exit,
-    })
+    };
+    Ok((summary, exit))
 }
 
 /// The work that waited for the end of the load. A second signal cuts it short, as does one that

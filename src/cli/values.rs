@@ -1,5 +1,7 @@
 //! Parsers for flags' values.
 
+use crate::plan::ThinkTime;
+
 /// A year: far beyond any run, and far below where time arithmetic overflows.
 const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
 
@@ -54,6 +56,59 @@ pub fn share(text: &str) -> Result<f64, String> {
         .ok()
         .filter(|share| (0.0..=1.0).contains(share))
         .ok_or_else(|| "expected a share from 0 to 1, or a percentage such as 5%".into())
+}
+
+/// From `0.1` or `10%`, and up to any percentage.
+pub fn ratio(text: &str) -> Result<f64, String> {
+    match text.trim().strip_suffix('%') {
+        Some(percent) => Ok(not_negative(percent)? / 100.0),
+        None => share(text),
+    }
+}
+
+/// A rate or a factor.
+pub fn above_zero(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| (1e-9..=1e9).contains(number));
+    number.ok_or_else(|| "expected a number above 0, up to 1e9".into())
+}
+
+/// A value with the text that it was read from, which is how the settings show it.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(transparent)]
+pub struct Spelled<T> {
+    text: String,
+    #[serde(skip)]
+    pub value: T,
+}
+
+pub fn burstiness(text: &str) -> Result<Spelled<f64>, String> {
+    let value = text.trim().parse().ok().filter(|&shape| shape >= 0.001);
+    let value = value.ok_or(
+        "expected a number from 0.001 up, or inf: 1 is Poisson, less is bursty, and inf is even",
+    )?;
+    Ok(Spelled { text: text.trim().into(), value })
+}
+
+pub fn think_time(text: &str) -> Result<Spelled<ThinkTime>, String> {
+    let text = text.trim();
+    let value = match (text.strip_prefix("exp:"), text.split_once("..").unwrap_or((text, text))) {
+        (Some(mean), _) => seconds(mean).ok().map(|mean| ThinkTime::Exponential { mean }),
+        (None, (least, most)) => seconds(least)
+            .ok()
+            .zip(seconds(most).ok())
+            .filter(|(least, most)| least <= most)
+            .map(|(least, most)| ThinkTime::Between(least, most)),
+    };
+    Ok(Spelled {
+        text: text.into(),
+        value: value
+            .ok_or("expected a time such as 2s, exp:2s for a mean, or a range such as 1s..5s")?,
+    })
+}
+
+/// Keeps the text, once it is known to read as a `T`.
+pub fn checked<T: std::str::FromStr<Err = String>>(text: &str) -> Result<String, String> {
+    text.parse::<T>().map(|_| text.trim().to_owned())
 }
 
 /// Seconds from `30`, `500ms`, `90s`, `5m` or `1h`.

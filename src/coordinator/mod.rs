@@ -17,6 +17,8 @@ pub use signals::Signals;
 pub use transcript::Transcript;
 pub use verify::verify;
 
+use std::time::Duration;
+
 use gather::Gatherer;
 use pool::Pool;
 use scraping::Scraping;
@@ -28,7 +30,7 @@ use crate::base::failure::Outcome;
 use crate::base::text::counted;
 use crate::dialect::Speaker;
 use crate::plan::{Plan, Repeat, Stage};
-use crate::records::{Ending, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
+use crate::records::{Ending, Offered, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
 use crate::server::{Access, Depth, Reset, Scraper};
 use crate::worker::{Attempt, Orders};
 use crate::workload::{Scope, Script, Workload};
@@ -52,7 +54,7 @@ pub struct Job {
 
 /// Follows a run without any say in it.
 pub trait Observer {
-    fn phase_began(&mut self, phase: Phase, expected_requests: u64, conversations: usize);
+    fn phase_began(&mut self, phase: Phase, expected_requests: Option<u64>, plan: &Plan);
 
     fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation);
 
@@ -87,7 +89,12 @@ pub fn run(
         }
     }
     if gatherer.cut_short.is_none() {
-        run_phase(&mut gatherer, Phase::Measure, job.plan, origin);
+        let orders = run_phase(&mut gatherer, Phase::Measure, job.plan, origin);
+        // An open loop need not wait for a deadline before which nothing more is due.
+        if orders.plan.outlasts_duration(&orders.starts) {
+            pool.board.counters().close(Stage::TimeUp);
+        }
+        info.offered = offered(&orders, &gatherer.records, pool.board.counters().stage());
     }
 
     gatherer.finish_scraping();
@@ -120,7 +127,7 @@ pub fn run(
     Ok((Run { info, records, histograms, scrapes, prefixes: None }, transcript))
 }
 
-fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {
+fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) -> Orders {
     let Gatherer { job, pool, transcript, .. } = &*gatherer;
     let turns_left = |index| match phase {
         Phase::Warmup => 1,
@@ -146,8 +153,23 @@ fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) {
     let plan = Plan { num_conversations: in_play.len(), repeat, ..plan };
     let expected_requests = plan.expected_requests(|number| turns_left(in_play[number]));
 
-    gatherer.observer.phase_began(phase, expected_requests, in_play.len());
-    gatherer.gather(&Orders { phase, plan, shelf, origin, start: Time::now() });
+    let starts =
+        in_play.iter().filter_map(|&index| job.workload.conversations[index].start()).collect();
+
+    gatherer.observer.phase_began(phase, expected_requests, &plan);
+    let orders = Orders { phase, plan, shelf, starts, origin, start: Time::now() };
+    gatherer.gather(&orders);
+    orders
+}
+
+fn offered(orders: &Orders, records: &[Record], stage: Stage) -> Option<Offered> {
+    let last_ms = records.iter().map(Record::began_ms).reduce(f64::max)?;
+    let was_due = |time: &Duration| {
+        stage == Stage::TimeUp || (orders.start + *time).ms_since(orders.origin) <= last_ms
+    };
+    let (last, time) =
+        orders.plan.timetable(&orders.starts).take_while(was_due).enumerate().last()?;
+    Some(Offered { arrivals: last as u64 + 1, span_sec: time.as_secs_f64() })
 }
 
 fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
@@ -172,6 +194,8 @@ fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
         Reason::ServerGone.because(format!("the server could no longer be reached: {last_error}"))
     } else if stage == Stage::CountReached || Some(measured_turns) == job.plan.max_requests {
         Reason::CountReached.because("the number of requests set by -n was reached")
+    } else if stage == Stage::TimeUp {
+        Reason::DurationReached.because("the time set by --duration was up")
     } else if turns_left > 0 {
         Reason::EarlyStop.because(format!(
             "stopped early with {} left, as a finished conversation could not be replaced (--no-early-stop sends all)",
@@ -180,6 +204,7 @@ fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
     } else {
         Reason::InputExhausted.because("every conversation came to its end")
     };
-    let whole_input_read = job.plan.max_requests.is_none() || ending.reason == Reason::EarlyStop;
+    let whole_input_read = (job.plan.max_requests.is_none() && job.plan.duration.is_none())
+        || ending.reason == Reason::EarlyStop;
     Ending { turns_left: whole_input_read.then_some(turns_left), ..ending }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use crossbeam_channel::Receiver;
 use nix::sys::signal::{SigHandler, Signal, signal};
@@ -22,7 +22,7 @@ struct State {
     taken_over: AtomicBool,
     first: OnceLock<i32>,
     count: AtomicUsize,
-    launched: OnceLock<Weak<Launched>>,
+    launched: Mutex<Weak<Launched>>,
 }
 
 impl Signals {
@@ -41,7 +41,8 @@ impl Signals {
             for number in signals.forever().filter(|&number| number != SIGXFSZ) {
                 shared.first.get_or_init(|| number);
                 if !shared.taken_over.load(SeqCst) {
-                    shared.launched.get().and_then(Weak::upgrade).inspect(|server| server.stop());
+                    let launched = shared.launched.lock().expect("no holder panics").upgrade();
+                    launched.inspect(|server| server.stop());
                     std::process::exit(Exit::Signal(number).code().into());
                 }
                 shared.count.fetch_add(1, SeqCst);
@@ -53,11 +54,16 @@ impl Signals {
 
     /// A signal before the load stops this server first.
     pub fn stop_on_exit(&self, server: &Arc<Launched>) {
-        let _ = self.state.launched.set(Arc::downgrade(server));
+        *self.state.launched.lock().expect("no holder panics") = Arc::downgrade(server);
     }
 
     pub(super) fn take_over(&self) {
         self.state.taken_over.store(true, SeqCst);
+    }
+
+    /// Call when a run has been saved, and another is to be prepared.
+    pub fn hand_back(&self) {
+        self.state.taken_over.store(false, SeqCst);
     }
 
     pub fn first(&self) -> Option<i32> {

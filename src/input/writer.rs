@@ -22,11 +22,15 @@ struct Saved {
     requests_after: Option<Vec<usize>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     generated_tokens: Option<Vec<Option<u32>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delays_sec: Option<Vec<Option<f64>>>,
 }
 
 impl From<Conversation> for Saved {
     fn from(Conversation { id, turns, fields }: Conversation) -> Self {
         let lengths: Vec<_> = turns.iter().map(|turn| turn.generated_tokens).collect();
+        let delays: Vec<_> =
+            turns.iter().map(|turn| turn.delay.map(|delay| delay.as_secs_f64())).collect();
         let (mut messages, mut points) = (Vec::new(), Vec::new());
         for turn in turns {
             messages.extend(turn.prompt);
@@ -41,6 +45,7 @@ impl From<Conversation> for Saved {
             fields,
             requests_after,
             generated_tokens: lengths.iter().any(Option::is_some).then_some(lengths),
+            delays_sec: delays.iter().any(Option::is_some).then_some(delays),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The three numbers that all clients of a run share, whichever process they are in.
+//! The few numbers that all clients of a run share, whichever process they are in.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
@@ -13,6 +13,8 @@ pub enum Stage {
     CountReached,
     /// No further turn starts; a finished conversation could not be replaced.
     StoppedEarly,
+    /// No further turn starts; the duration is over.
+    TimeUp,
     /// No retry starts either.
     Draining,
     /// Requests in flight are given up.
@@ -26,6 +28,32 @@ pub struct Counters {
     next_conversation: AtomicUsize,
     requests_left: AtomicU64,
     stage: AtomicU8,
+    /// For an open loop's limits.
+    pub in_flight: Line,
+    pub open: Line,
+}
+
+/// Places that are given out first come, first served.
+#[derive(Default)]
+#[repr(C)]
+pub struct Line {
+    joined: AtomicUsize,
+    left: AtomicUsize,
+}
+
+impl Line {
+    /// Returns a ticket.
+    pub fn join(&self) -> usize {
+        self.joined.fetch_add(1, SeqCst)
+    }
+
+    pub fn admits(&self, ticket: usize, places: usize) -> bool {
+        ticket < self.left.load(SeqCst) + places
+    }
+
+    pub fn leave(&self) {
+        self.left.fetch_add(1, SeqCst);
+    }
 }
 
 impl Counters {
@@ -38,12 +66,17 @@ impl Counters {
 
     pub fn stage(&self) -> Stage {
         use Stage::*;
-        [Open, CountReached, StoppedEarly, Draining, Cancelled]
+        [Open, CountReached, StoppedEarly, TimeUp, Draining, Cancelled]
             [usize::from(self.stage.load(SeqCst))]
     }
 
     pub fn advance_to(&self, stage: Stage) {
         self.stage.fetch_max(stage as u8, SeqCst);
+    }
+
+    /// For the three ways in which turns stop starting. The first is the one that is kept.
+    pub fn close(&self, stage: Stage) {
+        let _ = self.stage.compare_exchange(Stage::Open as u8, stage as u8, SeqCst, SeqCst);
     }
 
     /// Whether a finished conversation has gone without a replacement.
@@ -58,7 +91,7 @@ impl Counters {
         }
         let left = self.requests_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
         if left == Ok(1) {
-            self.advance_to(Stage::CountReached);
+            self.close(Stage::CountReached);
         }
         left.is_ok()
     }

@@ -3,13 +3,18 @@
 mod counters;
 mod pacing;
 mod roster;
+mod timetable;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use counters::{Counters, Stage};
-pub use pacing::Pacing;
+pub use counters::{Counters, Line, Stage};
+pub use pacing::{Pacing, ThinkTime};
+pub use timetable::{Arrivals, OpenLoop};
+
+use crate::base::clock::Time;
 pub use roster::{Roster, Seat};
 
 /// One phase of load.
@@ -18,10 +23,15 @@ pub struct Plan {
     pub num_conversations: usize,
     /// When those run out, the input starts over.
     pub repeat: Option<Repeat>,
+    /// Each arrival is then a client of its own, and the next two are for the warm-up alone.
+    pub open_loop: Option<OpenLoop>,
     pub num_clients: usize,
     /// Conversations open at once, over all clients.
     pub num_open: usize,
     pub max_requests: Option<u64>,
+    /// No turn starts after it.
+    pub duration: Option<Duration>,
+    pub ramp_up: Duration,
     /// End when a finished conversation can't be replaced.
     pub early_stop: bool,
     pub sampling: Sampling,
@@ -53,6 +63,9 @@ impl Plan {
             num_open: self.num_clients,
             repeat: None,
             max_requests: None,
+            open_loop: None,
+            duration: None,
+            ramp_up: Duration::ZERO,
             early_stop: false,
             pacing: Pacing { request_rate: 0.0, ..self.pacing },
             ..*self
@@ -60,23 +73,24 @@ impl Plan {
     }
 
     /// How many requests the phase will send if none fails and all take equally long.
-    pub fn expected_requests(&self, turns_of: impl Fn(usize) -> u64) -> u64 {
-        if let (Some(_), Some(requests)) = (self.repeat, self.max_requests) {
-            return requests;
+    /// None if that depends on how fast the server is.
+    pub fn expected_requests(&self, turns_of: impl Fn(usize) -> u64) -> Option<u64> {
+        if self.duration.is_some() || self.repeat.is_some() {
+            return self.max_requests.filter(|_| self.duration.is_none());
         }
         let mut requests = 0;
         self.rehearse(turns_of, |_, _| requests += 1);
-        requests
+        Some(requests)
     }
 
     /// Calls `send(conversation, turn)` in the order that the requests would then have.
     pub fn rehearse(&self, turns_of: impl Fn(usize) -> u64, mut send: impl FnMut(usize, u64)) {
-        let counters = Counters::default();
-        counters.begin(self);
+        let (plan, counters) = (Self { open_loop: None, ..*self }, Counters::default());
+        counters.begin(&plan);
         let mut clients: VecDeque<Roster<u64>> =
-            (0..self.num_clients).map(|client| Roster::new(client, self, &counters)).collect();
+            (0..plan.num_clients).map(|client| Roster::new(client, &plan, &counters)).collect();
         while let Some(mut roster) = clients.pop_front() {
-            let Some(seat) = roster.next_turn() else { continue };
+            let Some(seat) = roster.next_turn(Time::default()) else { continue };
             let turn = seat.state.unwrap_or(0) + 1;
             send(seat.conversation, turn);
             match turn < turns_of(seat.conversation) {

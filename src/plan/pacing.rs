@@ -1,4 +1,4 @@
-//! How long a client waits: after an answer, before a retry, and for a reply.
+//! How long a client waits: after an answer, before a turn or a retry, and for a reply.
 
 use std::time::Duration;
 
@@ -20,8 +20,29 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 pub struct Pacing {
     /// For each client, in requests a second. Zero means no pauses.
     pub request_rate: f64,
+    pub think_time: ThinkTime,
     pub max_retries: u32,
     pub request_timeout: Duration,
+}
+
+/// The wait from an answer to its conversation's next turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ThinkTime {
+    #[default]
+    None,
+    /// The input's own, this many times as fast.
+    Recorded {
+        speed: f64,
+    },
+    /// In seconds, evenly spread between the two.
+    Between(f64, f64),
+    Exponential {
+        mean: f64,
+    },
+}
+
+pub(super) fn span(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }
 
 impl Pacing {
@@ -36,7 +57,22 @@ impl Plan {
             return Duration::ZERO;
         }
         let draw: f64 = self.rng("pause", conversation_id, turn, 0).sample(Exp1);
-        Duration::try_from_secs_f64(draw / self.pacing.request_rate).unwrap_or(Duration::MAX)
+        span(draw / self.pacing.request_rate)
+    }
+
+    pub fn think_before(
+        &self,
+        conversation_id: &str,
+        turn: u32,
+        recorded: Option<Duration>,
+    ) -> Duration {
+        let rng = || self.rng("think", conversation_id, turn, 0);
+        span(match self.pacing.think_time {
+            ThinkTime::None => 0.0,
+            ThinkTime::Recorded { speed } => recorded.unwrap_or_default().as_secs_f64() / speed,
+            ThinkTime::Between(least, most) => least + (most - least) * rng().random::<f64>(),
+            ThinkTime::Exponential { mean } => mean * rng().sample::<f64, _>(Exp1),
+        })
     }
 
     /// The wait after a failed attempt, counted from 1; none if there is to be no other.

@@ -7,21 +7,8 @@ use super::*;
 use crate::base::seed::property_config;
 
 fn plan(num_conversations: usize, num_clients: usize, num_open: usize) -> Plan {
-    Plan {
-        num_conversations,
-        repeat: None,
-        num_clients,
-        num_open,
-        max_requests: None,
-        early_stop: false,
-        sampling: Sampling::RoundRobin,
-        seed: 0,
-        pacing: Pacing {
-            request_rate: 0.0,
-            max_retries: 0,
-            request_timeout: Duration::from_secs(120),
-        },
-    }
+    let pacing = Pacing { request_timeout: Duration::from_secs(120), ..Pacing::default() };
+    Plan { num_conversations, num_clients, num_open, pacing, ..Plan::default() }
 }
 
 struct Played {
@@ -50,10 +37,12 @@ fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
             Some(seat) => rosters[client].requeue(seat),
             None => {}
         }
-        if let Some(Seat { conversation, state }) = rosters[client].next_turn() {
+        if let Some(Seat { conversation, state, ready }) =
+            rosters[client].next_turn(Time::default())
+        {
             let turn = state.unwrap_or(0) + 1;
             let ends = now + durations[played.sent.len() % durations.len()];
-            events.insert((ends, client), Some(Seat { conversation, state: Some(turn) }));
+            events.insert((ends, client), Some(Seat { conversation, state: Some(turn), ready }));
             played.sent.push((conversation, turn));
             open.insert(conversation);
             played.most_open = played.most_open.max(open.len());
@@ -107,7 +96,7 @@ fn open_conversations_are_not_rounded_to_the_clients() {
 fn the_run_stops_when_a_conversation_cannot_be_replaced() {
     let (plan, turns) = (Plan { early_stop: true, ..plan(3, 1, 2) }, [1, 9, 2]);
     assert_eq!(play(&plan, &turns, &[1]).sent, [(0, 1), (1, 1), (2, 1), (1, 2), (2, 2)]);
-    assert_eq!(plan.expected_requests(|conversation| turns[conversation]), 5);
+    assert_eq!(plan.expected_requests(|conversation| turns[conversation]), Some(5));
 }
 
 #[test]
@@ -169,4 +158,94 @@ fn a_repeated_input_fills_any_number_of_seats() {
     let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
     let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
     assert_eq!(places.collect::<Vec<_>>(), [(0, 0), (1, 0), (0, 1), (1, 1), (0, 2)]);
+}
+
+fn arriving(arrivals: Arrivals, seconds: u64) -> Plan {
+    Plan {
+        open_loop: Some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
+        repeat: Some(Repeat { start: 0, count: 1 }),
+        duration: Some(Duration::from_secs(seconds)),
+        ..plan(1, 1, 1)
+    }
+}
+
+fn seconds(plan: &Plan, starts: &[u64]) -> Vec<f64> {
+    let starts = Vec::from_iter(starts.iter().copied().map(Duration::from_secs));
+    plan.timetable(&starts).map(|time| time.as_secs_f64()).collect()
+}
+
+#[test]
+fn gaps_have_the_rate_and_the_burstiness_to_the_last_minute() {
+    for burstiness in [0.25, 1.0, f64::INFINITY] {
+        let times = seconds(&arriving(Arrivals::Rate { per_sec: 200.0, burstiness }, 1800), &[]);
+        let gaps = Vec::from_iter(times.windows(2).map(|pair| 200.0 * (pair[1] - pair[0])));
+        let variance = gaps.iter().map(|gap| (gap - 1.0).powi(2)).sum::<f64>() / gaps.len() as f64;
+        assert!((variance - 1.0 / burstiness).abs() <= 0.02 / burstiness + 1e-6, "{variance}");
+        let last_minute = times.iter().filter(|&&time| time >= 1740.0).count() as f64;
+        assert!(
+            (last_minute - 12_000.0).abs() <= 3.0 * (12_000.0 / burstiness).sqrt(),
+            "{last_minute}"
+        );
+    }
+}
+
+#[test]
+fn a_ramp_raises_the_rate_or_the_clients_in_a_straight_line() {
+    let ramp_up = Duration::from_secs(4);
+    let even =
+        Plan { ramp_up, ..arriving(Arrivals::Rate { per_sec: 8.0, burstiness: f64::INFINITY }, 6) };
+    let mut each_second = [0; 6];
+    seconds(&even, &[]).iter().for_each(|&time| each_second[time as usize] += 1);
+    assert_eq!(each_second, [1, 3, 5, 7, 8, 8]);
+    assert_eq!(
+        [0, 1, 3].map(|client| Plan { ramp_up, ..plan(4, 4, 4) }.client_start(client).as_secs()),
+        [0, 1, 3]
+    );
+}
+
+#[test]
+fn a_trace_keeps_its_gaps_from_pass_to_pass() {
+    assert_eq!(
+        seconds(&arriving(Arrivals::Recorded { speed: 2.0 }, 7), &[100, 100, 104]),
+        [0.0, 0.0, 2.0, 3.0, 3.0, 5.0, 6.0, 6.0]
+    );
+}
+
+#[test]
+fn think_times_follow_the_conversation_and_their_distribution() {
+    let mean = |think_time| {
+        let mut plan = plan(1, 1, 1);
+        plan.pacing.think_time = think_time;
+        let think = |turn| plan.think_before("a", turn, Some(Duration::from_secs(6))).as_secs_f64();
+        assert_eq!(think(1), think(1));
+        ((0..20_000).map(think).sum::<f64>() / 2000.0).round() / 10.0
+    };
+    let kinds = [
+        ThinkTime::None,
+        ThinkTime::Recorded { speed: 4.0 },
+        ThinkTime::Between(1.0, 5.0),
+        ThinkTime::Exponential { mean: 2.0 },
+    ];
+    assert_eq!(kinds.map(mean), [0.0, 1.5, 3.0, 2.0]);
+}
+
+#[test]
+fn a_client_serves_other_conversations_while_one_thinks() {
+    let at = |seconds| Time::default() + Duration::from_secs(seconds);
+    for sampling in [Sampling::RoundRobin, Sampling::Random] {
+        let (plan, counters) = (Plan { sampling, ..plan(3, 1, 3) }, Counters::default());
+        counters.begin(&plan);
+        let mut roster = Roster::<()>::new(0, &plan, &counters);
+        for _ in 0..3 {
+            let seat = roster.next_turn(at(0)).unwrap();
+            roster.requeue(Seat { ready: at([9, 5, 7][seat.conversation]), ..seat });
+        }
+        let mut next = |free| {
+            roster.next_due(at(free)).map(|due| (due, roster.next_turn(due).unwrap().conversation))
+        };
+        assert_eq!(
+            [1, 8, 8, 20].map(&mut next),
+            [Some((at(5), 1)), Some((at(8), 2)), Some((at(9), 0)), None]
+        );
+    }
 }

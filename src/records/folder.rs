@@ -19,6 +19,7 @@ const HISTOGRAMS_FILE: &str = "histograms.json";
 const PREFIXES_FILE: &str = "prefixes.json";
 const METRICS_FILE: &str = "metrics.jsonl";
 pub const SUMMARY_FILE: &str = "summary.json";
+pub(super) const SWEEP_FILE: &str = "sweep.json";
 pub const DETERMINISM_FILE: &str = "determinism.json";
 pub const SERVER_LOG_FILE: &str = "server.log";
 const DEFAULT_PARENT: &str = "convbench-runs";
@@ -44,7 +45,7 @@ impl RunFolder {
     pub fn check(chosen: Option<&Path>) -> Result<()> {
         let path = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
         if chosen.is_some()
-            && [INFO_FILE, RECORDS_FILE, DETERMINISM_FILE]
+            && [INFO_FILE, RECORDS_FILE, DETERMINISM_FILE, SWEEP_FILE]
                 .iter()
                 .any(|name| path.join(name).exists())
         {
@@ -157,6 +158,20 @@ fn cannot_create(path: &Path, error: &io::Error) -> Error {
         .hint("name a folder that you may write to")
 }
 
+/// The run folders directly inside, or else the folder itself.
+pub fn runs_in(folder: &Path) -> Vec<PathBuf> {
+    let is_run = |path: &PathBuf| path.join(INFO_FILE).exists();
+    let mut inside: Vec<PathBuf> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_run)
+        .collect();
+    inside.sort();
+    if inside.is_empty() || is_run(&folder.to_owned()) { vec![folder.to_owned()] } else { inside }
+}
+
 impl Run {
     pub fn read(folder: &Path) -> Result<Self> {
         let info_path = folder.join(INFO_FILE);
@@ -227,7 +242,7 @@ fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<(Vec<T>, bool)> {
     Ok((items, false))
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let json = fs::read(path).map_err(|error| cannot_read(path, &error))?;
     serde_json::from_slice(&json)
         .map_err(|error| Error::usage(format!("{} is damaged: {error}", path.display())))

@@ -5,12 +5,14 @@ mod histogram;
 mod record;
 mod run_info;
 mod scrape;
+mod sweep;
 
-pub use folder::{DETERMINISM_FILE, Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
+pub use folder::{DETERMINISM_FILE, Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE, runs_in};
 pub use histogram::{Buckets, Histogram, Histograms};
 pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
-    CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Reason, RunInfo, Settings, Status,
-    Verification, Warning,
+    CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Settings,
+    Status, Verification, Warning,
 };
 pub use scrape::Scrape;
+pub use sweep::{Choice, Point, SweepInfo};

@@ -50,8 +50,10 @@ pub struct Record {
     pub end_time_ms: f64,
     pub send_lag_ms: Option<f64>,
     pub connect_ms: Option<f64>,
+    pub queued_ms: Option<f64>,
     pub ttft_ms: Option<f64>,
     pub ttft_adjusted_ms: Option<f64>,
+    pub ttft_from_due_ms: Option<f64>,
     pub first_answer_ms: Option<f64>,
     pub last_token_ms: Option<f64>,
     pub latency_ms: Option<f64>,
@@ -94,6 +96,11 @@ impl Record {
     /// A request as `-n` counts them.
     pub fn is_measured_turn(&self) -> bool {
         self.is_measured() && self.attempt == 1
+    }
+
+    /// When it left, or else when it was given up.
+    pub fn began_ms(&self) -> f64 {
+        self.start_time_ms.unwrap_or(self.end_time_ms)
     }
 
     /// Works out the figures that follow from the times and token counts. `first_chunk_tokens`

@@ -22,9 +22,19 @@ pub struct RunInfo {
     pub gpu: Option<GpuMemory>,
     #[serde(default)]
     pub cache: CacheSetup,
+    /// Of an open loop.
+    pub offered: Option<Offered>,
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+}
+
+/// The arrivals that were due while requests could start.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offered {
+    pub arrivals: u64,
+    /// From the first to the last.
+    pub span_sec: f64,
 }
 
 /// What the cache audit needs to know beside the records.
@@ -46,8 +56,13 @@ pub struct CacheSetup {
 pub struct Settings {
     pub url: String,
     pub served_model_name: String,
-    pub num_clients: usize,
-    pub max_active_conversations: usize,
+    /// Neither is set in an open loop without limits.
+    pub num_clients: Option<usize>,
+    pub max_active_conversations: Option<usize>,
+    pub duration: Option<f64>,
+    pub slo: Vec<String>,
+    pub goodput: Option<String>,
+    pub token_weights: Option<String>,
     pub max_num_requests: Option<u64>,
     pub warmup_percentages: Vec<f64>,
     pub no_stream: bool,
@@ -93,6 +108,7 @@ pub struct Ending {
 pub enum Reason {
     InputExhausted,
     CountReached,
+    DurationReached,
     EarlyStop,
     Signal,
     /// The run never wrote its ending.
@@ -109,7 +125,7 @@ impl Reason {
     pub fn status(self) -> Status {
         use Reason::*;
         match self {
-            InputExhausted | CountReached | EarlyStop => Status::Complete,
+            InputExhausted | CountReached | DurationReached | EarlyStop => Status::Complete,
             Signal | Unfinished => Status::Interrupted,
             NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed | ResetFailed => {
                 Status::Failed

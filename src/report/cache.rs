@@ -2,15 +2,13 @@
 
 use super::findings;
 use super::format::{UNKNOWN, figure, figure_or, percent, rounded};
+use super::table::{Table, table};
 use crate::analysis::Cache;
 use crate::analysis::cache::{Basis, CurvePoint, Group, Tier};
 use crate::base::text::grouped;
 
 const MOST_CURVE_ROWS: usize = 10;
 const MOST_REPLICA_ROWS: usize = 16;
-
-/// A title, and rows of which the first is the heading.
-pub type Table = (String, Vec<Vec<String>>);
 
 pub fn tables(cache: &Cache) -> Vec<Table> {
     let all = [
@@ -22,14 +20,6 @@ pub fn tables(cache: &Cache) -> Vec<Table> {
         replicas(cache),
     ];
     all.into_iter().filter(|(_, rows)| rows.len() > 1).collect()
-}
-
-fn table<const N: usize>(
-    title: impl Into<String>,
-    heading: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Table {
-    (title.into(), [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect())
 }
 
 fn share(rate: Option<f64>) -> String {
@@ -128,11 +118,7 @@ fn replicas(cache: &Cache) -> Table {
         .filter(|routing| routing.replicas.len() <= MOST_REPLICA_ROWS)
         .flat_map(|routing| &routing.replicas);
     let rows = replicas.map(|replica| {
-        [
-            crate::base::text::printable(&replica.name),
-            grouped(replica.requests as u64),
-            share(replica.hit_rate),
-        ]
+        [replica.name.clone(), grouped(replica.requests as u64), share(replica.hit_rate)]
     });
     table("Replicas (measured)", ["replica", "requests", "hit rate"], rows)
 }

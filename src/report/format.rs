@@ -31,6 +31,16 @@ pub fn rounded(tokens: u64) -> String {
     grouped((tokens + step / 2) / step * step)
 }
 
+/// The values as bars from zero up, in at most 40 characters.
+pub fn sparkline(values: &[f64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let groups = values.chunks(values.len().div_ceil(40).max(1));
+    let means: Vec<f64> =
+        groups.map(|group| group.iter().sum::<f64>() / group.len() as f64).collect();
+    let top = means.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    means.iter().map(|mean| BARS[((mean / top * 7.0).round() as usize).min(7)]).collect()
+}
+
 /// `45s`, `3m05s`, `2h10m`.
 pub fn span(seconds: f64) -> String {
     match seconds.ceil() as u64 {

@@ -1,10 +1,10 @@
 //! The few lines that most readers come for.
 
 use super::findings;
-use super::format::{UNKNOWN, figure, figure_or};
-use crate::analysis::{Clock, FailureGroup, Summary, Window};
+use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
+use crate::analysis::{Clock, FailureGroup, Load, SloVerdict, Summary, Window};
 use crate::base::text::{counted, excerpt, grouped};
-use crate::records::{Mismatch, Status, Verification};
+use crate::records::{Mismatch, Settings, Status, Verification};
 
 /// Labels with their text. A label may be empty, for a line that continues the one above.
 pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
@@ -17,7 +17,14 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
             ));
         }
         lines.push(("Throughput", throughput(window)));
-        let spreads = [("TTFT", "ttft_ms"), ("TPOT", "tpot_ms"), ("Latency", "latency_ms")];
+        lines.extend(input_split(window).map(|text| ("", text)));
+        lines.extend(goodput(window, &summary.settings).map(|text| ("Goodput", text)));
+        lines.extend(load(&summary.load));
+        let from_due = summary.load.arrivals.as_ref().map(|_| ("  from due", "ttft_from_due_ms"));
+        let spreads = [("TTFT", "ttft_ms")]
+            .into_iter()
+            .chain(from_due)
+            .chain([("TPOT", "tpot_ms"), ("Latency", "latency_ms")]);
         lines.extend(spreads.map(|(label, metric)| (label, spread(window, metric))));
         let findings = findings::main_findings(&summary.cache).into_iter();
         lines.extend(["Cache"].into_iter().chain(std::iter::repeat("")).zip(findings));
@@ -44,6 +51,7 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
         lines.push(("Verify", verdict(verification)));
         lines.extend(verification.mismatches.iter().map(|found| ("", mismatch(found))));
     }
+    lines.extend(summary.slos.iter().map(|verdict| ("SLO", slo(verdict))));
     let label = match summary.status {
         Status::Complete => "Ended",
         Status::Interrupted => "Interrupted",
@@ -70,6 +78,58 @@ fn throughput(window: &Window) -> String {
     format!(
         "{requests} requests/s, {output} output tokens/s, {input} input tokens/s, over {seconds} s"
     )
+}
+
+fn input_split(window: &Window) -> Option<String> {
+    let parts = [
+        window
+            .uncached_tokens_per_sec
+            .map(|rate| format!("{} uncached input tokens/s", figure(rate))),
+        window.cached_tokens_per_sec.map(|rate| format!("{} cached", figure(rate))),
+        window
+            .weighted_tokens_per_sec
+            .map(|rate| format!("{} weighted tokens/s in all", figure(rate))),
+    ];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(", ")).filter(|text| !text.is_empty())
+}
+
+fn goodput(window: &Window, settings: &Settings) -> Option<String> {
+    let (rate, share) =
+        (figure_or(window.goodput_per_sec, UNKNOWN), percent(window.goodput_share?));
+    Some(format!("{rate} requests/s: {share} met {}", settings.goodput.as_ref()?))
+}
+
+fn load(load: &Load) -> Vec<(&'static str, String)> {
+    let arrivals = load.arrivals.as_ref().map(|arrivals| {
+        let [offered, achieved] = [arrivals.offered_per_sec, arrivals.achieved_per_sec]
+            .map(|rate| figure_or(rate, UNKNOWN));
+        let counts = format!("{} of {}", grouped(arrivals.achieved), grouped(arrivals.offered));
+        ("Arrivals", format!("{offered} conversations/s offered, {achieved} achieved ({counts})"))
+    });
+    let in_flight = load.mean_concurrency.zip(load.peak_concurrency).map(|(mean, peak)| {
+        let over_time =
+            sparkline(&Vec::from_iter(load.timeline.iter().map(|step| step.concurrency)));
+        (
+            "In flight",
+            format!("{} on average, {} at most  {over_time}", figure(mean), grouped(peak)),
+        )
+    });
+    arrivals.into_iter().chain(in_flight).collect()
+}
+
+fn slo(verdict: &SloVerdict) -> String {
+    format!("{} {}: {}", pass_or_fail(verdict.passed), verdict.slo, slo_value(verdict))
+}
+
+pub fn slo_value(verdict: &SloVerdict) -> String {
+    let shown = |value: f64| {
+        if (0.1..1.0).contains(&value) { format!("{value:.4}") } else { figure(value) }
+    };
+    verdict.value.map_or_else(|| verdict.reason.clone().unwrap_or_default(), shown)
+}
+
+pub fn pass_or_fail(passed: bool) -> &'static str {
+    if passed { "pass" } else { "FAIL" }
 }
 
 fn spread(window: &Window, metric: &str) -> String {

@@ -1,9 +1,11 @@
 //! What people read: progress while a run goes, and its results afterwards.
 
 mod cache;
+mod comparison;
 pub mod console;
 mod content;
 mod determinism;
+mod dry_run;
 mod findings;
 mod format;
 mod headline;
@@ -11,16 +13,20 @@ mod profile;
 mod progress;
 mod settings;
 mod stats_json;
+mod sweep;
 mod table;
 mod terminal;
 mod workbook;
 
 use std::path::Path;
 
+pub use comparison::comparison_text;
 pub use determinism::determinism_text;
+pub use dry_run::{DryRun, dry_run_text};
 pub use profile::{forecast_text, profile_text};
 pub use progress::{Progress, Verbosity, WorkBar};
 pub use stats_json::StatsJson;
+pub use sweep::sweep_text;
 use table::statistics_table;
 pub use terminal::{print_json, print_tables};
 pub use workbook::Workbook;

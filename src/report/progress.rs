@@ -10,6 +10,7 @@ use super::{console, content};
 use crate::base::conversation::Conversation;
 use crate::base::text::grouped;
 use crate::coordinator::Observer;
+use crate::plan::Plan;
 use crate::records::{Phase, Record};
 use crate::server::Secrets;
 use crate::worker::Attempt;
@@ -38,10 +39,12 @@ pub struct Progress {
 struct Tally {
     phase: Phase,
     began: Instant,
-    expected: u64,
+    expected: Option<u64>,
+    duration: Option<Duration>,
     done: u64,
     failed: u64,
-    conversations: usize,
+    /// Unknown when the input is repeated.
+    conversations: Option<usize>,
     finished: u64,
     recent_ttft: VecDeque<f64>,
     recent_tpot: VecDeque<f64>,
@@ -82,9 +85,9 @@ impl Progress {
 }
 
 impl Observer for Progress {
-    fn phase_began(&mut self, phase: Phase, expected: u64, conversations: usize) {
+    fn phase_began(&mut self, phase: Phase, expected: Option<u64>, plan: &Plan) {
         self.end_phase();
-        let tally = Tally::new(phase, expected, conversations);
+        let tally = Tally::new(phase, expected, plan);
         self.bar = new_bar(
             self.verbosity.quiet,
             &format!("{} {{wide_bar}} {{prefix}}\n{{wide_msg}}", tally.name()),
@@ -118,8 +121,8 @@ impl Observer for Progress {
         match &self.tally {
             Some(tally) if !self.bar.is_hidden() => {
                 self.bar.update(|state| {
-                    state.set_len(tally.expected.max(tally.done));
-                    state.set_pos(tally.done);
+                    state.set_len(1000);
+                    state.set_pos((1000.0 * tally.share_done()) as u64);
                 });
                 self.bar.set_prefix(tally.position());
                 self.bar.set_message(tally.figures());
@@ -139,7 +142,7 @@ impl Observer for Progress {
 }
 
 impl Tally {
-    fn new(phase: Phase, expected: u64, conversations: usize) -> Self {
+    fn new(phase: Phase, expected: Option<u64>, plan: &Plan) -> Self {
         let (recent_ttft, recent_tpot) = Default::default();
         Self {
             phase,
@@ -147,7 +150,8 @@ impl Tally {
             expected,
             done: 0,
             failed: 0,
-            conversations,
+            duration: plan.duration,
+            conversations: plan.repeat.is_none().then_some(plan.num_conversations),
             finished: 0,
             recent_ttft,
             recent_tpot,
@@ -177,14 +181,26 @@ impl Tally {
         self.done as f64 / self.began.elapsed().as_secs_f64()
     }
 
+    fn share_done(&self) -> f64 {
+        match (self.duration, self.expected) {
+            (Some(duration), _) => self.began.elapsed().div_duration_f64(duration),
+            (None, expected) => self.done as f64 / expected.unwrap_or(0).max(1) as f64,
+        }
+        .min(1.0)
+    }
+
     fn position(&self) -> String {
-        let total = self.expected.max(self.done);
-        let left = if self.done == 0 {
-            String::new()
-        } else {
-            format!(", {} left", span((total - self.done) as f64 / self.rate()))
+        let total = self
+            .expected
+            .map_or(String::new(), |total| format!("/{}", grouped(total.max(self.done))));
+        let left = match self.share_done() {
+            0.0 => String::new(),
+            share => format!(
+                ", {} left",
+                span(self.began.elapsed().as_secs_f64() * (1.0 - share) / share)
+            ),
         };
-        format!("{}/{} requests{left}", grouped(self.done), grouped(total))
+        format!("{}{total} requests{left}", grouped(self.done))
     }
 
     fn figures(&self) -> String {
@@ -196,9 +212,9 @@ impl Tally {
                 .map_or(String::new(), |&ms| format!(", {name} {} ms", figure(ms)))
         };
         format!(
-            "{}/{} conversations, {} req/s, {} failed{}{}",
+            "{}{} conversations, {} req/s, {} failed{}{}",
             grouped(self.finished),
-            grouped(self.conversations as u64),
+            self.conversations.map_or(String::new(), |all| format!("/{}", grouped(all as u64))),
             figure(self.rate()),
             grouped(self.failed),
             median("TTFT", &self.recent_ttft),

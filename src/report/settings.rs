@@ -2,21 +2,19 @@
 
 use serde_json::{Map, Value};
 
-use crate::analysis::Summary;
+use crate::records::{InputInfo, Settings};
 
 pub type Entries = Vec<(String, Value)>;
 
 /// Titled groups. Switches that are off and flags that were not given are left out.
-pub fn groups(summary: &Summary) -> Vec<(&'static str, Entries)> {
-    let Value::Object(settings) = serde_json::json!(summary.settings) else { return Vec::new() };
+pub fn groups(settings: &Settings, input: &InputInfo) -> Vec<(&'static str, Entries)> {
+    let Value::Object(settings) = serde_json::json!(settings) else { return Vec::new() };
     let is_set = |value: &Value| {
         !matches!(value, Value::Null | Value::Bool(false)) && value.as_array() != Some(&vec![])
     };
     let mut groups =
         vec![("Settings", settings.into_iter().filter(|(_, value)| is_set(value)).collect())];
-    groups.extend(
-        summary.input.generator.as_ref().map(|config| ("Generator", generator_entries(config))),
-    );
+    groups.extend(input.generator.as_ref().map(|config| ("Generator", generator_entries(config))));
     groups
 }
 

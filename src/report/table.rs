@@ -1,10 +1,21 @@
-//! A table of statistics, a row for each metric.
+//! Tables of text.
 
 use console::style;
 
 use super::format::figure_or;
 use crate::analysis::Stats;
 use crate::base::text::grouped;
+
+/// A title, and rows of which the first is the heading.
+pub type Table = (String, Vec<Vec<String>>);
+
+pub fn table<const N: usize>(
+    title: impl Into<String>,
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Table {
+    (title.into(), [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect())
+}
 
 /// `styled` is for standard output, where a terminal gets a bold heading.
 pub fn statistics_table(rows: &[(&str, &Stats)], styled: bool) -> String {

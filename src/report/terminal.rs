@@ -3,15 +3,17 @@
 use console::{Term, style};
 
 use super::format::{UNKNOWN, figure_or};
-use super::table::aligned;
+use super::table::{Table, aligned};
 use super::{cache, console as out, findings, headline, settings, statistics_table};
 use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
+use crate::records::{InputInfo, Settings};
 
 /// `summary.json` and the workbook hold more.
-const METRICS_SHOWN: [&str; 12] = [
+const METRICS_SHOWN: [&str; 13] = [
     "ttft_ms",
+    "ttft_from_due_ms",
     "tpot_ms",
     ITL,
     "latency_ms",
@@ -33,18 +35,23 @@ pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
 
 pub fn print_tables(summary: &Summary) -> Result<()> {
     let mut sections = vec![opening(summary)];
-    for (title, entries) in settings::groups(summary) {
-        let items = entries.iter().map(|(key, value)| {
-            printable(&format!("{key}={}", excerpt(&settings::plain(value), 200)))
-        });
-        sections.push(format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width())));
-    }
+    sections.extend(settings_sections(&summary.settings, &summary.input));
     sections
         .extend(summary.windows.iter().filter(|window| window.num_requests > 0).map(window_table));
     if !summary.cache.by_turn.is_empty() {
         sections.push(cache_section(&summary.cache, findings::further_findings(&summary.cache)));
     }
     out::result(&(sections.join("\n\n") + "\n"))
+}
+
+pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<String> {
+    let section = |(title, entries): (&str, settings::Entries)| {
+        let items = entries.iter().map(|(key, value)| {
+            printable(&format!("{key}={}", excerpt(&settings::plain(value), 200)))
+        });
+        format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width()))
+    };
+    settings::groups(settings, input).into_iter().map(section).collect()
 }
 
 fn width() -> usize {
@@ -57,15 +64,14 @@ pub(super) fn paragraph(text: &str) -> String {
 
 pub(super) fn cache_section(cache: &Cache, findings: Vec<String>) -> String {
     let findings: Vec<String> = findings.iter().map(|finding| paragraph(finding)).collect();
-    let tables = cache::tables(cache)
-        .into_iter()
-        .map(|(title, rows)| format!("\n\n{}\n{}", style(title).bold(), aligned(&rows, true)));
-    format!(
-        "{}\n{}{}",
-        style("Prefix cache").bold(),
-        findings.join("\n"),
-        tables.collect::<String>()
-    )
+    let opening = format!("{}\n{}", style("Prefix cache").bold(), findings.join("\n"));
+    Vec::from_iter([opening].into_iter().chain(cache::tables(cache).into_iter().map(titled)))
+        .join("\n\n")
+}
+
+pub(super) fn titled((title, mut rows): Table) -> String {
+    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
+    format!("{}\n{}", style(printable(&title)).bold(), aligned(&rows, true))
 }
 
 fn opening(summary: &Summary) -> String {
@@ -74,6 +80,7 @@ fn opening(summary: &Summary) -> String {
         let styled = style(format!("{label:<12}")).bold();
         let styled = match label {
             "Failed" | "Interrupted" => styled.red(),
+            "SLO" if text.starts_with("FAIL") => styled.red(),
             "Warnings" => styled.yellow(),
             _ => styled,
         };

@@ -78,7 +78,7 @@ impl<'a> Sheet<'a> {
             self.row([json!(label), json!(text)], &left)?;
         }
         summary.windows.iter().try_for_each(|window| self.window(window))?;
-        for (title, entries) in settings::groups(summary) {
+        for (title, entries) in settings::groups(&summary.settings, &summary.input) {
             self.row += 1;
             self.heading([title])?;
             entries
@@ -99,6 +99,10 @@ impl<'a> Sheet<'a> {
             ("output_tokens_per_sec", window.output_tokens_per_sec),
             ("input_tokens_per_sec", window.input_tokens_per_sec),
             ("hit_rate", window.hit_rate),
+            ("uncached_tokens_per_sec", window.uncached_tokens_per_sec),
+            ("cached_tokens_per_sec", window.cached_tokens_per_sec),
+            ("weighted_tokens_per_sec", window.weighted_tokens_per_sec),
+            ("goodput_per_sec", window.goodput_per_sec),
         ];
         rates
             .into_iter()

@@ -1,5 +1,6 @@
 //! Single requests outside the load, sent one at a time.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Access, Exchange, Link, Secrets, ServerInfo, Target};
@@ -101,12 +102,13 @@ pub(super) fn with_link<T>(
     options: &RequestOptions,
     work: impl AsyncFnOnce(Link, &Speaker, &Target) -> T,
 ) -> Result<T> {
-    let speaker = Speaker::new(options.clone())?;
-    let target = Target::new(access.clone(), &speaker)?;
+    let speaker = Rc::new(Speaker::new(options.clone())?);
+    let target = Rc::new(Target::new(access.clone(), &speaker)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|error| Error::broken(format!("cannot reach the network: {error}")))?;
-    let result = runtime.block_on(work(Link::new(&target, &speaker), &speaker, &target));
+    let result =
+        runtime.block_on(work(Link::new(target.clone(), speaker.clone()), &speaker, &target));
     // A look-up of the host's name can't be cancelled, and must not be waited for.
     runtime.shutdown_background();
     Ok(result)

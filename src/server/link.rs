@@ -25,9 +25,9 @@ const LONGEST_TRAIL: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(2);
 const SHORT_BODY_BYTES: usize = 64 << 10;
 
-pub struct Link<'a> {
-    target: &'a Target,
-    speaker: &'a Speaker,
+pub struct Link {
+    target: Rc<Target>,
+    speaker: Rc<Speaker>,
     marks: Rc<Marks>,
     connection: Option<Connection>,
     idle_since: Time,
@@ -35,8 +35,8 @@ pub struct Link<'a> {
     body_trails: bool,
 }
 
-impl<'a> Link<'a> {
-    pub fn new(target: &'a Target, speaker: &'a Speaker) -> Self {
+impl Link {
+    pub fn new(target: Rc<Target>, speaker: Rc<Speaker>) -> Self {
         Self {
             target,
             speaker,
@@ -56,10 +56,12 @@ impl<'a> Link<'a> {
     ) -> Exchange {
         self.drop_unless_reusable().await;
         self.marks.reset();
-        let (access, marks) = (&self.target.access, self.marks.clone());
+        let (target, speaker, marks) =
+            (self.target.clone(), self.speaker.clone(), self.marks.clone());
+        let access = &target.access;
         let mut exchange =
             Exchange { trace: access.debug.then(Trace::default), ..Exchange::default() };
-        let mut decoder = self.speaker.decoder();
+        let mut decoder = speaker.decoder();
         // The limits come first, or a stream that never pauses would keep them from being looked at.
         let ended = tokio::select! {
             biased;
@@ -140,7 +142,7 @@ impl<'a> Link<'a> {
         let (body, lengths) = self.speaker.body(ask).map_err(unrendered)?;
         let request = self.target.request(ask.conversation_id, body);
         exchange.lengths = lengths;
-        exchange.trace.iter_mut().for_each(|trace| trace.request(&request, self.target));
+        exchange.trace.iter_mut().for_each(|trace| trace.request(&request, &self.target));
 
         let (head, mut body) = self.send(request, exchange).await?.into_parts();
         let connection = self.connection.as_mut().expect("it has just answered");
@@ -200,7 +202,7 @@ impl<'a> Link<'a> {
             }
         }
         let began = Time::now();
-        let opened = Connection::open(self.target, &self.marks).await;
+        let opened = Connection::open(&self.target, &self.marks).await;
         exchange.connecting = Time::now() - began;
         let opened = opened.map_err(|(obstacle, why)| {
             exchange.obstacle = Some(obstacle);

@@ -79,6 +79,8 @@ impl Attempt {
             ..Record::default()
         };
         record.derive_rates(None);
+        record.ttft_from_due_ms =
+            record.ttft_ms.zip(record.send_lag_ms).map(|(ttft, lag)| ttft + lag);
         let (answer, gaps_ns) =
             if is_ok { (reply.take_answer(), reply.gaps) } else { Default::default() };
         let trace = exchange.trace.map(|trace| trace.into_text(secrets));

@@ -2,10 +2,14 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
+use tokio::task::JoinSet;
+
+use super::queue::{Place, Queue};
 use super::{Attempt, Orders, Worker};
-use crate::base::clock::Time;
-use crate::plan::{Roster, Seat, Stage};
+use crate::base::clock::{Time, millis};
+use crate::plan::{Line, Roster, Seat, Stage};
 use crate::server::Link;
 use crate::workload::Script;
 
@@ -13,32 +17,96 @@ struct Client<'a> {
     id: usize,
     worker: &'a Worker,
     orders: &'a Orders,
-    link: Link<'a>,
     /// When the next request should leave. Any time past it is send lag.
     due: Time,
+    /// The part of that lag which a limit has caused.
+    queued: Duration,
 }
 
-pub async fn run(id: usize, worker: Rc<Worker>, orders: Rc<Orders>) -> io::Result<()> {
-    let link = Link::new(&worker.target, &worker.speaker);
-    let mut client = Client { id, worker: &worker, orders: &orders, link, due: orders.start };
-    let mut roster = Roster::<Script>::new(id, &orders.plan, worker.board.counters());
+/// Starts each client that falls to this worker at its time, and waits for them all.
+pub async fn run_all(worker: Rc<Worker>, orders: Rc<Orders>) -> io::Result<()> {
+    let plan = &orders.plan;
+    let closed_loop =
+        (0..plan.num_clients).filter(|_| plan.open_loop.is_none()).map(|id| plan.client_start(id));
+    let starts = closed_loop.chain(plan.timetable(&orders.starts)).enumerate();
+    let mut clients = JoinSet::new();
+    for (id, start) in starts.skip(worker.index).step_by(worker.num_workers) {
+        if !worker.wait_until(orders.start + start, Stage::CountReached).await {
+            break;
+        }
+        clients.spawn_local(run(id, orders.start + start, worker.clone(), orders.clone()));
+        while let Some(ended) = clients.try_join_next() {
+            ended??;
+        }
+        // A timetable that is overdue would otherwise never let a client run.
+        if plan.open_loop.is_some() {
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+    while let Some(ended) = clients.join_next().await {
+        ended??;
+    }
+    Ok(())
+}
 
-    while !roster.is_empty() && client.wait_until_due(Stage::CountReached).await {
-        let Some(Seat { conversation, state }) = roster.next_turn() else { break };
+async fn run(id: usize, start: Time, worker: Rc<Worker>, orders: Rc<Orders>) -> io::Result<()> {
+    let (plan, counters) = (&orders.plan, worker.board.counters());
+    let mut client =
+        Client { id, worker: &worker, orders: &orders, due: start, queued: Duration::ZERO };
+    let mut roster = Roster::<Script>::new(id, plan, counters);
+    let (most_open, most_in_flight) =
+        plan.open_loop.map_or((None, None), |open| (open.most_open, open.most_in_flight));
+    let _open = client.queue(&worker.open, &counters.open, most_open).await;
+    let mut kept_link = None;
+
+    while let Some(due) = roster.next_due(client.due)
+        && worker.wait_until(due, Stage::CountReached).await
+    {
+        client.due = due;
+        let _in_flight = client.queue(&worker.in_flight, &counters.in_flight, most_in_flight).await;
+        orders.close_if_time_is_up(counters);
+        let Some(Seat { conversation, state, .. }) = roster.next_turn(due) else { break };
         let mut script = state.map_or_else(|| client.open(conversation), Ok)?;
         script.spell_out(worker.speller.as_ref(), &worker.speaker);
-        let pause = orders.plan.pause_after(&script.id, script.turn_number());
-        if client.play_turn(&mut script).await && !script.is_over() {
-            roster.requeue(Seat { conversation, state: Some(script) });
+        let pause = plan.pause_after(&script.id, script.turn_number());
+
+        let mut link = kept_link.take().unwrap_or_else(|| worker.idle_link());
+        // Boxed, so that a client who only waits does not hold the room for an exchange.
+        if Box::pin(client.play_turn(&mut link, &mut script)).await && !script.is_over() {
+            let ready = client.due
+                + plan.think_before(&script.id, script.turn_number(), script.turn().delay);
+            roster.requeue(Seat { conversation, state: Some(script), ready });
         } else {
             roster.replace();
+        }
+        // A connection for each arrival would soon use up the machine's ports.
+        match plan.open_loop {
+            Some(_) => worker.idle_links.borrow_mut().push(link),
+            None => kept_link = Some(link),
         }
         client.due = client.due + pause;
     }
     Ok(())
 }
 
-impl Client<'_> {
+impl<'a> Client<'a> {
+    /// None without a limit, and once no turn may start.
+    async fn queue(
+        &mut self,
+        queue: &'a Queue,
+        line: &'a Line,
+        limit: Option<usize>,
+    ) -> Option<Place<'a>> {
+        let (places, began) = (limit?, Time::now());
+        let place = tokio::select! {
+            biased;
+            _ = self.worker.reached(Stage::CountReached) => None,
+            place = queue.enter(line, places) => Some(place),
+        };
+        self.queued += Time::now() - began;
+        place
+    }
+
     fn open(&self, conversation: usize) -> io::Result<Script> {
         let plan = &self.orders.plan;
         let (place, pass) = plan.locate(conversation);
@@ -48,7 +116,7 @@ impl Client<'_> {
     }
 
     /// Sends the script's turn, with retries. Returns whether it was answered.
-    async fn play_turn(&mut self, script: &mut Script) -> bool {
+    async fn play_turn(&mut self, link: &mut Link, script: &mut Script) -> bool {
         let Self { worker, orders, .. } = *self;
         let lengths = script.turn().lengths;
         let timeout = orders.plan.pacing.timeout(lengths.max.or(lengths.min));
@@ -56,13 +124,15 @@ impl Client<'_> {
         loop {
             number += 1;
             let exchange =
-                self.link.exchange(&script.ask(), timeout, reached(worker, Stage::Cancelled)).await;
+                link.exchange(&script.ask(), timeout, worker.reached(Stage::Cancelled)).await;
             let backoff = exchange.is_worth_retrying().then(|| {
                 orders.plan.backoff(&script.id, script.turn_number(), number, exchange.retry_after)
             });
             let due = std::mem::replace(&mut self.due, exchange.ended);
             let mut attempt = Attempt::new(script, exchange, orders, due, &worker.secrets);
             (attempt.record.client_id, attempt.record.attempt) = (self.id as u32, number);
+            attempt.record.queued_ms =
+                orders.plan.open_loop.map(|_| millis(std::mem::take(&mut self.queued)));
 
             let answered = attempt.record.is_ok();
             if answered {
@@ -74,22 +144,9 @@ impl Client<'_> {
 
             let Some(backoff) = backoff.flatten() else { return answered };
             self.due = self.due + backoff;
-            if !self.wait_until_due(Stage::Draining).await {
+            if !worker.wait_until(self.due, Stage::Draining).await {
                 return false;
             }
         }
     }
-
-    /// Returns false if the run gets to `give_up_at` first.
-    async fn wait_until_due(&self, give_up_at: Stage) -> bool {
-        tokio::select! {
-            biased;
-            _ = self.due.sleep_until() => self.worker.board.counters().stage() < give_up_at,
-            _ = reached(self.worker, give_up_at) => false,
-        }
-    }
-}
-
-async fn reached(worker: &Worker, stage: Stage) {
-    let _ = worker.stage.subscribe().wait_for(|now| *now >= stage).await;
 }

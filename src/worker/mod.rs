@@ -4,6 +4,7 @@ mod attempt;
 mod board;
 mod client;
 mod protocol;
+mod queue;
 
 use std::cell::RefCell;
 use std::io;
@@ -13,17 +14,19 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::LocalSet;
 
 pub use attempt::Attempt;
 pub use board::Board;
 pub use protocol::{Batch, Orders, Report, Setup, read_frame};
 
+use queue::Queue;
+
 use crate::base::clock::Time;
 use crate::base::error::Error;
 use crate::dialect::Speaker;
 use crate::plan::Stage;
-use crate::server::{Secrets, Target, keep_stamps_on};
+use crate::server::{Link, Secrets, Target, keep_stamps_on};
 use crate::workload::Speller;
 
 /// How often the loop's lag is sampled and the shared stage is looked at.
@@ -32,14 +35,43 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What all clients of a worker use.
 struct Worker {
+    /// It runs clients `index`, `index + num_workers`, and so on.
+    index: usize,
+    num_workers: usize,
     board: Board,
-    speaker: Speaker,
+    speaker: Rc<Speaker>,
     speller: Option<Speller>,
-    target: Target,
+    target: Rc<Target>,
+    /// The latest last, so that no more connections stay in use than are needed.
+    idle_links: RefCell<Vec<Link>>,
+    open: Queue,
+    in_flight: Queue,
     secrets: Secrets,
     outbox: RefCell<Batch>,
     /// The board's stage, in a form that a waiting client can be woken by.
     stage: watch::Sender<Stage>,
+}
+
+impl Worker {
+    fn idle_link(&self) -> Link {
+        self.idle_links
+            .borrow_mut()
+            .pop()
+            .unwrap_or_else(|| Link::new(self.target.clone(), self.speaker.clone()))
+    }
+
+    /// Returns false if the run gets to `give_up_at` first.
+    async fn wait_until(&self, due: Time, give_up_at: Stage) -> bool {
+        tokio::select! {
+            biased;
+            _ = due.sleep_until() => self.board.counters().stage() < give_up_at,
+            _ = self.reached(give_up_at) => false,
+        }
+    }
+
+    async fn reached(&self, stage: Stage) {
+        let _ = self.stage.subscribe().wait_for(|now| *now >= stage).await;
+    }
 }
 
 /// Carries out the coordinator's orders until it hangs up.
@@ -56,8 +88,13 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
         let worker = Rc::new(Worker {
             board,
             secrets: Secrets::of(&setup.access),
-            target: Target::new(setup.access, &speaker).map_err(unusable)?,
-            speaker,
+            target: Target::new(setup.access, &speaker).map_err(unusable)?.into(),
+            speaker: speaker.into(),
+            index: setup.index,
+            num_workers: setup.num_workers,
+            idle_links: RefCell::default(),
+            open: Queue::default(),
+            in_flight: Queue::default(),
             speller: setup.speller,
             outbox: RefCell::default(),
             stage: watch::Sender::new(Stage::Open),
@@ -65,8 +102,7 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
         socket.write_all(&Report::Idle.encode()).await?;
         while let Some(frame) = protocol::receive(&mut socket).await? {
             let orders = Rc::new(Orders::decode(&frame)?);
-            let clients = (setup.index..orders.plan.num_clients).step_by(setup.num_workers);
-            run_phase(&worker, &orders, clients, &mut socket).await?;
+            run_phase(&worker, &orders, &mut socket).await?;
         }
         Ok(())
     })
@@ -75,23 +111,18 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
 async fn run_phase(
     worker: &Rc<Worker>,
     orders: &Rc<Orders>,
-    clients: impl Iterator<Item = usize>,
+
     socket: &mut UnixStream,
 ) -> io::Result<()> {
     worker.stage.send_replace(Stage::Open);
-    let mut tasks = JoinSet::new();
-    for client in clients {
-        tasks.spawn_local(client::run(client, worker.clone(), orders.clone()));
-    }
-    let watcher = tokio::task::spawn_local(watch_loop(worker.clone()));
-    while !tasks.is_empty() {
-        let all_done = async {
-            while let Some(result) = tasks.join_next().await {
-                result??;
-            }
-            io::Result::Ok(())
-        };
-        tokio::time::timeout(REPORT_INTERVAL, all_done).await.unwrap_or(Ok(()))?;
+    let mut clients = tokio::task::spawn_local(client::run_all(worker.clone(), orders.clone()));
+    let watcher = tokio::task::spawn_local(watch_loop(worker.clone(), orders.clone()));
+    let mut is_done = false;
+    while !is_done {
+        if let Ok(ended) = tokio::time::timeout(REPORT_INTERVAL, &mut clients).await {
+            ended??;
+            is_done = true;
+        }
         // Clients go on meanwhile, so a slow coordinator never holds back the load.
         socket.write_all(&Report::Batch(worker.outbox.take()).encode()).await?;
     }
@@ -100,11 +131,12 @@ async fn run_phase(
 }
 
 /// Samples how late the loop is for a timer, which is how late it would be for anything else.
-async fn watch_loop(worker: Rc<Worker>) {
+async fn watch_loop(worker: Rc<Worker>, orders: Rc<Orders>) {
     loop {
         let due = Time::now() + TICK;
         due.sleep_until().await;
         worker.outbox.borrow_mut().loop_lag_ns.push((Time::now() - due).as_nanos() as u64);
+        orders.close_if_time_is_up(worker.board.counters());
         let stage = worker.board.counters().stage();
         worker.stage.send_if_modified(|known| std::mem::replace(known, stage) != stage);
     }

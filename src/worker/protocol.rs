@@ -1,6 +1,7 @@
 //! What the coordinator and a worker say to each other, in length-prefixed frames.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -9,7 +10,7 @@ use super::Attempt;
 use super::board::Shelf;
 use crate::base::clock::Time;
 use crate::dialect::RequestOptions;
-use crate::plan::Plan;
+use crate::plan::{Counters, Plan, Stage};
 use crate::records::Phase;
 use crate::server::Access;
 use crate::workload::Speller;
@@ -17,7 +18,6 @@ use crate::workload::Speller;
 /// The first frame to a worker. It is JSON, as the options hold JSON values of any shape.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    /// This worker runs clients `index`, `index + num_workers`, and so on.
     pub index: usize,
     pub num_workers: usize,
     pub access: Access,
@@ -31,6 +31,8 @@ pub struct Orders {
     pub phase: Phase,
     pub plan: Plan,
     pub shelf: Shelf,
+    /// The recorded time of each conversation on it, if the plan goes by those.
+    pub starts: Vec<Duration>,
     /// What records' times count from.
     pub origin: Time,
     pub start: Time,
@@ -60,6 +62,12 @@ impl Setup {
 }
 
 impl Orders {
+    pub(super) fn close_if_time_is_up(&self, counters: &Counters) {
+        if self.plan.duration.is_some_and(|duration| Time::now() >= self.start + duration) {
+            counters.close(Stage::TimeUp);
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         frame(&pack(self))
     }

@@ -1,5 +1,7 @@
 //! A conversation as a worker gets it: every message already in the server's format.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,8 @@ pub struct ScriptTurn {
     /// Messages in this turn's request, the history included.
     pub num_messages: u32,
     pub lengths: Lengths,
+    /// The recorded wait before it.
+    pub delay: Option<Duration>,
 }
 
 impl Script {
@@ -71,6 +75,7 @@ impl Script {
                     .map(|answer| speaker.encode(&[speaker.recorded_message(answer)])),
                 num_messages,
                 lengths: workload.lengths.for_turn(turn, &conversation.fields),
+                delay: turn.delay,
             }
         };
         let turns = conversation.turns.iter().map(prepare).collect();

@@ -22,7 +22,7 @@ fn a_mooncake_trace_has_its_lengths_and_shared_prefixes() {
         )
     };
     bench.write("in.json", rows.map(row).concat());
-    bench.replay(&server.url, "");
+    bench.replay(&server.url, "-p 1");
     let sent = server.requests();
     let sizes = sent.iter().map(|request| {
         (
@@ -52,7 +52,7 @@ fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
             );
         }
         bench.write("traces/README.md", "not a trace");
-        bench.replay(&server.url, "-i traces --system-prompt s -o out.json");
+        bench.replay(&server.url, "-p 1 -i traces --system-prompt s -o out.json");
         let sent = server.requests();
         assert_eq!(bench.column("conversation_id"), ["a", "a", "a", "b", "b", "b"]);
         assert!(
@@ -65,7 +65,7 @@ fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
             [0, 128, shared_between_files]
         );
         assert_eq!(bench.json("out.json")[2]["messages"][1]["content"], sent[2].question());
-        bench.replay(&server.url, "-i traces -p 5 --no-early-stop");
+        bench.replay(&server.url, "-p 1 -i traces -p 5 --no-early-stop");
         assert_eq!(bench.records().len(), 6);
     }
 }

@@ -2,10 +2,13 @@
 
 mod support;
 
+mod arrivals;
 mod bad_input;
 mod cache;
 mod cache_flags;
 mod clock;
+mod compare;
+mod config;
 mod determinism;
 mod dialects;
 mod faults;
@@ -20,4 +23,5 @@ mod requests;
 mod results;
 mod simulator;
 mod streams;
+mod sweep;
 mod templates;

@@ -172,9 +172,9 @@ fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) 
         ideal_hit_rate: ideal_hit_rate(&measured),
         capacity: capacity.sized(bytes_per_token),
         follows_reuse_distance: has_evidence.then_some(!capacity.is_erratic),
-        suggested_max_active_conversations: capacity::suggest_open_conversations(
-            cases, &capacity, stated, open,
-        ),
+        suggested_max_active_conversations: open
+            .filter(|_| info.offered.is_none())
+            .and_then(|open| capacity::suggest_open_conversations(cases, &capacity, stated, open)),
         enough: curve.as_ref().and_then(Curve::enough),
         curve: curve.map_or(Vec::new(), |curve| {
             curve.points(capacity.capacity_tokens, &info.settings.cache_sizes)

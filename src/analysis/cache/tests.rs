@@ -101,7 +101,7 @@ fn chats(sizes: [u32; 2], mut adjust: impl FnMut(&mut Record, u32)) -> Run {
         let [first, both] = script.hits(&units[..units.len() - 1], sizes);
         adjust(script.send(*id, units, units.len() - 1, both), first);
     }
-    script.run.info.settings.max_active_conversations = 20;
+    script.run.info.settings.max_active_conversations = Some(20);
     script.run
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::KeptServer;
 use crate::base::error::Result;
 use crate::cli::flags::RunFlags;
 use crate::coordinator::Signals;
@@ -24,11 +25,20 @@ pub struct Contact<'a> {
     /// Made early only to hold a launched server's log.
     pub folder: Option<PathBuf>,
     pub warnings: Vec<Warning>,
+    is_open: bool,
 }
 
 impl<'a> Contact<'a> {
     pub fn new(flags: &'a RunFlags, access: Access, options: RequestOptions) -> Self {
-        Self { flags, access, options, launched: None, folder: None, warnings: Vec::new() }
+        Self {
+            flags,
+            access,
+            options,
+            launched: None,
+            folder: None,
+            warnings: Vec::new(),
+            is_open: false,
+        }
     }
 
     pub fn note(&self, text: &str) {
@@ -41,12 +51,22 @@ impl<'a> Contact<'a> {
         super::errands(self.flags, &self.access, &self.options)
     }
 
-    /// Call once, before anything else talks to the server.
-    pub fn open(&mut self, signals: &Signals) -> Result<()> {
+    /// Call before anything else talks to the server. A second call does nothing.
+    pub fn open(&mut self, signals: &Signals, kept: &mut KeptServer) -> Result<()> {
+        if std::mem::replace(&mut self.is_open, true) {
+            return Ok(());
+        }
         if let Some(proxy) = &self.access.proxy {
             self.note(&format!("Using the proxy {}", proxy.url));
         }
         let Some(command) = &self.flags.server.launch else { return Ok(()) };
+        *kept = kept
+            .take()
+            .filter(|(earlier, server)| earlier == command && server.check_running().is_ok());
+        if let Some((_, server)) = kept {
+            self.launched = Some(server.clone());
+            return Ok(());
+        }
         if self.with_probe(|probe| probe.is_answering())? {
             self.warnings.push(Warning::new(
                 "address_in_use",
@@ -64,6 +84,7 @@ impl<'a> Contact<'a> {
             &log,
             Secrets::of(&self.access),
         )?)));
+        *kept = self.launched.clone().map(|server| (command.clone(), server));
         self.note(&format!("Launched the server; its log is {}", log.display()));
         Ok(())
     }

@@ -2,32 +2,59 @@
 
 use std::time::Duration;
 
+use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::cli::flags::{LoadFlags, RunFlags};
 use crate::coordinator::raise_open_file_limit;
-use crate::plan::{Pacing, Plan, Repeat};
+use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, ThinkTime};
 use crate::workload::Workload;
 
+/// For the warm-up step of an open loop.
+const WARMUP_CLIENTS: usize = 16;
 const MOST_DEFAULT_WORKERS: usize = 16;
+/// Where no -p limits them.
+const MOST_WORKERS: usize = 1024;
 /// Descriptors that a process needs besides its connections.
 const SPARE_FILES: u64 = 32;
 
-pub fn num_open(flags: &LoadFlags) -> usize {
-    flags.max_active_conversations.unwrap_or(flags.num_clients)
+fn num_clients(flags: &LoadFlags) -> usize {
+    flags.num_clients.unwrap_or(1)
 }
 
-pub fn num_workers(flags: &LoadFlags) -> Result<usize> {
-    let clients = flags.num_clients;
-    if num_open(flags) < clients {
+fn num_open(flags: &LoadFlags) -> usize {
+    flags.max_active_conversations.unwrap_or(num_clients(flags))
+}
+
+/// What can be found wrong without the input.
+pub fn check(run: &RunFlags) -> Result<()> {
+    let flags = &run.load;
+    if flags.num_clients > Some(num_open(flags)) {
         return Err(Error::usage(format!(
-            "-k (--max-active-conversations) is {}, below -p (--num-clients) {clients}",
-            num_open(flags)
+            "-k (--max-active-conversations) is {}, below -p (--num-clients) {}",
+            num_open(flags),
+            num_clients(flags)
         ))
         .hint("every client needs an open conversation: raise -k or lower -p"));
     }
+    if flags.burstiness.is_some() && flags.arrival_rate.is_none() {
+        return Err(Error::usage("--burstiness needs --arrival-rate"));
+    }
+    if run.input.repeat && flags.max_num_requests.is_none() && flags.duration.is_none() {
+        return Err(Error::usage("--repeat would never end")
+            .hint("add -n (--max-num-requests) or --duration"));
+    }
+    Ok(())
+}
+
+pub fn num_workers(flags: &LoadFlags, plan: &Plan) -> Result<usize> {
+    let most_in_flight = plan.open_loop.map_or(Some(plan.num_clients), |open| open.most_in_flight);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = flags.workers.unwrap_or(cores.min(MOST_DEFAULT_WORKERS)).min(clients);
+    let workers = flags
+        .workers
+        .unwrap_or(cores.min(MOST_DEFAULT_WORKERS))
+        .min(most_in_flight.unwrap_or(MOST_WORKERS));
+    let clients = most_in_flight.unwrap_or(1);
     let (needed, allowed) =
         (clients.div_ceil(workers).max(3 * workers) as u64 + SPARE_FILES, raise_open_file_limit());
     if needed > allowed {
@@ -41,13 +68,81 @@ pub fn num_workers(flags: &LoadFlags) -> Result<usize> {
 }
 
 /// The most conversations that the run can open.
-pub fn conversations_wanted(flags: &LoadFlags) -> usize {
-    flags.max_num_requests.map_or(usize::MAX, |requests| requests + num_open(flags))
+pub fn conversations_wanted(run: &RunFlags) -> usize {
+    /// Counting a timetable further than this would delay the start.
+    const MOST_COUNTED: usize = 2_000_000;
+    let flags = &run.load;
+    let plan =
+        Plan { num_conversations: MOST_COUNTED, open_loop: open_loop(flags, false), ..timing(run) };
+    let arrivals =
+        (plan.open_loop.is_some() && plan.duration.is_some()).then(|| plan.timetable(&[]).count());
+    // One more than arrives, so that it is the duration which ends the run.
+    let by_time = arrivals.filter(|&count| count < MOST_COUNTED).map(|count| count + 1);
+    by_time
+        .into_iter()
+        .chain(flags.max_num_requests.map(|requests| requests + num_open(flags)))
+        .min()
+        .unwrap_or(usize::MAX)
+}
+
+/// A trace keeps its own times unless `-p` alone is given, which sends it as fast as it can go.
+pub fn goes_by_trace(flags: &LoadFlags, conversations: &[Conversation]) -> bool {
+    let is_hurried = flags.num_clients.is_some() && flags.trace_speed.is_none();
+    !is_hurried
+        && flags.arrival_rate.is_none()
+        && conversations.iter().all(|conversation| conversation.start().is_some())
+}
+
+fn open_loop(flags: &LoadFlags, goes_by_trace: bool) -> Option<OpenLoop> {
+    let burstiness = flags.burstiness.as_ref().map_or(1.0, |given| given.value);
+    let recorded =
+        goes_by_trace.then_some(Arrivals::Recorded { speed: flags.trace_speed.unwrap_or(1.0) });
+    let arrivals =
+        flags.arrival_rate.map(|per_sec| Arrivals::Rate { per_sec, burstiness }).or(recorded)?;
+    Some(OpenLoop {
+        arrivals,
+        most_in_flight: flags.num_clients,
+        most_open: flags.max_active_conversations,
+    })
+}
+
+/// The part of the plan that needs no input.
+fn timing(flags: &RunFlags) -> Plan {
+    Plan {
+        duration: flags.load.duration.map(Duration::from_secs_f64),
+        ramp_up: Duration::from_secs_f64(flags.load.ramp_up.unwrap_or(0.0)),
+        seed: flags.input.reading.seed,
+        ..Plan::default()
+    }
+}
+
+fn think_time(
+    flags: &LoadFlags,
+    conversations: &[Conversation],
+    is_open: bool,
+) -> Result<ThinkTime> {
+    let has_times = conversations
+        .iter()
+        .flat_map(|conversation| &conversation.turns)
+        .any(|turn| turn.delay.is_some());
+    if flags.trace_speed.is_some() && !has_times {
+        return Err(Error::usage("--trace-speed: the input has no times of its own")
+            .hint("use --arrival-rate and --think-time"));
+    }
+    let is_hurried = !is_open
+        && flags.trace_speed.is_none()
+        && conversations.iter().any(Conversation::is_traced);
+    let own = if is_hurried {
+        ThinkTime::None
+    } else {
+        ThinkTime::Recorded { speed: flags.trace_speed.unwrap_or(1.0) }
+    };
+    Ok(flags.think_time.as_ref().map_or(own, |given| given.value))
 }
 
 pub fn check_enough_conversations(flags: &LoadFlags, available: usize) -> Result<()> {
     let demands = [
-        ("-p (--num-clients)", flags.num_clients),
+        ("-p (--num-clients)", num_clients(flags)),
         ("-k (--max-active-conversations)", num_open(flags)),
     ];
     match demands.into_iter().find(|&(_, needed)| needed > available) {
@@ -73,21 +168,32 @@ pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<(Plan, bool)> {
         .hint("leave it out, or use conversations of two requests or more"));
     }
     let max_requests = load.max_num_requests.map(|requests| requests as u64);
-    let waived = !load.no_early_stop && max_requests.is_some_and(|requests| requests <= measurable);
+    let open_loop = open_loop(load, goes_by_trace(load, &workload.conversations));
+    if open_loop.is_some() && load.request_rate > 0.0 {
+        return Err(Error::usage("--request-rate pauses clients, and an open loop has none")
+            .hint("use --think-time, or give -p and no --arrival-rate"));
+    }
+    let stops_early = !load.no_early_stop && open_loop.is_none();
+    let waived = stops_early && max_requests.is_some_and(|requests| requests <= measurable);
+    let clients = open_loop.map_or(num_clients(load), |open| {
+        open.most_in_flight.or(open.most_open).unwrap_or(WARMUP_CLIENTS).min(num_conversations)
+    });
     let plan = Plan {
         num_conversations,
         repeat: flags.input.repeat.then_some(Repeat { start: 0, count: num_conversations }),
-        num_clients: load.num_clients,
-        num_open: num_open(load),
+        open_loop,
+        num_clients: clients,
+        num_open: if open_loop.is_some() { clients } else { num_open(load) },
         max_requests,
-        early_stop: !load.no_early_stop && !waived,
+        early_stop: stops_early && !waived,
         sampling: load.conversation_sampling,
-        seed: flags.input.reading.seed,
         pacing: Pacing {
+            think_time: think_time(load, &workload.conversations, open_loop.is_some())?,
             request_rate: load.request_rate,
             max_retries: flags.server.max_retries,
             request_timeout: Duration::from_secs_f64(flags.server.request_timeout_sec),
         },
+        ..timing(flags)
     };
     Ok((plan, waived))
 }

@@ -24,28 +24,52 @@ use crate::base::text::counted;
 use crate::coordinator::{Job, Signals};
 use crate::dialect::{Api, RequestOptions, Speaker};
 use crate::input::Input;
+use crate::plan::Plan;
 use crate::records::{CacheSetup, FORMAT_VERSION, InputInfo, RunFolder, RunInfo};
-use crate::report::console;
+use crate::report::{DryRun, console};
 use crate::server::{Access, Address, Errands, Launched, ServerInfo};
+use crate::workload::Workload;
 
 pub struct Prepared {
     pub job: Job,
     pub info: RunInfo,
     pub model: Model,
     pub folder: PathBuf,
-    /// Stopped when this is dropped.
     pub launched: Option<Arc<Launched>>,
 }
 
-pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> Result<Prepared> {
+/// A server that one run has launched, for the next to use if its command is the same.
+pub type KeptServer = Option<(String, Arc<Launched>)>;
+
+/// What is to be sent.
+struct Load {
+    model: Model,
+    workload: Workload,
+    input: InputInfo,
+    plan: Plan,
+    early_stop_waived: bool,
+    num_workers: usize,
+}
+
+/// What can be found wrong from the flags alone.
+pub fn check(flags: &RunFlags) -> Result<Contact<'_>> {
     let speaker = request::speaker(flags)?;
-    let mut contact =
+    let contact =
         Contact::new(flags, access::from_flags(flags, &speaker)?, speaker.options().clone());
-    let num_workers = load::num_workers(&flags.load)?;
-    let lengths = source::length_rule(flags)?;
-    let isolation = cache::isolation(flags)?;
+    load::check(flags)?;
+    source::length_rule(flags)?;
+    cache::isolation(flags)?;
+    Ok(contact)
+}
+
+/// `ask_server` is for a model that the flags don't name.
+fn gather<'a>(
+    flags: &'a RunFlags,
+    mut input: Option<Input>,
+    ask_server: impl FnOnce(&mut Contact) -> Result<Model>,
+) -> Result<(Load, Contact<'a>)> {
+    let mut contact = check(flags)?;
     let named = Model::from_flags(flags)?;
-    let mut input = built_in;
     // Only a filter on length makes the reading wait for a tokenizer that the server is to name.
     if input.is_none() && (named.is_some() || !flags.input.reading.needs_tokenizer()) {
         input = Some(source::read(
@@ -53,36 +77,56 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
             named.as_ref().and_then(|model| model.tokenizer.as_ref().ok()),
         )?);
     }
-
-    let asked_early = named.is_none();
-    let model = named.map_or_else(
-        || {
-            contact.open(signals)?;
-            Model::from_server(flags, &contact.ask_models()?)
-        },
-        Ok,
-    )?;
+    let model = named.map_or_else(|| ask_server(&mut contact), Ok)?;
     contact.options.model.clone_from(&model.name);
     contact.options.chat_template = model.chat_template(flags)?;
     contact.warnings.extend(model.warning());
+
     let tokenizer = model.tokenizer.as_ref().ok();
     let input = input.map_or_else(|| source::read(flags, tokenizer), Ok)?;
-    let (workload, input) = source::workload(flags, input, lengths, isolation, tokenizer)?;
+    let (workload, input) =
+        source::workload(flags, input, length_rule(flags)?, cache::isolation(flags)?, tokenizer)?;
     let (plan, early_stop_waived) = load::plan(flags, &workload)?;
+    let num_workers = load::num_workers(&flags.load, &plan)?;
     if flags.server.api() == Api::Completions {
         workload.check_renders(&Speaker::new(contact.options.clone())?)?;
     }
+    Ok((Load { model, workload, input, plan, early_stop_waived, num_workers }, contact))
+}
 
-    if !asked_early {
-        contact.open(signals)?;
-    }
-    contact.probe(lengths.typical())?;
+/// Never reaches the server, so a model that only the server could name goes without a tokenizer.
+pub fn dry_run(flags: &RunFlags) -> Result<DryRun> {
+    let (load, contact) = gather(flags, None, |_| Model::unnamed(flags))?;
+    let settings = settings(flags, &load, &contact.access, &contact.options);
+    Ok(DryRun::new(&load.plan, &load.workload, flags.load.warmup_step, load.input, settings))
+}
+
+pub fn prepare(
+    flags: &RunFlags,
+    built_in: Option<Input>,
+    signals: &Signals,
+    kept: &mut KeptServer,
+) -> Result<Prepared> {
+    let (load, mut contact) = gather(flags, built_in, |contact| {
+        contact.open(signals, kept)?;
+        Model::from_server(flags, &contact.ask_models()?)
+    })?;
+    contact.open(signals, kept)?;
+    let like = length_rule(flags)?.typical();
+    contact.probe(like)?;
     let mut server = contact.describe()?;
-    announce(flags, &contact, &server, &input);
-    let (scraper, reset_after_warmup) =
-        cache::get_ready(flags, &mut contact, &mut server, tokenizer, lengths.typical())?;
+    announce(flags, &contact, &server, &load.input);
+    let (scraper, reset_after_warmup) = cache::get_ready(
+        flags,
+        &mut contact,
+        &mut server,
+        load.model.tokenizer.as_ref().ok(),
+        like,
+    )?;
     let metrics_urls = scraper.sources.iter().map(Address::masked).collect();
+    let settings = settings(flags, &load, &contact.access, &contact.options);
 
+    let Load { model, workload, input, plan, early_stop_waived, num_workers } = load;
     let job = Job {
         workload,
         plan,
@@ -99,7 +143,7 @@ pub fn prepare(flags: &RunFlags, built_in: Option<Input>, signals: &Signals) -> 
     let info = RunInfo {
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
-        settings: settings(flags, &job),
+        settings,
         input,
         server,
         warnings: contact.warnings,
@@ -121,14 +165,13 @@ pub fn errands<'a>(flags: &RunFlags, access: &'a Access, options: &RequestOption
 fn announce(flags: &RunFlags, contact: &Contact, server: &ServerInfo, input: &InputInfo) {
     let about = server.describe().unwrap_or("it gives no version or models".into());
     contact.note(&format!("Server {}: {about}", contact.access.address.masked()));
-    let is_part =
-        flags.load.max_num_requests.is_some_and(|requests| input.conversations > requests);
+    let is_part = input.conversations >= load::conversations_wanted(flags);
     contact.note(&format!(
         "Input: {} with {} ({}{})",
         counted(input.conversations, "conversation"),
         counted(input.requests, "request"),
         input.format,
-        if is_part { "; read no further than -n needs" } else { "" }
+        if is_part { "; read no further than the run needs" } else { "" }
     ));
     input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
     contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));

@@ -66,6 +66,19 @@ impl Model {
         Ok(Self::load(name, root.unwrap_or(name)).unwrap_or_else(without))
     }
 
+    /// Stands for the model that the server would name.
+    pub fn unnamed(flags: &RunFlags) -> Result<Self> {
+        let name = flags.server.served_model_name.as_deref().unwrap_or("(the server's)");
+        match &flags.input.tokenizer {
+            Some(source) => Self::with_named_tokenizer(name, source),
+            None => Ok(Self {
+                name: name.into(),
+                tokenizer: Err("the server was not asked".into()),
+                files: None,
+            }),
+        }
+    }
+
     fn with_named_tokenizer(name: &str, source: &str) -> Result<Self> {
         let model = Self::load(name, source).map_err(|error| error.at("--tokenizer"))?;
         match &model.tokenizer {

@@ -4,15 +4,24 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::Load;
 use crate::base::text::counted;
 use crate::cli::flags::RunFlags;
-use crate::coordinator::Job;
+use crate::dialect::RequestOptions;
 use crate::records::Settings;
-use crate::server::{MASK, Secrets};
+use crate::server::{Access, MASK, Secrets};
 
 /// With what was worked out from the flags filled in, and secrets masked.
-pub fn settings(flags: &RunFlags, job: &Job) -> Settings {
-    let (access, options) = (&job.access, job.speaker.options());
+pub fn settings(
+    flags: &RunFlags,
+    load: &Load,
+    access: &Access,
+    options: &RequestOptions,
+) -> Settings {
+    let plan = &load.plan;
+    let limits = plan.open_loop.map_or([Some(plan.num_clients), Some(plan.num_open)], |open| {
+        [open.most_in_flight, open.most_open]
+    });
     let header = |(name, value): &(String, String)| {
         format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
     };
@@ -32,15 +41,16 @@ pub fn settings(flags: &RunFlags, job: &Job) -> Settings {
         ("api", json!(options.api)),
         ("served_model_name", json!(options.model)),
         ("input_file", json!(shown(&flags.input.input_file))),
-        ("max_active_conversations", json!(job.plan.num_open)),
-        ("workers", json!(job.num_workers)),
+        ("num_clients", json!(limits[0])),
+        ("max_active_conversations", json!(limits[1])),
+        ("workers", json!(load.num_workers)),
         (
             "metrics_url",
-            job.scraper
-                .sources
-                .iter()
+            super::cache::metrics_pages(&flags.cache)
+                .into_iter()
+                .flatten()
+                .flatten()
                 .map(|page| page.masked())
-                .filter(|_| !flags.cache.metrics_url.is_empty())
                 .collect(),
         ),
         ("api_key", json!(access.api_key.as_ref().map(|_| MASK))),

@@ -24,7 +24,7 @@ pub fn length_rule(flags: &RunFlags) -> Result<LengthRule> {
 }
 
 fn reading<'a>(flags: &'a RunFlags, tokenizer: Option<&'a Tokenizer>) -> Result<Reading<'a>> {
-    flags.input.reading.begin(tokenizer, load::conversations_wanted(&flags.load))
+    flags.input.reading.begin(tokenizer, load::conversations_wanted(flags))
 }
 
 pub fn read(flags: &RunFlags, tokenizer: Option<&Tokenizer>) -> Result<Input> {
@@ -59,9 +59,13 @@ pub fn read(flags: &RunFlags, tokenizer: Option<&Tokenizer>) -> Result<Input> {
     Ok(input)
 }
 
-/// A trace is sent as it is, by as many of the clients as it can keep busy.
+/// A trace is sent as it is, by as many of the clients as it can keep busy. In an open loop
+/// they are only limits.
 fn check_enough(flags: &RunFlags, dataset: &Dataset) -> Result<()> {
-    match flags.input.repeat || dataset.conversations.iter().any(Conversation::is_traced) {
+    match flags.input.repeat
+        || flags.load.arrival_rate.is_some()
+        || dataset.conversations.iter().any(Conversation::is_traced)
+    {
         true => Ok(()),
         false => load::check_enough_conversations(&flags.load, dataset.conversations.len()),
     }
@@ -85,6 +89,9 @@ pub fn workload(
     };
     if let Some(requests) = flags.load.max_num_requests.filter(|_| flags.load.warmup_step) {
         dataset.conversations.truncate(requests);
+    }
+    if load::goes_by_trace(&flags.load, &dataset.conversations) {
+        dataset.conversations.sort_by_key(Conversation::start);
     }
     let speller =
         Speller::if_needed(&dataset.conversations, tokenizer, flags.input.reading.seed, isolation)?;

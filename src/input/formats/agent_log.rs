@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Document, Format, Group, Notes, Record, from_record, id_text, message, take_optional_list,
+    Document, Format, Group, Notes, Record, from_record, id_text, message, span, take_optional_list,
 };
-use crate::base::conversation::{Conversation, Message, Role};
+use crate::base::conversation::{Conversation, Message, Role, request_points};
 use crate::base::error::{Error, Result};
 
 pub struct AgentLog;
@@ -57,8 +57,16 @@ impl Format for AgentLog {
         _: &mut Notes,
     ) -> Result<Option<Conversation>> {
         let (mut messages, mut fields) = (Vec::new(), Record::new());
+        // Each with the count of messages before its row.
+        let mut delays = Vec::new();
         for &index in records {
             from_record(document, index, |mut row| {
+                let delay = span(
+                    &row.shift_remove("delay_seconds").unwrap_or_default(),
+                    "delay_seconds",
+                    1.0,
+                )?;
+                delays.extend(delay.map(|delay| (messages.len(), delay)));
                 messages.extend(message::system_in(&row, "system").filter(|_| messages.is_empty()));
                 fields.extend(message::tools(&mut row)?);
                 let results = take_optional_list(&mut row, "tool_results")?;
@@ -72,7 +80,18 @@ impl Format for AgentLog {
                 Ok(())
             })?;
         }
-        Ok(Some(Conversation { fields, ..Conversation::from_messages(String::new(), messages) }))
+        let points = request_points(&messages);
+        let mut conversation =
+            Conversation { fields, ..Conversation::cut(String::new(), messages, &points) };
+        for (place, delay) in delays {
+            let next_request = points.partition_point(|&point| point <= place);
+            if let Some(turn) =
+                conversation.turns.get_mut(next_request).filter(|_| next_request > 0)
+            {
+                turn.delay = Some(delay.saturating_add(turn.delay.unwrap_or_default()));
+            }
+        }
+        Ok(Some(conversation))
     }
 }
 

@@ -5,7 +5,8 @@
 use serde_json::Value;
 
 use super::{
-    Document, Format, Notes, Record, from_record, id_in, message, take_list, take_optional_list,
+    Document, Format, Notes, Record, from_record, id_in, message, span, take_list,
+    take_optional_list,
 };
 use crate::base::conversation::{Conversation, Message, Role, request_points};
 use crate::base::error::{Error, Result};
@@ -49,6 +50,10 @@ impl Format for Messages {
                 .zip(take_optional_list(&mut record, "generated_tokens")?)
             {
                 turn.generated_tokens = length.as_u64().and_then(|length| length.try_into().ok());
+            }
+            let delays = take_optional_list(&mut record, "delays_sec")?;
+            for (turn, delay) in conversation.turns.iter_mut().zip(delays).skip(1) {
+                turn.delay = span(&delay, "delays_sec", 1.0)?;
             }
             Ok(Some(conversation))
         })

@@ -12,6 +12,8 @@ mod ultrachat;
 mod weka;
 mod wildchat;
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -181,4 +183,24 @@ fn take_list(record: &mut Record, key: &str) -> Result<Vec<Value>> {
 
 fn take_optional_list(record: &mut Record, key: &str) -> Result<Vec<Value>> {
     if record.contains_key(key) { take_list(record, key) } else { Ok(Vec::new()) }
+}
+
+/// A recorded time or wait, which may be written as text. `unit` is in seconds. Clocks that step
+/// back leave negative waits in logs, and those are none.
+fn span(value: &Value, key: &str, unit: f64) -> Result<Option<Duration>> {
+    /// Room for a Unix time in milliseconds that is taken for seconds.
+    const LONGEST_SECONDS: f64 = 1e13;
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    if value.is_null() || text.trim().is_empty() {
+        return Ok(None);
+    }
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .map(|number: f64| number * unit)
+        .filter(|seconds| seconds.abs() <= LONGEST_SECONDS);
+    let seconds =
+        seconds.ok_or_else(|| Error::usage(format!("`{key}` is not a time: expected a number")))?;
+    Ok(Some(Duration::from_secs_f64(seconds.max(0.0))))
 }

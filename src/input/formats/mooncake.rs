@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Document, Format, Notes, Record, numbers_of};
+use super::{Document, Format, Notes, Record, numbers_of, span};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
 use crate::base::recipe::Recipe;
@@ -13,6 +13,8 @@ pub struct Mooncake;
 
 #[derive(Deserialize)]
 struct Row {
+    #[serde(default)]
+    timestamp: serde_json::Value,
     input_length: u32,
     output_length: u32,
     #[serde(default)]
@@ -37,10 +39,10 @@ impl Format for Mooncake {
         let row: Row = numbers_of(document, records[0])?;
         let recipe =
             Recipe::new(row.input_length, BLOCK_SIZE, "", &row.hash_ids, &records[0].to_string());
-        let turn = Turn::traced(
-            recipe.map_err(|error| error.at(document.place(records[0])))?,
-            row.output_length,
-        );
+        let turn = recipe.and_then(|recipe| {
+            Ok(Turn::traced(recipe, row.output_length, span(&row.timestamp, "timestamp", 0.001)?))
+        });
+        let turn = turn.map_err(|error| error.at(document.place(records[0])))?;
         Ok(Some(Conversation { turns: vec![turn], ..Conversation::default() }))
     }
 }

@@ -1,10 +1,12 @@
 //! WEKA's kv-cache-tester traces: a record for each conversation of a coding agent.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Document, Format, Notes, Record, id_text, numbers_of};
+use super::{Document, Format, Notes, Record, id_text, numbers_of, span};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::{Error, Result};
 use crate::base::recipe::Recipe;
@@ -30,6 +32,12 @@ struct Entry {
     #[serde(default)]
     hash_ids: Vec<i128>,
     requests: Option<Vec<Entry>>,
+    #[serde(default)]
+    t: Value,
+    #[serde(default)]
+    think_time: Value,
+    #[serde(default)]
+    api_time: Value,
 }
 
 impl Format for Weka {
@@ -72,18 +80,31 @@ impl Format for Weka {
                             &format!("{own_scope} {number}"),
                         )?,
                         output,
+                        entry.delay(number.checked_sub(2).map(|before| requests[before]))?,
                     ))
                 });
             turn.map_err(|error| {
                 error.at(format!("request {number}")).at(document.place(records[0]))
             })
         };
-        let turns = requests.into_iter().zip(1..).map(turn).collect::<Result<_>>()?;
+        let turns = requests.iter().copied().zip(1..).map(turn).collect::<Result<_>>()?;
         Ok(Some(Conversation {
             id: id_text(&trace.id).unwrap_or_default(),
             turns,
             ..Conversation::default()
         }))
+    }
+}
+
+impl Entry {
+    fn delay(&self, before: Option<&Entry>) -> Result<Option<Duration>> {
+        let start = span(&self.t, "t", 1.0)?;
+        let Some(before) = before else { return Ok(start) };
+        let took = span(&before.api_time, "api_time", 1.0)?.unwrap_or_default();
+        let since_end = start
+            .zip(span(&before.t, "t", 1.0)?)
+            .map(|(start, earlier)| start.saturating_sub(earlier + took));
+        Ok(span(&self.think_time, "think_time", 1.0)?.or(since_end))
     }
 }
 

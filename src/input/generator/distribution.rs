@@ -4,9 +4,10 @@ use rand::RngExt;
 use rand_distr::{LogNormal, Poisson, Zeta};
 
 use super::MOST_TOKENS;
-use super::section::{Section, suggestion};
+use super::section::Section;
 use crate::base::error::Result;
 use crate::base::seed::Rng;
+use crate::base::text::suggestion;
 
 const NAMES: [&str; 6] = ["constant", "uniform", "zipf", "poisson", "lognormal", "sequence"];
 const DEFAULT_MEDIAN_RATIO: f64 = 0.85;

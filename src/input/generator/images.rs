@@ -6,9 +6,10 @@ use rand::Rng as _;
 use serde_json::{Value, json};
 
 use super::distribution::Distribution;
-use super::section::{Section, suggestion};
+use super::section::Section;
 use crate::base::error::Result;
 use crate::base::seed::Rng;
+use crate::base::text::suggestion;
 
 const FORMATS: [(&str, ColorType); 3] =
     [("RGB", ColorType::Rgb), ("RGBA", ColorType::Rgba), ("L", ColorType::Grayscale)];

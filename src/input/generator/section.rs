@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::base::error::{Error, Result};
 use crate::base::text::grouped;
+use crate::base::text::suggestion;
 
 pub struct Section<'a> {
     /// Empty, or the path with a trailing dot.
@@ -82,9 +83,4 @@ impl<'a> Section<'a> {
     pub fn invalid(&self, key: &str, problem: &str) -> Error {
         Error::usage(format!("`{}{key}` {problem}", self.path))
     }
-}
-
-pub fn suggestion(given: &str, known: &[&str]) -> String {
-    let nearest = known.iter().min_by_key(|name| strsim::damerau_levenshtein(given, name));
-    format!("did you mean `{}`? The choices are {}", nearest.unwrap_or(&""), known.join(", "))
 }

@@ -1,0 +1,69 @@
+//! `convbench compare`
+
+use std::path::{Path, PathBuf};
+
+use super::values;
+use crate::analysis::compare::{Side, compare};
+use crate::analysis::{Figure, Statistic, summarize};
+use crate::base::error::{Error, Exit, Result};
+use crate::records::{Run, runs_in};
+use crate::report::{comparison_text, console, print_json};
+
+#[derive(clap::Args)]
+pub struct CompareFlags {
+    /// The baseline: a run folder, or a folder of repeated runs
+    #[arg(value_name = "RUN_A")]
+    a: PathBuf,
+
+    /// What is judged against it
+    #[arg(value_name = "RUN_B")]
+    b: PathBuf,
+
+    /// A further figure, such as tpot_ms or ttft_ms.p99; repeatable. A bare metric means its median
+    #[arg(long, value_name = "FIGURE", value_delimiter = ',', value_parser = |text: &str| Figure::parse(text, Some(Statistic::MEDIAN)))]
+    metric: Vec<Figure>,
+
+    /// Exit code 3 if median TTFT or latency, or else a --metric, is clearly worse and by more than this, such as 10%
+    #[arg(long, value_name = "SHARE", value_parser = values::ratio)]
+    fail_on_regression: Option<f64>,
+
+    /// Print the result as JSON in place of the tables
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(flags: CompareFlags) -> Result<Exit> {
+    let sides = [side(&flags.a)?, side(&flags.b)?];
+    let comparison = compare(&sides, &flags.metric, flags.fail_on_regression);
+    if comparison.pairs == 0 {
+        return Err(Error::usage(
+            "no request succeeded on both sides under the same conversation id and turn",
+        )
+        .hint("compare runs of the same input"));
+    }
+    match flags.json {
+        true => print_json(&comparison)?,
+        false => console::result(&comparison_text(&comparison))?,
+    }
+    comparison
+        .warnings
+        .iter()
+        .for_each(|warning| console::warning(&warning.code, &warning.message));
+    Ok(if comparison.regression.is_none_or(|gate| gate.passed) {
+        Exit::Success
+    } else {
+        Exit::CheckFailed
+    })
+}
+
+fn side(folder: &Path) -> Result<Side> {
+    let summarized = |path: PathBuf| {
+        let mut run = Run::read(&path)?;
+        let summary = summarize(&mut run);
+        Ok((run, summary))
+    };
+    Ok(Side {
+        label: folder.display().to_string(),
+        runs: runs_in(folder).into_iter().map(summarized).collect::<Result<_>>()?,
+    })
+}

@@ -1,0 +1,269 @@
+//! The points that `--vary` and `--cross` describe, and the order in which a search tries them.
+
+use clap::{ArgAction, Args, Command};
+
+use crate::base::error::{Error, Result};
+use crate::cli::config::{check_value, find_flag, no_such_flag};
+use crate::cli::flags::RunFlags;
+use crate::records::Choice;
+
+const MOST_POINTS: usize = 10_000;
+/// Between neighbours in a searched range. Ten runs then cover a range of 1 to a billion.
+const SEARCH_STEP: f64 = 1.025;
+/// These say where results go, and change no run.
+const NOT_VARIED: [&str; 6] =
+    ["out_dir", "config", "name", "output_file", "stats_json_output", "api_key"];
+
+pub struct Grid {
+    /// Every combination of the crossed values; one empty one if there are none.
+    pub crossings: Vec<Vec<Choice>>,
+    /// The varied values, in step.
+    pub steps: Vec<Vec<Choice>>,
+    /// The names that are flags, and not only placeholders.
+    pub flags: Vec<String>,
+}
+
+struct Axis {
+    name: String,
+    is_flag: bool,
+    values: Vec<String>,
+}
+
+impl Grid {
+    pub fn new(
+        varied: &[String],
+        crossed: &[String],
+        launch: Option<&str>,
+        is_search: bool,
+    ) -> Result<Self> {
+        let read = |flag: &'static str, texts: &[String], is_searched: bool| {
+            texts
+                .iter()
+                .map(|text| Axis::parse(text, launch, is_searched).map_err(|error| error.at(flag)))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (varied, crossed) = (
+            read("--vary", varied, is_search && varied.len() == 1)?,
+            read("--cross", crossed, false)?,
+        );
+        let all = || varied.iter().chain(&crossed);
+        if let Some(twice) =
+            all().find(|axis| all().filter(|other| other.name == axis.name).count() > 1)
+        {
+            return Err(Error::usage(format!("{} is varied twice", twice.name)));
+        }
+        let count = varied[0].values.len();
+        if let Some(other) = varied.iter().find(|axis| axis.values.len() != count) {
+            return Err(Error::usage(format!(
+                "--vary: {} has {count} values and {} has {}, but they go in step",
+                varied[0].name,
+                other.name,
+                other.values.len()
+            ))
+            .hint("give each as many, or use --cross for every combination"));
+        }
+        if crossed.iter().fold(count, |points, axis| points.saturating_mul(axis.values.len()))
+            > MOST_POINTS
+        {
+            return Err(too_many());
+        }
+        let mut steps: Vec<Vec<Choice>> =
+            (0..count).map(|at| varied.iter().map(|axis| axis.choice(at)).collect()).collect();
+        if let Some(twice) = steps.iter().enumerate().find(|(at, step)| steps[..*at].contains(step))
+        {
+            return Err(Error::usage(format!(
+                "--vary: {} has the value {} twice",
+                twice.1[0].0, twice.1[0].1
+            ))
+            .hint("use --repeats"));
+        }
+        if is_search {
+            steps.sort_by(|a, b| magnitude(&a[0].1).total_cmp(&magnitude(&b[0].1)));
+        }
+        let cross = |crossings: Vec<Vec<Choice>>, axis: &Axis| {
+            crossings
+                .iter()
+                .flat_map(|known| {
+                    (0..axis.values.len()).map(move |at| [&known[..], &[axis.choice(at)]].concat())
+                })
+                .collect()
+        };
+        let flags = all().filter(|axis| axis.is_flag).map(|axis| axis.name.clone()).collect();
+        Ok(Self { crossings: crossed.iter().fold(vec![Vec::new()], cross), steps, flags })
+    }
+}
+
+/// Values that are no numbers keep their order.
+fn magnitude(value: &str) -> f64 {
+    value.parse().unwrap_or(0.0)
+}
+
+fn too_many() -> Error {
+    Error::usage(format!("that is over {MOST_POINTS} points"))
+        .hint("give a range a step, as in 10..1000:10, or use --search")
+}
+
+/// The ways that a name may stand in `--launch`.
+pub fn placeholders(name: &str) -> [String; 2] {
+    [name.replace('_', "-"), name.replace('-', "_")].map(|name| format!("{{{name}}}"))
+}
+
+impl Axis {
+    fn parse(text: &str, launch: Option<&str>, is_searched: bool) -> Result<Self> {
+        let (given, list) = text.split_once('=').ok_or_else(|| {
+            Error::usage("expected a name and its values, as in num-clients=1,2,4")
+        })?;
+        let command = RunFlags::augment_args(Command::new(""));
+        let flag = find_flag(&command, given);
+        let name = flag.and_then(|flag| flag.get_long()).unwrap_or(given.trim()).to_owned();
+        let is_placeholder = launch
+            .is_some_and(|launch| placeholders(&name).iter().any(|place| launch.contains(place)));
+        match flag {
+            None if !is_placeholder => {
+                return Err(no_such_flag(&command, &name).hint(format!(
+                    "for a setting of the server's own, put {{{name}}} in --launch"
+                )));
+            }
+            Some(flag)
+                if !matches!(flag.get_action(), ArgAction::Set)
+                    || NOT_VARIED.contains(&flag.get_id().as_str()) =>
+            {
+                return Err(Error::usage(format!("--{name} cannot be varied")));
+            }
+            _ => {}
+        }
+        let takes_fractions = flag
+            .map_or(list.replace("..", "").contains('.'), |flag| check_value(flag, "0.5").is_ok());
+        let values = values(list, is_searched, takes_fractions).map_err(|error| error.at(&name))?;
+        for value in &values {
+            flag.map_or(Ok(()), |flag| check_value(flag, value))
+                .map_err(|error| error.at(format!("{name}={value}")))?;
+            // It goes into a shell command as it is.
+            if is_placeholder
+                && !value.chars().all(|c| c.is_ascii_alphanumeric() || "._-+:/%".contains(c))
+            {
+                return Err(Error::usage(format!(
+                    "{name}={value}: a value for --launch may hold only letters, digits and . _ - + : / %"
+                )));
+            }
+        }
+        Ok(Self { name, is_flag: flag.is_some(), values })
+    }
+
+    fn choice(&self, at: usize) -> Choice {
+        (self.name.clone(), self.values[at].clone())
+    }
+}
+
+/// From `1,2,4`, `1..8` or `10..50:10`. For a search, two numbers are a range too.
+fn values(list: &str, is_searched: bool, takes_fractions: bool) -> Result<Vec<String>> {
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+    let (ends, step) = list
+        .split_once(':')
+        .filter(|(ends, _)| ends.contains(".."))
+        .map_or((list, None), |(ends, step)| (ends, Some(step)));
+    let range = ends.split_once("..").or(ends.split_once(',').filter(|_| is_searched));
+    let Some((low, high)) = range.and_then(|(low, high)| number(low).zip(number(high))) else {
+        let listed: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
+        return if listed.iter().any(String::is_empty) {
+            Err(Error::usage("a value is missing"))
+        } else {
+            Ok(listed)
+        };
+    };
+    let (low, high) = (low.min(high), low.max(high));
+    let numbers: Vec<f64> = match step.map(|step| number(step).filter(|&step| step > 0.0)) {
+        Some(None) => return Err(Error::usage("a range's step must be a number above 0")),
+        None if is_searched && low >= 0.0 => {
+            let rising =
+                std::iter::successors(Some(if low > 0.0 { low } else { high / 1000.0 }), |value| {
+                    Some(value * SEARCH_STEP)
+                });
+            let inner = rising
+                .take_while(|&value| value < high)
+                .take(MOST_POINTS)
+                .map(|value| if takes_fractions { to_digits(value, 3) } else { value.round() });
+            [low]
+                .into_iter()
+                .chain(inner.filter(|value| (low..high).contains(value)))
+                .chain([high])
+                .collect()
+        }
+        step => {
+            let spaced = (0..=MOST_POINTS)
+                .map(|at| to_digits(low + at as f64 * step.flatten().unwrap_or(1.0), 12));
+            spaced.take_while(|&value| value <= high).collect()
+        }
+    };
+    let mut values: Vec<String> = numbers.iter().map(f64::to_string).collect();
+    values.dedup();
+    if values.is_empty() || values.len() > MOST_POINTS { Err(too_many()) } else { Ok(values) }
+}
+
+fn to_digits(value: f64, digits: usize) -> f64 {
+    format!("{value:.0$e}", digits - 1).parse().unwrap_or(value)
+}
+
+/// Finds the last place that passes, given that none passes after one has failed.
+pub fn bisect(
+    count: usize,
+    mut passes: impl FnMut(usize) -> Result<bool>,
+) -> Result<Option<usize>> {
+    let (mut low, mut high) = (0, count);
+    while low < high {
+        let middle = (low + high - 1) / 2;
+        match passes(middle)? {
+            true => low = middle + 1,
+            false => high = middle,
+        }
+    }
+    Ok(low.checked_sub(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::seed::property_config;
+
+    #[test]
+    fn lists_and_ranges_become_values() {
+        let cases = [
+            ("1, 2,4", "1 2 4"),
+            ("1..4", "1 2 3 4"),
+            ("0.1..0.4:0.1", "0.1 0.2 0.3 0.4"),
+            ("1s..2s,3s", "1s..2s 3s"),
+            ("exp:1s", "exp:1s"),
+        ];
+        for (list, expected) in cases {
+            assert_eq!(values(list, false, true).unwrap().join(" "), expected);
+        }
+        assert!(
+            ["", "1,,2", "1..4:0", "1..1e9"].iter().all(|list| values(list, false, true).is_err())
+        );
+    }
+
+    proptest! {
+        #![proptest_config(property_config())]
+
+        #[test]
+        fn a_search_lands_within_five_percent_in_ten_runs(low in 1..100u32, span in 1..1_000_000u32, at in 0.0..1.0f64, fractions: bool) {
+            let (low, high) = (f64::from(low), f64::from(low + span));
+            let limit = low * (high / low).powf(at);
+            let grid: Vec<f64> = values(&format!("{low},{high}"), true, fractions).unwrap().iter().map(|value| magnitude(value)).collect();
+            let mut runs = 0;
+            let best = bisect(grid.len(), |at| {
+                runs += 1;
+                Ok(grid[at] <= limit)
+            });
+            let densest = if fractions { limit } else { limit.floor() };
+            prop_assert!(runs <= 10 && (0.95 * densest..=densest).contains(&grid[best.unwrap().unwrap()]));
+        }
+
+        #[test]
+        fn any_list_is_read_or_refused(list in "[0-9.,:e -]{0,12}", is_searched: bool) {
+            prop_assert!(values(&list, is_searched, true).map_or(true, |values| (1..=MOST_POINTS).contains(&values.len())));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What a run would do.
+
+use console::style;
+use serde::Serialize;
+
+use super::format::figure;
+use super::terminal;
+use crate::base::text::{counted, grouped, printable};
+use crate::plan::Plan;
+use crate::records::{InputInfo, Settings};
+use crate::workload::Workload;
+
+/// A timetable is followed no further than this.
+const MOST_ARRIVALS: usize = 10_000_000;
+
+#[derive(Serialize)]
+pub struct DryRun {
+    pub open_loop: bool,
+    pub warmup_requests: usize,
+    /// If none fails. None where that depends on the server's speed.
+    pub requests: Option<u64>,
+    /// Of an open loop: the most that its timetable holds, and the time of the last.
+    pub arrivals: Option<usize>,
+    pub last_arrival_sec: Option<f64>,
+    pub input: InputInfo,
+    pub settings: Settings,
+}
+
+impl DryRun {
+    pub fn new(
+        plan: &Plan,
+        workload: &Workload,
+        warmup_step: bool,
+        input: InputInfo,
+        settings: Settings,
+    ) -> Self {
+        let turns = workload
+            .conversations
+            .iter()
+            .map(|conversation| conversation.turns.len() as u64 - u64::from(warmup_step));
+        let turns: Vec<u64> = turns.filter(|&turns| turns > 0).collect();
+        let plan = Plan { num_conversations: turns.len(), ..*plan };
+        let starts: Vec<_> =
+            workload.conversations.iter().filter_map(|conversation| conversation.start()).collect();
+        let most = plan
+            .max_requests
+            .map_or(MOST_ARRIVALS, |requests| MOST_ARRIVALS.min(requests as usize));
+        let last = plan.timetable(&starts).take(most).enumerate().last();
+        Self {
+            open_loop: plan.open_loop.is_some(),
+            warmup_requests: if warmup_step { workload.conversations.len() } else { 0 },
+            requests: plan.expected_requests(|number| turns[number]),
+            arrivals: last.map(|(number, _)| number + 1),
+            last_arrival_sec: last.map(|(_, time)| time.as_secs_f64()),
+            input,
+            settings,
+        }
+    }
+}
+
+pub fn dry_run_text(run: &DryRun) -> String {
+    let DryRun { input, settings, .. } = run;
+    let load = match run.arrivals.zip(run.last_arrival_sec) {
+        Some((arrivals, seconds)) => format!(
+            "an open loop of up to {} over {} s",
+            counted(arrivals, "arrival"),
+            figure(seconds)
+        ),
+        None => format!(
+            "a closed loop of {} over {}",
+            counted(settings.num_clients.unwrap_or(0), "client"),
+            counted(settings.max_active_conversations.unwrap_or(0), "open conversation")
+        ),
+    };
+    let measured = match run.requests {
+        Some(requests) => format!("{} measured, if none fails", grouped(requests)),
+        None => format!("as many as start within {} s", figure(settings.duration.unwrap_or(0.0))),
+    };
+    let warmup = if run.warmup_requests > 0 {
+        format!("{} to warm up, then ", grouped(run.warmup_requests as u64))
+    } else {
+        String::new()
+    };
+    let lines = [
+        ("Server", settings.url.clone()),
+        (
+            "Input",
+            format!(
+                "{} with {} ({})",
+                counted(input.conversations, "conversation"),
+                counted(input.requests, "request"),
+                input.format
+            ),
+        ),
+        ("Load", load),
+        ("Requests", warmup + &measured),
+    ];
+    let lines = lines.map(|(label, text)| {
+        format!("{}{}", style(format!("{label:<12}")).bold(), printable(&text))
+    });
+    let opening =
+        format!("A dry run: nothing was sent, launched or written.\n\n{}", lines.join("\n"));
+    [vec![opening], terminal::settings_sections(settings, input)].concat().join("\n\n")
+}

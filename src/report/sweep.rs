@@ -1,0 +1,136 @@
+//! A sweep as text.
+
+use console::style;
+use serde_json::{Map, Value};
+
+use super::format::{figure, percent};
+use super::table::Table;
+use super::{headline, settings, terminal};
+use crate::analysis::sweep::{Found, Row, SweepSummary};
+use crate::base::text::printable;
+use crate::records::Status;
+
+/// Each figure with its heading. `summary.json` holds more.
+const COLUMNS: [(&str, &str); 11] = [
+    ("requests_per_sec", "req/s"),
+    ("goodput_per_sec", "good/s"),
+    ("output_tokens_per_sec", "out tok/s"),
+    ("weighted_tokens_per_sec", "weighted/s"),
+    ("ttft_ms.p50", "TTFT p50"),
+    ("ttft_ms.p90", "TTFT p90"),
+    ("tpot_ms.p50", "TPOT p50"),
+    ("latency_ms.p50", "latency p50"),
+    ("ideal_hit_rate", "could hit"),
+    ("hit_rate", "hit"),
+    ("success_rate", "ok"),
+];
+
+pub fn sweep_text(sweep: &SweepSummary) -> String {
+    let simulated = sweep.simulated.then(|| style(headline::SIMULATED).yellow().to_string());
+    let findings = Some(printable(&findings(sweep).join("\n"))).filter(|text| !text.is_empty());
+    let tables = tables(sweep).into_iter().map(terminal::titled);
+    simulated.into_iter().chain(tables).chain(findings).collect::<Vec<_>>().join("\n\n")
+}
+
+pub(super) fn label(values: &Map<String, Value>) -> String {
+    Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={}", settings::plain(value))))
+        .join(", ")
+}
+
+pub(super) fn findings(sweep: &SweepSummary) -> Vec<String> {
+    let unfinished = (sweep.status == Status::Interrupted).then(|| {
+        "The sweep is not finished. The same command with this --out-dir resumes it.".into()
+    });
+    unfinished.into_iter().chain(sweep.search.iter().map(found)).collect()
+}
+
+fn found(found: &Found) -> String {
+    let crossed = if found.crossed.is_empty() {
+        String::new()
+    } else {
+        format!("With {}: ", label(&found.crossed))
+    };
+    let outcome = match (found.best.as_ref().map(label), found.first_failing.as_ref().map(label)) {
+        (Some(best), Some(failing)) => {
+            format!("{best} is the highest that meets the SLOs; {failing} does not.")
+        }
+        (Some(best), None) => format!(
+            "{best} meets the SLOs, and is the highest tried. Raise the range to find the limit."
+        ),
+        (None, failing) => {
+            format!("No point meets the SLOs, not even {}.", failing.unwrap_or_default())
+        }
+    };
+    crossed + &outcome
+}
+
+pub(super) fn tables(sweep: &SweepSummary) -> Vec<Table> {
+    let Some(first) = sweep.points.first() else { return Vec::new() };
+    let is_repeated = sweep.points.iter().any(|row| row.runs.len() > 1);
+    let columns = Vec::from_iter(
+        COLUMNS
+            .into_iter()
+            .filter(|(name, _)| sweep.points.iter().any(|row| row.figures.contains_key(*name))),
+    );
+    let keys = |row: &Row| Vec::from_iter(row.values.values().map(settings::plain));
+    let shown = |name: &str, value: f64| {
+        if name.ends_with("_rate") { percent(value) } else { figure(value) }
+    };
+    let table = |title: &str, headings: Vec<String>, cells: &dyn Fn(&Row) -> Vec<String>| {
+        let heading = first.values.keys().cloned().chain(headings).collect();
+        (
+            title.to_owned(),
+            [heading]
+                .into_iter()
+                .chain(sweep.points.iter().map(|row| [keys(row), cells(row)].concat()))
+                .collect(),
+        )
+    };
+
+    let headings = columns.iter().map(|(_, heading)| heading.to_string()).chain(["".into()]);
+    let figures = |row: &Row| {
+        let cells = columns.iter().map(|(name, _)| {
+            row.figures.get(*name).map_or("-".into(), |&value| shown(name, value))
+        });
+        cells.chain([remark(row)]).collect()
+    };
+    let title =
+        if is_repeated { "Medians over the repeats (times in ms)" } else { "Points (times in ms)" };
+    let mut tables = vec![table(title, headings.collect(), &figures)];
+    if is_repeated {
+        let varying =
+            Vec::from_iter(columns.iter().filter(|(name, _)| {
+                ["requests_per_sec", "ttft_ms.p50", "ttft_ms.p90"].contains(name)
+            }));
+        let range = |row: &Row, name: &str| {
+            row.ranges.get(name).map_or("-".into(), |ends| ends.map(figure).join(" to "))
+        };
+        let headings = varying.iter().map(|(_, heading)| heading.to_string()).collect();
+        tables.push(table("Least and greatest", headings, &|row| {
+            varying.iter().map(|(name, _)| range(row, name)).collect()
+        }));
+    }
+    if !first.slos.is_empty() && sweep.points.iter().all(|row| row.slos.len() == first.slos.len()) {
+        let headings = first.slos.iter().map(|verdict| verdict.slo.clone()).collect();
+        let verdicts = |row: &Row| {
+            Vec::from_iter(row.slos.iter().map(|verdict| {
+                format!(
+                    "{} {}",
+                    headline::slo_value(verdict),
+                    headline::pass_or_fail(verdict.passed)
+                )
+            }))
+        };
+        tables.push(table("SLOs", headings, &verdicts));
+    }
+    tables
+}
+
+fn remark(row: &Row) -> String {
+    let outcome = match (row.status, row.passed) {
+        (Status::Failed, _) => Some("broke"),
+        (Status::Interrupted, _) => Some("interrupted"),
+        (_, passed) => passed.map(headline::pass_or_fail),
+    };
+    Vec::from_iter(outcome.into_iter().chain(row.warnings.iter().map(String::as_str))).join(" ")
+}

@@ -1,0 +1,136 @@
+//! `convbench sweep`
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+fn sweep(bench: &Bench, url: &str, flags: &str) -> Running {
+    Running::start(
+        bench.command(&format!("sweep -i in.json -m model -u {url} --out-dir sweep {flags}")),
+    )
+}
+
+fn column(bench: &Bench, pointer: &str) -> Value {
+    bench.json("sweep/summary.json")["points"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|point| point.pointer(pointer).cloned())
+        .collect()
+}
+
+#[test]
+fn points_go_in_step_are_isolated_and_make_one_table() {
+    let bench = Bench::with_chats(8, 100);
+    let (_simulator, url) = bench.simulator(INSTANT);
+    let ended =
+        sweep(&bench, &url, "--vary p=1,2 --vary max_num_requests=4,8 --repeats 2 -o saved.json")
+            .wait()
+            .expect_code(0);
+    assert_eq!(
+        column(&bench, "/values"),
+        json!([{"num-clients": 1, "max-num-requests": 4}, {"num-clients": 2, "max-num-requests": 8}])
+    );
+    let last = "sweep/num-clients=2,max-num-requests=8/repeat-2";
+    let summary = bench.json(&format!("{last}/summary.json"));
+    assert_eq!(
+        json!([summary["requests"]["ok"], summary["cache"]["verdicts"]["prewarmed"]]),
+        json!([8, null])
+    );
+    assert!(bench.path(last).join("saved.json").exists());
+    assert_has(&ended.stdout, "Medians over the repeats");
+    assert_eq!(bench.convbench("report sweep").expect_code(0).stdout, ended.stdout);
+    assert_has(
+        &bench.convbench("compare sweep/num-clients=1* sweep/num-clients=2*").expect_code(0).stdout,
+        "(2 runs)",
+    );
+}
+
+#[test]
+fn a_placeholder_restarts_the_server_and_is_crossed_with_a_flag() {
+    let (bench, port) = (Bench::with_chats(8, 100), free_port());
+    let launch = format!(
+        "echo {{cache}} >> starts; exec \"$CONVBENCH\" sim --port {port} {INSTANT} --cache-tokens {{cache}}"
+    );
+    let flags = format!("--vary k=1,8 --cross cache=500,50k --no-early-stop --launch '{launch}'");
+    sweep(&bench, &format!("localhost:{port}"), &flags).wait().expect_code(0);
+    assert_eq!(bench.read("starts"), "500\n50k\n");
+    let hits = column(&bench, "/figures/hit_rate");
+    assert_eq!([0, 1, 2, 3].map(|point| number(&hits[point]) > 0.7), [true, false, true, true]);
+    assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
+}
+
+#[test]
+fn a_search_finds_the_best_point_of_a_dense_sweep() {
+    let bench = Bench::with_chats(40, 100);
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} --cache-tokens 2000"));
+    let run = |flags: &str, code| {
+        let _ = std::fs::remove_dir_all(bench.path("sweep"));
+        sweep(&bench, &url, &format!("--no-early-stop --slo 'hit_rate>=0.65' {flags}"))
+            .wait()
+            .expect_code(code);
+        bench.json("sweep/summary.json")
+    };
+    let dense = run("--vary k=8..14", 3);
+    let best =
+        dense["points"].as_array().unwrap().iter().rfind(|point| point["passed"] == true).unwrap();
+    let found = run("--vary k=1,40 --search", 0);
+    assert!(
+        found["search"][0]["best"] == best["values"]
+            && found["points"].as_array().unwrap().len() <= 6,
+        "{found}"
+    );
+    assert_eq!(
+        run("--vary k=40,30,35 --search", 3)["search"][0],
+        json!({"crossed": {}, "best": null, "first_failing": {"max-active-conversations": 30}})
+    );
+}
+
+#[test]
+fn an_interrupted_sweep_resumes_and_loses_nothing() {
+    let bench = Bench::with_turns(&[3]);
+    let mock = Mock::start(|request, wire| {
+        sleep_ms(if request.number == 1 { 1500 } else { 0 });
+        wire.answer(request)
+    });
+    let first = sweep(&bench, &mock.url, "--vary n=1,2,3");
+    wait_until("the second point", || mock.count() == 2);
+    signal(first.id(), Signal::SIGINT);
+    assert_has(&first.wait().expect_code(130).stdout, "not finished");
+    assert_eq!(column(&bench, "/status"), json!(["complete", "interrupted"]));
+
+    assert_has(
+        &sweep(&bench, &mock.url, "--vary n=1,2,3 --seed 1").wait().expect_code(2).stderr,
+        "other settings: seed",
+    );
+    sweep(&bench, &mock.url, "--vary n=1,2,3").wait().expect_code(0);
+    assert_eq!((column(&bench, "/status"), mock.count()), (json!(vec!["complete"; 3]), 2 + 2 + 3));
+    assert!(bench.path("sweep/unfinished/max-num-requests=2,try-1/requests.jsonl").exists());
+    bench.convbench(&format!("-i in.json -m model -u {} --out-dir sweep", mock.url)).expect_code(2);
+}
+
+#[test]
+fn a_bad_point_is_found_before_the_first_is_run() {
+    let (bench, mock) = (Bench::with_turns(&[2; 3]), Mock::healthy());
+    let cases = [
+        ("--vary clients=1,2", "did you mean `num-clients`"),
+        ("--vary p=1,x", "num-clients=x"),
+        ("--vary p=1,4", "only 3 conversations"),
+        ("--vary p=1,3 -k 2", "below -p"),
+        ("--vary p=1,2 --vary n=1", "--cross"),
+        ("--vary p=1,1", "--repeats"),
+        ("--vary p=1,2 --search", "--slo"),
+        ("--vary 'size=1;ls' --launch 'serve {size}'", "only letters"),
+    ];
+    for (flags, advice) in cases {
+        assert_has(&sweep(&bench, &mock.url, flags).wait().expect_code(2).stderr, advice);
+    }
+    assert_has(
+        &sweep(&bench, &mock.url, "--vary p=1..3 --repeats 2 --dry-run")
+            .wait()
+            .expect_code(0)
+            .stdout,
+        "6 runs",
+    );
+    assert!(mock.all_requests().is_empty() && !bench.path("sweep").exists());
+}
