@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs llama.cpp, Ollama and a small model, then runs the tests that need them.
-# Needs micromamba, python3 and curl. Arguments go to the test runner, to pick tests by name.
+# Installs llama.cpp, Ollama, a small model and Python packages, then runs the tests that need them.
+# Needs micromamba, python3, curl, chromium and sqlite3. Arguments go to the test runner, to pick tests by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -34,7 +34,8 @@ download openai-community/gpt2 gpt2 tokenizer.json
 download google-t5/t5-small t5-small tokenizer.json
 
 python3 -m venv "$home/python"
-"$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt
+"$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt \
+  --requirement tests/python/requirements.txt
 
 if [ ! -f "$home/smol.gguf" ]; then
   "$home/python/bin/python" scripts/make_gguf.py "$home/model" "$home/converted"
@@ -42,4 +43,4 @@ if [ ! -f "$home/smol.gguf" ]; then
 fi
 
 # One at a time, as each server takes every core.
-CONVBENCH_REAL_SERVERS=$home cargo test --locked --test cli -- --ignored --test-threads 1 "${@:-real_server}"
+CONVBENCH_REAL_SERVERS=$home cargo test --locked --test cli -- --ignored --test-threads 1 "${@:-real_}"

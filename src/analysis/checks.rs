@@ -82,6 +82,10 @@ impl FromStr for Slo {
 }
 
 impl Slo {
+    pub fn limit(&self) -> f64 {
+        self.bound.limit
+    }
+
     pub(super) fn judge(
         text: &str,
         window: &Window,

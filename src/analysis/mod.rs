@@ -20,9 +20,9 @@ pub use cache::Cache;
 pub use checks::{Goodput, Slo, SloVerdict, TokenWeights};
 pub use failures::FailureGroup;
 pub use figure::{Figure, Statistic};
-pub use load::Load;
+pub use load::{Load, Step};
 pub use profile::Profile;
-pub use stats::Stats;
+pub use stats::{Stats, in_ms, weighted_statistic};
 pub use totals::Tokens;
 pub use window::{ITL, Window};
 
@@ -163,7 +163,12 @@ pub fn summarize(run: &mut Run) -> Summary {
         gpu: info.gpu,
         client: Client {
             clock: saturation::clock(&successes),
-            loop_lag_ms: run.histograms.loop_lag_ns.iter().map(Stats::of_buckets).collect(),
+            loop_lag_ms: run
+                .histograms
+                .loop_lag_ns
+                .iter()
+                .map(|lags| Stats::of_buckets(lags, &[]))
+                .collect(),
         },
         warnings: [info.warnings, doubts].concat(),
         tool_version: info.tool_version,

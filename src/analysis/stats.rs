@@ -6,42 +6,40 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::figure::Statistic;
 use crate::records::Buckets;
 
-/// Each percentile's name, its share, and the samples that it takes to mean anything.
-const PERCENTILES: [(&str, f64, u64); 7] = [
-    ("p25", 0.25, 0),
-    ("p50", 0.5, 0),
-    ("p75", 0.75, 0),
-    ("p90", 0.9, 0),
-    ("p99", 0.99, 100),
-    ("p99.9", 0.999, 1_000),
-    ("p99.99", 0.9999, 10_000),
-];
+/// Each percentile, and the samples that it takes to mean anything.
+const PERCENTILES: [(f64, u64); 7] =
+    [(25.0, 0), (50.0, 0), (75.0, 0), (90.0, 0), (99.0, 100), (99.9, 1_000), (99.99, 10_000)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stats {
     pub count: u64,
     /// `mean`, `std`, `min`, the percentiles and `max`.
-    pub figures: Vec<(&'static str, Option<f64>)>,
+    pub figures: Vec<(String, Option<f64>)>,
 }
 
 impl Stats {
-    pub fn of(mut values: Vec<f64>) -> Self {
+    pub fn of(values: Vec<f64>) -> Self {
+        Self::with_percentiles(values, &[])
+    }
+
+    /// Those that are asked for come beside the usual ones, however few the values.
+    pub fn with_percentiles(mut values: Vec<f64>, asked: &[f64]) -> Self {
         // Sorted once, each percentile is a look-up.
         values.sort_unstable_by(f64::total_cmp);
         let mut column = Float64Chunked::from_vec(PlSmallStr::EMPTY, values);
         column.set_sorted_flag(polars::series::IsSorted::Ascending);
         let quantile = |share| column.quantile(share, QuantileMethod::Linear).ok().flatten();
-        Self::assemble(column.len() as u64, column.mean(), column.std(1), quantile)
+        Self::assemble(column.len() as u64, column.mean(), column.std(1), quantile, asked)
     }
 
     /// In milliseconds.
-    pub fn of_buckets(buckets: &Buckets) -> Self {
+    pub fn of_buckets(buckets: &Buckets, asked: &[f64]) -> Self {
         let count: u64 = buckets.iter().map(|(_, count)| count).sum();
         let mean = bucket_statistic(buckets, Statistic::Mean);
         let squares: f64 =
             in_ms(buckets).map(|(ms, weight)| (ms - mean.unwrap_or(0.0)).powi(2) * weight).sum();
         let quantile = |share| bucket_statistic(buckets, Statistic::Quantile(share));
-        Self::assemble(count, mean, Some((squares / (count as f64 - 1.0)).sqrt()), quantile)
+        Self::assemble(count, mean, Some((squares / (count as f64 - 1.0)).sqrt()), quantile, asked)
     }
 
     fn assemble(
@@ -49,32 +47,46 @@ impl Stats {
         mean: Option<f64>,
         std: Option<f64>,
         quantile: impl Fn(f64) -> Option<f64>,
+        asked: &[f64],
     ) -> Self {
         let spread = [
             ("mean", mean.filter(|_| count > 0)),
             ("std", std.filter(|_| count > 1)),
             ("min", quantile(0.0)),
         ];
-        let percentiles = PERCENTILES.into_iter().filter(|&(_, _, fewest)| count >= fewest);
-        let percentiles = percentiles.map(|(name, share, _)| (name, quantile(share)));
+        let usual = PERCENTILES
+            .into_iter()
+            .filter(|&(_, fewest)| count >= fewest)
+            .map(|(percent, _)| percent);
+        let mut percents: Vec<f64> = usual.chain(asked.iter().copied()).collect();
+        percents.sort_by(f64::total_cmp);
+        percents.dedup();
+        let percentiles =
+            percents.into_iter().map(|percent| (format!("p{percent}"), quantile(percent / 100.0)));
+        let named = |(name, value): (&str, _)| (name.to_owned(), value);
         Self {
             count,
             figures: spread
+                .map(named)
                 .into_iter()
                 .chain(percentiles)
-                .chain([("max", quantile(1.0))])
+                .chain([named(("max", quantile(1.0)))])
                 .collect(),
         }
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
-        self.figures.iter().find(|(known, _)| *known == name)?.1
+        self.figures.iter().find(|(known, _)| known == name)?.1
     }
 
     /// The columns of a table that holds all of these.
-    pub fn columns<'a>(all: impl IntoIterator<Item = &'a Stats>) -> Vec<&'static str> {
+    pub fn columns<'a>(all: impl IntoIterator<Item = &'a Stats>) -> Vec<&'a str> {
         let fullest = all.into_iter().max_by_key(|stats| stats.figures.len());
-        fullest.into_iter().flat_map(|stats| &stats.figures).map(|(name, _)| *name).collect()
+        fullest
+            .into_iter()
+            .flat_map(|stats| &stats.figures)
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 }
 
@@ -95,7 +107,7 @@ pub fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
     Some(above.map_or(below, |above| below + (above - below) * rank.fract()))
 }
 
-fn in_ms(buckets: &Buckets) -> impl Iterator<Item = (f64, f64)> + Clone {
+pub fn in_ms(buckets: &Buckets) -> impl Iterator<Item = (f64, f64)> + Clone {
     buckets.iter().map(|&(ns, count)| (ns as f64 / 1e6, count as f64))
 }
 

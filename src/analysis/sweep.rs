@@ -45,6 +45,9 @@ pub struct SweepSummary {
 pub struct Row {
     /// Numbers where they can be.
     pub values: Map<String, Value>,
+    /// How many of them, from the first, are crossed.
+    #[serde(skip)]
+    pub num_crossed: usize,
     pub runs: Vec<PathBuf>,
     pub status: Status,
     /// Whether every repeat finished and passed every check. None without checks.
@@ -63,6 +66,12 @@ pub struct Found {
     /// The highest point that passed, and the lowest that did not.
     pub best: Option<Map<String, Value>>,
     pub first_failing: Option<Map<String, Value>>,
+}
+
+impl Row {
+    pub fn crossed(&self) -> Map<String, Value> {
+        self.values.clone().into_iter().take(self.num_crossed).collect()
+    }
 }
 
 pub fn passes(summary: &Summary) -> bool {
@@ -154,6 +163,7 @@ fn row(point: &Point, runs: &[&Summary]) -> Row {
     Row {
         values: values(point.crossed.iter().chain(&point.varied)),
         runs: point.runs.clone(),
+        num_crossed: point.crossed.len(),
         status: runs
             .iter()
             .map(|summary| summary.status)

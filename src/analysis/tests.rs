@@ -63,8 +63,9 @@ fn statistics_are_those_of_pandas() {
 
 #[test]
 fn far_percentiles_need_enough_samples() {
-    let furthest =
-        |count| Stats::columns([&Stats::of(vec![1.0; count])]).into_iter().rev().nth(1).unwrap();
+    let furthest = |count| {
+        Stats::columns([&Stats::of(vec![1.0; count])]).into_iter().rev().nth(1).unwrap().to_owned()
+    };
     assert_eq!(
         [99, 100, 999, 1000, 10_000].map(furthest),
         ["p90", "p99", "p99", "p99.9", "p99.99"]
@@ -77,13 +78,13 @@ fn a_histogram_gives_the_statistics_of_its_samples() {
     let mut histogram = Histogram::default();
     histogram.add(&spans);
     let (binned, exact) = (
-        Stats::of_buckets(&histogram.buckets()),
+        Stats::of_buckets(&histogram.buckets(), &[]),
         Stats::of(spans.iter().map(|&ns| ns as f64 / 1e6).collect()),
     );
     assert_eq!(binned.count, 500);
     for (name, value) in exact.figures {
         assert!(
-            (binned.get(name).unwrap() - value.unwrap()).abs() <= value.unwrap() * 0.0005,
+            (binned.get(&name).unwrap() - value.unwrap()).abs() <= value.unwrap() * 0.0005,
             "{name}"
         );
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
 use super::Stats;
@@ -94,7 +95,7 @@ impl<'a> Members<'a> {
 /// `successes` are sorted by start.
 pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Window> {
     let settings = &run.info.settings;
-    let itl = Stats::of_buckets(&run.histograms.itl_ns);
+    let itl = Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles);
     let between_turns = settings.verbose.then(|| seconds_since_last_turn(successes));
     let goodput = settings.goodput.as_deref().and_then(|text| text.parse::<Goodput>().ok());
     let weights =
@@ -106,15 +107,22 @@ pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Wind
         let good = goodput
             .as_ref()
             .map(|goodput| records.iter().filter(|record| goodput.is_met_by(record)).count());
-        let stats =
-            |field: Field| Stats::of(records.iter().filter_map(|record| field(record)).collect());
+        let stats = |field: Field| {
+            Stats::with_percentiles(
+                records.iter().filter_map(|record| field(record)).collect(),
+                &settings.percentiles,
+            )
+        };
         let mut metrics: Vec<_> =
-            METRICS.iter().map(|&(name, field)| (name, stats(field))).collect();
+            METRICS.par_iter().map(|&(name, field)| (name, stats(field))).collect();
         metrics.insert(2, (ITL, itl.clone()));
         if let Some(gaps) = &between_turns {
             metrics.push((
                 "time_between_user_turns_sec",
-                Stats::of(gaps[dropped..].iter().flatten().copied().collect()),
+                Stats::with_percentiles(
+                    gaps[dropped..].iter().flatten().copied().collect(),
+                    &settings.percentiles,
+                ),
             ));
         }
         let (tokens, runtime_sec) = (Tokens::of(records, reported), totals::runtime_sec(records));

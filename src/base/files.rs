@@ -30,6 +30,14 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) ->
     written.map_err(|error| cannot_write(path, &error))
 }
 
+/// For a library that opens the file itself. `fill` gets the name of an empty draft.
+pub fn replace_by_name(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let target = resolve(path);
+    let draft = draft_beside(&target).map_err(|error| cannot_write(path, &error))?;
+    fill(draft.path())?;
+    draft.persist(&target).map(drop).map_err(|failed| cannot_write(path, &failed.error))
+}
+
 pub fn replace_with_json(path: &Path, value: &impl Serialize) -> Result<()> {
     replace(path, |writer| {
         serde_json::to_writer_pretty(&mut *writer, value)?;

@@ -27,6 +27,14 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     if rest.next().is_some() { start + "…" } else { start }
 }
 
+/// An enum's variant as the files spell it.
+pub fn name_of(variant: &impl serde::Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(name)) => name,
+        _ => String::new(),
+    }
+}
+
 /// For a name that is not among the known ones.
 pub fn suggestion(given: &str, known: &[&str]) -> String {
     const MOST_LISTED: usize = 40;

@@ -1,13 +1,15 @@
 //! `convbench compare`
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::values;
 use crate::analysis::compare::{Side, compare};
 use crate::analysis::{Figure, Statistic, summarize};
 use crate::base::error::{Error, Exit, Result};
-use crate::records::{Run, runs_in};
-use crate::report::{comparison_text, console, print_json};
+use crate::base::files;
+use crate::records::{REPORT_FILE, Run, RunFolder, SUMMARY_FILE, runs_in};
+use crate::report::{comparison_page, comparison_text, console, print_json};
 
 #[derive(clap::Args)]
 pub struct CompareFlags {
@@ -27,12 +29,20 @@ pub struct CompareFlags {
     #[arg(long, value_name = "SHARE", value_parser = values::ratio)]
     fail_on_regression: Option<f64>,
 
+    /// The folder for report.html and summary.json [default: convbench-runs/<time>-compare]
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+
     /// Print the result as JSON in place of the tables
     #[arg(long)]
     json: bool,
 }
 
-pub fn execute(flags: CompareFlags) -> Result<Exit> {
+/// `arguments` are all but the program's name.
+pub fn execute(flags: CompareFlags, arguments: &[OsString]) -> Result<Exit> {
+    if let Some(chosen) = &flags.out_dir {
+        RunFolder::check(Some(chosen))?;
+    }
     let sides = [side(&flags.a)?, side(&flags.b)?];
     let comparison = compare(&sides, &flags.metric, flags.fail_on_regression);
     if comparison.pairs == 0 {
@@ -49,6 +59,11 @@ pub fn execute(flags: CompareFlags) -> Result<Exit> {
         .warnings
         .iter()
         .for_each(|warning| console::warning(&warning.code, &warning.message));
+    let folder = RunFolder::make(flags.out_dir.as_deref(), Some("compare"))?;
+    let command = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy().into_owned()));
+    files::replace_with_json(&folder.join(SUMMARY_FILE), &comparison)?;
+    comparison_page(&comparison, &sides, &command).write(&folder.join(REPORT_FILE))?;
+    console::note(&format!("Wrote {}", folder.join(REPORT_FILE).display()));
     Ok(if comparison.regression.is_none_or(|gate| gate.passed) {
         Exit::Success
     } else {

@@ -64,6 +64,13 @@ pub fn no_such_flag(command: &Command, name: &str) -> Error {
     ))
 }
 
+/// The parser's complaint, without its usage lines.
+pub fn refusal(error: clap::Error) -> Error {
+    Error::usage(
+        error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or("").trim(),
+    )
+}
+
 /// Fails with what the flag expects. The value is not repeated, as it may be a key.
 pub fn check_value(flag: &Arg, value: &str) -> Result<()> {
     let alone = Arg::new("value")

@@ -103,6 +103,7 @@ fn study(flags: &RunFlags, evict: Option<Option<usize>>, session: &mut Session) 
         errands: prepare::errands(flags, &job.access, job.speaker.options()),
         reset: Reset::new(Pages::new(&job.access, &job.speaker)?, &info.server),
         server: &info.server,
+        scraper: &job.scraper,
         words: Words::of_any(model.tokenizer.as_ref().ok())?,
         like: prepare::length_rule(flags)?.typical(),
     };

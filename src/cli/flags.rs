@@ -8,9 +8,10 @@ use serde::Serialize;
 use super::reading::ReadingFlags;
 use super::values::{self, Percentages, Spelled};
 use crate::analysis::{Goodput, Slo, TokenWeights};
-use crate::dialect::Api;
+use crate::dialect::{Api, OwnDialect};
 use crate::plan::{Sampling, ThinkTime};
-use crate::records::Settings;
+use crate::records::{ExportFormat, Settings};
+use crate::report::Tracker;
 use crate::server::Address;
 use crate::workload::{History, Scope};
 
@@ -37,6 +38,10 @@ pub struct RunFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub output: OutputFlags,
+    /// A program's own, in place of --api.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub own_dialect: Option<OwnDialect>,
 }
 
 impl RunFlags {
@@ -465,8 +470,16 @@ pub struct OutputFlags {
     pub warmup_percentages: Percentages,
 
     #[command(flatten)]
-    #[serde(skip)]
+    #[serde(flatten)]
     pub results: ResultFlags,
+
+    /// Save every request, response and chunk time, in payloads.jsonl
+    #[arg(long)]
+    pub save_payloads: bool,
+
+    /// Send live figures and the summary to this client, which must be installed for python3
+    #[arg(long, value_name = "CLIENT")]
+    pub visualizer: Option<Tracker>,
 
     /// Log each request, and add the time between turns to the table
     #[arg(short, long)]
@@ -489,21 +502,42 @@ pub struct OutputFlags {
 }
 
 // Shared by every command that ends in a summary.
-#[derive(Args, Default)]
+#[derive(Args, Default, Serialize)]
 pub struct ResultFlags {
+    /// Also write these in the run folder
+    #[arg(long, value_name = "FORMATS", value_delimiter = ',', ignore_case = true)]
+    pub export: Vec<ExportFormat>,
+
+    /// Show these percentiles in the tables, such as 50,66,95
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::percentile)]
+    pub percentiles: Vec<f64>,
+
     /// Print the summary as JSON in place of the tables
     #[arg(long)]
+    #[serde(skip)]
     pub json: bool,
 
     /// Write statistics_<clients>_clients__<time>.xlsx in the working directory
     #[arg(short, long)]
+    #[serde(skip)]
     pub excel_output: bool,
 
     /// Write the successful measured requests as a JSON array
     #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
     pub stats_json_output: Option<PathBuf>,
 
-    /// For a sweep's point, which prints nothing and keeps its files in this folder.
+    /// For a sweep's point or a program's run, whose results someone else prints.
     #[arg(skip)]
-    pub point_folder: Option<PathBuf>,
+    #[serde(skip)]
+    pub is_silent: bool,
+}
+
+impl ResultFlags {
+    pub fn apply_to(&self, settings: &mut Settings) {
+        settings.export.extend(&self.export);
+        if !self.percentiles.is_empty() {
+            settings.percentiles.clone_from(&self.percentiles);
+        }
+    }
 }

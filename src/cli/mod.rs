@@ -5,7 +5,9 @@ mod config;
 mod convert;
 mod demo;
 mod determinism;
+mod embedded;
 mod flags;
+mod help;
 mod inspect;
 mod outputs;
 mod prepare;
@@ -22,19 +24,15 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub(crate) use embedded::{Embedded, run_embedded};
+
 use crate::base::error::{Error, Exit, Result};
 use crate::report::console;
 use crate::{coordinator, server};
 
-const EXAMPLES: &str = "\
-Examples:
-  convbench demo                                         a whole run with no server or model
-  convbench -i sharegpt.json -m ./model -p 16 -k 64      16 clients, 64 open conversations
-  convbench report convbench-runs/<time> -e              the results again, with a workbook";
-
-/// Replays multi-turn conversations against an LLM server and reports how it behaved.
+/// Replays conversations against an LLM server and reports how it behaved
 #[derive(Parser)]
-#[command(name = "convbench", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "convbench", version, max_term_width = 100)]
 #[command(
     arg_required_else_help = true,
     args_conflicts_with_subcommands = true,
@@ -51,22 +49,24 @@ struct Cli {
 enum Command {
     /// Replay conversations against a server (the default)
     Run(Box<flags::RunFlags>),
-    /// Run a built-in workload against the simulator: no server, model or network needed
+    /// A whole run against a simulator: no server or model needed
     Demo(demo::DemoFlags),
     /// Serve a simulated model with a prefix cache
     Sim(sim::SimFlags),
-    /// Write any input as conversations JSON, with sampling and filters
+    /// Write any input as conversations JSON, with filters
     Convert(convert::ConvertFlags),
-    /// Show what an input holds and how well it would cache, without a server
+    /// Show what an input holds, and how well it would cache
     Inspect(inspect::InspectFlags),
     /// Work out a run's results again from its folder
     Report(report::ReportFlags),
-    /// One run for each value of a flag, or a search for the highest that meets the SLOs
+    /// Vary a flag, or search for the most load that meets an SLO
     Sweep(Box<sweep::SweepFlags>),
-    /// Say whether one run is better than another, with confidence intervals
+    /// Say whether one run is really better than another
     Compare(compare::CompareFlags),
     /// Find out whether the server's cache changes its answers
     Determinism(Box<determinism::DeterminismFlags>),
+    /// Print the completions for a shell
+    Completions(help::CompletionsFlags),
     #[command(name = coordinator::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = server::GUARD_COMMAND, hide = true)]
@@ -84,7 +84,10 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(arguments: &[OsString]) -> Result<Exit> {
-    let matches = Cli::command()
+    let is_brief = arguments.len() == 1 || arguments.iter().any(|argument| argument == "-h");
+    let command =
+        if is_brief { help::brief(Cli::command()) } else { help::with_examples(Cli::command()) };
+    let matches = command
         .try_get_matches_from(arguments)
         .unwrap_or_else(|error| without_stray_word(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -97,7 +100,8 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Inspect(flags) => inspect::execute(flags),
         Command::Report(flags) => report::execute(flags),
         Command::Sweep(flags) => sweep::execute(*flags, &arguments[2..]),
-        Command::Compare(flags) => compare::execute(flags),
+        Command::Compare(flags) => compare::execute(flags, &arguments[1..]),
+        Command::Completions(flags) => help::print_completions(flags, Cli::command()),
         Command::Determinism(flags) => determinism::execute(*flags, matches),
         Command::Worker => role_ended(coordinator::serve_as_worker()),
         Command::Guard => role_ended(server::serve_as_guard()),

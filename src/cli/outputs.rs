@@ -6,13 +6,13 @@ use super::flags::ResultFlags;
 use crate::analysis::Summary;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::records::{Run, RunFolder, SUMMARY_FILE};
-use crate::report::{self, Export, StatsJson, SummaryJson, Workbook, console};
+use crate::records::{ExportFormat, REPORT_FILE, Run, RunFolder, SUMMARY_FILE};
+use crate::report::{self, Export, Html, StatsJson, SummaryJson, Workbook, console, exporter};
 
 pub struct Outputs {
     json: bool,
     quiet: bool,
-    is_point: bool,
+    is_silent: bool,
     /// Each with its flag.
     exports: Vec<(&'static str, PathBuf, &'static dyn Export)>,
     /// Failures to write. One must not keep the others from being tried.
@@ -30,18 +30,14 @@ impl Outputs {
             let time = jiff::ZonedDateTime::now().strftime("%d-%m-%Y_%H-%M-%S");
             exports.push((
                 "--excel-output",
-                flags
-                    .point_folder
-                    .clone()
-                    .unwrap_or_default()
-                    .join(format!("statistics_{}_clients__{time}.xlsx", num_clients.unwrap_or(1))),
-                &Workbook,
+                format!("statistics_{}_clients__{time}.xlsx", num_clients.unwrap_or(1)).into(),
+                &Workbook { has_charts: false },
             ));
         }
         Self {
             json: flags.json,
             quiet,
-            is_point: flags.point_folder.is_some(),
+            is_silent: flags.is_silent,
             exports,
             errors: Vec::new(),
             written: Vec::new(),
@@ -100,10 +96,19 @@ impl Outputs {
     /// Writes and prints the results. The exit code tells of the writing and the checks.
     pub fn publish(mut self, run: &Run, summary: &Summary, folder: &Path) -> Exit {
         self.track(SummaryJson.write(&folder.join(SUMMARY_FILE), run, summary), None);
-        for (_, path, export) in std::mem::take(&mut self.exports) {
+        let formats =
+            ExportFormat::ALL.into_iter().filter(|format| summary.settings.export.contains(format));
+        let in_folder = [(REPORT_FILE, &Html as &dyn Export)]
+            .into_iter()
+            .chain(formats.map(|format| (format.file_name(), exporter(format))));
+        let elsewhere =
+            std::mem::take(&mut self.exports).into_iter().map(|(_, path, export)| (path, export));
+        for (path, export) in
+            in_folder.map(|(name, export)| (folder.join(name), export)).chain(elsewhere)
+        {
             self.track(export.write(&path, run, summary), Some(&path));
         }
-        if !self.is_point {
+        if !self.is_silent {
             self.print(summary, folder);
         }
         self.errors.iter().for_each(console::error);

@@ -41,6 +41,7 @@ impl ReportFlags {
         settings.verbose |= self.verbose;
         self.audit.apply_to(settings);
         self.checks.apply_to(settings);
+        self.results.apply_to(settings);
         if let Some(Percentages(percentages)) = &self.warmup_percentages {
             settings.warmup_percentages.clone_from(percentages);
         }
@@ -50,7 +51,10 @@ impl ReportFlags {
 
 pub fn execute(flags: ReportFlags) -> Result<Exit> {
     if let Some(info) = SweepInfo::read(&flags.folder)? {
-        if flags.results.excel_output || flags.results.stats_json_output.is_some() {
+        if !flags.results.export.is_empty()
+            || flags.results.excel_output
+            || flags.results.stats_json_output.is_some()
+        {
             return Err(Error::usage(format!(
                 "{} is a sweep, which has no records of its own to export",
                 flags.folder.display()

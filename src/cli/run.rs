@@ -1,5 +1,6 @@
 //! `convbench run`: prepare, send the load, and write the results.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::flags::RunFlags;
@@ -8,11 +9,11 @@ use super::prepare::{self, KeptServer, Model, Prepared};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::net::is_loopback;
-use crate::coordinator::{self, Job, Signals, Transcript};
+use crate::coordinator::{self, Job, Observer, Signals, Transcript};
 use crate::input::{self, Input};
 use crate::prefix::Tracer;
 use crate::records::{Run, RunFolder, Status, Warning};
-use crate::report::{Progress, Verbosity, WorkBar, console, dry_run_text, print_json};
+use crate::report::{Progress, Verbosity, Visualizer, WorkBar, console, dry_run_text, print_json};
 use crate::server::{GpuWatch, Secrets};
 use crate::tokenizer::Pieces;
 
@@ -53,8 +54,8 @@ pub fn execute(mut flags: RunFlags, built_in: Option<Input>) -> Result<Exit> {
         return printed.map(|()| Exit::Success);
     }
     let mut session = Session::start()?;
-    let result = replay(&flags, built_in, &mut session);
-    session.exit(result.map(|(_, exit)| exit))
+    let result = replay(&flags, built_in, &mut session, None);
+    session.exit(result.map(|ended| ended.exit))
 }
 
 fn checked_outputs(flags: &RunFlags) -> Result<Outputs> {
@@ -69,14 +70,32 @@ fn checked_outputs(flags: &RunFlags) -> Result<Outputs> {
     Ok(outputs)
 }
 
+pub struct Ended {
+    pub summary: Summary,
+    pub folder: PathBuf,
+    pub exit: Exit,
+}
+
+/// `host` is the observer of a program that embeds the library.
 pub fn replay(
     flags: &RunFlags,
     built_in: Option<Input>,
     Session { signals, server }: &mut Session,
-) -> Result<(Summary, Exit)> {
+    host: Option<&mut dyn Observer>,
+) -> Result<Ended> {
     let (output, mut outputs) = (&flags.output, checked_outputs(flags)?);
-    let Prepared { job, info, model, folder, launched } =
+    let mut visualizer = output.visualizer.map(Visualizer::find).transpose()?;
+    let Prepared { mut job, mut info, model, folder, launched } =
         prepare::prepare(flags, built_in, signals, server)?;
+    job.on_threads = host.is_some();
+    if host.is_some() {
+        info.command.clear();
+    }
+    let name = output
+        .name
+        .clone()
+        .unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
+    visualizer.iter().try_for_each(|visualizer| visualizer.begin(&name, &info.settings))?;
 
     let secrets = Secrets::of(&job.access);
     let mut folder = RunFolder::claim(folder)?;
@@ -89,8 +108,11 @@ pub fn replay(
     let mut progress = Progress::new(verbosity, secrets.clone());
     // The GPUs of this machine say nothing of a server on another.
     let gpu = (launched.is_some() || is_loopback(job.access.address.url())).then(GpuWatch::start);
+    let mut observers: Vec<&mut dyn Observer> = vec![&mut progress];
+    observers.extend(visualizer.as_mut().map(|visualizer| visualizer as &mut dyn Observer));
+    observers.extend(host.map(|host| host as &mut dyn Observer));
     let (mut run, mut transcript) =
-        coordinator::run(&job, info, &mut folder, signals, &mut progress)?;
+        coordinator::run(&job, info, &mut folder, signals, &mut observers)?;
     progress.end_phase();
 
     run.info.gpu = gpu.and_then(GpuWatch::finish);
@@ -112,7 +134,13 @@ pub fn replay(
         outputs.track(input::write_conversations(path, answered), Some(path));
     }
     let exit = outputs.publish(&run, &summary, &folder.path);
-    if summary.status == Status::Failed {
+    let signals_so_far = signals.count().min(1);
+    if let Some(Err(problem)) = visualizer
+        .map(|visualizer| visualizer.finish(&summary, || signals.count() <= signals_so_far))
+    {
+        console::warning("visualizer_failed", &secrets.scrub(&problem));
+    }
+    if summary.status == Status::Failed && !job.on_threads {
         console::error(&Error::broken(summary.ending.message.clone()));
     }
     let exit = match (summary.status, signals.first()) {
@@ -120,7 +148,7 @@ pub fn replay(
         (_, Some(signal)) => Exit::Signal(signal),
         _ => exit,
     };
-    Ok((summary, exit))
+    Ok(Ended { summary, folder: folder.path, exit })
 }
 
 /// The work that waited for the end of the load. A second signal cuts it short, as does one that

@@ -127,6 +127,15 @@ pub fn positive_seconds(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a time above zero".into())
 }
 
+/// From `95`, `p95` or `95%`.
+pub fn percentile(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_start_matches(['p', 'P']).trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .map(f64::abs)
+        .ok_or_else(|| "expected percentiles from 0 to 100, such as 50,66,95".into())
+}
+
 /// Ascending and without repeats.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Percentages(pub Vec<f64>);

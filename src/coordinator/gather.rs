@@ -128,13 +128,13 @@ impl<'a> Gatherer<'a> {
 
     fn take_scrapes(&mut self) {
         let scrapes: Vec<Scrape> = self.scraping.scrapes.try_iter().collect();
-        if !scrapes.is_empty() {
-            self.save(|folder| folder.append_scrapes(&scrapes));
-            self.scrapes.extend(scrapes);
-        }
+        self.save(|folder| folder.append_scrapes(&scrapes));
+        self.scrapes.extend(scrapes);
     }
 
-    fn take(&mut self, worker: usize, batch: Batch) {
+    fn take(&mut self, worker: usize, mut batch: Batch) {
+        let payloads =
+            Vec::from_iter(batch.attempts.iter_mut().filter_map(|attempt| attempt.payload.take()));
         self.loop_lag[worker].add(&batch.loop_lag_ns);
         let first_new = self.records.len();
         for attempt in batch.attempts {
@@ -153,6 +153,7 @@ impl<'a> Gatherer<'a> {
         let records = std::mem::take(&mut self.records);
         self.save(|folder| folder.append(&records[first_new..]));
         self.records = records;
+        self.save(|folder| folder.append_payloads(&payloads));
     }
 
     fn save(&mut self, write: impl FnOnce(&mut RunFolder) -> Result<()>) {

@@ -45,6 +45,8 @@ pub struct Job {
     /// The plan goes on past the end of the input only to meet `-n`.
     pub early_stop_waived: bool,
     pub num_workers: usize,
+    /// For a program that embeds the library, since its binary can't be started as a worker.
+    pub on_threads: bool,
     pub access: Access,
     pub speaker: Speaker,
     pub scraper: Scraper,
@@ -54,14 +56,32 @@ pub struct Job {
 
 /// Follows a run without any say in it.
 pub trait Observer {
-    fn phase_began(&mut self, phase: Phase, expected_requests: Option<u64>, plan: &Plan);
+    fn phase_began(&mut self, _phase: Phase, _expected_requests: Option<u64>, _plan: &Plan) {}
 
     fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation);
 
     /// Called several times a second, even when nothing happens.
-    fn tick(&mut self);
+    fn tick(&mut self) {}
 
-    fn note(&mut self, message: &str);
+    fn note(&mut self, _message: &str) {}
+}
+
+impl Observer for Vec<&mut dyn Observer> {
+    fn phase_began(&mut self, phase: Phase, expected_requests: Option<u64>, plan: &Plan) {
+        self.iter_mut().for_each(|observer| observer.phase_began(phase, expected_requests, plan));
+    }
+
+    fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation) {
+        self.iter_mut().for_each(|observer| observer.attempt_ended(attempt, conversation));
+    }
+
+    fn tick(&mut self) {
+        self.iter_mut().for_each(|observer| observer.tick());
+    }
+
+    fn note(&mut self, message: &str) {
+        self.iter_mut().for_each(|observer| observer.note(message));
+    }
 }
 
 /// Fails only before the first request. Whatever goes wrong later is the run's ending.
@@ -124,7 +144,17 @@ pub fn run(
     info.ending = Some(ending);
     let histograms = gatherer.histograms();
     let Gatherer { records, scrapes, transcript, .. } = gatherer;
-    Ok((Run { info, records, histograms, scrapes, prefixes: None }, transcript))
+    Ok((
+        Run {
+            info,
+            records,
+            histograms,
+            scrapes,
+            prefixes: None,
+            folders: vec![folder.path.clone()],
+        },
+        transcript,
+    ))
 }
 
 fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) -> Orders {

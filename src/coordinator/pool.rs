@@ -1,4 +1,4 @@
-//! The worker processes: starting them, hearing from them, and seeing that none is left behind.
+//! The workers: starting them, hearing from them, and seeing that none is left behind.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -34,11 +34,12 @@ pub struct Pool {
     pub board: Board,
     /// Each with its worker's number.
     pub events: Receiver<(usize, Event)>,
-    workers: Vec<Process>,
+    workers: Vec<Member>,
 }
 
-struct Process {
-    child: Arc<Mutex<Child>>,
+struct Member {
+    /// None for a thread, which ends when its socket closes.
+    child: Option<Arc<Mutex<Child>>>,
     socket: UnixStream,
 }
 
@@ -50,7 +51,7 @@ impl Pool {
         };
         let (sender, events) = crossbeam_channel::unbounded();
         let board = Board::create().map_err(|error| cannot_start(&error))?;
-        let spawn = |index| Process::spawn(index, job, &board, sender.clone());
+        let spawn = |index| Member::spawn(index, job, &board, sender.clone());
         let workers = (0..job.num_workers)
             .map(spawn)
             .collect::<io::Result<_>>()
@@ -75,8 +76,49 @@ impl Pool {
     }
 }
 
-impl Process {
-    /// By exec and not a bare fork, which could inherit a lock that one of our threads holds.
+/// Waits for a worker to end, and says how it did.
+type Inquest = Box<dyn FnOnce() -> String + Send>;
+
+/// By exec and not a bare fork, which could inherit a lock that one of our threads holds.
+fn start_process(
+    socket: UnixStream,
+    board: File,
+) -> io::Result<(Option<Arc<Mutex<Child>>>, Inquest)> {
+    let mut child = own_binary(WORKER_COMMAND)?
+        .stdin(board)
+        .stdout(OwnedFd::from(socket))
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let stderr = child.stderr.take().expect("it was piped");
+    let (last_words, child) =
+        (thread::Builder::new().spawn(|| read_all(stderr)), Arc::new(Mutex::new(child)));
+    let watched = child.clone();
+    let inquest = move || {
+        let said = last_words.ok().and_then(|reader| reader.join().ok()).unwrap_or_default();
+        let status = watched.lock().expect("no holder panics").wait();
+        let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+        if said.trim().is_empty() { format!("({how})") } else { format!("({how}): {said}") }
+    };
+    Ok((Some(child), Box::new(inquest)))
+}
+
+fn start_thread(
+    socket: UnixStream,
+    board: File,
+    job: &Job,
+) -> io::Result<(Option<Arc<Mutex<Child>>>, Inquest)> {
+    let (board, own_dialect) = (Board::open(board)?, job.speaker.options().own_dialect.clone());
+    let thread = thread::Builder::new().spawn(|| worker::serve(socket, board, own_dialect))?;
+    let inquest = move || match thread.join() {
+        Ok(result) => {
+            format!("({})", result.err().map_or("it ended".into(), |error| error.to_string()))
+        }
+        Err(_) => "(it panicked)".into(),
+    };
+    Ok((None, Box::new(inquest)))
+}
+
+impl Member {
     fn spawn(
         index: usize,
         job: &Job,
@@ -84,16 +126,12 @@ impl Process {
         events: Sender<(usize, Event)>,
     ) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let mut command = own_binary(WORKER_COMMAND)?;
-        command.stdin(board.share()?).stdout(OwnedFd::from(theirs)).stderr(Stdio::piped());
-        let mut child = command.spawn()?;
-        drop(command);
-        let stderr = child.stderr.take().expect("it was piped");
-        let process = Self { child: Arc::new(Mutex::new(child)), socket };
-
-        let (reports, child, secrets) =
-            (process.socket.try_clone()?, process.child.clone(), Secrets::of(&job.access));
-        let last_words = thread::Builder::new().spawn(|| read_all(stderr))?;
+        let (child, inquest) = match job.on_threads {
+            true => start_thread(theirs, board.share()?, job)?,
+            false => start_process(theirs, board.share()?)?,
+        };
+        let member = Self { child, socket };
+        let (reports, secrets) = (member.socket.try_clone()?, Secrets::of(&job.access));
         thread::Builder::new().spawn(move || {
             let mut reports = BufReader::new(reports);
             while let Ok(report) =
@@ -101,11 +139,8 @@ impl Process {
             {
                 let _ = events.send((index, Event::Report(report)));
             }
-            let said = excerpt(&secrets.scrub(&last_words.join().unwrap_or_default()), 1000);
-            let status = child.lock().expect("no holder panics").wait();
-            let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-            let said = if said.is_empty() { said } else { format!(": {said}") };
-            let _ = events.send((index, Event::Died(format!("worker {index} died ({how}){said}"))));
+            let how = excerpt(&secrets.scrub(&inquest()), 1000);
+            let _ = events.send((index, Event::Died(format!("worker {index} died {how}"))));
         })?;
 
         let (options, speller) = (job.speaker.options().clone(), job.workload.speller.clone());
@@ -116,15 +151,15 @@ impl Process {
             options,
             speller,
         };
-        let _ = (&process.socket).write_all(&setup.encode());
-        Ok(process)
+        let _ = (&member.socket).write_all(&setup.encode());
+        Ok(member)
     }
 }
 
-impl Drop for Process {
+impl Drop for Member {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
-        if let Ok(mut child) = self.child.lock() {
+        if let Some(Ok(mut child)) = self.child.as_ref().map(|child| child.lock()) {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
@@ -136,7 +171,7 @@ fn read_all(mut pipe: impl Read) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// The other end of `Process::spawn`: the board is standard input, and the socket standard output.
+/// The other end of `start_process`: the board is standard input, and the socket standard output.
 pub fn serve_as_worker() -> io::Result<()> {
     // Terminals and schedulers signal the whole group. It is the coordinator that decides what follows.
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).thread_block()?;
@@ -144,7 +179,7 @@ pub fn serve_as_worker() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
     let board = Board::open(File::from(io::stdin().as_fd().try_clone_to_owned()?))?;
-    worker::serve(io::stdout().as_fd().try_clone_to_owned()?.into(), board)
+    worker::serve(io::stdout().as_fd().try_clone_to_owned()?.into(), board, None)
 }
 
 /// Raises the limit as far as it goes, and returns it. Workers inherit it.

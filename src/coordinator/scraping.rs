@@ -10,8 +10,6 @@ use crate::records::Scrape;
 use crate::server::Scraper;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// A server may count a request just after it has answered it.
-const SETTLING_TIME: Duration = Duration::from_millis(50);
 
 pub struct Scraping {
     pub scrapes: Receiver<Scrape>,
@@ -36,10 +34,13 @@ impl Scraping {
                 let mut is_last = false;
                 while !is_last {
                     is_last = stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                    thread::sleep(if is_last { SETTLING_TIME } else { Duration::ZERO });
+                    let readings = if is_last {
+                        scraper.scrape_settled(source)
+                    } else {
+                        scraper.scrape(source)
+                    };
                     let time_ms = Time::now().ms_since(origin);
-                    let _ =
-                        sender.send(Scrape { time_ms, source, readings: scraper.scrape(source) });
+                    let _ = sender.send(Scrape { time_ms, source, readings });
                 }
             })
         };

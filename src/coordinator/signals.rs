@@ -52,6 +52,11 @@ impl Signals {
         Ok(Self { arrivals, state })
     }
 
+    /// For a program that handles its own.
+    pub fn none() -> Self {
+        Self { arrivals: crossbeam_channel::never(), state: Arc::default() }
+    }
+
     /// A signal before the load stops this server first.
     pub fn stop_on_exit(&self, server: &Arc<Launched>) {
         *self.state.launched.lock().expect("no holder panics") = Arc::downgrade(server);

@@ -22,6 +22,8 @@ pub(super) struct Trial {
     pub cold: [Said; 2],
     pub warm: Said,
     pub reloaded: Option<Said>,
+    /// None where the server gives no way to tell.
+    pub met_second_tier: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +53,8 @@ pub struct Finding {
     pub cold: Comparison,
     pub warm: Comparison,
     pub reloaded: Option<Comparison>,
+    /// Whether the server's split or counters showed that those came from a second tier.
+    pub reloads_confirmed: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -71,15 +75,28 @@ impl From<(Answer, Usage)> for Said {
 }
 
 impl Trial {
+    /// `counted` is whether the server's count of reloaded tokens rose.
+    pub fn set_reloaded(&mut self, said: Said, counted: Option<bool>) {
+        self.met_second_tier =
+            said.usage.tiers[0].map(|gpu| Some(gpu) < said.usage.cached).or(counted);
+        self.reloaded = Some(said);
+    }
+
     /// None unless the cache was in the state that the pass is for.
     fn said_in(&self, pass: Pass) -> Option<&Said> {
         let said = match pass {
             Pass::Cold => Some(&self.cold[0]),
             Pass::Warm => Some(&self.warm).filter(|said| is_warm(&said.usage)),
-            Pass::Reloaded => self
-                .reloaded
-                .as_ref()
-                .filter(|said| is_warm(&said.usage) && said.usage.tiers[0] != said.usage.cached),
+            Pass::Reloaded => {
+                let is_whole = |said: &&Said| {
+                    is_warm(&said.usage)
+                        && said.usage.cached >= self.warm.usage.cached.map(|warm| warm / 4 * 3)
+                };
+                self.reloaded
+                    .as_ref()
+                    .filter(is_whole)
+                    .filter(|_| self.met_second_tier != Some(false))
+            }
         };
         said.filter(|_| !self.cold.iter().any(|said| is_warm(&said.usage)))
     }
@@ -162,7 +179,18 @@ impl Finding {
             }
             _ => Conclusion::Deterministic,
         };
-        Self { conclusion, cold_method, prompts: prompts.len(), cold, warm, reloaded }
+        let reloads_confirmed = reloaded
+            .as_ref()
+            .map(|_| trials.iter().any(|trial| trial.met_second_tier == Some(true)));
+        Self {
+            conclusion,
+            reloads_confirmed,
+            cold_method,
+            prompts: prompts.len(),
+            cold,
+            warm,
+            reloaded,
+        }
     }
 }
 

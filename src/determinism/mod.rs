@@ -72,16 +72,29 @@ fn round(
         // The second cold request is what warms the cache, so even the smallest cache will do.
         let cold =
             [ask(subject, prompt, unique_number(), true)?, ask(subject, prompt, salt, true)?];
-        trials.push(Trial { cold, warm: ask(subject, prompt, salt, false)?, reloaded: None });
+        trials.push(Trial {
+            cold,
+            warm: ask(subject, prompt, salt, false)?,
+            reloaded: None,
+            met_second_tier: None,
+        });
     }
     if let Some(eviction) = eviction {
+        // Without salts, turns share a history that only the first of them to be sent would reload.
+        let is_own = |at: &usize| {
+            method == ColdMethod::CacheSalt
+                || prompts.get(at + 1).is_none_or(|next| next.id != prompts[*at].id)
+        };
+        let chosen: Vec<usize> = (0..prompts.len()).filter(is_own).collect();
         // Making later prompts cold may have emptied the cache of earlier ones.
-        for (prompt, &salt) in prompts.iter().zip(&salts) {
-            ask(subject, prompt, salt, false)?;
-        }
+        chosen.iter().try_for_each(|&at| ask(subject, prompts[at], salts[at], false).map(drop))?;
         subject.evict(eviction)?;
-        for ((prompt, &salt), trial) in prompts.iter().zip(&salts).zip(&mut trials) {
-            trial.reloaded = Some(ask(subject, prompt, salt, false)?);
+        for at in chosen {
+            let before = subject.reloaded_tokens();
+            let said = ask(subject, prompts[at], salts[at], false)?;
+            let counted =
+                subject.reloaded_tokens().zip(before).map(|(after, before)| after > before);
+            trials[at].set_reloaded(said, counted);
         }
     }
     Ok(trials)

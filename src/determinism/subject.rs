@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
 use crate::dialect::{Lengths, Usage};
-use crate::server::{Canary, Depth, Errands, Reset, ServerInfo, unseen_prompt};
+use crate::server::{Canary, Depth, Errands, Metric, Reset, Scraper, ServerInfo, unseen_prompt};
 use crate::tokenizer::Words;
 
 const FILLER_TOKENS: u64 = 4000;
@@ -33,6 +33,7 @@ pub enum Eviction {
 pub struct Subject<'a> {
     pub errands: Errands<'a>,
     pub reset: Reset,
+    pub scraper: &'a Scraper,
     pub server: &'a ServerInfo,
     pub words: Words,
     /// Which lengths the server is known to take.
@@ -79,6 +80,13 @@ impl Subject<'_> {
             ColdMethod::Reset => {}
         }
         Ok(())
+    }
+
+    /// From a second tier so far, if the server counts those.
+    pub(super) fn reloaded_tokens(&self) -> Option<f64> {
+        let counted =
+            |source| self.scraper.scrape_settled(source)?.get(&Metric::OffloadHitTokens).copied();
+        (0..self.scraper.sources.len()).filter_map(counted).reduce(|a, b| a + b)
     }
 
     pub(super) fn evict(&self, eviction: Eviction) -> Result<()> {

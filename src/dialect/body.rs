@@ -20,6 +20,12 @@ impl FromIterator<Bytes> for Body {
     }
 }
 
+impl Body {
+    pub fn to_text(&self) -> String {
+        String::from_utf8_lossy(&self.clone().copy_to_bytes(self.remaining)).into_owned()
+    }
+}
+
 impl Buf for Body {
     fn remaining(&self) -> usize {
         self.remaining

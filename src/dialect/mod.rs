@@ -9,6 +9,7 @@ mod decoder;
 mod envelope;
 mod json;
 mod options;
+pub mod own;
 mod placeholders;
 mod python;
 mod reply;
@@ -25,6 +26,7 @@ pub use completions::bare_text;
 pub use decoder::Decoder;
 pub use json::error_message;
 pub use options::{Adaptation, Api, Ask, Lengths, RequestOptions};
+pub use own::OwnDialect;
 pub use reply::{Answer, Reply};
 pub use speaker::Speaker;
 use sse::Event;
@@ -74,6 +76,11 @@ trait Dialect: Send + Sync {
     /// The history's JSON, from what `encode` made.
     fn history(&self, ask: &Ask) -> Result<Vec<Bytes>, String> {
         Ok(body::list(ask.history))
+    }
+
+    /// The last say on a body that has its history.
+    fn finish_body(&self, body: Body) -> Result<Body, String> {
+        Ok(body)
     }
 
     fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure>;

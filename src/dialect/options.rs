@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::ChatTemplate;
+use super::{ChatTemplate, OwnDialect};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -33,6 +33,9 @@ pub struct RequestOptions {
     /// For text completions. Without one, prompts are bare text.
     pub chat_template: Option<ChatTemplate>,
     pub adaptations: Vec<Adaptation>,
+    /// In place of `api`.
+    #[serde(skip)]
+    pub own_dialect: Option<OwnDialect>,
 }
 
 impl RequestOptions {

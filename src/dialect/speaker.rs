@@ -16,6 +16,7 @@ pub struct Speaker {
 impl Speaker {
     pub fn new(options: RequestOptions) -> Result<Self> {
         let dialect: Box<dyn Dialect> = match options.api {
+            _ if let Some(own) = &options.own_dialect => Box::new(own.clone()),
             Api::Chat => Box::new(chat::Chat),
             Api::Dashscope => Box::new(dashscope::DashScope),
             Api::Anthropic => Box::new(anthropic::Anthropic),
@@ -105,7 +106,8 @@ impl Speaker {
             slices.extend(self.dialect.history(ask)?);
             sent = at + HISTORY_JSON.len();
         }
-        Ok((slices.into_iter().chain([json.slice(sent..)]).collect(), envelope.lengths()))
+        let body = slices.into_iter().chain([json.slice(sent..)]).collect();
+        Ok((self.dialect.finish_body(body)?, envelope.lengths()))
     }
 
     pub fn possible_adaptations(&self, ask: &Ask) -> Vec<Adaptation> {

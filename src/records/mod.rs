@@ -2,17 +2,21 @@
 
 mod folder;
 mod histogram;
+mod payload;
+mod reading;
 mod record;
 mod run_info;
 mod scrape;
 mod sweep;
 
-pub use folder::{DETERMINISM_FILE, Run, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE, runs_in};
+pub use folder::{DETERMINISM_FILE, REPORT_FILE, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
 pub use histogram::{Buckets, Histogram, Histograms};
+pub use payload::Payload;
+pub use reading::{Run, for_each_payload, runs_in};
 pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
-    CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Settings,
-    Status, Verification, Warning,
+    CacheSetup, Ending, ExportFormat, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason,
+    RunInfo, Settings, Status, Verification, Warning,
 };
 pub use scrape::Scrape;
 pub use sweep::{Choice, Point, SweepInfo};

@@ -14,6 +14,9 @@ pub struct RunInfo {
     /// The wall-clock time that records count from, in RFC 3339.
     pub started_at: String,
     pub settings: Settings,
+    /// The arguments that repeat the run, with secrets masked.
+    #[serde(default)]
+    pub command: Vec<String>,
     pub input: InputInfo,
     pub server: ServerInfo,
     /// Absent while the run goes on, and after it was killed.
@@ -27,6 +30,23 @@ pub struct RunInfo {
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    Csv,
+    Parquet,
+    Sqlite,
+    Xlsx,
+}
+
+impl ExportFormat {
+    pub const ALL: [Self; 4] = [Self::Csv, Self::Parquet, Self::Sqlite, Self::Xlsx];
+
+    pub fn file_name(self) -> &'static str {
+        ["requests.csv", "requests.parquet", "requests.sqlite", "statistics.xlsx"][self as usize]
+    }
 }
 
 /// The arrivals that were due while requests could start.
@@ -63,6 +83,8 @@ pub struct Settings {
     pub slo: Vec<String>,
     pub goodput: Option<String>,
     pub token_weights: Option<String>,
+    pub percentiles: Vec<f64>,
+    pub export: Vec<ExportFormat>,
     pub max_num_requests: Option<u64>,
     pub warmup_percentages: Vec<f64>,
     pub no_stream: bool,

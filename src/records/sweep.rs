@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT_VERSION;
-use super::folder::{SWEEP_FILE, read_json};
+use super::folder::SWEEP_FILE;
+use super::reading::read_json;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 
@@ -19,6 +20,8 @@ pub struct SweepInfo {
     /// A hash of each setting that all points share, to tell that a resumed sweep is the same one.
     pub fingerprint: BTreeMap<String, u64>,
     pub is_search: bool,
+    /// The arguments that repeat it, with secrets masked.
+    pub command: Vec<String>,
     pub is_finished: bool,
     /// Those that have been run, in the table's order.
     pub points: Vec<Point>,

@@ -5,7 +5,7 @@ use super::format::{UNKNOWN, figure, figure_or, percent, rounded};
 use super::table::{Table, table};
 use crate::analysis::Cache;
 use crate::analysis::cache::{Basis, CurvePoint, Group, Tier};
-use crate::base::text::grouped;
+use crate::base::text::{grouped, name_of};
 
 const MOST_CURVE_ROWS: usize = 10;
 const MOST_REPLICA_ROWS: usize = 16;
@@ -27,9 +27,7 @@ fn share(rate: Option<f64>) -> String {
 }
 
 fn verdicts(cache: &Cache) -> Table {
-    let row = |(verdict, &count)| {
-        [serde_json::json!(verdict).as_str().unwrap_or("").to_owned(), grouped(count)]
-    };
+    let row = |(verdict, &count)| [name_of(verdict), grouped(count)];
     table("Verdicts (modelled)", ["verdict", "requests"], cache.verdicts.iter().map(row))
 }
 

@@ -1,17 +1,15 @@
 //! A comparison as text.
 
-use console::style;
-
 use super::format::{figure, percent};
 use super::table::{Table, table};
-use super::{headline, settings, terminal};
+use super::{settings, terminal};
 use crate::analysis::compare::{Change, Comparison, Gate, SideInfo, Verdict};
-use crate::base::text::{counted, excerpt, printable};
+use crate::base::text::{counted, excerpt};
 
 pub fn comparison_text(comparison: &Comparison) -> String {
-    let simulated = (comparison.a.simulated || comparison.b.simulated)
-        .then(|| style(headline::SIMULATED).yellow().to_string());
-    let findings: Vec<String> = findings(comparison).iter().map(|line| printable(line)).collect();
+    let simulated = terminal::simulated_notice(comparison.a.simulated || comparison.b.simulated);
+    let findings: Vec<String> =
+        findings(comparison).iter().map(|line| terminal::fitted(line, 0)).collect();
     let tables = tables(comparison).into_iter().map(terminal::titled);
     simulated
         .into_iter()

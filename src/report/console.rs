@@ -18,6 +18,11 @@ pub fn result(text: &str) -> Result<()> {
     }
 }
 
+/// None unless standard output is a terminal.
+pub(super) fn terminal_width() -> Option<usize> {
+    Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
 pub fn note(text: &str) {
     to_stderr(&printable(text));
 }

@@ -46,7 +46,7 @@ pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
         terminal::paragraph(&explanation),
         terminal::paragraph(&method)
     );
-    let simulated = is_simulated.then(|| style(headline::SIMULATED).yellow().to_string());
+    let simulated = terminal::simulated_notice(is_simulated);
     let differences = passes.iter().filter(|(_, pass)| pass.differing > 0).map(|(name, pass)| {
         let lines = pass
             .differences
@@ -78,6 +78,12 @@ fn conclusion(finding: &Finding, passes: &[(&str, &Comparison)]) -> (&'static st
             .join(" and ")
     };
     match finding.conclusion {
+        Conclusion::Deterministic if finding.reloads_confirmed == Some(false) => (
+            "The cache changed no answer.",
+            "But nothing confirms that the reloaded ones came from a second tier: the server neither splits nor counts \
+             its hits by tier. That holds only if --evict exceeded the first."
+                .into(),
+        ),
         Conclusion::Deterministic if finding.reloaded.is_some() => ("The cache changed no answer.", "Cold, warm and reloaded answers were the same.".into()),
         Conclusion::Deterministic => ("The cache changed no answer.", "Cold and warm answers were the same. To test a second tier too, pass --evict.".into()),
         Conclusion::CacheChangesAnswers => (

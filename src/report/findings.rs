@@ -9,10 +9,15 @@ use crate::server::Metric;
 
 /// Less than this share of the input is not worth a sentence.
 const NOTABLE: f64 = 0.0005;
+/// A lower ideal is no more than the chat template's opening.
+const WORTH_CACHING: f64 = 0.03;
 
 /// What most readers come for: could and did, why not, and the size.
 pub fn main_findings(cache: &Cache) -> Vec<String> {
-    [Some(hits(cache)), misses(cache), capacity(cache), remedy(cache)]
+    let never_hit = cache.hit_rate == Some(0.0) && cache.ideal_hit_rate > Some(WORTH_CACHING);
+    let check =
+        never_hit.then(|| "Nothing hit at all: check that the server's prefix cache is on.".into());
+    [Some(hits(cache)), check.or(misses(cache)), capacity(cache), remedy(cache)]
         .into_iter()
         .flatten()
         .collect()
@@ -51,8 +56,13 @@ fn misses(cache: &Cache) -> Option<String> {
     let missed = cache
         .missed_tokens
         .filter(|_| cache.ideal_hit_rate > cache.hit_rate.map(|rate| rate + NOTABLE))?;
+    let may_have_moved = cache.follows_reuse_distance == Some(false) && cache.routing.is_none();
     let causes = [
-        (missed.evicted, "was evicted"),
+        (
+            missed.evicted,
+            if may_have_moved { "was evicted, or on another replica" } else { "was evicted" },
+        ),
+        (missed.rounding, "was lost to the server's block size"),
         (missed.other_replica, "was on another replica"),
         (missed.answer_recomputed, "was answers, which the server computed again"),
         (missed.unknown, "missed for an unknown reason"),
@@ -92,8 +102,11 @@ pub fn size(capacity: &Capacity) -> Option<String> {
 
 fn capacity(cache: &Cache) -> Option<String> {
     if cache.follows_reuse_distance == Some(false) {
-        let advice =
-            if cache.routing.is_none() { " Behind a router, pass --replica-header." } else { "" };
+        let advice = if cache.routing.is_none() {
+            " Behind a router, pass --replica-header. Behind a queue, lower the load."
+        } else {
+            " Try a lower load."
+        };
         return Some(format!(
             "The capacity is unknown: hits do not follow reuse distance, as they would in one LRU cache.{advice}"
         ));
@@ -118,7 +131,7 @@ fn capacity(cache: &Cache) -> Option<String> {
 }
 
 fn remedy(cache: &Cache) -> Option<String> {
-    let enough = cache.enough?;
+    let enough = cache.enough.filter(|enough| enough.hit_rate > WORTH_CACHING)?;
     let is_ample = cache.capacity.capacity_tokens.or(cache.capacity.capacity_min_tokens)
         >= Some(enough.capacity_tokens);
     let verb = if is_ample { "would still reach" } else { "would reach" };
@@ -183,7 +196,7 @@ fn counters(cache: &Cache) -> Option<String> {
         Some(counted(*counters.increase.get(&metric).filter(|&&count| count > 0.0)? as u64, noun))
     };
     let parts = [
-        counters.hit_rate.map(|rate| format!("a hit rate of {}", percent(rate))),
+        counters.hit_rate.map(|rate| format!("a hit rate of {} with any warm-up", percent(rate))),
         total(Metric::LmcacheHitTokens, "token").map(|tokens| format!("{tokens} from LMCache")),
         total(Metric::OnboardBytes, "byte").map(|bytes| format!("{bytes} reloaded")),
         counters

@@ -138,7 +138,7 @@ fn spread(window: &Window, metric: &str) -> String {
     if figures.is_empty() { UNKNOWN.to_owned() } else { figures.join(", ") }
 }
 
-fn failure(group: &FailureGroup) -> String {
+pub fn failure(group: &FailureGroup) -> String {
     let status = group.http_status.map_or(String::new(), |status| format!(" {status}"));
     let example = excerpt(group.example.as_deref().unwrap_or(""), 160);
     format!("{} {}{status}: {example}", grouped(group.count), group.outcome.name())

@@ -1,7 +1,8 @@
 //! An input's profile as text.
 
 use super::format::percent;
-use super::{findings, statistics_table, terminal};
+use super::table::{aligned, statistics_cells};
+use super::{findings, terminal};
 use crate::analysis::{Cache, Profile};
 use crate::base::text::{counted, grouped};
 
@@ -23,7 +24,7 @@ pub fn profile_text(profile: &Profile, styled: bool) -> String {
     let rows: Vec<_> = profile.metrics.iter().map(|(name, stats)| (*name, stats)).collect();
     format!(
         "{read}{notes}\n{totals}\n\nSizes in {unit}{advice}; an input is a question with its history\n{}",
-        statistics_table(&rows, styled)
+        aligned(&statistics_cells(&rows, &[]), styled)
     )
 }
 

@@ -224,7 +224,7 @@ impl Tally {
 }
 
 /// Until the load ends there is no tokenizer, so a first chunk stands for its average share.
-fn live_tpot(record: &Record) -> Option<f64> {
+pub(super) fn live_tpot(record: &Record) -> Option<f64> {
     let chunks = f64::from(record.output_num_chunks.filter(|&chunks| chunks > 1)?);
     let tokens = record.output_num_tokens.map_or(chunks, f64::from).max(chunks);
     record.tpot_ms.or(Some((record.last_token_ms? - record.ttft_ms?) / (tokens - tokens / chunks)))

@@ -1,13 +1,12 @@
 //! A sweep as text.
 
-use console::style;
 use serde_json::{Map, Value};
 
 use super::format::{figure, percent};
 use super::table::Table;
 use super::{headline, settings, terminal};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
-use crate::base::text::printable;
+
 use crate::records::Status;
 
 /// Each figure with its heading. `summary.json` holds more.
@@ -26,8 +25,11 @@ const COLUMNS: [(&str, &str); 11] = [
 ];
 
 pub fn sweep_text(sweep: &SweepSummary) -> String {
-    let simulated = sweep.simulated.then(|| style(headline::SIMULATED).yellow().to_string());
-    let findings = Some(printable(&findings(sweep).join("\n"))).filter(|text| !text.is_empty());
+    let simulated = terminal::simulated_notice(sweep.simulated);
+    let findings = Some(
+        Vec::from_iter(findings(sweep).iter().map(|line| terminal::fitted(line, 0))).join("\n"),
+    )
+    .filter(|text| !text.is_empty());
     let tables = tables(sweep).into_iter().map(terminal::titled);
     simulated.into_iter().chain(tables).chain(findings).collect::<Vec<_>>().join("\n\n")
 }
@@ -41,7 +43,29 @@ pub(super) fn findings(sweep: &SweepSummary) -> Vec<String> {
     let unfinished = (sweep.status == Status::Interrupted).then(|| {
         "The sweep is not finished. The same command with this --out-dir resumes it.".into()
     });
-    unfinished.into_iter().chain(sweep.search.iter().map(found)).collect()
+    let rate = |row: &&Row| row.figures.get("requests_per_sec").copied();
+    let fastest = |rows: &mut dyn Iterator<Item = &Row>| {
+        let (row, rate) =
+            rows.filter_map(|row| Some((row, rate(&row)?))).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some(format!("{} requests/s, at {}", figure(rate), label(&row.values)))
+    };
+    let peak = fastest(&mut sweep.points.iter())
+        .map(|point| format!("The highest throughput was {point}."));
+    let has_checks = sweep.search.is_empty() && sweep.points.iter().any(|row| row.passed.is_some());
+    let passing = has_checks.then(|| {
+        match fastest(&mut sweep.points.iter().filter(|row| row.passed == Some(true))) {
+            Some(point) => {
+                format!("Of the points that passed their checks, the highest was {point}.")
+            }
+            None => "No point passed its checks.".into(),
+        }
+    });
+    unfinished
+        .into_iter()
+        .chain(peak)
+        .chain(passing)
+        .chain(sweep.search.iter().map(found))
+        .collect()
 }
 
 fn found(found: &Found) -> String {

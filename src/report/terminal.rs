@@ -1,10 +1,10 @@
 //! The summary in a terminal: the headline, the settings, a table for each window, and the cache.
 
-use console::{Term, style};
+use console::style;
 
 use super::format::{UNKNOWN, figure_or};
-use super::table::{Table, aligned};
-use super::{cache, console as out, findings, headline, settings, statistics_table};
+use super::table::{Table, aligned, statistics_cells};
+use super::{cache, console as out, findings, headline, settings};
 use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
@@ -36,8 +36,13 @@ pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
 pub fn print_tables(summary: &Summary) -> Result<()> {
     let mut sections = vec![opening(summary)];
     sections.extend(settings_sections(&summary.settings, &summary.input));
-    sections
-        .extend(summary.windows.iter().filter(|window| window.num_requests > 0).map(window_table));
+    sections.extend(
+        summary
+            .windows
+            .iter()
+            .filter(|window| window.num_requests > 0)
+            .map(|window| window_table(window, &summary.settings.percentiles)),
+    );
     if !summary.cache.by_turn.is_empty() {
         sections.push(cache_section(&summary.cache, findings::further_findings(&summary.cache)));
     }
@@ -55,7 +60,7 @@ pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<S
 }
 
 fn width() -> usize {
-    Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns).min(100))
+    out::terminal_width().map_or(100, |columns| columns.min(100))
 }
 
 pub(super) fn paragraph(text: &str) -> String {
@@ -71,7 +76,7 @@ pub(super) fn cache_section(cache: &Cache, findings: Vec<String>) -> String {
 
 pub(super) fn titled((title, mut rows): Table) -> String {
     rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
-    format!("{}\n{}", style(printable(&title)).bold(), aligned(&rows, true))
+    format!("{}\n{}", style(fitted(&title, 0)).bold(), aligned(&rows, true))
 }
 
 fn opening(summary: &Summary) -> String {
@@ -84,28 +89,43 @@ fn opening(summary: &Summary) -> String {
             "Warnings" => styled.yellow(),
             _ => styled,
         };
-        format!("{styled}{}", printable(&text))
+        format!("{styled}{}", fitted(&text, 12))
     });
-    let simulated =
-        summary.server.simulated.then(|| format!("{}\n", style(headline::SIMULATED).yellow()));
+    let simulated = simulated_notice(summary.server.simulated).map(|notice| notice + "\n");
     simulated.into_iter().chain(labelled).collect::<Vec<_>>().join("\n")
 }
 
-fn window_table(window: &Window) -> String {
+pub(super) fn window_title(window: &Window) -> String {
     let (title, remark) = match window.warmup_percent {
         0.0 => ("All requests".to_owned(), String::new()),
         percent => {
             (format!("Without the first {percent}%"), format!(" ({ITL} covers the whole run)"))
         }
     };
-    let rows: Vec<_> =
-        METRICS_SHOWN.iter().filter_map(|&name| Some((name, window.metric(name)?))).collect();
     format!(
-        "{}: {} in {} s, {} requests/s{remark}\n{}",
-        style(title).bold(),
+        "{title}: {} in {} s, {} requests/s{remark}",
         counted(window.num_requests, "request"),
         figure_or(window.runtime_sec, UNKNOWN),
         figure_or(window.requests_per_sec, UNKNOWN),
-        statistics_table(&rows, true)
     )
+}
+
+fn window_table(window: &Window, percentiles: &[f64]) -> String {
+    let rows: Vec<_> =
+        METRICS_SHOWN.iter().filter_map(|&name| Some((name, window.metric(name)?))).collect();
+    titled((window_title(window), statistics_cells(&rows, percentiles)))
+}
+
+/// Safe to print, and on a terminal wrapped to fit after an indent. Elsewhere it stays on one line, for `grep`.
+pub(super) fn fitted(text: &str, indent: usize) -> String {
+    let text = printable(text);
+    let Some(room) = out::terminal_width() else { return text };
+    // The lines come indented by two.
+    let lines = out::wrap(text.split(' '), " ", (room + 2).saturating_sub(indent));
+    Vec::from_iter(lines.lines().map(|line| line.strip_prefix("  ").unwrap_or(line)))
+        .join(&format!("\n{:indent$}", ""))
+}
+
+pub(super) fn simulated_notice(is_simulated: bool) -> Option<String> {
+    is_simulated.then(|| style(fitted(headline::SIMULATED, 0)).yellow().to_string())
 }

@@ -30,6 +30,7 @@ pub struct Access {
     pub connect_timeout: Duration,
     pub read_timeout: Option<Duration>,
     pub debug: bool,
+    pub save_payloads: bool,
     /// Keys that were found in other flags.
     pub other_secrets: Vec<String>,
     /// Requests go to the URL as it was given, and not to the API's usual path under it.

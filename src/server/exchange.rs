@@ -8,7 +8,7 @@ use super::socket::Arrival;
 use super::trace::Trace;
 use crate::base::clock::Time;
 use crate::base::failure::Failure;
-use crate::dialect::{Lengths, Reply};
+use crate::dialect::{Body, Lengths, Reply};
 
 #[derive(Debug, Default)]
 pub struct Exchange {
@@ -31,6 +31,8 @@ pub struct Exchange {
     pub(super) keeps_connections: Option<bool>,
     /// With `--debug`.
     pub trace: Option<Trace>,
+    /// With `--save-payloads`, the request's body and the response's.
+    pub bodies: Option<(Body, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,12 @@ pub enum Obstacle {
 }
 
 impl Exchange {
+    /// Keeps a piece of the response for the flags that want it.
+    pub(super) fn witness(&mut self, bytes: &[u8], written: Option<Time>) {
+        self.trace.iter_mut().for_each(|trace| trace.body(bytes, self.ended, written));
+        self.bodies.iter_mut().for_each(|(_, response)| response.extend_from_slice(bytes));
+    }
+
     /// Whether the same request could succeed later.
     pub fn is_worth_retrying(&self) -> bool {
         let is_final =

@@ -140,6 +140,7 @@ impl Link {
                 .because(format!("the chat template refuses an earlier answer: {why}"))
         };
         let (body, lengths) = self.speaker.body(ask).map_err(unrendered)?;
+        exchange.bodies = self.target.access.save_payloads.then(|| (body.clone(), Vec::new()));
         let request = self.target.request(ask.conversation_id, body);
         exchange.lengths = lengths;
         exchange.trace.iter_mut().for_each(|trace| trace.request(&request, &self.target));
@@ -157,10 +158,7 @@ impl Link {
             exchange.retry_after = retry_after(&head.headers, SystemTime::now());
             exchange.failure = Some(Outcome::HttpError.because(head.status.to_string()));
             let text = read_short_body(connection, body).await;
-            exchange
-                .trace
-                .iter_mut()
-                .for_each(|trace| trace.body(&text, exchange.ended, self.marks.written.get()));
+            exchange.witness(&text, self.marks.written.get());
             let moved = head.headers.get("location").filter(|_| head.status.is_redirection());
             let moved = moved
                 .map(|place| format!("moved to {}", String::from_utf8_lossy(place.as_bytes())));
@@ -233,10 +231,7 @@ async fn read_reply(
         if decoder.reply.first_output.is_none() {
             exchange.first_read = Some(arrival);
         }
-        exchange
-            .trace
-            .iter_mut()
-            .for_each(|trace| trace.body(bytes, arrival.at, marks.written.get()));
+        exchange.witness(bytes, marks.written.get());
         decoder.feed(bytes, arrival.at)?;
         marks.has_output.set(decoder.reply.first_output.is_some());
     }

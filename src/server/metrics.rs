@@ -144,6 +144,12 @@ impl Scraper {
         Ok(Self { pages, sources })
     }
 
+    /// For counters that must hold the latest request. A server may count one just after it has answered.
+    pub fn scrape_settled(&self, source: usize) -> Option<Readings> {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        self.scrape(source)
+    }
+
     pub fn scrape(&self, source: usize) -> Option<Readings> {
         let text = self.pages.get(self.sources[source].url().clone()).ok()?;
         Some(readings(&text)).filter(|readings| !readings.is_empty())

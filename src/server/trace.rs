@@ -1,6 +1,5 @@
 //! A transcript of one exchange, for `--debug`.
 
-use bytes::Buf;
 use http::Request;
 use http::response::Parts;
 
@@ -32,9 +31,7 @@ impl Trace {
                 value.to_str().ok().filter(|_| is_public).unwrap_or(MASK)
             ));
         }
-        let mut body = request.body().clone();
-        self.lines
-            .push(format!("> {}", String::from_utf8_lossy(&body.copy_to_bytes(body.remaining()))));
+        self.lines.push(format!("> {}", request.body().to_text()));
     }
 
     pub(super) fn head(&mut self, head: &Parts) {

@@ -7,7 +7,7 @@ use crate::base::clock::{Time, millis};
 use crate::base::failure::Outcome;
 use crate::base::text::excerpt;
 use crate::dialect::Answer;
-use crate::records::{Record, TokenSource};
+use crate::records::{Payload, Record, TokenSource};
 use crate::server::{Exchange, Secrets};
 use crate::workload::Script;
 
@@ -25,6 +25,7 @@ pub struct Attempt {
     pub gaps_ns: Vec<u64>,
     /// With `--debug`.
     pub trace: Option<String>,
+    pub payload: Option<Payload>,
 }
 
 impl Attempt {
@@ -33,6 +34,7 @@ impl Attempt {
         exchange: Exchange,
         orders: &Orders,
         due: Time,
+        number: u32,
         secrets: &Secrets,
     ) -> Self {
         let Exchange { failure, written, ended, mut reply, .. } = exchange;
@@ -48,6 +50,7 @@ impl Attempt {
         let mut record = Record {
             conversation_id: script.id.clone(),
             turn: script.turn_number(),
+            attempt: number,
             phase: orders.phase,
             outcome: failure.as_ref().map_or(Outcome::Ok, |failure| failure.outcome),
             http_status: exchange.status.map(|status| status.as_u16()),
@@ -81,8 +84,33 @@ impl Attempt {
         record.derive_rates(None);
         record.ttft_from_due_ms =
             record.ttft_ms.zip(record.send_lag_ms).map(|(ttft, lag)| ttft + lag);
-        let (answer, gaps_ns) =
-            if is_ok { (reply.take_answer(), reply.gaps) } else { Default::default() };
+        let answer = reply.take_answer();
+        let payload = exchange.bodies.map(|(request, response)| {
+            let mut texts = [
+                request.to_text(),
+                String::from_utf8_lossy(&response).into_owned(),
+                answer.content.clone(),
+            ];
+            texts.iter_mut().for_each(|text| {
+                if is_ok { secrets.scrub_answer(text) } else { *text = secrets.scrub(text) }
+            });
+            let [request, response, answer] = texts;
+            let mut gaps = reply.gaps.iter();
+            let first = record.ttft_ms.filter(|_| reply.chunks > 0);
+            let chunk_times_ms =
+                std::iter::successors(first, |time| Some(time + *gaps.next()? as f64 / 1e6))
+                    .collect();
+            Payload {
+                conversation_id: script.id.clone(),
+                turn: record.turn,
+                attempt: number,
+                request,
+                response,
+                answer,
+                chunk_times_ms,
+            }
+        });
+        let (answer, gaps_ns) = if is_ok { (answer, reply.gaps) } else { Default::default() };
         let trace = exchange.trace.map(|trace| trace.into_text(secrets));
         Self {
             conversation: script.index,
@@ -91,6 +119,7 @@ impl Attempt {
             answer,
             gaps_ns,
             trace,
+            payload,
         }
     }
 }

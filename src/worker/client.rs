@@ -129,8 +129,8 @@ impl<'a> Client<'a> {
                 orders.plan.backoff(&script.id, script.turn_number(), number, exchange.retry_after)
             });
             let due = std::mem::replace(&mut self.due, exchange.ended);
-            let mut attempt = Attempt::new(script, exchange, orders, due, &worker.secrets);
-            (attempt.record.client_id, attempt.record.attempt) = (self.id as u32, number);
+            let mut attempt = Attempt::new(script, exchange, orders, due, number, &worker.secrets);
+            attempt.record.client_id = self.id as u32;
             attempt.record.queued_ms =
                 orders.plan.open_loop.map(|_| millis(std::mem::take(&mut self.queued)));
 

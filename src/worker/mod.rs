@@ -24,7 +24,7 @@ use queue::Queue;
 
 use crate::base::clock::Time;
 use crate::base::error::Error;
-use crate::dialect::Speaker;
+use crate::dialect::{OwnDialect, RequestOptions, Speaker};
 use crate::plan::Stage;
 use crate::server::{Link, Secrets, Target, keep_stamps_on};
 use crate::workload::Speller;
@@ -75,7 +75,11 @@ impl Worker {
 }
 
 /// Carries out the coordinator's orders until it hangs up.
-pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result<()> {
+pub fn serve(
+    socket: std::os::unix::net::UnixStream,
+    board: Board,
+    own_dialect: Option<OwnDialect>,
+) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async {
         let _stamps = keep_stamps_on();
@@ -84,7 +88,8 @@ pub fn serve(socket: std::os::unix::net::UnixStream, board: Board) -> io::Result
         let Some(setup) = protocol::receive(&mut socket).await? else { return Ok(()) };
         let setup = Setup::decode(&setup)?;
         let unusable = |error: Error| io::Error::other(error.message);
-        let speaker = Speaker::new(setup.options).map_err(unusable)?;
+        let speaker =
+            Speaker::new(RequestOptions { own_dialect, ..setup.options }).map_err(unusable)?;
         let worker = Rc::new(Worker {
             board,
             secrets: Secrets::of(&setup.access),

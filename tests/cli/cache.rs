@@ -79,6 +79,20 @@ fn one_run_finds_the_capacity_and_the_hit_rate_of_twice_that() {
 }
 
 #[test]
+fn large_blocks_that_the_server_does_not_state_leave_the_capacity_right() {
+    let bench = Bench::with_chats(40, 900);
+    let cache = cache_of(
+        &bench,
+        "--cache-tokens 12800 --block-size 256",
+        &format!("{SPREAD} --metrics-url ''"),
+    );
+    assert_near(&cache["capacity_tokens"], 12_800.0, 0.02);
+    assert!(
+        cache["audit"]["block_size"] == 1 && number(&cache["missed_tokens"]["rounding"]) > 10_000.0
+    );
+}
+
+#[test]
 fn both_tiers_are_found_from_usage_or_from_counters() {
     let bench = Bench::with_chats(60, 300);
     bench.write("model/config.json", json!({"num_hidden_layers": 10, "num_attention_heads": 5, "head_dim": 50, "dtype": "float16"}));

@@ -74,7 +74,11 @@ fn without_a_salt_it_resets_and_says_where_answers_part() {
 #[test]
 fn a_pass_that_never_met_its_tier_proves_nothing() {
     let bench = Bench::with_chats(1, 100);
-    for (simulator, evict) in [("--cache-tokens 2000", ""), ("--offload-tokens 9M", "100")] {
+    let unsplit = r#"--extra-args '{"return_cached_tokens_details": null, "cache_salt": null}'"#;
+    let cases = [("--cache-tokens 2000", ""), ("--offload-tokens 9M", "100")];
+    for (simulator, evict) in cases.into_iter().flat_map(|(simulator, evict)| {
+        ["", unsplit].map(|flags| (simulator, format!("{evict} {flags}")))
+    }) {
         let (_simulator, url) = bench.simulator(&format!("{INSTANT} {simulator}"));
         assert_eq!(
             finding(&bench, &url, &format!("--evict {evict}"), 0)["conclusion"],

@@ -65,7 +65,7 @@ fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
             [0, 128, shared_between_files]
         );
         assert_eq!(bench.json("out.json")[2]["messages"][1]["content"], sent[2].question());
-        bench.replay(&server.url, "-p 1 -i traces -p 5 --no-early-stop");
+        bench.replay(&server.url, "-i traces -p 5 --no-early-stop");
         assert_eq!(bench.records().len(), 6);
     }
 }

@@ -6,7 +6,7 @@ use crate::support::*;
 use crate::templates;
 
 /// Where the script has put the servers and the model.
-fn installed(name: &str) -> String {
+pub fn installed(name: &str) -> String {
     format!(
         "{}/{name}",
         std::env::var("CONVBENCH_REAL_SERVERS").expect("run scripts/real-server-tests.sh")

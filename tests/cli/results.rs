@@ -46,7 +46,7 @@ fn each_run_gets_a_folder_of_its_own_with_no_prompt_text() {
     assert_eq!(folders.len(), 2);
     assert_has(folders[0].to_str().unwrap(), "-a-b-c");
     let files = list(folders[0].clone());
-    assert_eq!(files.len(), 5);
+    assert_eq!(files.len(), 6);
     assert!(files.iter().all(|file| !fs::read_to_string(file).unwrap().contains("c0 t1")));
 }
 

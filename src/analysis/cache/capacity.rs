@@ -3,9 +3,10 @@
 //! A hit says that the cache reaches at least as far back as its deepest token, and a miss that it
 //! falls short of the first token missed. The capacity is the size that contradicts the fewest.
 
+use rayon::prelude::*;
 use serde::Serialize;
 
-use super::case::{Case, Chance};
+use super::case::{Case, Chance, Scale, server_input};
 
 /// Bounds further apart than this factor say only that the run never came near the capacity. A hit
 /// or miss further than this from the capacity is no mere noise.
@@ -24,6 +25,9 @@ pub struct Capacity {
     /// False where hits and misses come at all distances, so that no size explains them.
     #[serde(skip)]
     pub is_erratic: bool,
+    /// The hits and misses that it does not explain.
+    #[serde(skip)]
+    pub contradictions: usize,
 }
 
 impl Capacity {
@@ -89,9 +93,13 @@ impl Exemptions {
 }
 
 /// `hit` gives the tokens that the tiers in question supplied.
-pub fn fit(cases: &[Case], exemptions: Exemptions, hit: impl Fn(&Case) -> Option<u32>) -> Capacity {
+pub fn fit(
+    cases: &[Case],
+    exemptions: Exemptions,
+    hit: impl Fn(&Case) -> Option<u32> + Sync,
+) -> Capacity {
     let sign = |case: &Case| exemptions.sign(case, hit(case)?, case.chance.as_ref()?);
-    let signs: Vec<Sign> = cases.iter().filter_map(sign).collect();
+    let signs: Vec<Sign> = cases.par_iter().filter_map(sign).collect();
     let sorted = |pick: fn(&Sign) -> Option<u64>| {
         let mut distances: Vec<u64> = signs.iter().filter_map(pick).collect();
         distances.sort_unstable();
@@ -108,7 +116,7 @@ pub fn fit(cases: &[Case], exemptions: Exemptions, hit: impl Fn(&Case) -> Option
     let mut sizes = [&[0], &hits[..], &misses[..]].concat();
     sizes.sort_unstable();
     sizes.dedup();
-    let counts: Vec<usize> = sizes.iter().map(|&size| contradicted(size)).collect();
+    let counts: Vec<usize> = sizes.par_iter().map(|&size| contradicted(size)).collect();
     let best = (0..sizes.len()).rev().min_by_key(|&at| counts[at]).expect("zero is a size");
 
     // Contradictions close by show the noise, and any size within two deviations of it is plausible.
@@ -120,10 +128,22 @@ pub fn fit(cases: &[Case], exemptions: Exemptions, hit: impl Fn(&Case) -> Option
     let min = sizes[(0..best).rev().find(is_implausible).map_or(0, |at| at + 1)];
     let max = (best..sizes.len()).find(is_implausible).map(|at| sizes[at] - 1);
     if is_erratic(&signs, min, max) {
-        return Capacity { is_erratic: true, ..Capacity::default() };
+        return Capacity { is_erratic: true, contradictions: counts[best], ..Capacity::default() };
     }
     let middle = sizes.get(best + 1).map(|next| sizes[best].midpoint(next - 1));
-    Capacity::between(Some(min).filter(|&min| min > 0), middle, max)
+    // Where counts differ, there is no telling whether the tokens that the audit lacks are shared.
+    let counted = cases
+        .iter()
+        .filter_map(|case| Some((server_input(case.record)?, case.chance.as_ref()?.local_input)));
+    let unscale = if let Scale::Ratio(ratio) = Scale::between(counted) { 1.0 / ratio } else { 1.0 };
+    let (min, max) = (
+        (min as f64 * unscale.min(1.0)) as u64,
+        max.map(|max| (max as f64 * unscale.max(1.0)) as u64),
+    );
+    Capacity {
+        contradictions: counts[best],
+        ..Capacity::between(Some(min).filter(|&min| min > 0), middle, max)
+    }
 }
 
 fn is_erratic(signs: &[Sign], min: u64, max: Option<u64>) -> bool {
@@ -150,7 +170,11 @@ pub fn suggest_open_conversations(
 ) -> Option<u64> {
     /// How far to go beyond a lone bound.
     const LEAP: f64 = 4.0;
-    let later_turns = cases.iter().filter(|case| case.record.turn > 1);
+    let reuses_history = |case: &&Case| {
+        case.record.turn > 1
+            && case.chance.as_ref().is_some_and(|chance| chance.ideal > case.input / 4)
+    };
+    let later_turns = cases.iter().filter(reuses_history);
     let typical = super::median(
         later_turns.filter_map(|case| Some(case.chance.as_ref()?.distance()? as f64)).collect(),
     )?;

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
 use crate::analysis::totals::claims_too_many_cached;
+use crate::base::failure::Outcome;
 use crate::prefix::Prefixes;
 use crate::records::{Record, Run, TokenSource};
 
@@ -24,6 +27,8 @@ pub struct Chance {
     /// By the local tokenizer and template.
     pub local_input: u32,
     pub ideal: u32,
+    /// The ideal in the steps that hits really come in, as are the figures after the next.
+    pub attainable: u32,
     /// The ideal before it is rounded to a block.
     pub computed: u32,
     /// The ideal on the replica that answered, and the part of that which earlier prompts held.
@@ -62,7 +67,7 @@ impl Chance {
 
     /// Of the deepest token. None where that was computed on another replica.
     pub fn distance(&self) -> Option<u64> {
-        Some(self.locate(self.on_replica).filter(|_| self.on_replica == self.ideal)?.0)
+        Some(self.locate(self.on_replica).filter(|_| self.on_replica == self.attainable)?.0)
     }
 
     /// What a GPU tier of this size would hold of it.
@@ -97,8 +102,19 @@ pub fn server_input(record: &Record) -> Option<u32> {
     record.input_num_tokens.filter(|_| record.token_source == Some(TokenSource::Server))
 }
 
+/// How the server is taken to work.
+#[derive(Clone, Copy)]
+pub struct Assumptions {
+    pub block_size: u32,
+    /// The block size, or the coarser step that hits were seen to come in.
+    pub step: u32,
+    /// A request looks into the cache just before its first token, as it does after a long queue,
+    /// and not when it is sent.
+    pub admits_late: bool,
+}
+
 /// One for each request that left, in the records' order.
-pub fn cases(run: &Run, block_size: u32) -> Vec<Case<'_>> {
+pub fn cases(run: &Run, assumptions: Assumptions) -> Vec<Case<'_>> {
     let is_reported = run.records.iter().any(|record| record.cached_tokens.is_some());
     let sent = run.records.iter().enumerate().filter(|(_, record)| record.start_time_ms.is_some());
     let mut cases: Vec<Case> = sent
@@ -112,18 +128,20 @@ pub fn cases(run: &Run, block_size: u32) -> Vec<Case<'_>> {
         })
         .collect();
     if let Some(prefixes) = &run.prefixes {
-        add_chances(&mut cases, prefixes, run, block_size);
+        add_chances(&mut cases, prefixes, run, assumptions);
     }
     cases
 }
 
-fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, block_size: u32) {
+fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: Assumptions) {
     let (mut cases, visits): (Vec<&mut Case>, Vec<Visit>) = cases
-        .iter_mut()
-        .filter_map(|case| visit(case.record, prefixes).map(|visit| (case, visit)))
+        .par_iter_mut()
+        .filter_map(|case| {
+            visit(case.record, prefixes, assumptions.admits_late).map(|visit| (case, visit))
+        })
         .unzip();
     let replay =
-        |visits: &[Visit]| replay(prefixes, visits, block_size, run.info.cache.reset_at_ms);
+        |visits: &[Visit]| replay(prefixes, visits, assumptions.step, run.info.cache.reset_at_ms);
     let mut reaches = replay(&visits);
     let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
     let mut by_replica = BTreeMap::<_, Vec<usize>>::new();
@@ -137,34 +155,26 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, block_size: u
         }
     }
 
-    let local_inputs: Vec<u32> =
-        visits.iter().map(|visit| prefixes.length(visit.path.prompt)).collect();
+    let local_input = |visit: &Visit| prefixes.length(visit.path.prompt);
     let compared = cases
         .iter()
-        .zip(&local_inputs)
-        .filter_map(|(case, &local)| Some((server_input(case.record)?, local)));
-    let (server, local) = compared.fold((1.0, 1.0), |(server, local), pair| {
-        (server + f64::from(pair.0), local + f64::from(pair.1))
-    });
-    let scale = Scale {
-        block_size,
-        distances: server / local,
-        step: hit_step(&run.records, block_size).unwrap_or(1),
-    };
-    let shared = shared_with_others(prefixes, &visits);
-    for (place, (case, reach)) in cases.iter_mut().zip(reaches).enumerate() {
-        case.input = server_input(case.record).unwrap_or(local_inputs[place]);
+        .zip(&visits)
+        .filter_map(|(case, visit)| Some((server_input(case.record)?, local_input(visit))));
+    let (scale, shared) = (Scale::between(compared), shared_with_others(prefixes, &visits));
+    cases.par_iter_mut().zip(reaches).enumerate().for_each(|(place, (case, reach))| {
+        let local = local_input(&visits[place]);
+        case.input = server_input(case.record).unwrap_or(local);
         case.chance = Some(scale.chance(
-            case.input,
-            local_inputs[place],
+            assumptions,
+            [case.input, local],
             anywhere[place],
             shared[place],
             reach,
         ));
-    }
+    });
 }
 
-fn visit(record: &Record, prefixes: &Prefixes) -> Option<Visit> {
+fn visit(record: &Record, prefixes: &Prefixes, admits_late: bool) -> Option<Visit> {
     let (mut path, sent) =
         (prefixes.path(&record.conversation_id, record.turn)?, record.start_time_ms?);
     if !record.is_ok() {
@@ -172,50 +182,77 @@ fn visit(record: &Record, prefixes: &Prefixes) -> Option<Visit> {
     }
     let computed =
         record.ttft_ms.map(|ttft| sent + ttft).or(record.is_ok().then_some(record.end_time_ms));
-    Some(Visit { path, sent, computed, ended: record.end_time_ms })
+    let admitted = sent + record.ttft_ms.filter(|_| admits_late).unwrap_or(0.0);
+    let was_refused = matches!(record.outcome, Outcome::HttpError | Outcome::ConnectError);
+    Some(Visit { path, sent, admitted, computed, ended: record.end_time_ms, was_refused })
 }
 
 /// From local tokens to the server's, where the two counts differ.
-struct Scale {
-    block_size: u32,
-    step: u32,
-    distances: f64,
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// Every prompt is longer by the same, as with an opening that the server adds. Being shared,
+    /// it takes its room once.
+    Offset(i32),
+    /// Over the whole run.
+    Ratio(f64),
 }
 
 impl Scale {
+    /// From each request's count by the server, and the local one.
+    pub fn between(counts: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        let mut differences =
+            counts.clone().map(|(server, local)| server.checked_signed_diff(local));
+        let first = differences.next().unwrap_or(Some(0));
+        match first.filter(|_| differences.all(|difference| difference == first)) {
+            Some(offset) => Self::Offset(offset),
+            None => Self::Ratio(super::share(counts).unwrap_or(1.0)),
+        }
+    }
+
     fn chance(
-        &self,
-        input: u32,
-        local_input: u32,
+        self,
+        Assumptions { block_size, step, .. }: Assumptions,
+        [input, local_input]: [u32; 2],
         anywhere: u32,
         shared: [u32; 2],
         reach: Reach,
     ) -> Chance {
-        let ratio = f64::from(input) / f64::from(local_input.max(1));
-        let scaled = |tokens: u32| (f64::from(tokens) * ratio).round() as u32;
-        // The last token of a prompt is always computed.
-        let usable = |tokens: u32| {
-            scaled(tokens).min(input.saturating_sub(1)) / self.block_size * self.block_size
+        let scaled = |tokens: u32| match self {
+            _ if tokens == 0 || input == local_input => tokens,
+            Self::Offset(offset) => tokens.saturating_add_signed(offset),
+            Self::Ratio(_) => {
+                (f64::from(tokens) * f64::from(input) / f64::from(local_input.max(1))).round()
+                    as u32
+            }
         };
-        let (mut stretches, mut left) = (reach.stretches, usable(reach.tokens));
-        let last = stretches.len().saturating_sub(1);
+        // The last token of a prompt is always computed.
+        let usable =
+            |tokens: u32, step: u32| scaled(tokens).min(input.saturating_sub(1)) / step * step;
+        let (mut stretches, on_replica) = (reach.stretches, usable(reach.tokens, step));
+        let (mut local_end, mut start, last) = (0, 0, stretches.len().saturating_sub(1));
         for (index, stretch) in stretches.iter_mut().enumerate() {
-            stretch.tokens = if index == last { left } else { scaled(stretch.tokens).min(left) };
-            stretch.before = (stretch.before as f64 * self.distances) as u64;
-            left -= stretch.tokens;
+            local_end += stretch.tokens;
+            let end = if index == last { on_replica } else { scaled(local_end).min(on_replica) };
+            stretch.tokens = end - std::mem::replace(&mut start, end);
+            stretch.before = match self {
+                Self::Offset(offset) => {
+                    stretch.before.saturating_add_signed(if index > 0 { offset.into() } else { 0 })
+                }
+                Self::Ratio(ratio) => (stretch.before as f64 * ratio) as u64,
+            };
         }
         let difference = input.abs_diff(local_input);
-        let rounding = if difference > 0 { self.block_size.max(self.step) } else { self.step - 1 };
         Chance {
             local_input,
-            ideal: usable(anywhere),
+            ideal: usable(anywhere, block_size),
+            attainable: usable(anywhere, step),
             computed: scaled(anywhere),
-            on_replica: usable(reach.tokens),
-            prompted: usable(reach.prompted),
+            on_replica,
+            prompted: usable(reach.prompted, step),
             stretches,
-            with_earlier: usable(shared[0]),
+            with_earlier: usable(shared[0], step),
             with_any: scaled(shared[1]),
-            tolerance: difference.saturating_add(rounding),
+            tolerance: if difference > 0 { difference.saturating_add(step) } else { 0 },
         }
     }
 }

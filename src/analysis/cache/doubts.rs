@@ -4,7 +4,7 @@ use super::Cache;
 use super::case::Case;
 use super::replicas::MOST_REPLICAS;
 use super::tiers::TierSource;
-use crate::base::text::{counted, grouped};
+use crate::base::text::{counted, grouped, name_of};
 use crate::records::{Run, Verdict, Warning};
 
 pub const START_COLD: &str =
@@ -41,7 +41,7 @@ fn counters_disagree(cache: &Cache) -> Option<Warning> {
     let message = format!(
         "The server's counters show {} {}, and its replies add up to {}. {advice}",
         grouped(counted as u64),
-        serde_json::json!(metric).as_str()?.replace('_', " "),
+        name_of(&metric).replace('_', " "),
         grouped(usage as u64)
     );
     Some(Warning::new("counters_disagree", message))

@@ -27,7 +27,7 @@ pub use groups::Group;
 pub use tiers::{Tier, TierSource};
 
 use capacity::Exemptions;
-use case::Case;
+use case::{Assumptions, Case};
 use curve::Curve;
 use verdict::{Judge, Missed};
 
@@ -94,12 +94,7 @@ impl Cache {
 
 /// Also fills in the records' own audit fields.
 pub fn audit(run: &mut Run) -> Cache {
-    let block_size =
-        run.info.settings.cache_block_size.or(run.info.server.cache.block_size).unwrap_or(1).max(1);
-    let cases = case::cases(run, block_size);
-    let exemptions = exemptions(run, &cases, block_size);
-    let judge =
-        Judge { capacity: capacity::fit(&cases, exemptions, |case| case.cached), exemptions };
+    let (cases, judge) = explain(run);
     let mut cache = describe(run, &cases, &judge);
 
     let mut verdicts = Vec::with_capacity(cases.len());
@@ -130,6 +125,33 @@ pub fn audit(run: &mut Run) -> Cache {
             (Some(ideal), distance, verdict);
     }
     cache
+}
+
+/// No server says when it admitted a request, so where that matters both extremes are tried.
+fn explain(run: &Run) -> (Vec<Case<'_>>, Judge) {
+    /// Of the requests.
+    const NEGLIGIBLE: f64 = 0.01;
+    let block_size = block_size(run);
+    let step = case::hit_step(&run.records, block_size).unwrap_or(block_size);
+    let [early, late] = [false, true].map(|admits_late| {
+        move || {
+            let cases = case::cases(run, Assumptions { block_size, step, admits_late });
+            let exemptions = exemptions(run, &cases, step);
+            let judge = Judge {
+                capacity: capacity::fit(&cases, exemptions, |case| case.cached),
+                exemptions,
+            };
+            (cases, judge)
+        }
+    });
+    let early = early();
+    let contradictions = early.1.capacity.contradictions;
+    let late = (contradictions as f64 > NEGLIGIBLE * early.0.len() as f64).then(late);
+    late.filter(|(_, judge)| 2 * judge.capacity.contradictions < contradictions).unwrap_or(early)
+}
+
+fn block_size(run: &Run) -> u32 {
+    run.info.settings.cache_block_size.or(run.info.server.cache.block_size).unwrap_or(1).max(1)
 }
 
 fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {
@@ -187,8 +209,7 @@ fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) 
         tiers_from: tiers.source,
         routing: replicas::Routing::of(cases),
         counters,
-        audit: prefixes
-            .map(|prefixes| method::Method::of(run, prefixes, cases, exemptions.block_size)),
+        audit: prefixes.map(|prefixes| method::Method::of(run, prefixes, cases, block_size(run))),
         ..Cache::default()
     }
 }

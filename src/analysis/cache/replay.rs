@@ -1,8 +1,10 @@
 //! Replaying the requests against a cache that forgets nothing, and noting how far back each hit is.
 //!
-//! A request takes its room when it is sent, which keeps the order in which a server admits a queue.
+//! A request looks into the cache and takes its room when it is admitted.
 //! Its prompt can be hit from its first token on, and its answer from its end, when it touches
 //! both again.
+
+use rayon::prelude::*;
 
 use crate::prefix::{Path, Prefixes, ROOT};
 
@@ -10,14 +12,18 @@ use crate::prefix::{Path, Prefixes, ROOT};
 pub struct Visit {
     pub path: Path,
     pub sent: f64,
+    pub admitted: f64,
     /// None if there is no sign that the server worked on it.
     pub computed: Option<f64>,
     pub ended: f64,
+    /// The server turned it away, or never got it.
+    pub was_refused: bool,
 }
 
 /// The prefix of a prompt that had been computed when it was sent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reach {
+    node: u32,
     pub tokens: u32,
     /// The part that was in an earlier prompt, and not only in an answer.
     pub prompted: u32,
@@ -40,6 +46,7 @@ enum Event {
     Computed,
     Ended,
     Sent,
+    Admitted,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -67,11 +74,11 @@ pub fn replay(
     block_size: u32,
     reset_at: Option<f64>,
 ) -> Vec<Reach> {
-    let mut events = Vec::with_capacity(3 * visits.len());
+    let mut events = Vec::with_capacity(4 * visits.len());
     for (index, visit) in visits.iter().enumerate() {
-        events.push((visit.sent, Event::Sent, index));
+        events.extend([(visit.sent, Event::Sent, index), (visit.admitted, Event::Admitted, index)]);
         // A request can't hit itself, even where the clock gives its events one time.
-        let later = |time: f64| time.max(visit.sent.next_up());
+        let later = |time: f64| time.max(visit.admitted.next_up());
         if let Some(computed) = visit.computed {
             events.extend([
                 (later(computed), Event::Computed, index),
@@ -79,7 +86,7 @@ pub fn replay(
             ]);
         }
     }
-    events.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    events.par_sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
 
     let mut cache = Recency {
         prefixes,
@@ -94,8 +101,10 @@ pub fn replay(
     for (time, event, index) in events {
         let Visit { path, computed, .. } = visits[index];
         match event {
-            Event::Sent => {
-                reaches[index] = cache.reach(path.prompt, reset_at.filter(|&reset| reset <= time));
+            Event::Sent => reaches[index] = cache.reach(path.prompt),
+            Event::Admitted => {
+                reaches[index].stretches =
+                    cache.stretches(reaches[index].node, reset_at.filter(|&reset| reset <= time));
                 computed.inspect(|_| cache.touch(path.prompt, time));
             }
             Event::Computed => cache.hold(path.prompt, Held::AsPrompt),
@@ -143,13 +152,22 @@ impl Recency<'_> {
         path.into_iter().for_each(|node| self.touched_by[node as usize] = touch);
     }
 
-    fn reach(&self, prompt: u32, reset_at: Option<f64>) -> Reach {
-        let is_short_of = |how| move |node: &u32| self.held[*node as usize] < how;
-        let mut held: Vec<u32> =
-            self.prefixes.ancestry(prompt).skip_while(is_short_of(Held::AsAnswer)).collect();
-        let deepest = |node: Option<&u32>| self.prefixes.length(*node.unwrap_or(&ROOT));
-        let tokens = deepest(held.first());
-        let prompted = deepest(held.iter().find(|node| !is_short_of(Held::AsPrompt)(node)));
+    /// Without its stretches.
+    fn reach(&self, prompt: u32) -> Reach {
+        let deepest = |from, how| {
+            self.prefixes
+                .ancestry(from)
+                .find(|&node| self.held[node as usize] >= how)
+                .unwrap_or(ROOT)
+        };
+        let node = deepest(prompt, Held::AsAnswer);
+        let [tokens, prompted] =
+            [node, deepest(node, Held::AsPrompt)].map(|node| self.prefixes.length(node));
+        Reach { node, tokens, prompted, stretches: Vec::new() }
+    }
+
+    fn stretches(&self, end: u32, reset_at: Option<f64>) -> Vec<Stretch> {
+        let mut held: Vec<u32> = self.prefixes.ancestry(end).collect();
         held.reverse();
         let touch_of = |node: &u32| self.touched_by[*node as usize];
         let stretch = |run: &[u32]| Stretch {
@@ -160,18 +178,15 @@ impl Recency<'_> {
                 .is_some_and(|reset| self.touch_times[touch_of(&run[0]) as usize - 1] < reset),
         };
         let stretches = held.chunk_by(|a, b| touch_of(a) == touch_of(b)).map(stretch);
-        Reach {
-            tokens,
-            prompted,
-            stretches: stretches.filter(|stretch| stretch.tokens > 0).collect(),
-        }
+        stretches.filter(|stretch| stretch.tokens > 0).collect()
     }
 }
 
 /// For each visit, the prefix that it shares with others sent before it, and with those sent before
 /// its first token. A server that queues can use either.
 pub fn shared_with_others(prefixes: &Prefixes, visits: &[Visit]) -> Vec<[u32; 2]> {
-    let mut order: Vec<usize> = (0..visits.len()).collect();
+    let mut order: Vec<usize> =
+        (0..visits.len()).filter(|&index| !visits[index].was_refused).collect();
     order.sort_by(|&a, &b| visits[a].sent.total_cmp(&visits[b].sent));
     // The first two visits through each node, of which one is not the visit that asks.
     let mut earliest = vec![[None::<u32>; 2]; prefixes.nodes.len()];
@@ -192,7 +207,7 @@ pub fn shared_with_others(prefixes: &Prefixes, visits: &[Visit]) -> Vec<[u32; 2]
             prefixes.length(prefixes.ancestry(visit.path.prompt).find(is_shared).unwrap_or(ROOT))
         })
     };
-    visits.iter().enumerate().map(shared).collect()
+    visits.par_iter().enumerate().map(shared).collect()
 }
 
 /// Sums of a prefix of its places, which count from 1.

@@ -206,6 +206,46 @@ fn hits_in_unstated_blocks_or_other_counts_are_not_taken_for_evictions() {
 }
 
 #[test]
+fn an_opening_that_the_server_adds_takes_its_room_once() {
+    let mut run = chats([10_000; 2], |record, _| {
+        [&mut record.cached_tokens, &mut record.input_num_tokens]
+            .into_iter()
+            .flatten()
+            .for_each(|tokens| *tokens += 100);
+    });
+    assert_near(size(&audit(&mut run).capacity), 10_100.0, 0.02);
+}
+
+#[test]
+fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
+    let mut run = chats([10_000; 2], |_, _| {});
+    let mut answered = HashMap::new();
+    for record in &mut run.records {
+        // Sent as soon as the turn before had ended, and served much later.
+        let (served, sent) = (
+            record.start_time_ms.unwrap(),
+            answered.insert(record.conversation_id.clone(), record.end_time_ms),
+        );
+        (record.start_time_ms, record.ttft_ms) =
+            (sent.or(Some(served)), Some(served + 10.0 - sent.unwrap_or(served)));
+    }
+    assert_near(size(&audit(&mut run).capacity), 10_000.0, 0.01);
+}
+
+#[test]
+fn an_attempt_that_was_turned_away_is_not_in_flight() {
+    let mut script = Script::new(100);
+    let retry = script.send(0, &[1, 2], 2, 0).clone();
+    script.run.records[0] = Record {
+        outcome: crate::base::failure::Outcome::HttpError,
+        ttft_ms: None,
+        ..retry.clone()
+    };
+    script.run.records.push(Record { start_time_ms: Some(1e6), end_time_ms: 2e6, ..retry });
+    assert_eq!(script.verdicts(), [Verdict::NothingToReuse; 2]);
+}
+
+#[test]
 fn a_run_that_does_not_straddle_gives_a_bound_and_a_way_on() {
     let [ample, tiny] = [1_000_000, 0].map(|size| audit(&mut chats([size; 2], |_, _| {})));
     assert!(matches!(

@@ -16,6 +16,8 @@ pub struct Missed {
     pub other_replica: u64,
     /// The earlier prompts hit, and the answer after them did not.
     pub answer_recomputed: u64,
+    /// Hits came in coarser steps than the block size.
+    pub rounding: u64,
     pub unknown: u64,
 }
 
@@ -25,6 +27,7 @@ impl Missed {
             evicted: self.evicted + other.evicted,
             other_replica: self.other_replica + other.other_replica,
             answer_recomputed: self.answer_recomputed + other.answer_recomputed,
+            rounding: self.rounding + other.rounding,
             unknown: self.unknown + other.unknown,
         }
     }
@@ -72,8 +75,9 @@ impl Judge {
             Some(target.saturating_sub(hit)).filter(|&lost| lost > chance.tolerance)
         };
         let other_replica =
-            short_of(chance.ideal, chance.on_replica.max(cached)).unwrap_or(0).into();
-        let mut missed = Missed { other_replica, ..Missed::default() };
+            short_of(chance.attainable, chance.on_replica.max(cached)).unwrap_or(0).into();
+        let rounding = chance.ideal.saturating_sub(chance.attainable.max(cached)).into();
+        let mut missed = Missed { other_replica, rounding, ..Missed::default() };
         let Some(lost) = short_of(chance.on_replica, cached) else { return missed };
 
         let is_flushed =

@@ -29,6 +29,7 @@ pub fn from_flags(run: &RunFlags, speaker: &Speaker) -> Result<Access> {
         connect_timeout: Duration::from_secs_f64(flags.connect_timeout),
         read_timeout: flags.read_timeout.map(Duration::from_secs_f64),
         debug: flags.debug,
+        save_payloads: run.output.save_payloads,
         other_secrets: flags
             .launch
             .iter()

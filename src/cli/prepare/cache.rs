@@ -76,7 +76,8 @@ fn reset_and_check(
     let canary = Canary::plant(&errands, words, server, like)?;
     reset.ask(Depth::AllTiers)?;
     let Some(canary) = canary else {
-        let message = "The server accepted the reset, but reports no cached tokens to check it by. \
+        let message = "The server accepted the reset, but reported no hit on a test prompt to check it by, \
+                       as happens behind a router too. \
                        --cache-isolation run needs no check.";
         return Ok(Some(Warning::new("reset_unverified", message)));
     };

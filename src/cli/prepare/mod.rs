@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use contact::Contact;
 pub use model::Model;
+pub use settings::command;
 use settings::settings;
 pub use source::length_rule;
 
@@ -135,6 +136,7 @@ pub fn prepare(
         max_error_rate: flags.server.max_error_rate,
         early_stop_waived,
         num_workers,
+        on_threads: false,
         access: contact.access,
         speaker: Speaker::new(contact.options)?,
         scraper,
@@ -144,6 +146,7 @@ pub fn prepare(
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
         settings,
+        command: command(flags)?,
         input,
         server,
         warnings: contact.warnings,

@@ -16,6 +16,7 @@ pub fn speaker(flags: &RunFlags) -> Result<Speaker> {
     }
     let speaker = Speaker::new(RequestOptions {
         api: flags.server.api(),
+        own_dialect: flags.own_dialect.clone(),
         stream: !request.no_stream,
         send_conversation_id: request.send_conversation_id,
         keep_reasoning: request.keep_reasoning,

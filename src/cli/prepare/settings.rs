@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use clap::{ArgAction, Args};
+use serde_json::{Value, json};
+
+use crate::base::error::Result;
+use crate::report::plain;
 
 use super::Load;
 use crate::base::text::counted;
@@ -11,7 +15,7 @@ use crate::dialect::RequestOptions;
 use crate::records::Settings;
 use crate::server::{Access, MASK, Secrets};
 
-/// With what was worked out from the flags filled in, and secrets masked.
+/// With what was worked out from the flags filled in.
 pub fn settings(
     flags: &RunFlags,
     load: &Load,
@@ -22,6 +26,54 @@ pub fn settings(
     let limits = plan.open_loop.map_or([Some(plan.num_clients), Some(plan.num_open)], |open| {
         [open.most_in_flight, open.most_open]
     });
+    let worked_out = [
+        ("api", json!(options.api)),
+        ("served_model_name", json!(options.model)),
+        ("num_clients", json!(limits[0])),
+        ("max_active_conversations", json!(limits[1])),
+        ("workers", json!(load.num_workers)),
+        ("n_choices", json!(options.choices())),
+    ];
+    let mut settings = masked(flags, access, options);
+    worked_out.into_iter().for_each(|(name, value)| settings[name] = value);
+    serde_json::from_value(settings).expect("the flags have the settings' types")
+}
+
+/// The flags that are not at their defaults, as arguments. The key is left to its variable.
+pub fn command(flags: &RunFlags) -> Result<Vec<String>> {
+    let speaker = super::request::speaker(flags)?;
+    let given = masked(flags, &super::access::from_flags(flags, &speaker)?, speaker.options());
+    let (defaults, known) =
+        (json!(RunFlags::parse([])), RunFlags::augment_args(clap::Command::new("")));
+    let mut arguments = Vec::new();
+    for flag in known.get_arguments().filter(|flag| flag.get_id() != "api_key") {
+        let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+        let values = match &given[id] {
+            value if *value == defaults[id] => continue,
+            Value::Bool(_) => vec![None],
+            Value::Array(items) if matches!(flag.get_action(), ArgAction::Append) => {
+                items.iter().map(|item| Some(plain(item))).collect()
+            }
+            value => vec![Some(plain(value))],
+        };
+        for value in values {
+            match (flag.get_short(), value) {
+                (_, None) => arguments.push(format!("--{long}")),
+                (_, Some(value)) if value.starts_with('-') => {
+                    arguments.push(format!("--{long}={value}"))
+                }
+                (short, Some(value)) => arguments.extend([
+                    short.map_or(format!("--{long}"), |short| format!("-{short}")),
+                    value,
+                ]),
+            }
+        }
+    }
+    Ok(arguments)
+}
+
+/// The flags by name, without secrets or prompts.
+fn masked(flags: &RunFlags, access: &Access, options: &RequestOptions) -> Value {
     let header = |(name, value): &(String, String)| {
         format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
     };
@@ -36,14 +88,10 @@ pub fn settings(
             }
         })
     };
-    let worked_out = [
+    let shown_otherwise = [
         ("url", json!(access.address.masked())),
-        ("api", json!(options.api)),
-        ("served_model_name", json!(options.model)),
+        ("served_model_name", json!(flags.server.served_model_name)),
         ("input_file", json!(shown(&flags.input.input_file))),
-        ("num_clients", json!(limits[0])),
-        ("max_active_conversations", json!(limits[1])),
-        ("workers", json!(load.num_workers)),
         (
             "metrics_url",
             super::cache::metrics_pages(&flags.cache)
@@ -63,7 +111,6 @@ pub fn settings(
             "logprobs",
             json!(options.sampling.get("top_logprobs").or(options.sampling.get("logprobs"))),
         ),
-        ("n_choices", json!(options.choices())),
         ("extra_args", json!(flags.request.extra_args.as_ref().map(|_| &options.extra_args))),
         (
             "query_template",
@@ -71,10 +118,10 @@ pub fn settings(
         ),
     ];
     let mut settings = json!(flags);
-    worked_out.into_iter().for_each(|(name, value)| settings[name] = value);
+    shown_otherwise.into_iter().for_each(|(name, value)| settings[name] = value);
     let secrets = Secrets::of(access);
     ["launch", "extra_args", "query_template"]
         .into_iter()
         .for_each(|name| secrets.scrub_json(&mut settings[name]));
-    serde_json::from_value(settings).expect("the flags have the settings' types")
+    settings
 }

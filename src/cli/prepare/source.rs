@@ -83,10 +83,10 @@ pub fn workload(
         Input::Generator(generator) => {
             let path = flags.input.input_file.clone().unwrap_or_default();
             let dataset = reading(flags, tokenizer)?.generate(&generator, &path, true)?;
-            check_enough(flags, &dataset)?;
             (dataset, Some(generator.config))
         }
     };
+    check_enough(flags, &dataset)?;
     if let Some(requests) = flags.load.max_num_requests.filter(|_| flags.load.warmup_step) {
         dataset.conversations.truncate(requests);
     }

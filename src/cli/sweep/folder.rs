@@ -63,7 +63,9 @@ fn fingerprint(flags: &RunFlags, repeats: usize) -> BTreeMap<String, u64> {
     unsaved.into_iter().for_each(|(name, value)| settings[name] = value);
     let is_set = |value: &Value| ![json!(null), json!(false), json!([])].contains(value);
     let entries = settings.as_object().into_iter().flatten().filter(|(name, value)| {
-        is_set(value) && !["verbose", "debug", "name"].contains(&name.as_str())
+        is_set(value)
+            && !["verbose", "debug", "name", "export", "percentiles", "visualizer"]
+                .contains(&name.as_str())
     });
     entries.map(|(name, value)| (name.clone(), xxh3_64(value.to_string().as_bytes()))).collect()
 }

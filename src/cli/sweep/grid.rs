@@ -11,8 +11,18 @@ const MOST_POINTS: usize = 10_000;
 /// Between neighbours in a searched range. Ten runs then cover a range of 1 to a billion.
 const SEARCH_STEP: f64 = 1.025;
 /// These say where results go, and change no run.
-const NOT_VARIED: [&str; 6] =
-    ["out_dir", "config", "name", "output_file", "stats_json_output", "api_key"];
+const NOT_VARIED: [&str; 5] = ["out_dir", "config", "name", "output_file", "stats_json_output"];
+/// Values end up in folders' names and in tables.
+const MAY_BE_SECRET: [&str; 8] = [
+    "api_key",
+    "url",
+    "proxy",
+    "launch",
+    "extra_args",
+    "query_template",
+    "prompt",
+    "system_prompt",
+];
 
 pub struct Grid {
     /// Every combination of the crossed values; one empty one if there are none.
@@ -126,7 +136,7 @@ impl Axis {
             }
             Some(flag)
                 if !matches!(flag.get_action(), ArgAction::Set)
-                    || NOT_VARIED.contains(&flag.get_id().as_str()) =>
+                    || NOT_VARIED.iter().chain(&MAY_BE_SECRET).any(|id| flag.get_id() == id) =>
             {
                 return Err(Error::usage(format!("--{name} cannot be varied")));
             }

@@ -14,14 +14,16 @@ use serde_json::json;
 use grid::Grid;
 
 use super::flags::RunFlags;
-use super::run::{self, Session};
+use super::run::{self, Ended, Session};
 use super::{prepare, values};
 use crate::analysis::{self, Summary, sweep::passes};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::base::text::counted;
-use crate::records::{Choice, Point, Run, SUMMARY_FILE, Status, SweepInfo};
-use crate::report::{console, dry_run_text, print_json, sweep_text};
+use crate::records::{
+    Choice, ExportFormat, Point, REPORT_FILE, Run, SUMMARY_FILE, Status, SweepInfo,
+};
+use crate::report::{console, dry_run_text, print_json, sweep_page, sweep_text};
 use crate::workload::Scope;
 
 #[derive(Args)]
@@ -49,6 +51,26 @@ pub struct SweepFlags {
 
     #[command(flatten)]
     run: RunFlags,
+}
+
+impl SweepFlags {
+    fn command(&self) -> Result<Vec<String>> {
+        let lists = [("--vary", &self.vary), ("--cross", &self.cross)].into_iter();
+        let lists = lists.flat_map(|(flag, lists)| {
+            lists.iter().flat_map(move |list| [flag.to_owned(), list.clone()])
+        });
+        let others = [
+            self.search.then(|| "--search".to_owned()),
+            (self.repeats > 1).then(|| format!("--repeats={}", self.repeats)),
+            (self.pause > 0.0).then(|| format!("--pause={}", self.pause)),
+        ];
+        Ok(["sweep".to_owned()]
+            .into_iter()
+            .chain(lists)
+            .chain(others.into_iter().flatten())
+            .chain(prepare::command(&self.run)?)
+            .collect())
+    }
 }
 
 struct Sweep<'a> {
@@ -79,18 +101,7 @@ impl Points<'_> {
         let parsed = command
             .try_get_matches_from(self.arguments.iter().cloned().chain(own))
             .and_then(|matches| SweepFlags::from_arg_matches(&matches));
-        let mut flags = parsed
-            .map_err(|error| {
-                Error::usage(
-                    error
-                        .to_string()
-                        .trim_start_matches("error: ")
-                        .split("\n\n")
-                        .next()
-                        .unwrap_or(""),
-                )
-            })?
-            .run;
+        let mut flags = parsed.map_err(super::config::refusal)?.run;
         for (name, value) in choices {
             let fill = |launch: String| {
                 grid::placeholders(name)
@@ -153,7 +164,7 @@ pub fn execute(flags: SweepFlags, arguments: &[OsString]) -> Result<Exit> {
     }
 
     let (folder, info) = folder::open(&flags.run, flags.repeats)?;
-    let info = SweepInfo { is_search: flags.search, ..info };
+    let info = SweepInfo { is_search: flags.search, command: flags.command()?, ..info };
     let mut sweep = Sweep {
         flags: &flags,
         points,
@@ -273,12 +284,15 @@ impl Sweep<'_> {
         {
             *path = folder.join(path.file_name().unwrap_or_default());
         }
-        (output.out_dir, output.results.point_folder) = (Some(folder.clone()), Some(folder));
-        match run::replay(&flags, None, &mut self.session)? {
-            (summary, Exit::Broken) if summary.status != Status::Failed => {
+        if std::mem::take(&mut output.results.excel_output) {
+            output.results.export.push(ExportFormat::Xlsx);
+        }
+        (output.out_dir, output.results.is_silent) = (Some(folder), true);
+        match run::replay(&flags, None, &mut self.session, None)? {
+            Ended { summary, exit: Exit::Broken, .. } if summary.status != Status::Failed => {
                 Err(Error::broken("its results could not be written"))
             }
-            (summary, _) => Ok(summary),
+            ended => Ok(ended.summary),
         }
     }
 
@@ -308,7 +322,8 @@ pub fn publish(
     json: bool,
 ) -> Result<Exit> {
     let sweep = analysis::sweep::summarize(info, summaries);
-    let written = files::replace_with_json(&folder.join(SUMMARY_FILE), &sweep);
+    let written = files::replace_with_json(&folder.join(SUMMARY_FILE), &sweep)
+        .and(sweep_page(&sweep, &info.command).write(&folder.join(REPORT_FILE)));
     if json { print_json(&sweep) } else { console::result(&sweep_text(&sweep)) }.and(written)?;
     sweep.warnings.iter().for_each(|warning| console::warning(&warning.code, &warning.message));
     let has_missed = match info.is_search {

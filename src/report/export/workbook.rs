@@ -5,25 +5,30 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Worksheet, XlsxError};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Export, headline, settings};
+use super::columns::{self, Cell};
+use super::{Export, workbook_charts};
 use crate::analysis::{Stats, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::records::{Record, Run};
+use crate::report::{charts, findings, headline, settings};
 
 const RECORDS_PER_SHEET: usize = 1_048_575;
 /// A cell holds 32,767 UTF-16 units, and a character may take two.
 const MOST_CELL_CHARS: usize = 16_000;
 
-pub struct Workbook;
+pub struct Workbook {
+    /// Without, it has the two sheets of vLLM's script.
+    pub has_charts: bool,
+}
 
 impl Export for Workbook {
     fn write(&self, path: &Path, run: &Run, summary: &Summary) -> Result<()> {
         // The library panics if the disk fills under its temporary files, and the summary is still to be printed.
         let built = catch_unwind(AssertUnwindSafe(|| {
-            build(run, summary).map_err(|error| error.to_string())
+            self.build(run, summary, RECORDS_PER_SHEET).map_err(|error| error.to_string())
         }));
         let bytes = built
             .unwrap_or_else(|_| Err("its temporary files could not be written".into()))
@@ -32,18 +37,46 @@ impl Export for Workbook {
     }
 }
 
-fn build(run: &Run, summary: &Summary) -> std::result::Result<Vec<u8>, XlsxError> {
-    let mut book = rust_xlsxwriter::Workbook::new();
-    Sheet::new(book.add_worksheet().set_name("Summary")?).summary(summary)?;
-    for page in 0..run.records.len().div_ceil(RECORDS_PER_SHEET).max(1) {
-        let name = if page == 0 { "Raw data".to_owned() } else { format!("Raw data {}", page + 1) };
-        let records = run.records.iter().skip(page * RECORDS_PER_SHEET).take(RECORDS_PER_SHEET);
-        Sheet::new(book.add_worksheet_with_constant_memory()?.set_name(name)?).records(records)?;
+impl Workbook {
+    fn build(
+        &self,
+        run: &Run,
+        summary: &Summary,
+        records_per_sheet: usize,
+    ) -> std::result::Result<Vec<u8>, XlsxError> {
+        let mut book = rust_xlsxwriter::Workbook::new();
+        Sheet::new(book.add_worksheet().set_name("Summary")?).summary(summary)?;
+        if self.has_charts {
+            let load = [
+                charts::distributions(run),
+                charts::over_time(summary),
+                charts::server_metrics(run),
+            ]
+            .concat();
+            workbook_charts::fill(book.add_worksheet().set_name("Charts")?, &[], &load)?;
+            let sentences = [
+                findings::main_findings(&summary.cache),
+                findings::further_findings(&summary.cache),
+            ]
+            .concat();
+            workbook_charts::fill(
+                book.add_worksheet().set_name("Cache")?,
+                &sentences,
+                &charts::cache(&summary.cache),
+            )?;
+        }
+        for page in 0..run.records.len().div_ceil(records_per_sheet).max(1) {
+            let name =
+                if page == 0 { "Raw data".to_owned() } else { format!("Raw data {}", page + 1) };
+            let records = run.records.iter().skip(page * records_per_sheet).take(records_per_sheet);
+            Sheet::new(book.add_worksheet_with_constant_memory()?.set_name(name)?)
+                .records(records)?;
+        }
+        book.save_to_buffer()
     }
-    book.save_to_buffer()
 }
 
-fn heading_format() -> Format {
+pub(super) fn heading_format() -> Format {
     Format::new().set_bold().set_border_bottom(FormatBorder::Thin)
 }
 
@@ -123,19 +156,23 @@ impl<'a> Sheet<'a> {
     }
 
     fn records<'r>(&mut self, mut records: impl Iterator<Item = &'r Record>) -> Written {
-        let fields = |record: &Record| match json!(record) {
-            Value::Object(fields) => fields,
-            _ => Map::new(),
-        };
-        let names = fields(&Record::default());
-        for (name, column) in names.keys().zip(0..) {
-            self.sheet.set_column_width(column, (name.len() as f64 + 4.0).max(12.0))?;
+        let columns = columns::all();
+        for (column, place) in columns.iter().zip(0..) {
+            self.sheet.set_column_width(place, (column.name.len() as f64 + 4.0).max(12.0))?;
         }
         self.sheet.set_freeze_panes(1, 1)?;
-        self.heading(names.keys().map(String::as_str))?;
+        self.heading(columns.iter().map(|column| column.name))?;
         let plain = Format::new();
-        records.try_for_each(|record| self.row(fields(record).into_values(), &plain))?;
-        self.sheet.autofilter(0, 0, self.row - 1, names.len() as u16 - 1).map(drop)
+        let value = |cell| match cell {
+            Cell::Unknown => Value::Null,
+            Cell::Whole(number) => number.into(),
+            Cell::Real(number) => number.into(),
+            Cell::Text(text) => text.into(),
+        };
+        records.try_for_each(|record| {
+            self.row(columns.iter().map(|column| value((column.read)(record))), &plain)
+        })?;
+        self.sheet.autofilter(0, 0, self.row - 1, columns.len() as u16 - 1).map(drop)
     }
 
     fn heading<'t>(&mut self, titles: impl IntoIterator<Item = &'t str>) -> Written {
@@ -158,5 +195,32 @@ impl<'a> Sheet<'a> {
         }
         self.row += 1;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use calamine::{Data, Reader, Xlsx};
+
+    use super::*;
+
+    #[test]
+    fn records_go_on_in_further_sheets() {
+        let mut run = Run {
+            records: (1..=5).map(|turn| Record { turn, ..Record::default() }).collect(),
+            ..Run::default()
+        };
+        let summary = crate::analysis::summarize(&mut run);
+        let mut book = Xlsx::new(std::io::Cursor::new(
+            Workbook { has_charts: false }.build(&run, &summary, 2).unwrap(),
+        ))
+        .unwrap();
+        let turns = ["Raw data", "Raw data 2", "Raw data 3"].map(|name| {
+            Vec::from_iter(
+                book.worksheet_range(name).unwrap().rows().map(|row| Data::to_string(&row[2])),
+            )
+            .join(" ")
+        });
+        assert_eq!(turns, ["turn 1 2", "turn 3 4", "turn 5"]);
     }
 }
