@@ -5,7 +5,10 @@ use serde::Serialize;
 use super::stats::quantile;
 use crate::records::{Record, Run};
 
-const MOST_STEPS: f64 = 200.0;
+const FEWEST_STEPS: usize = 20;
+const MOST_STEPS: usize = 200;
+/// With fewer, a rate shows single requests and no trend.
+const REQUESTS_PER_STEP: usize = 8;
 
 #[derive(Serialize)]
 pub struct Load {
@@ -51,7 +54,8 @@ impl Load {
         let last = measured.iter().map(|record| record.end_time_ms).reduce(f64::max);
         let span =
             first.zip(last).filter(|(first, last)| first < last && (last - first).is_finite());
-        let step_ms = span.map(|(first, last)| round_step((last - first) / MOST_STEPS));
+        let steps = (measured.len() / REQUESTS_PER_STEP).clamp(FEWEST_STEPS, MOST_STEPS);
+        let step_ms = span.map(|(first, last)| round_step((last - first) / steps as f64));
         Self {
             arrivals: arrivals(run, measured),
             mean_concurrency: span.map(|(first, last)| {

@@ -116,8 +116,17 @@ pub fn successes(records: &[Record]) -> Vec<&Record> {
 
 /// Also fills in the records' audit fields.
 pub fn summarize(run: &mut Run) -> Summary {
-    let mut cache = cache::audit(run);
-    let doubts = std::mem::take(&mut cache.warnings);
+    let ((cache, findings), mut summary) = rayon::join(|| cache::audit(run), || without_audit(run));
+    summary.cache = cache;
+    summary.warnings.append(&mut summary.cache.warnings);
+    let evidence =
+        warnings::Evidence { run, summary: &summary, successes: &successes(&run.records) };
+    summary.warnings.extend(warnings::find(&evidence));
+    findings.into_iter().for_each(|finding| finding.enter(&mut run.records));
+    summary
+}
+
+fn without_audit(run: &Run) -> Summary {
     let info = run.info.clone();
     let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
         run.records.iter().partition(|record| record.is_measured());
@@ -141,7 +150,7 @@ pub fn summarize(run: &mut Run) -> Summary {
             .collect()
     });
 
-    let mut summary = Summary {
+    Summary {
         format_version: FORMAT_VERSION,
         status: ending.reason.status(),
         ending,
@@ -152,7 +161,7 @@ pub fn summarize(run: &mut Run) -> Summary {
         windows,
         slos,
         load: Load::of(run, &measured),
-        cache,
+        cache: Cache::default(),
         tokens,
         failures: failures::group(&measured),
         warmup: (!warmup.is_empty()).then(|| Warmup {
@@ -170,17 +179,13 @@ pub fn summarize(run: &mut Run) -> Summary {
                 .map(|lags| Stats::of_buckets(lags, &[]))
                 .collect(),
         },
-        warnings: [info.warnings, doubts].concat(),
+        warnings: info.warnings,
         tool_version: info.tool_version,
         started_at: info.started_at,
         server: info.server,
         input: info.input,
         settings: info.settings,
-    };
-    let found =
-        warnings::find(&warnings::Evidence { run, summary: &summary, successes: &successes });
-    summary.warnings.extend(found);
-    summary
+    }
 }
 
 #[cfg(test)]

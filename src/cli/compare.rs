@@ -1,6 +1,5 @@
 //! `convbench compare`
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::values;
@@ -38,8 +37,19 @@ pub struct CompareFlags {
     json: bool,
 }
 
-/// `arguments` are all but the program's name.
-pub fn execute(flags: CompareFlags, arguments: &[OsString]) -> Result<Exit> {
+impl CompareFlags {
+    /// The arguments that repeat the comparison.
+    fn command(&self) -> Vec<String> {
+        let sides = [&self.a, &self.b].map(|side| side.display().to_string());
+        let metrics = self.metric.iter().map(|figure| format!("--metric={}", figure.name()));
+        let limit = self
+            .fail_on_regression
+            .map(|limit| format!("--fail-on-regression={}%", (limit * 1e8).round() / 1e6));
+        ["compare".to_owned()].into_iter().chain(sides).chain(metrics).chain(limit).collect()
+    }
+}
+
+pub fn execute(flags: CompareFlags) -> Result<Exit> {
     if let Some(chosen) = &flags.out_dir {
         RunFolder::check(Some(chosen))?;
     }
@@ -60,9 +70,8 @@ pub fn execute(flags: CompareFlags, arguments: &[OsString]) -> Result<Exit> {
         .iter()
         .for_each(|warning| console::warning(&warning.code, &warning.message));
     let folder = RunFolder::make(flags.out_dir.as_deref(), Some("compare"))?;
-    let command = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy().into_owned()));
     files::replace_with_json(&folder.join(SUMMARY_FILE), &comparison)?;
-    comparison_page(&comparison, &sides, &command).write(&folder.join(REPORT_FILE))?;
+    comparison_page(&comparison, &sides, &flags.command()).write(&folder.join(REPORT_FILE))?;
     console::note(&format!("Wrote {}", folder.join(REPORT_FILE).display()));
     Ok(if comparison.regression.is_none_or(|gate| gate.passed) {
         Exit::Success

@@ -67,7 +67,7 @@ impl RunFlags {
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
     /// A dataset, trace or generator config, a folder of them, or a built-in workload: chat,
-    /// long-document, coding-agent, shared-prefix, prefill-ladder
+    /// small-chat, long-document, coding-agent, shared-prefix, prefill-ladder
     #[arg(short, long, value_name = "FILE")]
     #[serde(skip)]
     pub input_file: Option<PathBuf>,

@@ -100,7 +100,7 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Inspect(flags) => inspect::execute(flags),
         Command::Report(flags) => report::execute(flags),
         Command::Sweep(flags) => sweep::execute(*flags, &arguments[2..]),
-        Command::Compare(flags) => compare::execute(flags, &arguments[1..]),
+        Command::Compare(flags) => compare::execute(flags),
         Command::Completions(flags) => help::print_completions(flags, Cli::command()),
         Command::Determinism(flags) => determinism::execute(*flags, matches),
         Command::Worker => role_ended(coordinator::serve_as_worker()),

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use crate::base::error::{Error, Result};
 
-const WORKLOADS: [(&str, &str); 6] = [
+const WORKLOADS: [(&str, &str); 7] = [
     ("chat", include_str!("../../configs/chat.json")),
+    ("small-chat", include_str!("../../configs/small-chat.json")),
     ("long-document", include_str!("../../configs/long-document.json")),
     ("coding-agent", include_str!("../../configs/coding-agent.json")),
     ("shared-prefix", include_str!("../../configs/shared-prefix.json")),

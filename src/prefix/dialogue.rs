@@ -118,11 +118,11 @@ impl Tracer<'_> {
                 fields.clone_from(&dialogue.conversation.fields);
                 tag.iter().for_each(|tag| tag_tools(&mut fields, tag));
             }
-            for at in next..=index {
+            for (at, turn) in turns.iter().enumerate().take(index + 1).skip(next) {
                 let is_first = at == 0 || is_traced;
                 let earlier =
                     dialogue.answers[..at].last().filter(|_| !is_first).and_then(Option::as_ref);
-                let asked = asked(&turns[at], tag.as_deref().filter(|_| is_first));
+                let asked = asked(turn, tag.as_deref().filter(|_| is_first));
                 for message in
                     earlier.map(|answer| answer.in_history.clone()).into_iter().chain(asked)
                 {

@@ -71,17 +71,15 @@ impl Run {
         if let Some(path) = optional(HISTOGRAMS_FILE) {
             run.histograms = read_json(&path)?;
         }
-        if let Some(path) = optional(PREFIXES_FILE)
-            && !run.prefixes.insert(read_json(&path)?).is_sound()
-        {
-            return Err(Error::usage(format!("{} is damaged: it is not a tree", path.display()))
-                .hint("remove it to report without the cache audit"));
-        }
         if let Some(path) = optional(METRICS_FILE) {
             run.scrapes = read_lines(&path)?.0;
         }
+        let (prefixes, records) = rayon::join(
+            || optional(PREFIXES_FILE).map(|path| read_prefixes(&path)).transpose(),
+            || read_lines(&folder.join(RECORDS_FILE)),
+        );
         let is_cut;
-        (run.records, is_cut) = read_lines(&folder.join(RECORDS_FILE))?;
+        (run.prefixes, (run.records, is_cut)) = (prefixes?, records?);
         run.info.warnings.extend(is_cut.then(|| Warning::new(
             "record_cut_short",
             format!(
@@ -91,6 +89,13 @@ impl Run {
         )));
         Ok(run)
     }
+}
+
+fn read_prefixes(path: &Path) -> Result<Prefixes> {
+    Some(read_json(path)?).filter(Prefixes::is_sound).ok_or_else(|| {
+        Error::usage(format!("{} is damaged: it is not a tree", path.display()))
+            .hint("remove it to report without the cache audit")
+    })
 }
 
 /// They may be far too many to hold at once.

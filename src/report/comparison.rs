@@ -35,7 +35,10 @@ pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
         ("", "") if those(Verdict::NoClearDifference).is_empty() => {
             "There are too few conversations to tell A from B.".into()
         }
-        ("", "") => "There is no clear difference between A and B.".into(),
+        ("", "") => format!(
+            "There is no clear difference between A and B in {}.",
+            those(Verdict::NoClearDifference)
+        ),
         (better, "") => format!("B is better in {better}."),
         ("", worse) => format!("B is worse in {worse}."),
         (better, worse) => format!("B is better in {better}, and worse in {worse}."),
@@ -47,8 +50,16 @@ pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
         counted(comparison.pairs, "request"),
         counted(comparison.conversations, "conversation")
     );
+    let unjudged = comparison
+        .metrics
+        .iter()
+        .filter(|change| change.verdict == Verdict::Unknown && change.change.is_some());
+    let unjudged = Vec::from_iter(unjudged.map(|change| change.metric.as_str())).join(", ");
+    let unjudged =
+        (!unjudged.is_empty()).then(|| format!("It takes more runs to judge {unjudged}."));
     [conclusion]
         .into_iter()
+        .chain(unjudged)
         .chain(comparison.regression.as_ref().map(gate))
         .chain([paired])
         .collect()

@@ -222,7 +222,9 @@ fn one_prompt_needs_no_file() {
 #[test]
 fn built_in_workloads_go_by_name() {
     let bench = Bench::new();
-    for name in ["chat", "long-document", "coding-agent", "shared-prefix", "prefill-ladder"] {
+    for name in
+        ["chat", "small-chat", "long-document", "coding-agent", "shared-prefix", "prefill-ladder"]
+    {
         let server = Mock::healthy();
         bench.replay(&server.url, &format!("-i {name} -n 2"));
         assert_eq!(server.count(), 2, "{name}");

@@ -40,7 +40,7 @@ pub fn forecast(
             });
         },
     );
-    Cache { verdicts: Default::default(), ..audit(&mut run) }
+    Cache { verdicts: Default::default(), ..audit(&run).0 }
 }
 
 /// A trace's hashes say nothing of its answers.

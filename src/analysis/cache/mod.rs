@@ -31,7 +31,7 @@ use case::{Assumptions, Case};
 use curve::Curve;
 use verdict::{Judge, Missed};
 
-use crate::records::{Run, Verdict, Warning};
+use crate::records::{Record, Run, Verdict, Warning};
 
 /// Hosted APIs cache no prefix below about this length.
 const HOSTED_MINIMUM: u32 = 1024;
@@ -88,12 +88,28 @@ impl Basis {
 
 impl Cache {
     pub fn unknown() -> Self {
-        audit(&mut Run::default())
+        audit(&Run::default()).0
     }
 }
 
-/// Also fills in the records' own audit fields.
-pub fn audit(run: &mut Run) -> Cache {
+/// What the audit has to say of one record.
+pub struct Finding {
+    index: usize,
+    ideal: u32,
+    distance: Option<u64>,
+    verdict: Option<Verdict>,
+}
+
+impl Finding {
+    pub fn enter(self, records: &mut [Record]) {
+        let record = &mut records[self.index];
+        record.ideal_cached_tokens = Some(self.ideal);
+        record.reuse_distance_tokens = self.distance;
+        record.cache_verdict = self.verdict;
+    }
+}
+
+pub fn audit(run: &Run) -> (Cache, Vec<Finding>) {
     let (cases, judge) = explain(run);
     let mut cache = describe(run, &cases, &judge);
 
@@ -111,20 +127,16 @@ pub fn audit(run: &mut Run) -> Cache {
     cache.basis = bases(&cache);
     cache.warnings = doubts::find(run, &cache, &cases, &verdicts);
 
-    let chance = |case: &Case| {
-        case.chance.as_ref().map(|chance| (case.index, chance.ideal, chance.distance()))
+    let finding = |(case, verdict): (&Case, _)| {
+        let chance = case.chance.as_ref()?;
+        Some(Finding {
+            index: case.index,
+            ideal: chance.ideal,
+            distance: chance.distance(),
+            verdict,
+        })
     };
-    let findings: Vec<_> = cases
-        .iter()
-        .zip(verdicts)
-        .filter_map(|(case, verdict)| Some((chance(case)?, verdict)))
-        .collect();
-    for ((index, ideal, distance), verdict) in findings {
-        let record = &mut run.records[index];
-        (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict) =
-            (Some(ideal), distance, verdict);
-    }
-    cache
+    (cache, cases.iter().zip(verdicts).filter_map(finding).collect())
 }
 
 /// No server says when it admitted a request, so where that matters both extremes are tried.

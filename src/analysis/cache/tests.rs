@@ -83,7 +83,7 @@ impl Script {
     }
 
     fn verdicts(&mut self) -> Vec<Verdict> {
-        audit(&mut self.run);
+        audited(&mut self.run);
         self.run.records.iter().map(|record| record.cache_verdict.unwrap()).collect()
     }
 }
@@ -132,7 +132,7 @@ fn the_curve_is_what_an_lru_cache_of_each_size_hits() {
             input += prompt;
         }
         script.run.info.settings.cache_sizes = SIZES.map(u64::from).into();
-        let predicted = audit(&mut script.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
+        let predicted = audited(&mut script.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
         prop_assert_eq!(Vec::from_iter(predicted), totals.map(|total| f64::from(total) / input as f64));
         prop_assert_eq!(Vec::from_iter(script.run.records.iter().map(|record| record.ideal_cached_tokens)), ideals);
     });
@@ -174,7 +174,7 @@ fn a_server_that_keeps_no_answers_is_not_said_to_evict() {
             (200 * turn).saturating_sub(300),
         )
     });
-    let cache = audit(&mut script.run);
+    let cache = audited(&mut script.run);
     assert_eq!(cache.missed_tokens, Some(Missed { answer_recomputed: 400, ..Missed::default() }));
     assert_eq!((cache.verdicts[&Verdict::Hit], cache.capacity.capacity_max_tokens), (4, None));
 }
@@ -190,7 +190,7 @@ fn hits_in_unstated_blocks_or_other_counts_are_not_taken_for_evictions() {
             .flatten()
             .for_each(|tokens| *tokens += 40);
     });
-    let [in_blocks, with_preamble] = [&mut in_blocks, &mut with_preamble].map(audit);
+    let [in_blocks, with_preamble] = [&mut in_blocks, &mut with_preamble].map(audited);
     for cache in [&in_blocks, &with_preamble] {
         assert_eq!(
             Vec::from_iter(cache.verdicts.keys()),
@@ -213,7 +213,7 @@ fn an_opening_that_the_server_adds_takes_its_room_once() {
             .flatten()
             .for_each(|tokens| *tokens += 100);
     });
-    assert_near(size(&audit(&mut run).capacity), 10_100.0, 0.02);
+    assert_near(size(&audited(&mut run).capacity), 10_100.0, 0.02);
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
         (record.start_time_ms, record.ttft_ms) =
             (sent.or(Some(served)), Some(served + 10.0 - sent.unwrap_or(served)));
     }
-    assert_near(size(&audit(&mut run).capacity), 10_000.0, 0.01);
+    assert_near(size(&audited(&mut run).capacity), 10_000.0, 0.01);
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn an_attempt_that_was_turned_away_is_not_in_flight() {
 
 #[test]
 fn a_run_that_does_not_straddle_gives_a_bound_and_a_way_on() {
-    let [ample, tiny] = [1_000_000, 0].map(|size| audit(&mut chats([size; 2], |_, _| {})));
+    let [ample, tiny] = [1_000_000, 0].map(|size| audited(&mut chats([size; 2], |_, _| {})));
     assert!(matches!(
         ample.capacity,
         Capacity {
@@ -277,7 +277,7 @@ fn a_run_that_does_not_straddle_gives_a_bound_and_a_way_on() {
 fn misses_at_random_give_no_capacity() {
     for lost in [0.3, 0.5, 0.85] {
         let mut rng = seed::rng(0, "router", &[]);
-        let cache = audit(&mut chats([1_000_000; 2], |record, _| {
+        let cache = audited(&mut chats([1_000_000; 2], |record, _| {
             record.cached_tokens = record
                 .cached_tokens
                 .map(|cached| if rng.random_bool(lost) { cached.min(100) } else { cached });
@@ -308,7 +308,7 @@ fn timed(reload: f64, mean_wait_ms: f64) -> Run {
 
 #[test]
 fn a_step_in_ttft_shows_both_tiers() {
-    let cache = audit(&mut timed(15.0, 2.0));
+    let cache = audited(&mut timed(15.0, 2.0));
     let ([gpu, offload], Some(TierSource::TtftStep)) = (&cache.tiers[..], cache.tiers_from) else {
         panic!("{cache:?}")
     };
@@ -322,7 +322,7 @@ fn a_step_in_ttft_shows_both_tiers() {
 #[test]
 fn noise_makes_no_tier_and_a_long_queue_no_cost() {
     for wait in [0.0, 2.0, 500.0] {
-        let cache = audit(&mut timed(1.0, wait));
+        let cache = audited(&mut timed(1.0, wait));
         assert_eq!(
             (cache.tiers.len(), cache.cost.uncached_ms_per_1k_tokens.is_some()),
             (1, wait < 500.0),
@@ -355,7 +355,7 @@ fn counters_add_up_through_a_restart_and_are_checked() {
                 ],
             ),
         ];
-        let cache = audit(&mut script.run);
+        let cache = audited(&mut script.run);
         let counters = cache.counters.unwrap();
         (
             counters.hit_rate,
@@ -368,4 +368,10 @@ fn counters_add_up_through_a_restart_and_are_checked() {
         [200.0, 250.0].map(&mut counters),
         [(Some(0.4), 7.0, Some(true), 0), (Some(0.5), 7.0, Some(false), 1)]
     );
+}
+
+fn audited(run: &mut Run) -> Cache {
+    let (cache, findings) = audit(run);
+    findings.into_iter().for_each(|finding| finding.enter(&mut run.records));
+    cache
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::{Axis, Chart, Mark, Series, Shape, axis, log_axis, mark_x, share_axis};
 use crate::analysis::cache::Group;
 use crate::analysis::{Cache, Statistic, Step, Summary, in_ms, weighted_statistic};
@@ -10,9 +12,11 @@ use crate::records::{Record, Run};
 use crate::report::format::rounded;
 use crate::server::{Metric, Readings};
 
-const BINS: usize = 48;
+const FEWEST_BINS: usize = 8;
+const MOST_BINS: usize = 48;
 /// A range wider than this factor gets a logarithmic axis.
 const WIDE: f64 = 30.0;
+const FEWEST_READINGS: usize = 20;
 const MOST_READINGS: usize = 300;
 
 pub(super) type Timing = (&'static str, fn(&Record) -> Option<f64>);
@@ -38,11 +42,10 @@ pub(super) fn time_axis(title: &str, least: f64, most: f64) -> Axis {
 }
 
 pub fn distributions(run: &Run) -> Vec<Chart> {
-    let by_request = TIMINGS.map(|timing| {
+    let by_request = TIMINGS.into_par_iter().map(|timing| {
         histogram(timing.0, "requests", sorted([run], timing).iter().map(|&value| (value, 1.0)))
     });
     by_request
-        .into_iter()
         .chain([histogram("Time between chunks", "gaps", in_ms(&run.histograms.itl_ns))])
         .flatten()
         .collect()
@@ -61,10 +64,12 @@ fn histogram(
     let x = time_axis("ms", least, most);
     let [scale, unscale]: [fn(f64) -> f64; 2] =
         if x.is_log { [f64::ln, f64::exp] } else { [|value| value; 2] };
-    let width = ((scale(most) - scale(least)) / BINS as f64).max(1e-6);
-    let mut bins = [0.0; BINS];
+    let num_bins = (1.5 * count.sqrt()) as usize;
+    let num_bins = num_bins.clamp(FEWEST_BINS, MOST_BINS);
+    let width = ((scale(most) - scale(least)) / num_bins as f64).max(1e-6);
+    let mut bins = vec![0.0; num_bins];
     values.clone().for_each(|(value, weight)| {
-        bins[(((scale(value) - scale(least)) / width) as usize).min(BINS - 1)] += weight / count
+        bins[(((scale(value) - scale(least)) / width) as usize).min(num_bins - 1)] += weight / count
     });
     let points = bins
         .into_iter()
@@ -190,20 +195,18 @@ pub fn server_metrics(run: &Run) -> Vec<Chart> {
             .or_default()
             .extend(scrape.readings.as_ref().map(|readings| (scrape.time_ms / 1e3, readings)));
     }
+    // A counter moves with each request, so between close readings its rate is all spikes.
+    let most = (run.records.len() / 4).clamp(FEWEST_READINGS, MOST_READINGS);
     for readings in by_source.values_mut() {
-        *readings = readings
-            .iter()
-            .copied()
-            .step_by(readings.len().div_ceil(MOST_READINGS).max(1))
-            .collect();
+        *readings =
+            readings.iter().copied().step_by(readings.len().div_ceil(most).max(1)).collect();
     }
     let lines = |metrics: &[(Metric, &str)]| {
-        let each =
-            metrics.iter().flat_map(|metric| by_source.iter().map(move |source| (metric, source)));
-        let line = |(&(metric, name), (source, readings)): (
-            &(Metric, &str),
-            (&usize, &Vec<(f64, &Readings)>),
-        )| {
+        let each = metrics.iter().flat_map(|&(metric, name)| {
+            by_source.keys().map(move |&source| (metric, name, source))
+        });
+        let line = |(metric, name, source): (Metric, &str, usize)| {
+            let readings = &by_source[&source];
             let name = if by_source.len() > 1 {
                 format!("{name}, page {}", source + 1)
             } else {

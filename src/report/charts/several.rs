@@ -147,7 +147,7 @@ pub fn overlaid(sides: &[Side; 2]) -> Vec<Chart> {
         Chart::new(
             timing.0,
             x,
-            share_axis("of requests, within this time"),
+            share_axis("requests within"),
             ["A", "B"].into_iter().zip(&values).map(line),
         )
     };

@@ -68,6 +68,15 @@ fn frame(chart: &Chart) -> rust_xlsxwriter::Chart {
     } else {
         "General"
     });
+    if chart.y.is_share
+        && chart.series.iter().flat_map(|series| &series.y).any(|&share| share > 0.8)
+    {
+        native.y_axis().set_max(1);
+    }
+    let mut faint = ChartLine::new();
+    faint.set_color("#E2E5EA").set_width(0.75);
+    native.y_axis().set_major_gridlines_line(&faint);
+    native.x_axis().set_major_gridlines(false);
     let least =
         chart.series.iter().flat_map(|series| &series.x).copied().fold(f64::INFINITY, f64::min);
     if chart.x.is_log {

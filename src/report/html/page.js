@@ -49,7 +49,7 @@ function logTicks(values) {
   const [low, high] = [Math.min(...values), Math.max(...values)].map(Math.log10);
   const ticks = [];
   for (let power = Math.floor(low); power <= high; power++) {
-    ticks.push(...(high - low > 2.5 ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
+    ticks.push(...(high - low > (innerWidth < 600 ? 1.5 : 2.5) ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
   }
   return ticks;
 }
@@ -66,7 +66,7 @@ function axisLayout(axis, values, more) {
     fixedrange: true,
     ...more,
   };
-  if (axis.is_log) layout.tickvals = logTicks(values);
+  if (axis.is_log) Object.assign(layout, { tickvals: logTicks(values), tickangle: 0 });
   if (axis.names.length) {
     Object.assign(layout, { tickvals: [...axis.names.keys()], ticktext: axis.names.map(literal) });
   } else if (!axis.is_log && values.every(Number.isInteger) && Math.max(...values) - Math.min(...values) < 8 && !axis.is_share) {
@@ -104,7 +104,7 @@ function draw(element) {
     showlegend: chart.series.length > 1,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
     xaxis: axisLayout(chart.x, all("x")),
-    yaxis: axisLayout(chart.y, all("y"), { rangemode: "tozero" }),
+    yaxis: axisLayout(chart.y, all("y"), chart.y.names.length ? { range: [-0.5, chart.y.names.length - 0.5] } : { rangemode: "tozero" }),
     shapes: chart.marks.map(markLine),
     annotations: chart.marks.map((mark, index) => markLabel(chart, mark, index)).filter((label) => label.text),
   };

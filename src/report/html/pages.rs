@@ -43,6 +43,13 @@ impl Export for Html {
         );
         let sections = vec![
             Section {
+                title: "Prefix cache",
+                notes: findings::further_findings(&summary.cache),
+                charts: charts::cache(&summary.cache),
+                tables: cache::tables(&summary.cache),
+                is_folded: true,
+            },
+            Section {
                 title: "Latency",
                 charts: charts::distributions(run),
                 tables: summary.windows.iter().map(statistics).collect(),
@@ -53,13 +60,6 @@ impl Export for Html {
                 title: "Over time",
                 charts: charts::over_time(summary),
                 ..Section::default()
-            },
-            Section {
-                title: "Prefix cache",
-                notes: findings::further_findings(&summary.cache),
-                charts: charts::cache(&summary.cache),
-                tables: cache::tables(&summary.cache),
-                is_folded: true,
             },
             Section {
                 title: "Server metrics",
