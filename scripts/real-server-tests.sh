@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs llama.cpp, Ollama, a small model and Python packages, then runs the tests that need them.
-# Needs micromamba, python3, curl, chromium and sqlite3. Arguments go to the test runner, to pick tests by name.
+# Needs micromamba, python3, curl, chromium, sqlite3 and Slurm.
+# Arguments go to the test runner, to pick tests by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

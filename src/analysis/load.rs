@@ -91,7 +91,7 @@ fn arrivals(run: &Run, measured: &[&Record]) -> Option<Arrivals> {
     Some(Arrivals {
         offered: offered.arrivals,
         achieved,
-        offered_per_sec: rate(offered.arrivals, offered.span_sec),
+        offered_per_sec: rate(offered.arrivals, offered.last_sec - offered.first_sec),
         achieved_per_sec: rate(achieved, (last - first) / 1e3),
     })
 }

@@ -8,6 +8,7 @@ mod figure;
 mod load;
 mod profile;
 mod saturation;
+mod shards;
 mod stats;
 pub mod sweep;
 mod totals;
@@ -22,12 +23,14 @@ pub use failures::FailureGroup;
 pub use figure::{Figure, Statistic};
 pub use load::{Load, Step};
 pub use profile::Profile;
+pub use shards::ShardSummary;
 pub use stats::{Stats, in_ms, weighted_statistic};
 pub use totals::Tokens;
 pub use window::{ITL, Window};
 
+use crate::base::shard::Shard;
 use crate::records::{
-    Ending, FORMAT_VERSION, InputInfo, Reason, Record, Run, Settings, Status, Verification, Warning,
+    Ending, FORMAT_VERSION, InputInfo, Record, Run, Settings, Status, Verification, Warning,
 };
 use crate::server::{GpuMemory, ServerInfo};
 
@@ -53,6 +56,10 @@ pub struct Summary {
     pub verification: Option<Verification>,
     pub gpu: Option<GpuMemory>,
     pub client: Client,
+    /// Of one shard's own summary.
+    pub shard: Option<Shard>,
+    /// Of a merged run.
+    pub shards: Vec<ShardSummary>,
     pub warnings: Vec<Warning>,
     pub tool_version: String,
     pub started_at: String,
@@ -131,17 +138,17 @@ fn without_audit(run: &Run) -> Summary {
     let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
         run.records.iter().partition(|record| record.is_measured());
     let successes = successes(&run.records);
-    let ending = info.ending.unwrap_or_else(|| {
-        Reason::Unfinished
-            .because("the run wrote no ending: it was killed, ran out of disk, or is still going")
-    });
+    let ending = info.ending.unwrap_or_else(Ending::unfinished);
+    let shard = info.shard.map(|info| info.shard);
     let requests = Requests::of(&measured);
     let reported = totals::Reported::of(&run.records);
     let tokens = Tokens::of(&successes, reported);
     let runtime_sec = totals::runtime_sec(&successes);
 
     let windows = window::windows(run, &successes, reported);
-    let slos = windows.last().map_or(Vec::new(), |window| {
+    // Targets are for the whole run, and so wait for the shards to be merged.
+    let is_judged = shard.is_none_or(|shard| shard.count == 1);
+    let slos = windows.last().filter(|_| is_judged).map_or(Vec::new(), |window| {
         let members = window::Members::of(run, &successes, window.warmup_percent);
         info.settings
             .slo
@@ -179,6 +186,8 @@ fn without_audit(run: &Run) -> Summary {
                 .map(|lags| Stats::of_buckets(lags, &[]))
                 .collect(),
         },
+        shard,
+        shards: shards::summaries(run, &measured),
         warnings: info.warnings,
         tool_version: info.tool_version,
         started_at: info.started_at,

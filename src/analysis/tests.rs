@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::failure::Outcome;
-use crate::records::{Histogram, Phase, TokenSource};
+use crate::records::{Histogram, Phase, Reason, TokenSource};
 
 /// A healthy request of 100 ms.
 fn record(start_ms: f64) -> Record {

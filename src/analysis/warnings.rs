@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::cache::START_COLD;
-use super::{Summary, saturation, totals};
+use super::{Summary, saturation, shards, totals};
 use crate::base::text::{counted, grouped};
 use crate::records::{Reason, Record, Run, Status, TokenSource, Warning};
 
@@ -14,9 +14,12 @@ pub struct Evidence<'a> {
     pub successes: &'a [&'a Record],
 }
 
-const CHECKS: [fn(&Evidence) -> Option<Warning>; 14] = [
+const CHECKS: [fn(&Evidence) -> Option<Warning>; 17] = [
     run_unfinished,
     saturation::client_saturated,
+    shards::shard_late,
+    shards::clocks_differ,
+    shards::shards_uneven,
     fewer_requests,
     warmup_failed,
     shorter_run,
@@ -47,16 +50,21 @@ impl Evidence<'_> {
 fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let message = "The run did not finish, so these figures cover only what it had written. Those that \
                    need the tokenizer may be unknown. Run it again for complete figures.";
-    (summary.ending.reason == Reason::Unfinished).then(|| Warning::new("run_unfinished", message))
+    let is_unfinished = summary.ending.reason == Reason::Unfinished && summary.shards.is_empty();
+    is_unfinished.then(|| Warning::new("run_unfinished", message))
 }
 
 fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let asked = summary.settings.max_num_requests.filter(|_| {
         summary.status == Status::Complete && summary.ending.reason != Reason::DurationReached
     })?;
+    let (asked, whose) = match summary.shard {
+        Some(shard) => (shard.share(asked as usize) as u64, " of this shard"),
+        None => (asked, if summary.shards.is_empty() { "" } else { ", each shard for its share" }),
+    };
     let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let message = format!(
-        "-n asked for {}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
+        "-n asked for {}{whose}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
         counted(asked, "request"),
         grouped(sent)
     );
@@ -116,7 +124,7 @@ fn cache_unreported(Evidence { run, summary, successes }: &Evidence) -> Option<W
 /// holds even where the audit is missing or too rough to tell.
 fn cache_warm(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     const FEWEST_TOKENS: u32 = 16;
-    if summary.warnings.iter().any(|warning| warning.code == "cache_warm") {
+    if run.is_partial || summary.warnings.iter().any(|warning| warning.code == "cache_warm") {
         return None;
     }
     let computed_at =

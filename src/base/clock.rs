@@ -3,6 +3,7 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -19,17 +20,18 @@ impl Time {
     /// touch only the bytes that were waiting at that moment.
     #[cfg(target_os = "linux")]
     pub fn from_wall_clock(stamp: Duration) -> Self {
-        const SAME_MOMENT: Duration = Duration::from_micros(20);
-        let mut tries = 0;
-        loop {
-            let before = Self::now();
-            let age = read(ClockId::CLOCK_REALTIME).saturating_sub(stamp);
-            tries += 1;
-            // Losing the core between the two clocks would add the pause to the age.
-            if Self::now() - before < SAME_MOMENT || tries == 3 {
-                return Self(before.0.saturating_sub(age.as_nanos() as u64));
-            }
-        }
+        let (now, wall) = both_clocks();
+        Self(now.0.saturating_sub(wall.saturating_sub(stamp).as_nanos() as u64))
+    }
+
+    /// For a time that machines have agreed on.
+    pub fn from_unix_ns(unix_ns: i64) -> Self {
+        let (now, wall) = both_clocks();
+        Self(now.0.saturating_add_signed(unix_ns.saturating_sub(wall.as_nanos() as i64)))
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::now() - (Self::now() - self)
     }
 
     pub fn ms_since(self, earlier: Time) -> f64 {
@@ -41,6 +43,20 @@ impl Time {
         let wait = self - Self::now();
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+/// This clock and the wall clock, at one moment.
+fn both_clocks() -> (Time, Duration) {
+    const SAME_MOMENT: Duration = Duration::from_micros(20);
+    let mut tries = 0;
+    loop {
+        let (before, wall) = (Time::now(), read(ClockId::CLOCK_REALTIME));
+        tries += 1;
+        // Losing the core between the two would set them apart by the pause.
+        if Time::now() - before < SAME_MOMENT || tries == 3 {
+            return (before, wall);
         }
     }
 }

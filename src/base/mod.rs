@@ -9,4 +9,5 @@ pub mod net;
 pub mod process;
 pub mod recipe;
 pub mod seed;
+pub mod shard;
 pub mod text;

@@ -82,7 +82,7 @@ pub fn execute(flags: CompareFlags) -> Result<Exit> {
 
 fn side(folder: &Path) -> Result<Side> {
     let summarized = |path: PathBuf| {
-        let mut run = Run::read(&path)?;
+        let mut run = Run::read_whole(&[path], false)?;
         let summary = summarize(&mut run);
         Ok((run, summary))
     };

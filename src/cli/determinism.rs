@@ -35,7 +35,7 @@ pub struct DeterminismFlags {
 fn applies(flag: &Arg) -> bool {
     let id = flag.get_id().as_str();
     match flag.get_help_heading() {
-        Some("Load" | "Cache" | "Checks" | "Output") => {
+        Some("Load" | "Cache" | "Checks" | "Output" | "Machines") => {
             ["max_num_requests", "out_dir", "name", "json", "quiet", "config"].contains(&id)
         }
         _ => !["repeat", "history", "max_retries", "max_error_rate", "image_patch_size"]
@@ -98,7 +98,7 @@ fn one_at_a_time(run: RunFlags) -> RunFlags {
 
 fn study(flags: &RunFlags, evict: Option<Option<usize>>, session: &mut Session) -> Result<Exit> {
     let Prepared { job, info, model, folder, .. } =
-        prepare::prepare(flags, None, &session.signals, &mut session.server)?;
+        prepare::prepare(flags, None, None, &session.signals, &mut session.server)?;
     let mut subject = Subject {
         errands: prepare::errands(flags, &job.access, job.speaker.options()),
         reset: Reset::new(Pages::new(&job.access, &job.speaker)?, &info.server),

@@ -8,9 +8,10 @@ use serde::Serialize;
 use super::reading::ReadingFlags;
 use super::values::{self, Percentages, Spelled};
 use crate::analysis::{Goodput, Slo, TokenWeights};
+use crate::base::shard::Shard;
 use crate::dialect::{Api, OwnDialect};
 use crate::plan::{Sampling, ThinkTime};
-use crate::records::{ExportFormat, Settings};
+use crate::records::{ExportFormat, Settings, shard_folder};
 use crate::report::Tracker;
 use crate::server::Address;
 use crate::workload::{History, Scope};
@@ -38,6 +39,9 @@ pub struct RunFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub output: OutputFlags,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub machines: MachineFlags,
     /// A program's own, in place of --api.
     #[arg(skip)]
     #[serde(skip)]
@@ -51,6 +55,9 @@ impl RunFlags {
         self.input.repeat |= self.input.prompt.is_some();
         if self.input.prompt.is_some() && load.duration.is_none() {
             load.max_num_requests.get_or_insert(load.num_clients.unwrap_or(1));
+        }
+        if let Some((shard, out_dir)) = self.machines.shard.zip(self.output.out_dir.as_deref()) {
+            self.output.move_into(shard_folder(out_dir, shard));
         }
     }
 
@@ -499,6 +506,33 @@ pub struct OutputFlags {
     #[arg(short, long)]
     #[serde(skip)]
     pub quiet: bool,
+}
+
+impl OutputFlags {
+    /// For one of several runs with the same flags, which must not write over each other's files.
+    pub fn move_into(&mut self, folder: PathBuf) {
+        for path in
+            [&mut self.output_file, &mut self.results.stats_json_output].into_iter().flatten()
+        {
+            *path = folder.join(path.file_name().unwrap_or_default());
+        }
+        if std::mem::take(&mut self.results.excel_output) {
+            self.results.export.push(ExportFormat::Xlsx);
+        }
+        self.out_dir = Some(folder);
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Machines")]
+pub struct MachineFlags {
+    /// Send this machine's share of the run: I/N with I from 0, auto under srun, or auto/N in a Kubernetes
+    /// Indexed Job. All shards name one shared --out-dir, and -p, -k, -n and rates are totals
+    #[arg(long, value_name = "I/N|auto", value_parser = values::shard)]
+    pub shard: Option<Shard>,
+    /// How long to wait for a shard that has not joined, or has fallen silent [default: --ready-timeout, or 1m]
+    #[arg(long, value_name = "TIME", requires = "shard", value_parser = values::positive_seconds)]
+    pub shard_timeout: Option<f64>,
 }
 
 // Shared by every command that ends in a summary.

@@ -120,8 +120,13 @@ impl InspectFlags {
             Some(model) => model.layout(&RequestOptions::default()),
             None => (Layout::ChatMl, None),
         };
-        let tracer =
-            Tracer { layout, pieces, speller: None, image_patch_size: self.image_patch_size };
+        let tracer = Tracer {
+            layout,
+            pieces,
+            speller: None,
+            image_patch_size: self.image_patch_size,
+            is_for_shard: false,
+        };
         let mut bar = WorkBar::new("auditing the cache", false);
         forecast(run, conversations, &tracer, plan, |done, total| bar.show(done, total))
     }

@@ -8,13 +8,17 @@ use super::sweep;
 use super::values::{self, Percentages};
 use crate::analysis::summarize;
 use crate::base::error::{Error, Exit, Result};
-use crate::records::{Run, SweepInfo};
+use crate::base::files;
+use crate::records::{self, Run, RunFolder, SweepInfo};
 
 #[derive(clap::Args)]
 pub struct ReportFlags {
-    /// The folder that a run or a sweep wrote
-    #[arg(value_name = "RUN_DIR")]
-    folder: PathBuf,
+    /// The folder that a run, its shards or a sweep wrote; or each shard's own
+    #[arg(value_name = "RUN_DIR", required = true)]
+    folders: Vec<PathBuf>,
+    /// Merge the shards that there are, though some are missing or unfinished
+    #[arg(long)]
+    allow_incomplete: bool,
 
     /// A table for each share of the earliest requests to leave out [default: the run's]
     #[arg(long, value_name = "LIST", value_parser = values::percentages)]
@@ -35,8 +39,8 @@ pub struct ReportFlags {
 }
 
 impl ReportFlags {
-    fn read(&self, folder: &Path) -> Result<Run> {
-        let mut run = Run::read(folder)?;
+    fn read(&self, folders: &[PathBuf]) -> Result<Run> {
+        let mut run = Run::read_whole(folders, self.allow_incomplete)?;
         let settings = &mut run.info.settings;
         settings.verbose |= self.verbose;
         self.audit.apply_to(settings);
@@ -50,32 +54,53 @@ impl ReportFlags {
 }
 
 pub fn execute(flags: ReportFlags) -> Result<Exit> {
-    if let Some(info) = SweepInfo::read(&flags.folder)? {
-        if !flags.results.export.is_empty()
-            || flags.results.excel_output
-            || flags.results.stats_json_output.is_some()
-        {
-            return Err(Error::usage(format!(
-                "{} is a sweep, which has no records of its own to export",
-                flags.folder.display()
-            ))
-            .hint("name the folder of one of its runs"));
-        }
-        let summarized =
-            |run: &PathBuf| Ok((run.clone(), summarize(&mut flags.read(&flags.folder.join(run))?)));
-        let summaries = info
-            .points
-            .iter()
-            .flat_map(|point| &point.runs)
-            .map(summarized)
-            .collect::<Result<_>>()?;
-        let exit = sweep::publish(&info, &summaries, &flags.folder, flags.results.json)?;
-        // As with a run that broke, the report of it has not.
-        return Ok(if exit == Exit::Broken { Exit::Success } else { exit });
+    if let [folder] = &flags.folders[..]
+        && let Some(info) = SweepInfo::read(folder)?
+    {
+        return report_sweep(&flags, &info, folder);
     }
-    let mut run = flags.read(&flags.folder)?;
-    let outputs = Outputs::new(&flags.results, run.info.settings.num_clients, false);
-    outputs.check(None, None, Some(&flags.folder))?;
+    let mut run = flags.read(&flags.folders)?;
+    let folder = results_folder(&flags.folders)?;
+    let mut outputs = Outputs::new(&flags.results, run.info.settings.num_clients, false);
+    outputs.check(None, None, Some(&folder))?;
+    run.folders.iter().try_for_each(|source| outputs.check(None, None, Some(source)))?;
     let summary = summarize(&mut run);
-    Ok(outputs.publish(&run, &summary, &flags.folder))
+    if !run.folders.contains(&folder) {
+        outputs.track(records::write_records(&folder, &run.records), None);
+    }
+    Ok(outputs.publish(&run, &summary, &folder))
+}
+
+/// For several shards, the folder that the first is in.
+fn results_folder(given: &[PathBuf]) -> Result<PathBuf> {
+    if let [only] = given {
+        return Ok(only.clone());
+    }
+    let parent = files::folder_of(&files::resolve(&given[0])).to_owned();
+    match RunFolder::has_own_results(&parent) {
+        true => Err(Error::usage(format!(
+            "the merged results would overwrite those in {}",
+            parent.display()
+        ))
+        .hint("move the shards into a folder of their own")),
+        false => Ok(parent),
+    }
+}
+
+fn report_sweep(flags: &ReportFlags, info: &SweepInfo, folder: &Path) -> Result<Exit> {
+    let results = &flags.results;
+    if !results.export.is_empty() || results.excel_output || results.stats_json_output.is_some() {
+        return Err(Error::usage(format!(
+            "{} is a sweep, which has no records of its own to export",
+            folder.display()
+        ))
+        .hint("name the folder of one of its runs"));
+    }
+    let summarized =
+        |run: &PathBuf| Ok((run.clone(), summarize(&mut flags.read(&[folder.join(run)])?)));
+    let summaries =
+        info.points.iter().flat_map(|point| &point.runs).map(summarized).collect::<Result<_>>()?;
+    let exit = sweep::publish(info, &summaries, folder, results.json)?;
+    // As with a run that broke, the report of it has not.
+    Ok(if exit == Exit::Broken { Exit::Success } else { exit })
 }

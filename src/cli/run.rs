@@ -1,6 +1,7 @@
 //! `convbench run`: prepare, send the load, and write the results.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::flags::RunFlags;
@@ -9,10 +10,10 @@ use super::prepare::{self, KeptServer, Model, Prepared};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::net::is_loopback;
-use crate::coordinator::{self, Job, Observer, Signals, Transcript};
+use crate::coordinator::{self, Job, Meeting, Observer, Signals, Transcript};
 use crate::input::{self, Input};
 use crate::prefix::Tracer;
-use crate::records::{Run, RunFolder, Status, Warning};
+use crate::records::{self, Run, RunFolder, Status, Warning};
 use crate::report::{Progress, Verbosity, Visualizer, WorkBar, console, dry_run_text, print_json};
 use crate::server::{GpuWatch, Secrets};
 use crate::tokenizer::Pieces;
@@ -80,13 +81,30 @@ pub struct Ended {
 pub fn replay(
     flags: &RunFlags,
     built_in: Option<Input>,
+    session: &mut Session,
+    host: Option<&mut dyn Observer>,
+) -> Result<Ended> {
+    let outputs = checked_outputs(flags)?;
+    let meeting = prepare::join(flags)?;
+    let ended = send_and_publish(flags, built_in, meeting.clone(), outputs, session, host);
+    if let (Some(meeting), Err(error)) = (meeting, &ended) {
+        meeting.quit(&error.message);
+    }
+    ended
+}
+
+fn send_and_publish(
+    flags: &RunFlags,
+    built_in: Option<Input>,
+    meeting: Option<Arc<Meeting>>,
+    mut outputs: Outputs,
     Session { signals, server }: &mut Session,
     host: Option<&mut dyn Observer>,
 ) -> Result<Ended> {
-    let (output, mut outputs) = (&flags.output, checked_outputs(flags)?);
+    let output = &flags.output;
     let mut visualizer = output.visualizer.map(Visualizer::find).transpose()?;
     let Prepared { mut job, mut info, model, folder, launched } =
-        prepare::prepare(flags, built_in, signals, server)?;
+        prepare::prepare(flags, built_in, meeting, signals, server)?;
     job.on_threads = host.is_some();
     if host.is_some() {
         info.command.clear();
@@ -124,7 +142,7 @@ pub fn replay(
     tokenize(&mut run, &mut transcript, &job, &model, flags, signals);
     let summary = analysis::summarize(&mut run);
 
-    outputs.track(folder.replace_records(&run.records), None);
+    outputs.track(records::write_records(&folder.path, &run.records), None);
     outputs
         .track(run.prefixes.iter().try_for_each(|prefixes| folder.write_prefixes(prefixes)), None);
     outputs.track(folder.write_histograms(&run.histograms), None);
@@ -185,8 +203,13 @@ fn tokenize(
     let setup = &mut run.info.cache;
     setup.template_problem = problem;
     setup.bytes_per_token = model.bytes_per_token(run.info.server.cache.value_type.as_deref());
-    let tracer =
-        Tracer { layout, pieces, speller: job.workload.speller.as_ref(), image_patch_size };
+    let tracer = Tracer {
+        layout,
+        pieces,
+        speller: job.workload.speller.as_ref(),
+        image_patch_size,
+        is_for_shard: job.meeting.is_some(),
+    };
     run.prefixes = coordinator::trace_prefixes(
         job,
         transcript,

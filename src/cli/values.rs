@@ -1,6 +1,8 @@
 //! Parsers for flags' values.
 
+use crate::base::shard::Shard;
 use crate::plan::ThinkTime;
+use crate::records::MOST_SHARDS;
 
 /// A year: far beyond any run, and far below where time arithmetic overflows.
 const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
@@ -106,6 +108,38 @@ pub fn think_time(text: &str) -> Result<Spelled<ThinkTime>, String> {
     })
 }
 
+pub fn shard(text: &str) -> Result<Shard, String> {
+    shard_in(text, |name| std::env::var(name).ok())
+}
+
+/// From `1/4`, or from `auto` or `auto/4` and the scheduler's variables.
+fn shard_in(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Shard, String> {
+    let number = |text: &str| text.trim().parse::<usize>().ok();
+    let from = |name| number(&variable(name)?);
+    let (index, count) =
+        text.split_once('/').map_or((text, None), |(index, count)| (index, Some(count)));
+    let malformed = "expected I/N such as 0/4, auto, or auto/N";
+    let given = count.map(|count| number(count).ok_or(malformed)).transpose()?;
+    let (index, count) = match (index.trim(), from("SLURM_PROCID"), from("JOB_COMPLETION_INDEX")) {
+("auto", Some(rank), _) => {
+let tasks = from("SLURM_STEP_NUM_TASKS").or_else(|| from("SLURM_NTASKS"));
+if let Some(tasks) = tasks.filter(|&tasks| given.is_some_and(|given| given != tasks)) {
+return Err(format!("Slurm started {tasks} tasks; write auto alone"));
+}
+(rank, tasks.or(given).ok_or("Slurm gives no count of tasks here; start convbench with srun -n N")?)
+}
+("auto", None, Some(index)) => (index, given.ok_or("Kubernetes does not tell a pod the Job's size; write auto/N, with N its completions")?),
+("auto", None, None) => return Err("neither srun nor a Kubernetes Indexed Job started this process; write I/N".into()),
+(index, ..) => number(index).zip(given).ok_or(malformed)?,
+};
+    match index < count && count <= MOST_SHARDS {
+        true => Ok(Shard { index, count }),
+        false => Err(format!(
+            "there is no shard {index}/{count}: I counts from 0 to N - 1, and N is at most {MOST_SHARDS}"
+        )),
+    }
+}
+
 /// Keeps the text, once it is known to read as a `T`.
 pub fn checked<T: std::str::FromStr<Err = String>>(text: &str) -> Result<String, String> {
     text.parse::<T>().map(|_| text.trim().to_owned())
@@ -169,6 +203,36 @@ mod tests {
         );
         assert!(
             ["", "-1", "nan", "inf", "1e30", "5 days"].iter().all(|text| seconds(text).is_err())
+        );
+    }
+
+    #[test]
+    fn a_shard_is_given_or_comes_from_the_scheduler() {
+        let read = |text, variables: &str| {
+            let variable = |name: &str| {
+                variables
+                    .split(' ')
+                    .find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+            };
+            shard_in(text, variable).map(|shard| shard.to_string())
+        };
+        let slurm = "SLURM_PROCID=2 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=3";
+        let found = [
+            ("0/2", slurm),
+            ("auto", slurm),
+            ("auto/3", slurm),
+            ("auto/4", "JOB_COMPLETION_INDEX=1"),
+        ];
+        assert_eq!(
+            found.map(|(text, variables)| read(text, variables).unwrap()),
+            ["0/2", "2/3", "2/3", "1/4"]
+        );
+        assert!(read("auto", "JOB_COMPLETION_INDEX=1").unwrap_err().contains("auto/N"));
+        assert!(read("auto/4", slurm).unwrap_err().contains("3 tasks"));
+        assert!(
+            ["auto", "2/2", "0/0", "1", "-1/2", "1/2/3", "0/99999"]
+                .iter()
+                .all(|text| read(text, "").is_err())
         );
     }
 

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::select;
 
 use super::error_rate::ErrorRate;
+use super::meeting::Point;
 use super::pool::{Event, Pool};
 use super::scraping::Scraping;
-use super::{Job, Observer, Signals, Transcript};
+use super::{Attendant, Job, Observer, Signals, Transcript};
+use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::plan::{Plan, Stage};
 use crate::records::{Ending, Histogram, Histograms, Reason, Record, RunFolder, Scrape};
@@ -61,7 +63,7 @@ impl<'a> Gatherer<'a> {
             observer,
             plan: job.plan,
             records: Vec::new(),
-            transcript: Transcript::new(job.workload.conversations.len()),
+            transcript: Transcript::new(job.workload.first_pass().len()),
             error_rate: ErrorRate::new(None),
             cut_short: None,
             folder,
@@ -117,8 +119,32 @@ impl<'a> Gatherer<'a> {
         }
     }
 
+    /// Waits for the other shards, if there are any, and returns when the last got here.
+    pub fn meet(&mut self, point: Point) -> Option<Time> {
+        let meeting = self.job.meeting.as_ref().filter(|_| self.cut_short.is_none())?;
+        let met =
+            meeting.meet(point, &mut Attendant { observer: self.observer, signals: self.signals });
+        match (&met, self.signals.arrivals.try_recv()) {
+            (_, Ok(name)) => self.cut_short = Some(stopped_by(name)),
+            (Err(error), _) => self.cut_short = Some(Reason::ShardLost.because(&error.message)),
+            _ => {}
+        }
+        met.ok()
+    }
+
     /// Call after the last phase.
-    pub fn finish_scraping(&mut self) {
+    pub fn finish(&mut self) {
+        match (&self.job.meeting, &self.cut_short) {
+            (Some(meeting), Some(ending)) => meeting.quit(&ending.message),
+            (Some(meeting), None) if self.job.scraper.sources.is_empty() => meeting.finish(),
+            // The counters' last reading must follow every shard's last request. A shard that is
+            // lost by now takes nothing from this one's records.
+            (Some(meeting), None) => drop(meeting.meet(
+                Point::Done,
+                &mut Attendant { observer: self.observer, signals: self.signals },
+            )),
+            (None, _) => {}
+        }
         // Whoever stops a run at once does not want to wait for a server that may hang.
         if self.pool.board.counters().stage() < Stage::Cancelled {
             self.scraping.finish();
@@ -166,7 +192,7 @@ impl<'a> Gatherer<'a> {
     }
 
     fn on_signal(&mut self, name: &str) {
-        let ending = Reason::Signal.because(format!("stopped by {name}"));
+        let ending = stopped_by(name);
         if self.cut_short.is_some() {
             return self.stop(Stage::Cancelled, ending);
         }
@@ -192,4 +218,8 @@ impl<'a> Gatherer<'a> {
             );
         }
     }
+}
+
+fn stopped_by(signal: &str) -> Ending {
+    Reason::Signal.because(format!("stopped by {signal}"))
 }

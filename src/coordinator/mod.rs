@@ -1,8 +1,10 @@
 //! Running the load: starting workers, taking them through the phases, and gathering records.
 
 mod counting;
+mod ending;
 mod error_rate;
 mod gather;
+mod meeting;
 mod pool;
 mod prefixes;
 mod scraping;
@@ -11,29 +13,31 @@ mod transcript;
 mod verify;
 
 pub use counting::complete_records;
+pub use meeting::{Meeting, Waiter};
 pub use pool::{WORKER_COMMAND, raise_open_file_limit, serve_as_worker};
 pub use prefixes::trace_prefixes;
 pub use signals::Signals;
 pub use transcript::Transcript;
 pub use verify::verify;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gather::Gatherer;
+use meeting::Point;
 use pool::Pool;
 use scraping::Scraping;
 
 use crate::base::clock::Time;
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
-use crate::base::failure::Outcome;
-use crate::base::text::counted;
+
 use crate::dialect::Speaker;
 use crate::plan::{Plan, Repeat, Stage};
-use crate::records::{Ending, Offered, Phase, Reason, Record, Run, RunFolder, RunInfo, Warning};
+use crate::records::{Offered, Phase, Reason, Record, Run, RunFolder, RunInfo};
 use crate::server::{Access, Depth, Reset, Scraper};
 use crate::worker::{Attempt, Orders};
-use crate::workload::{Scope, Script, Workload};
+use crate::workload::{Script, Workload};
 
 /// Everything that decides the load.
 pub struct Job {
@@ -52,6 +56,7 @@ pub struct Job {
     pub scraper: Scraper,
     /// Empties the GPU tier between the phases.
     pub reset_after_warmup: Option<Reset>,
+    pub meeting: Option<Arc<Meeting>>,
 }
 
 /// Follows a run without any say in it.
@@ -84,6 +89,9 @@ impl Observer for Vec<&mut dyn Observer> {
     }
 }
 
+/// From the last shard's note to the start of a phase, for the others to read it in.
+const START_MARGIN: Duration = Duration::from_secs(1);
+
 /// Fails only before the first request. Whatever goes wrong later is the run's ending.
 pub fn run(
     job: &Job,
@@ -93,14 +101,19 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Result<(Run, Transcript)> {
     let pool = Pool::start(job)?;
-    let (scraping, origin) = Scraping::start(&job.scraper);
-    info.started_at = jiff::Timestamp::now().to_string();
+    let meet =
+        |meeting: &Arc<Meeting>| meeting.meet(Point::Ready, &mut Attendant { observer, signals });
+    let (scraping, origin) =
+        Scraping::start(&job.scraper, job.meeting.as_ref().map(meet).transpose()?);
+    info.started_at = origin.timestamp().to_string();
+    info.shard = job.meeting.as_ref().map(|meeting| meeting.info());
     folder.write_info(&info)?;
     signals.take_over();
 
     let mut gatherer = Gatherer::new(job, &pool, folder, signals, observer, scraping);
     if job.warmup_step {
         run_phase(&mut gatherer, Phase::Warmup, job.plan.warmup(), origin);
+        gatherer.meet(Point::WarmedUp);
     }
     if let Some(reset) = job.reset_after_warmup.as_ref().filter(|_| gatherer.cut_short.is_none()) {
         match reset.ask(Depth::GpuTier) {
@@ -108,63 +121,38 @@ pub fn run(
             Err(error) => gatherer.cut_short = Some(Reason::ResetFailed.because(error.message)),
         }
     }
-    if gatherer.cut_short.is_none() {
-        let orders = run_phase(&mut gatherer, Phase::Measure, job.plan, origin);
+    if let Some(orders) = run_phase(&mut gatherer, Phase::Measure, job.plan, origin) {
         // An open loop need not wait for a deadline before which nothing more is due.
         if orders.plan.outlasts_duration(&orders.starts) {
             pool.board.counters().close(Stage::TimeUp);
         }
         info.offered = offered(&orders, &gatherer.records, pool.board.counters().stage());
     }
+    gatherer.finish();
 
-    gatherer.finish_scraping();
-
-    let counters = pool.board.counters();
-    let ending = ending(&gatherer, counters.stage());
-    if job.early_stop_waived
-        && counters.ran_dry(&gatherer.plan)
-        && ending.reason == Reason::CountReached
-    {
-        info.warnings.push(Warning::new(
-            "working_set_shrank",
-            "To meet -n, the run went on after the input had no new conversation to open. Its last \
-             requests ran with fewer open conversations, which flatters the cache. Use a larger \
-             input or a smaller -n.",
-        ));
-    }
-    let is_shared = matches!(job.workload.isolation(), Scope::None | Scope::Run);
-    if is_shared && gatherer.transcript.0.len() > job.workload.conversations.len() {
-        info.warnings.push(Warning::new(
-            "input_repeated",
-            "The input ran out and was sent again, so the server saw the same prompts twice, which \
-             flatters its cache. For figures that hold for new prompts, use a larger input or \
-             --cache-isolation conversation.",
-        ));
-    }
+    let ending = ending::of(&gatherer);
+    info.warnings.extend(ending::doubts(&gatherer, &ending));
     info.ending = Some(ending);
+    info.shard = job.meeting.as_ref().map(|meeting| meeting.info());
     let histograms = gatherer.histograms();
     let Gatherer { records, scrapes, transcript, .. } = gatherer;
+    let (folders, is_partial) = (vec![folder.path.clone()], job.plan.shard.count > 1);
     Ok((
-        Run {
-            info,
-            records,
-            histograms,
-            scrapes,
-            prefixes: None,
-            folders: vec![folder.path.clone()],
-        },
+        Run { info, records, histograms, scrapes, folders, is_partial, ..Run::default() },
         transcript,
     ))
 }
 
-fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) -> Orders {
-    let Gatherer { job, pool, transcript, .. } = &*gatherer;
+/// None if the run has been cut short before it.
+fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) -> Option<Orders> {
+    let Gatherer { job, pool, transcript, cut_short: None, .. } = &*gatherer else { return None };
+    let conversations = &job.workload.conversations;
     let turns_left = |index| match phase {
         Phase::Warmup => 1,
-        Phase::Measure => transcript.turns_left(index, &job.workload.conversations[index]),
+        Phase::Measure => transcript.turns_left(index, &conversations[index]),
     };
-    let in_play: Vec<usize> =
-        (0..job.workload.conversations.len()).filter(|&index| turns_left(index) > 0).collect();
+    let in_play =
+        Vec::from_iter((0..job.workload.first_pass().len()).filter(|&index| turns_left(index) > 0));
     let script = |&index: &usize| -> Script {
         let mut script = job.workload.script(index, &job.speaker);
         transcript.answers(index).for_each(|answer| script.advance(answer, &job.speaker));
@@ -174,22 +162,29 @@ fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) ->
         script
     };
     // Later passes begin at the first turn, so after a warm-up they need scripts of their own.
-    let unused = plan.repeat.filter(|_| job.warmup_step).map_or(0, |repeat| repeat.count);
-    let unused_scripts = (0..unused).map(|index| job.workload.script(index, &job.speaker));
+    let reusable = if job.warmup_step { 0 } else { in_play.len() };
+    let unused = reusable..plan.repeat.map_or(0, |repeat| repeat.hand.lap());
+    let unused_scripts = unused.clone().map(|index| job.workload.script(index, &job.speaker));
     let shelf = pool.board.shelve(in_play.iter().map(script).chain(unused_scripts));
-    let repeat = plan
-        .repeat
-        .map(|repeat| Repeat { start: if unused > 0 { in_play.len() } else { 0 }, ..repeat });
+    let repeat = plan.repeat.map(|repeat| Repeat { start: in_play.len() - reusable, ..repeat });
     let plan = Plan { num_conversations: in_play.len(), repeat, ..plan };
     let expected_requests = plan.expected_requests(|number| turns_left(in_play[number]));
+    let starts = in_play
+        .iter()
+        .copied()
+        .chain(unused)
+        .filter_map(|index| conversations[index].start())
+        .collect();
 
-    let starts =
-        in_play.iter().filter_map(|&index| job.workload.conversations[index].start()).collect();
-
+    let agreed = gatherer.meet(if phase == Phase::Warmup { Point::Warmup } else { Point::Measure });
+    if gatherer.cut_short.is_some() {
+        return None;
+    }
     gatherer.observer.phase_began(phase, expected_requests, &plan);
-    let orders = Orders { phase, plan, shelf, starts, origin, start: Time::now() };
+    let start = agreed.map_or_else(Time::now, |last| last + START_MARGIN);
+    let orders = Orders { phase, plan, shelf, starts, origin, start };
     gatherer.gather(&orders);
-    orders
+    Some(orders)
 }
 
 fn offered(orders: &Orders, records: &[Record], stage: Stage) -> Option<Offered> {
@@ -197,44 +192,28 @@ fn offered(orders: &Orders, records: &[Record], stage: Stage) -> Option<Offered>
     let was_due = |time: &Duration| {
         stage == Stage::TimeUp || (orders.start + *time).ms_since(orders.origin) <= last_ms
     };
-    let (last, time) =
-        orders.plan.timetable(&orders.starts).take_while(was_due).enumerate().last()?;
-    Some(Offered { arrivals: last as u64 + 1, span_sec: time.as_secs_f64() })
+    let mut times = orders
+        .plan
+        .timetable(&orders.starts)
+        .take_while(was_due)
+        .map(|time| time.as_secs_f64())
+        .peekable();
+    let first_sec = *times.peek()?;
+    times.zip(1..).last().map(|(last_sec, arrivals)| Offered { arrivals, first_sec, last_sec })
 }
 
-fn ending(gatherer: &Gatherer, stage: Stage) -> Ending {
-    let Gatherer { job, records, transcript, .. } = gatherer;
-    let conversations = job.workload.conversations.iter().enumerate();
-    let turns_left: u64 =
-        conversations.map(|(index, conversation)| transcript.turns_left(index, conversation)).sum();
-    let measured_turns = records.iter().filter(|record| record.is_measured_turn()).count() as u64;
-    let last = records.iter().max_by(|a, b| a.end_time_ms.total_cmp(&b.end_time_ms));
-    let last_error =
-        last.and_then(|record| record.error.as_deref()).unwrap_or("no request was sent");
-    let never_left =
-        |record: &Record| record.outcome == Outcome::ConnectError && record.start_time_ms.is_none();
+/// Waits for other shards until a signal comes.
+struct Attendant<'a> {
+    observer: &'a mut dyn Observer,
+    signals: &'a Signals,
+}
 
-    let ending = if let Some(ending) = &gatherer.cut_short {
-        ending.clone()
-    } else if let Some(ending) = gatherer.error_rate.final_verdict() {
-        ending
-    } else if !records.iter().any(|record| record.is_measured() && record.is_ok()) {
-        Reason::NothingSucceeded.because(format!("no measured request succeeded: {last_error}"))
-    } else if last.is_some_and(never_left) {
-        Reason::ServerGone.because(format!("the server could no longer be reached: {last_error}"))
-    } else if stage == Stage::CountReached || Some(measured_turns) == job.plan.max_requests {
-        Reason::CountReached.because("the number of requests set by -n was reached")
-    } else if stage == Stage::TimeUp {
-        Reason::DurationReached.because("the time set by --duration was up")
-    } else if turns_left > 0 {
-        Reason::EarlyStop.because(format!(
-            "stopped early with {} left, as a finished conversation could not be replaced (--no-early-stop sends all)",
-            counted(turns_left, "turn")
-        ))
-    } else {
-        Reason::InputExhausted.because("every conversation came to its end")
-    };
-    let whole_input_read = (job.plan.max_requests.is_none() && job.plan.duration.is_none())
-        || ending.reason == Reason::EarlyStop;
-    Ending { turns_left: whole_input_read.then_some(turns_left), ..ending }
+impl Waiter for Attendant<'_> {
+    fn note(&mut self, text: &str) {
+        self.observer.note(text);
+    }
+
+    fn gives_up(&self) -> bool {
+        self.signals.first().is_some()
+    }
 }

@@ -18,15 +18,16 @@ pub struct Scraping {
 }
 
 impl Scraping {
-    /// Takes the readings that counters start from, and then the time that the run counts from.
-    pub fn start(scraper: &Scraper) -> (Self, Time) {
+    /// Takes the readings that counters start from, and then the time that the run counts from,
+    /// unless shards have agreed on that.
+    pub fn start(scraper: &Scraper, agreed: Option<Time>) -> (Self, Time) {
         let ((stop, stopped), (sender, scrapes)) =
             (crossbeam_channel::bounded(0), crossbeam_channel::unbounded());
         let sources = 0..scraper.sources.len();
         for source in sources.clone() {
             let _ = sender.send(Scrape { time_ms: 0.0, source, readings: scraper.scrape(source) });
         }
-        let origin = Time::now();
+        let origin = agreed.unwrap_or_else(Time::now);
         // A thread for each, so that a page that hangs delays no other.
         let watch = |source| {
             let (scraper, stopped, sender) = (scraper.clone(), stopped.clone(), sender.clone());

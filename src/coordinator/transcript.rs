@@ -66,11 +66,7 @@ impl Transcript {
     ) -> impl Iterator<Item = (String, &'a Conversation, &'a Thread)> {
         self.0.iter().enumerate().map(|(index, thread)| {
             let conversation = workload.conversation(index);
-            (
-                repeated_id(&conversation.id, index / workload.conversations.len()),
-                conversation,
-                thread,
-            )
+            (repeated_id(&conversation.id, workload.hand.pass(index)), conversation, thread)
         })
     }
 

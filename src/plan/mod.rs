@@ -15,6 +15,7 @@ pub use pacing::{Pacing, ThinkTime};
 pub use timetable::{Arrivals, OpenLoop};
 
 use crate::base::clock::Time;
+use crate::base::shard::{Hand, Shard};
 pub use roster::{Roster, Seat};
 
 /// One phase of load.
@@ -37,13 +38,23 @@ pub struct Plan {
     pub sampling: Sampling,
     pub seed: u64,
     pub pacing: Pacing,
+    pub shard: Shard,
+    /// Those of the other shards.
+    pub other_clients: usize,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Repeat {
-    /// Where on the shelf the conversations are in their unused state, and how many.
+    /// Where on the shelf a lap of the conversations starts, in their unused state.
     pub start: usize,
-    pub count: usize,
+    pub hand: Hand,
+}
+
+/// A conversation that is sent again.
+pub struct Rerun {
+    /// Its place in the workload, which goes on past the end.
+    pub index: usize,
+    pub pass: usize,
 }
 
 /// Which of its open conversations a client serves next.
@@ -57,6 +68,31 @@ pub enum Sampling {
 }
 
 impl Plan {
+    /// This shard's part of the whole run's plan.
+    pub fn share(&self, shard: Shard) -> Self {
+        // An open loop's are only for its warm-up, and may be fewer than the shards.
+        let [num_clients, num_open] =
+            [self.num_clients, self.num_open].map(|total| shard.share(total).max(1));
+        let limit = |total: Option<usize>| total.map(|total| shard.share(total));
+        Self {
+            num_conversations: shard.share(self.num_conversations),
+            repeat: self
+                .repeat
+                .map(|repeat| Repeat { hand: Hand { shard, ..repeat.hand }, ..repeat }),
+            open_loop: self.open_loop.map(|open| OpenLoop {
+                most_in_flight: limit(open.most_in_flight),
+                most_open: limit(open.most_open),
+                ..open
+            }),
+            num_clients,
+            num_open,
+            max_requests: self.max_requests.map(|total| shard.share(total as usize) as u64),
+            shard,
+            other_clients: self.num_clients.saturating_sub(num_clients),
+            ..*self
+        }
+    }
+
     /// Every conversation's first request, as fast as the same clients can send them.
     pub fn warmup(&self) -> Self {
         Self {
@@ -101,13 +137,14 @@ impl Plan {
         }
     }
 
-    /// The place on the shelf of the conversation with this number, and the pass that it belongs to.
-    pub fn locate(&self, number: usize) -> (usize, usize) {
+    /// The place on the shelf of the conversation with this number.
+    pub fn locate(&self, number: usize) -> (usize, Option<Rerun>) {
         match (self.repeat, number.checked_sub(self.num_conversations)) {
-            (Some(Repeat { start, count }), Some(beyond)) => {
-                (start + beyond % count, 1 + beyond / count)
+            (Some(Repeat { start, hand }), Some(beyond)) => {
+                let index = hand.first_pass() + beyond;
+                (start + index % hand.lap(), Some(Rerun { index, pass: hand.pass(index) }))
             }
-            _ => (number, 0),
+            _ => (number, None),
         }
     }
 

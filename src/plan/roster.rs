@@ -35,7 +35,12 @@ impl<'a, T> Roster<'a, T> {
     pub fn new(client: usize, plan: &'a Plan, counters: &'a Counters) -> Self {
         let end = if plan.open_loop.is_some() { client + 1 } else { plan.num_dealt() };
         let waiting = (client..end).step_by(plan.num_clients).map(Seat::new).collect();
-        Self { plan, counters, waiting, rng: seed::rng(plan.seed, "sampling", &[client as u64]) }
+        Self {
+            plan,
+            counters,
+            waiting,
+            rng: seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]),
+        }
     }
 
     /// When a client that is free from this time on has a turn to send. None if it never will.

@@ -154,16 +154,17 @@ fn the_timeout_grows_with_the_answer() {
 
 #[test]
 fn a_repeated_input_fills_any_number_of_seats() {
-    let repeat = Some(Repeat { start: 0, count: 2 });
+    let repeat = Some(Repeat { start: 0, hand: Hand::whole(2) });
     let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
     let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
+    let places = places.map(|(place, rerun)| (place, rerun.map_or(0, |rerun| rerun.pass)));
     assert_eq!(places.collect::<Vec<_>>(), [(0, 0), (1, 0), (0, 1), (1, 1), (0, 2)]);
 }
 
 fn arriving(arrivals: Arrivals, seconds: u64) -> Plan {
     Plan {
         open_loop: Some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
-        repeat: Some(Repeat { start: 0, count: 1 }),
+        repeat: Some(Repeat { start: 0, hand: Hand::whole(1) }),
         duration: Some(Duration::from_secs(seconds)),
         ..plan(1, 1, 1)
     }
@@ -205,8 +206,11 @@ fn a_ramp_raises_the_rate_or_the_clients_in_a_straight_line() {
 
 #[test]
 fn a_trace_keeps_its_gaps_from_pass_to_pass() {
+    let starts = [100, 100, 104];
+    let recorded = Arrivals::recorded(&starts.map(Duration::from_secs), 2.0).unwrap();
+    let repeat = Some(Repeat { start: 0, hand: Hand::whole(3) });
     assert_eq!(
-        seconds(&arriving(Arrivals::Recorded { speed: 2.0 }, 7), &[100, 100, 104]),
+        seconds(&Plan { num_conversations: 3, repeat, ..arriving(recorded, 7) }, &starts),
         [0.0, 0.0, 2.0, 3.0, 3.0, 5.0, 6.0, 6.0]
     );
 }
@@ -247,5 +251,69 @@ fn a_client_serves_other_conversations_while_one_thinks() {
             [1, 8, 8, 20].map(&mut next),
             [Some((at(5), 1)), Some((at(8), 2)), Some((at(9), 0)), None]
         );
+    }
+}
+
+/// Each arrival's time, its place in the input and its pass.
+fn arrivals_of(whole: &Plan, shard: Shard, starts: &[Duration]) -> Vec<(Duration, usize, usize)> {
+    let (plan, hand) = (whole.share(shard), Hand { shard, input_len: starts.len() });
+    let shelf = Vec::from_iter((0..hand.lap()).map(|own| hand.place_in_input(own)));
+    let own_starts = Vec::from_iter(shelf.iter().map(|&place| starts[place]));
+    let arrival = |(number, time)| {
+        let (place, rerun) = plan.locate(number);
+        (time, shelf[place], rerun.map_or(0, |rerun| rerun.pass))
+    };
+    plan.timetable(&own_starts).enumerate().map(arrival).collect()
+}
+
+proptest! {
+    #![proptest_config(property_config())]
+
+    #[test]
+    fn shards_arrivals_are_disjoint_and_make_up_the_whole(
+        count in 1..20usize,
+        mut starts in prop::collection::vec(0..8000u64, 1..40),
+        burstiness in prop::option::of(prop::sample::select(vec![0.3, 1.0, f64::INFINITY])),
+        (repeats, ramp_sec, seed) in (any::<bool>(), 0..3u64, any::<u64>()),
+    ) {
+        starts.sort();
+        let starts = Vec::from_iter(starts.into_iter().map(Duration::from_millis));
+        let at_rate = burstiness.map(|burstiness| Arrivals::Rate { per_sec: 9.0, burstiness });
+        let whole = Plan {
+            num_conversations: starts.len(),
+            repeat: repeats.then_some(Repeat { start: 0, hand: Hand::whole(starts.len()) }),
+            ramp_up: Duration::from_secs(ramp_sec),
+            seed,
+            ..arriving(at_rate.or(Arrivals::recorded(&starts, 2.0)).unwrap(), 10)
+        };
+        let shards = (0..count).map(|index| arrivals_of(&whole, Shard { index, count }, &starts));
+        let mut together = Vec::from_iter(shards.flatten());
+        together.sort_by_key(|&(_, place, pass)| (pass, place));
+        prop_assert_eq!(together, arrivals_of(&whole, Shard::default(), &starts));
+    }
+
+    #[test]
+    fn shards_of_a_closed_loop_share_its_turns_and_totals(
+        (plan, turns) in any_plan(),
+        count: prop::sample::Index,
+        requests in 30..200u64,
+    ) {
+        let (plan, count) = (Plan { ramp_up: Duration::from_secs(9), ..plan }, count.index(plan.num_clients) + 1);
+        let shares = Vec::from_iter((0..count).map(|index| plan.share(Shard { index, count })));
+        let (mut sent, mut open, mut starts) = (Vec::new(), 0, Vec::new());
+        for share in &shares {
+            let own = Vec::from_iter((0..share.num_conversations).map(|own| turns[share.shard.global(own)]));
+            let played = play(share, &own, &[1]);
+            sent.extend(played.sent.iter().map(|&(own, turn)| (share.shard.global(own), turn)));
+            open += share.num_open;
+            starts.extend((0..share.num_clients).map(|client| share.client_start(client)));
+        }
+        let mut whole = play(&plan, &turns, &[1]).sent;
+        [&mut sent, &mut whole].into_iter().for_each(|sent| sent.sort());
+        starts.sort();
+        prop_assert_eq!((sent, open), (whole, plan.num_open));
+        prop_assert_eq!(starts, Vec::from_iter((0..plan.num_clients).map(|client| plan.client_start(client))));
+        let limited = Plan { max_requests: Some(requests), ..plan };
+        prop_assert_eq!(shares.iter().map(|share| limited.share(share.shard).max_requests).sum::<Option<u64>>(), Some(requests));
     }
 }

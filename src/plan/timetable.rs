@@ -21,26 +21,44 @@ pub struct OpenLoop {
 pub enum Arrivals {
     /// Gaps are gamma-distributed with this shape: 1 is Poisson, less is bursty, infinity is even.
     Rate { per_sec: f64, burstiness: f64 },
-    /// A trace's own times, this many times as fast.
-    Recorded { speed: f64 },
+    /// A trace's own times, this many times as fast. Its first start is the run's, and each later
+    /// pass comes `period_sec` after the one before.
+    Recorded { speed: f64, first: Duration, period_sec: f64 },
+}
+
+impl Arrivals {
+    /// `starts` ascend. A later pass follows after the trace's mean gap, or a second if it has none.
+    pub fn recorded(starts: &[Duration], speed: f64) -> Option<Self> {
+        let (first, count) = (*starts.first()?, starts.len() as f64);
+        let length = (*starts.last()? - first).as_secs_f64();
+        let period_sec = if length > 0.0 { length * count / (count - 1.0) } else { 1.0 };
+        Some(Self::Recorded { speed, first, period_sec })
+    }
 }
 
 impl Plan {
     /// Each conversation's time from the start of the phase, up to the duration. `starts` are the
-    /// recorded ones, ascending. A closed loop has none.
+    /// recorded ones of the shelf. A closed loop has none.
     pub fn timetable<'a>(&'a self, starts: &'a [Duration]) -> impl Iterator<Item = Duration> + 'a {
         let mut rng = seed::rng(self.seed, "arrivals", &[]);
-        let mut elapsed = 0.0;
+        let (mut elapsed, mut drawn) = (0.0, 0);
         let seconds = (0..self.supply()).map_while(move |number| {
+            let global = self.shard.global(number);
             Some(match self.open_loop?.arrivals {
-                Arrivals::Recorded { speed } => recorded(starts, number)? / speed,
+                Arrivals::Recorded { speed, first, period_sec } => {
+                    let (place, rerun) = self.locate(number);
+                    let passes_sec = rerun.map_or(0.0, |rerun| rerun.pass as f64 * period_sec);
+                    (passes_sec + (*starts.get(place)? - first).as_secs_f64()) / speed
+                }
                 Arrivals::Rate { per_sec, burstiness } if burstiness.is_infinite() => {
-                    number as f64 / per_sec
+                    global as f64 / per_sec
                 }
                 Arrivals::Rate { per_sec, burstiness } => {
-                    let gap = rng.sample(Gamma::new(burstiness, 1.0 / burstiness).ok()?) / per_sec;
-                    elapsed += gap;
-                    elapsed - gap
+                    // Every shard draws every gap, so that their arrivals make one timetable.
+                    let gap = Gamma::new(burstiness, 1.0 / burstiness).ok()?;
+                    (drawn..global).for_each(|_| elapsed += rng.sample(gap) / per_sec);
+                    drawn = global;
+                    elapsed
                 }
             })
         });
@@ -63,14 +81,7 @@ impl Plan {
 
     /// In a closed loop, clients join one by one over the ramp.
     pub fn client_start(&self, client: usize) -> Duration {
-        self.ramp_up.mul_f64(client as f64 / self.num_clients as f64)
+        let all = self.num_clients + self.other_clients;
+        self.ramp_up.mul_f64(self.shard.global(client) as f64 / all as f64)
     }
-}
-
-/// A later pass follows the one before after the trace's mean gap, or a second if it has none.
-fn recorded(starts: &[Duration], number: usize) -> Option<f64> {
-    let since_first = |start: &Duration| (*start - starts[0]).as_secs_f64();
-    let (length, count) = (since_first(starts.last()?), starts.len());
-    let period = if length > 0.0 { length * count as f64 / (count - 1) as f64 } else { 1.0 };
-    Some((number / count) as f64 * period + since_first(&starts[number % count]))
 }

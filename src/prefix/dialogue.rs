@@ -16,6 +16,8 @@ pub struct Tracer<'a> {
     pub pieces: &'a Pieces<'a>,
     pub speller: Option<&'a Speller>,
     pub image_patch_size: usize,
+    /// The tree is to be merged with others.
+    pub is_for_shard: bool,
 }
 
 /// A conversation as far as it went.

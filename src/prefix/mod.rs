@@ -4,6 +4,7 @@
 
 mod dialogue;
 mod layout;
+mod merge;
 mod span;
 mod tree;
 
@@ -16,7 +17,7 @@ pub use dialogue::{Dialogue, Generated, Tracer};
 pub use layout::{Layout, TemplateSource};
 
 use dialogue::Step;
-use tree::Tree;
+use tree::{Tree, compact};
 
 /// Conversations that are tokenized side by side before they join the tree.
 const BATCH: usize = 128;
@@ -31,6 +32,9 @@ pub struct Prefixes {
     pub nodes: Vec<Node>,
     /// By id, a path for each turn that was sent.
     pub conversations: BTreeMap<String, Vec<Path>>,
+    /// Of a shard: for each node, what tells whether another shard's prefixes have its tokens.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hashes: Vec<merge::Hashes>,
 }
 
 /// A prefix at which a request ends or requests part: its parent, and its length in tokens.
@@ -78,11 +82,17 @@ impl Prefixes {
                 conversations.insert(id, plant(&mut tree, steps));
             }
         }
-        let ends = conversations.values_mut().flatten();
-        let nodes =
-            tree.compact(ends.flat_map(|path| [&mut path.prompt, &mut path.answered]).collect());
+        let (nodes, kept) = compact(&tree.nodes(), &mut conversations);
+        let hashes =
+            if tracer.is_for_shard { merge::hashes(&tree, &nodes, &kept) } else { Vec::new() };
         let opening_tokens = tracer.opening_tokens().unwrap_or(0);
-        Some(Self { template: tracer.layout.source(), opening_tokens, nodes, conversations })
+        Some(Self {
+            template: tracer.layout.source(),
+            opening_tokens,
+            nodes,
+            conversations,
+            hashes,
+        })
     }
 
     pub fn path(&self, conversation_id: &str, turn: u32) -> Option<Path> {
@@ -109,6 +119,7 @@ impl Prefixes {
         self.nodes.first() == Some(&Node(ROOT, 0))
             && self.nodes.iter().enumerate().skip(1).all(grows)
             && ends.all(|node| (node as usize) < self.nodes.len())
+            && self.hashes_fit()
     }
 }
 

@@ -56,7 +56,7 @@ fn trace(
         });
         Dialogue { id: conversation.id.clone(), conversation, answers: answers.collect() }
     };
-    let tracer = Tracer { layout, pieces, speller: None, image_patch_size: 28 };
+    let tracer = Tracer { layout, pieces, speller: None, image_patch_size: 28, is_for_shard: true };
     Prefixes::trace(&tracer, conversations.len(), dialogue, |_, _| true).unwrap()
 }
 
@@ -88,6 +88,31 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
         }
         for ((one, own), (other, theirs)) in prompts.iter().flat_map(|one| prompts.iter().map(move |other| (one, other))) {
             prop_assert_eq!(shared(&prefixes, *one, *other) as usize, own.iter().zip(theirs).take_while(|(a, b)| a == b).count());
+        }
+    });
+}
+
+#[test]
+fn merged_trees_know_what_shards_share_to_within_a_block() {
+    let tokenizer = Tokenizer::builtin();
+    let pieces = Pieces::new(&tokenizer);
+    let text = "(the long shared opening of several of these messages ){0,5}( the| then){0,20}";
+    let texts = prop::collection::vec(prop::collection::vec(text, 1..5), 1..9);
+    proptest!(ProptestConfig { cases: 60, ..property_config() }, |(texts in texts, count in 1..4usize)| {
+        let conversations: Vec<_> = texts.iter().enumerate().map(|(id, texts)| conversation(id, texts)).collect();
+        let saved = |index| {
+            let own = Vec::from_iter(conversations.iter().skip(index).step_by(count).cloned());
+            serde_json::from_value::<Prefixes>(json!(trace(PLAIN, &pieces, &own, |_| {}))).unwrap()
+        };
+        let whole = trace(PLAIN, &pieces, &conversations, |_| {});
+        let merged = Prefixes::merge((0..count).map(saved).collect()).unwrap();
+        prop_assert!(merged.is_sound());
+        let ends = |prefixes: &Prefixes, id: usize| Vec::from_iter(prefixes.conversations[&id.to_string()].iter().flat_map(|path| [path.prompt, path.answered]));
+        let both = Vec::from_iter((0..texts.len()).flat_map(|id| ends(&whole, id).into_iter().zip(ends(&merged, id)).map(move |(old, new)| (id % count, old, new))));
+        for (one, other) in both.iter().flat_map(|one| both.iter().map(move |other| (one, other))) {
+            let (truth, found) = (shared(&whole, one.1, other.1), shared(&merged, one.2, other.2));
+            let least = if one.0 == other.0 { truth } else { truth / 16 * 16 };
+            prop_assert!((least..=truth).contains(&found), "{found} for {truth}");
         }
     });
 }

@@ -1,9 +1,9 @@
 //! A radix tree of token sequences.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::span::{Span, Symbol};
-use super::{Node, ROOT};
+use super::{Node, Path, ROOT};
 
 pub struct Tree {
     branches: Vec<Branch>,
@@ -78,26 +78,46 @@ impl Tree {
         self.length(one)
     }
 
-    /// Keeps only the `ends` and the forks, and gives the ends their new numbers.
-    pub fn compact(self, ends: Vec<&mut u32>) -> Vec<Node> {
-        const FORK: u32 = 2;
-        let mut ways_on = vec![0; self.branches.len()];
-        self.branches.iter().skip(1).for_each(|branch| ways_on[branch.parent as usize] += 1);
-        ends.iter().for_each(|end| ways_on[**end as usize] = FORK);
-        let mut order: Vec<u32> = (1..self.branches.len() as u32).collect();
-        order.sort_by_key(|&node| self.length(node));
-
-        // For a node that is dropped, the number of the nearest one above it that is kept.
-        let (mut nodes, mut numbers) = (vec![Node(ROOT, 0)], vec![ROOT; self.branches.len()]);
-        for node in order {
-            let parent = numbers[self.parent(node) as usize];
-            numbers[node as usize] = parent;
-            if ways_on[node as usize] >= FORK && self.length(node) > nodes[parent as usize].1 {
-                numbers[node as usize] = nodes.len() as u32;
-                nodes.push(Node(parent, self.length(node)));
-            }
-        }
-        ends.into_iter().for_each(|end| *end = numbers[*end as usize]);
-        nodes
+    pub fn nodes(&self) -> Vec<Node> {
+        self.branches.iter().map(|branch| Node(branch.parent, branch.length)).collect()
     }
+
+    /// The node's tokens after the first `skipped`, which must end at a node above it.
+    pub fn symbols(&self, node: u32, skipped: u32) -> impl Iterator<Item = Symbol> {
+        let upwards = std::iter::successors(Some(node), |&node| Some(self.parent(node)));
+        let path = Vec::from_iter(upwards.take_while(|&node| self.length(node) > skipped));
+        path.into_iter().rev().flat_map(|node| self.branches[node as usize].span.symbols())
+    }
+}
+
+/// Keeps only the paths' ends and the forks, and gives the paths their new numbers. Also returns each
+/// kept node's old number.
+pub fn compact(
+    all: &[Node],
+    conversations: &mut BTreeMap<String, Vec<Path>>,
+) -> (Vec<Node>, Vec<u32>) {
+    const FORK: u32 = 2;
+    let paths = conversations.values_mut().flatten();
+    let ends = Vec::from_iter(paths.flat_map(|path| [&mut path.prompt, &mut path.answered]));
+    let mut ways_on = vec![0; all.len()];
+    all.iter().skip(1).for_each(|&Node(parent, _)| ways_on[parent as usize] += 1);
+    ends.iter().for_each(|end| ways_on[**end as usize] = FORK);
+
+    let mut order: Vec<u32> = (1..all.len() as u32).collect();
+    order.sort_by_key(|&node| all[node as usize].1);
+    // For a node that is dropped, the number of the nearest one above it that is kept.
+    let mut numbers = vec![ROOT; all.len()];
+    let (mut nodes, mut kept) = (vec![Node(ROOT, 0)], vec![ROOT]);
+    for node in order {
+        let Node(old_parent, length) = all[node as usize];
+        let parent = numbers[old_parent as usize];
+        numbers[node as usize] = parent;
+        if ways_on[node as usize] >= FORK && length > nodes[parent as usize].1 {
+            numbers[node as usize] = nodes.len() as u32;
+            nodes.push(Node(parent, length));
+            kept.push(node);
+        }
+    }
+    ends.into_iter().for_each(|end| *end = numbers[*end as usize]);
+    (nodes, kept)
 }

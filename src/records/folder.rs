@@ -22,6 +22,7 @@ pub const SUMMARY_FILE: &str = "summary.json";
 pub(super) const SWEEP_FILE: &str = "sweep.json";
 pub const DETERMINISM_FILE: &str = "determinism.json";
 pub const SERVER_LOG_FILE: &str = "server.log";
+pub const MEETING_FOLDER: &str = "meeting";
 pub(super) const DEFAULT_PARENT: &str = "convbench-runs";
 
 pub struct RunFolder {
@@ -33,15 +34,18 @@ impl RunFolder {
     /// Finds out whether `make` and `claim` would work, and leaves nothing behind.
     pub fn check(chosen: Option<&Path>) -> Result<()> {
         let path = chosen.unwrap_or(Path::new(DEFAULT_PARENT));
-        if chosen.is_some()
-            && [INFO_FILE, RECORDS_FILE, DETERMINISM_FILE, SWEEP_FILE]
-                .iter()
-                .any(|name| path.join(name).exists())
-        {
+        let has_records =
+            path.join(RECORDS_FILE).exists() || !super::shards::folders_in(path).is_empty();
+        if chosen.is_some() && (has_records || Self::has_own_results(path)) {
             return Err(holds_a_run(path));
         }
         let nearest = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
         tempfile::tempdir_in(nearest).map(drop).map_err(|error| cannot_create(path, &error))
+    }
+
+    /// As against those that were merged from its shards.
+    pub fn has_own_results(path: &Path) -> bool {
+        [INFO_FILE, DETERMINISM_FILE, SWEEP_FILE].iter().any(|name| path.join(name).exists())
     }
 
     /// Whether the path is one of the files that a run in `folder` writes.
@@ -132,10 +136,11 @@ impl RunFolder {
         append_lines(&self.records, records)
             .map_err(|error| cannot_write(&self.path.join(RECORDS_FILE), &error))
     }
+}
 
-    pub fn replace_records(&self, records: &[Record]) -> Result<()> {
-        files::replace(&self.path.join(RECORDS_FILE), |writer| write_lines(writer, records))
-    }
+/// Replaces those that were appended, or writes those of several shards.
+pub fn write_records(folder: &Path, records: &[Record]) -> Result<()> {
+    files::replace(&folder.join(RECORDS_FILE), |writer| write_lines(writer, records))
 }
 
 /// One unbuffered write, so that the lines outlive a kill.

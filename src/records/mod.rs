@@ -1,5 +1,6 @@
 //! What a run leaves behind. Everything that a person reads is worked out from these files.
 
+mod fingerprint;
 mod folder;
 mod histogram;
 mod payload;
@@ -7,9 +8,14 @@ mod reading;
 mod record;
 mod run_info;
 mod scrape;
+mod shards;
 mod sweep;
 
-pub use folder::{DETERMINISM_FILE, REPORT_FILE, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE};
+pub use fingerprint::Fingerprint;
+pub use folder::{
+    DETERMINISM_FILE, MEETING_FOLDER, REPORT_FILE, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE,
+    write_records,
+};
 pub use histogram::{Buckets, Histogram, Histograms};
 pub use payload::Payload;
 pub use reading::{Run, for_each_payload, runs_in};
@@ -19,4 +25,5 @@ pub use run_info::{
     RunInfo, Settings, Status, Verification, Warning,
 };
 pub use scrape::Scrape;
+pub use shards::{MOST_SHARDS, Part, ShardInfo, shard_folder};
 pub use sweep::{Choice, Point, SweepInfo};

@@ -11,7 +11,7 @@ use super::folder::{
     DEFAULT_PARENT, HISTOGRAMS_FILE, INFO_FILE, METRICS_FILE, PAYLOADS_FILE, PREFIXES_FILE,
     RECORDS_FILE,
 };
-use super::{FORMAT_VERSION, Histograms, Payload, Record, RunInfo, Scrape, Warning};
+use super::{FORMAT_VERSION, Histograms, Part, Payload, Record, RunInfo, Scrape, Warning};
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_read;
 use crate::base::text::counted;
@@ -28,11 +28,17 @@ pub struct Run {
     pub scrapes: Vec<Scrape>,
     /// Where its payloads are, if it saved any.
     pub folders: Vec<PathBuf>,
+    /// The shards that it was merged from.
+    pub parts: Vec<Part>,
+    /// The server also met requests of this run that are not among the records.
+    pub is_partial: bool,
 }
 
 /// The run folders directly inside, or else the folder itself.
 pub fn runs_in(folder: &Path) -> Vec<PathBuf> {
-    let is_run = |path: &PathBuf| path.join(INFO_FILE).exists();
+    let is_run = |path: &PathBuf| {
+        path.join(INFO_FILE).exists() || !super::shards::folders_in(path).is_empty()
+    };
     let mut inside: Vec<PathBuf> = fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -45,6 +51,11 @@ pub fn runs_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Run {
+    /// An audit that missed some of the server's requests would find too small a cache.
+    pub fn whole_prefixes(&self) -> Option<&Prefixes> {
+        self.prefixes.as_ref().filter(|_| !self.is_partial)
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         let info_path = folder.join(INFO_FILE);
         if !info_path.exists() {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::ShardInfo;
+use crate::base::text::counted;
 use crate::server::{GpuMemory, ServerInfo};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -27,6 +29,7 @@ pub struct RunInfo {
     pub cache: CacheSetup,
     /// Of an open loop.
     pub offered: Option<Offered>,
+    pub shard: Option<ShardInfo>,
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,
@@ -53,8 +56,9 @@ impl ExportFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offered {
     pub arrivals: u64,
-    /// From the first to the last.
-    pub span_sec: f64,
+    /// The times of the first and the last, on the timetable.
+    pub first_sec: f64,
+    pub last_sec: f64,
 }
 
 /// What the cache audit needs to know beside the records.
@@ -109,7 +113,8 @@ pub struct InputInfo {
     pub generator: Option<Map<String, Value>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Complete,
@@ -141,6 +146,21 @@ pub enum Reason {
     WorkerDied,
     WriteFailed,
     ResetFailed,
+    ShardLost,
+}
+
+impl Ending {
+    pub fn unfinished() -> Self {
+        Reason::Unfinished
+            .because("the run wrote no ending: it was killed, ran out of disk, or is still going")
+    }
+
+    pub fn early_stop(turns_left: u64) -> Self {
+        Reason::EarlyStop.because(format!(
+"stopped early with {} left, as a finished conversation could not be replaced (--no-early-stop sends all)",
+counted(turns_left, "turn")
+))
+    }
 }
 
 impl Reason {
@@ -149,9 +169,8 @@ impl Reason {
         match self {
             InputExhausted | CountReached | DurationReached | EarlyStop => Status::Complete,
             Signal | Unfinished => Status::Interrupted,
-            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed | ResetFailed => {
-                Status::Failed
-            }
+            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed | ResetFailed
+            | ShardLost => Status::Failed,
         }
     }
 

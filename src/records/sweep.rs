@@ -1,13 +1,12 @@
 //! `sweep.json`: which runs in a folder make up a sweep.
 
-use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::FORMAT_VERSION;
 use super::folder::SWEEP_FILE;
 use super::reading::read_json;
+use super::{FORMAT_VERSION, Fingerprint};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 
@@ -17,8 +16,8 @@ pub type Choice = (String, String);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SweepInfo {
     pub format_version: u32,
-    /// A hash of each setting that all points share, to tell that a resumed sweep is the same one.
-    pub fingerprint: BTreeMap<String, u64>,
+    /// Of the settings that all points share, to tell that a resumed sweep is the same one.
+    pub fingerprint: Fingerprint,
     pub is_search: bool,
     /// The arguments that repeat it, with secrets masked.
     pub command: Vec<String>,

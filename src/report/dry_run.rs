@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::format::figure;
 use super::terminal;
+use crate::base::shard::Shard;
 use crate::base::text::{counted, grouped, printable};
 use crate::plan::Plan;
 use crate::records::{InputInfo, Settings};
@@ -15,6 +16,8 @@ const MOST_ARRIVALS: usize = 10_000_000;
 
 #[derive(Serialize)]
 pub struct DryRun {
+    /// The requests and arrivals are its own, and the input and settings the whole run's.
+    pub shard: Shard,
     pub open_loop: bool,
     pub warmup_requests: usize,
     /// If none fails. None where that depends on the server's speed.
@@ -35,7 +38,7 @@ impl DryRun {
         settings: Settings,
     ) -> Self {
         let turns = workload
-            .conversations
+            .first_pass()
             .iter()
             .map(|conversation| conversation.turns.len() as u64 - u64::from(warmup_step));
         let turns: Vec<u64> = turns.filter(|&turns| turns > 0).collect();
@@ -47,8 +50,9 @@ impl DryRun {
             .map_or(MOST_ARRIVALS, |requests| MOST_ARRIVALS.min(requests as usize));
         let last = plan.timetable(&starts).take(most).enumerate().last();
         Self {
+            shard: plan.shard,
             open_loop: plan.open_loop.is_some(),
-            warmup_requests: if warmup_step { workload.conversations.len() } else { 0 },
+            warmup_requests: if warmup_step { workload.first_pass().len() } else { 0 },
             requests: plan.expected_requests(|number| turns[number]),
             arrivals: last.map(|(number, _)| number + 1),
             last_arrival_sec: last.map(|(_, time)| time.as_secs_f64()),
@@ -81,6 +85,8 @@ pub fn dry_run_text(run: &DryRun) -> String {
     } else {
         String::new()
     };
+    let own =
+        if run.shard.count > 1 { format!(" (in shard {})", run.shard) } else { String::new() };
     let lines = [
         ("Server", settings.url.clone()),
         (
@@ -92,8 +98,8 @@ pub fn dry_run_text(run: &DryRun) -> String {
                 input.format
             ),
         ),
-        ("Load", load),
-        ("Requests", warmup + &measured),
+        ("Load", if run.open_loop { load + &own } else { load }),
+        ("Requests", warmup + &measured + &own),
     ];
     let lines = lines.map(|(label, text)| {
         format!("{}{}", style(format!("{label:<12}")).bold(), printable(&text))

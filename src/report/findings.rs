@@ -231,7 +231,7 @@ pub fn tier_source(source: TierSource) -> &'static str {
 pub fn method(cache: &Cache) -> Vec<String> {
     let Some(audit) = &cache.audit else {
         return vec![
-            "There is no audit: it takes a tokenizer, and a run that was not stopped at once."
+            "There is no audit: it takes a tokenizer, every shard, and a run that was not stopped at once."
                 .into(),
         ];
     };

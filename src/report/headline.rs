@@ -8,7 +8,7 @@ use crate::records::{Mismatch, Settings, Status, Verification};
 
 /// Labels with their text. A label may be empty, for a line that continues the one above.
 pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(super::shards::about(summary));
     if let Some(window) = summary.windows.first().filter(|window| window.num_requests > 0) {
         if window.warmup_percent > 0.0 {
             lines.push((

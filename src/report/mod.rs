@@ -15,6 +15,7 @@ mod html;
 mod profile;
 mod progress;
 mod settings;
+mod shards;
 mod sweep;
 mod table;
 mod terminal;

@@ -43,6 +43,7 @@ pub fn print_tables(summary: &Summary) -> Result<()> {
             .filter(|window| window.num_requests > 0)
             .map(|window| window_table(window, &summary.settings.percentiles)),
     );
+    sections.extend(super::shards::shards_table(summary).map(titled));
     if !summary.cache.by_turn.is_empty() {
         sections.push(cache_section(&summary.cache, findings::further_findings(&summary.cache)));
     }

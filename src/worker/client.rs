@@ -108,10 +108,9 @@ impl<'a> Client<'a> {
     }
 
     fn open(&self, conversation: usize) -> io::Result<Script> {
-        let plan = &self.orders.plan;
-        let (place, pass) = plan.locate(conversation);
+        let (place, rerun) = self.orders.plan.locate(conversation);
         let mut script = self.worker.board.script(&self.orders.shelf, place)?;
-        plan.repeat.inspect(|repeat| script.repeat(pass, repeat.count));
+        rerun.inspect(|rerun| script.repeat(rerun.index, rerun.pass));
         Ok(script)
     }
 
@@ -130,7 +129,7 @@ impl<'a> Client<'a> {
             });
             let due = std::mem::replace(&mut self.due, exchange.ended);
             let mut attempt = Attempt::new(script, exchange, orders, due, number, &worker.secrets);
-            attempt.record.client_id = self.id as u32;
+            attempt.record.client_id = orders.plan.shard.global(self.id) as u32;
             attempt.record.queued_ms =
                 orders.plan.open_loop.map(|_| millis(std::mem::take(&mut self.queued)));
 

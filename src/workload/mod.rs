@@ -14,6 +14,7 @@ pub use speller::{Speller, spelled_out};
 
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
+use crate::base::shard::{Hand, Shard};
 use crate::dialect::{Answer, Speaker};
 use crate::tokenizer::{Counts, Tokenizer};
 
@@ -31,7 +32,9 @@ pub enum History {
 }
 
 pub struct Workload {
+    /// A shard holds its own alone: those of the first pass, or a whole lap if the input repeats.
     pub conversations: Vec<Conversation>,
+    pub hand: Hand,
     pub speller: Option<Speller>,
     lengths: LengthRule,
     /// Only where the history is the dataset's.
@@ -52,7 +55,25 @@ impl Workload {
     ) -> Self {
         let placeholder =
             (history == History::Dataset).then(|| Message::new(Role::Assistant, PLACEHOLDER));
-        Self { conversations, speller, lengths, placeholder }
+        Self {
+            hand: Hand::whole(conversations.len()),
+            conversations,
+            speller,
+            lengths,
+            placeholder,
+        }
+    }
+
+    pub fn keep_share(&mut self, shard: Shard, repeats: bool) {
+        self.hand.shard = shard;
+        let mut input = std::mem::take(&mut self.conversations);
+        let kept = if repeats { self.hand.lap() } else { self.hand.first_pass() };
+        let take = |own| std::mem::take(&mut input[self.hand.place_in_input(own)]);
+        self.conversations = (0..kept).map(take).collect();
+    }
+
+    pub fn first_pass(&self) -> &[Conversation] {
+        &self.conversations[..self.hand.first_pass()]
     }
 
     /// Places past the end are those of later passes over the input.
@@ -65,7 +86,7 @@ impl Workload {
     }
 
     pub fn num_turns(&self) -> u64 {
-        self.conversations.iter().map(|conversation| conversation.turns.len() as u64).sum()
+        self.first_pass().iter().map(|conversation| conversation.turns.len() as u64).sum()
     }
 
     /// What goes into the history after this turn, unless the server's answer does.

@@ -97,9 +97,9 @@ impl Script {
         script
     }
 
-    /// Makes this the conversation's copy for a later pass over an input of `count` conversations.
-    pub fn repeat(&mut self, pass: usize, count: usize) {
-        self.index += pass * count;
+    /// Makes this the conversation's copy for a later pass over the input.
+    pub fn repeat(&mut self, index: usize, pass: usize) {
+        self.index = index;
         self.id = repeated_id(&self.id, pass);
     }
 

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
 use crate::analysis::totals::claims_too_many_cached;
 use crate::base::failure::Outcome;
+use crate::base::shard::common_factor;
 use crate::prefix::Prefixes;
 use crate::records::{Record, Run, TokenSource};
 
@@ -88,13 +89,9 @@ pub fn hit_step(records: &[Record], block_size: u32) -> Option<u32> {
         .filter_map(|record| record.cached_tokens)
         .filter(|&cached| cached > 0)
         .collect();
-    let step = sizes.iter().fold(0, |step, &size| common_factor(step, size));
+    let step = sizes.iter().fold(0, |step, &size| common_factor(step, size as usize)) as u32;
     Some(step)
         .filter(|&step| sizes.len() >= FEWEST_SIZES && step > block_size && step <= LARGEST_STEP)
-}
-
-fn common_factor(a: u32, b: u32) -> u32 {
-    if b == 0 { a } else { common_factor(b, a % b) }
 }
 
 /// The server's count of the input, where it gave one.
@@ -127,7 +124,7 @@ pub fn cases(run: &Run, assumptions: Assumptions) -> Vec<Case<'_>> {
             Case { index, record, input: server_input(record).unwrap_or(0), cached, chance: None }
         })
         .collect();
-    if let Some(prefixes) = &run.prefixes {
+    if let Some(prefixes) = run.whole_prefixes() {
         add_chances(&mut cases, prefixes, run, assumptions);
     }
     cases

@@ -178,9 +178,9 @@ fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {
 
 /// All but the verdicts.
 fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) -> Cache {
-    let (info, prefixes) = (&run.info, run.prefixes.as_ref());
+    let (info, prefixes) = (&run.info, run.whole_prefixes());
     let measured: Vec<&Case> = cases.iter().filter(|case| case.counts()).collect();
-    let counters = counters::Counters::of(&run.scrapes, cases);
+    let counters = counters::Counters::of(&run.scrapes, cases).filter(|_| !run.is_partial);
     let (offload_share, bytes_per_token) = (
         counters.as_ref().and_then(|counters| counters.offload_share()),
         info.cache.bytes_per_token,

@@ -52,6 +52,10 @@ pub fn get_ready(
         contact.options.sampling.insert("return_cached_tokens_details".into(), json!(true));
     }
     let pages = Pages::new(&contact.access, &speaker)?;
+    // The first shard resets the server and reads its metrics for all.
+    if super::shard::of(flags).index > 0 {
+        return Ok((Scraper::find(pages, Some(Vec::new()), server)?, None));
+    }
     let scraper = Scraper::find(pages.clone(), metrics_pages(&flags.cache)?, server)?;
     let reset = Reset::new(pages, server);
     if flags.cache.reset_cache {

@@ -73,7 +73,7 @@ pub fn conversations_wanted(run: &RunFlags) -> usize {
     const MOST_COUNTED: usize = 2_000_000;
     let flags = &run.load;
     let plan =
-        Plan { num_conversations: MOST_COUNTED, open_loop: open_loop(flags, false), ..timing(run) };
+        Plan { num_conversations: MOST_COUNTED, open_loop: open_loop(flags, &[]), ..timing(run) };
     let arrivals =
         (plan.open_loop.is_some() && plan.duration.is_some()).then(|| plan.timetable(&[]).count());
     // One more than arrives, so that it is the duration which ends the run.
@@ -82,7 +82,8 @@ pub fn conversations_wanted(run: &RunFlags) -> usize {
         .into_iter()
         .chain(flags.max_num_requests.map(|requests| requests + num_open(flags)))
         .min()
-        .unwrap_or(usize::MAX)
+        // So that each shard has enough, however the shares are rounded.
+        .map_or(usize::MAX, |wanted| wanted + super::shard::of(run).count - 1)
 }
 
 /// A trace keeps its own times unless `-p` alone is given, which sends it as fast as it can go.
@@ -93,10 +94,12 @@ pub fn goes_by_trace(flags: &LoadFlags, conversations: &[Conversation]) -> bool 
         && conversations.iter().all(|conversation| conversation.start().is_some())
 }
 
-fn open_loop(flags: &LoadFlags, goes_by_trace: bool) -> Option<OpenLoop> {
+fn open_loop(flags: &LoadFlags, conversations: &[Conversation]) -> Option<OpenLoop> {
     let burstiness = flags.burstiness.as_ref().map_or(1.0, |given| given.value);
-    let recorded =
-        goes_by_trace.then_some(Arrivals::Recorded { speed: flags.trace_speed.unwrap_or(1.0) });
+    let starts = Vec::from_iter(conversations.iter().filter_map(Conversation::start));
+    let recorded = goes_by_trace(flags, conversations)
+        .then(|| Arrivals::recorded(&starts, flags.trace_speed.unwrap_or(1.0)))
+        .flatten();
     let arrivals =
         flags.arrival_rate.map(|per_sec| Arrivals::Rate { per_sec, burstiness }).or(recorded)?;
     Some(OpenLoop {
@@ -155,37 +158,44 @@ pub fn check_enough_conversations(flags: &LoadFlags, available: usize) -> Result
     }
 }
 
-/// The plan, and whether `-n` has overruled the early stop.
-pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<(Plan, bool)> {
+fn measurable_turns(flags: &LoadFlags, workload: &Workload) -> u64 {
+    workload.num_turns() - if flags.warmup_step { workload.first_pass().len() as u64 } else { 0 }
+}
+
+/// An `-n` that the input can meet overrules the early stop. Returns whether it has.
+pub fn waive_early_stop(plan: &mut Plan, flags: &LoadFlags, workload: &Workload) -> bool {
+    let can_meet =
+        plan.max_requests.is_some_and(|requests| requests <= measurable_turns(flags, workload));
+    can_meet && std::mem::take(&mut plan.early_stop)
+}
+
+/// Of the whole run.
+pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<Plan> {
     let load = &flags.load;
     let num_conversations = workload.conversations.len();
-    let measurable =
-        workload.num_turns() - if load.warmup_step { num_conversations as u64 } else { 0 };
-    if measurable == 0 && !flags.input.repeat {
+    if measurable_turns(load, workload) == 0 && !flags.input.repeat {
         return Err(Error::usage(
             "--warmup-step would send every request, and leave none to measure",
         )
         .hint("leave it out, or use conversations of two requests or more"));
     }
     let max_requests = load.max_num_requests.map(|requests| requests as u64);
-    let open_loop = open_loop(load, goes_by_trace(load, &workload.conversations));
+    let open_loop = open_loop(load, &workload.conversations);
     if open_loop.is_some() && load.request_rate > 0.0 {
         return Err(Error::usage("--request-rate pauses clients, and an open loop has none")
             .hint("use --think-time, or give -p and no --arrival-rate"));
     }
-    let stops_early = !load.no_early_stop && open_loop.is_none();
-    let waived = stops_early && max_requests.is_some_and(|requests| requests <= measurable);
     let clients = open_loop.map_or(num_clients(load), |open| {
         open.most_in_flight.or(open.most_open).unwrap_or(WARMUP_CLIENTS).min(num_conversations)
     });
-    let plan = Plan {
+    Ok(Plan {
         num_conversations,
-        repeat: flags.input.repeat.then_some(Repeat { start: 0, count: num_conversations }),
+        repeat: flags.input.repeat.then_some(Repeat { start: 0, hand: workload.hand }),
         open_loop,
         num_clients: clients,
         num_open: if open_loop.is_some() { clients } else { num_open(load) },
         max_requests,
-        early_stop: stops_early && !waived,
+        early_stop: !load.no_early_stop && open_loop.is_none(),
         sampling: load.conversation_sampling,
         pacing: Pacing {
             think_time: think_time(load, &workload.conversations, open_loop.is_some())?,
@@ -194,6 +204,5 @@ pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<(Plan, bool)> {
             request_timeout: Duration::from_secs_f64(flags.server.request_timeout_sec),
         },
         ..timing(flags)
-    };
-    Ok((plan, waived))
+    })
 }

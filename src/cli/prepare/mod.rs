@@ -7,6 +7,7 @@ mod load;
 mod model;
 mod request;
 mod settings;
+mod shard;
 mod source;
 
 use std::path::PathBuf;
@@ -15,19 +16,20 @@ use std::time::Duration;
 
 use contact::Contact;
 pub use model::Model;
-pub use settings::command;
 use settings::settings;
+pub use settings::{command, fingerprint};
+pub use shard::join;
 pub use source::length_rule;
 
 use super::flags::RunFlags;
 use crate::base::error::Result;
 use crate::base::text::counted;
-use crate::coordinator::{Job, Signals};
+use crate::coordinator::{Job, Meeting, Signals};
 use crate::dialect::{Api, RequestOptions, Speaker};
 use crate::input::Input;
 use crate::plan::Plan;
-use crate::records::{CacheSetup, FORMAT_VERSION, InputInfo, RunFolder, RunInfo};
-use crate::report::{DryRun, console};
+use crate::records::{CacheSetup, FORMAT_VERSION, Fingerprint, InputInfo, RunFolder, RunInfo};
+use crate::report::{DryRun, WorkBar, console};
 use crate::server::{Access, Address, Errands, Launched, ServerInfo};
 use crate::workload::Workload;
 
@@ -45,9 +47,12 @@ pub type KeptServer = Option<(String, Arc<Launched>)>;
 /// What is to be sent.
 struct Load {
     model: Model,
-    workload: Workload,
+    /// These two are of the whole run, and the rest of this shard.
     input: InputInfo,
+    whole_plan: Plan,
+    workload: Workload,
     plan: Plan,
+    terms: Fingerprint,
     early_stop_waived: bool,
     num_workers: usize,
 }
@@ -58,6 +63,7 @@ pub fn check(flags: &RunFlags) -> Result<Contact<'_>> {
     let contact =
         Contact::new(flags, access::from_flags(flags, &speaker)?, speaker.options().clone());
     load::check(flags)?;
+    shard::check(flags)?;
     source::length_rule(flags)?;
     cache::isolation(flags)?;
     Ok(contact)
@@ -85,14 +91,25 @@ fn gather<'a>(
 
     let tokenizer = model.tokenizer.as_ref().ok();
     let input = input.map_or_else(|| source::read(flags, tokenizer), Ok)?;
-    let (workload, input) =
+    let (mut workload, input) =
         source::workload(flags, input, length_rule(flags)?, cache::isolation(flags)?, tokenizer)?;
-    let (plan, early_stop_waived) = load::plan(flags, &workload)?;
+    let (whole_plan, shard) = (load::plan(flags, &workload)?, shard::of(flags));
+    shard::check_plan(&whole_plan, shard)?;
+    let terms =
+        flags.machines.shard.map(|_| shard::terms(flags, &model, &workload)).unwrap_or_default();
+    workload.keep_share(shard, flags.input.repeat);
+    let mut bar = WorkBar::new("measuring answers", flags.output.quiet);
+    workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;
+    let mut plan = whole_plan.share(shard);
+    let early_stop_waived = load::waive_early_stop(&mut plan, &flags.load, &workload);
     let num_workers = load::num_workers(&flags.load, &plan)?;
     if flags.server.api() == Api::Completions {
         workload.check_renders(&Speaker::new(contact.options.clone())?)?;
     }
-    Ok((Load { model, workload, input, plan, early_stop_waived, num_workers }, contact))
+    Ok((
+        Load { model, input, whole_plan, workload, plan, terms, early_stop_waived, num_workers },
+        contact,
+    ))
 }
 
 /// Never reaches the server, so a model that only the server could name goes without a tokenizer.
@@ -105,13 +122,18 @@ pub fn dry_run(flags: &RunFlags) -> Result<DryRun> {
 pub fn prepare(
     flags: &RunFlags,
     built_in: Option<Input>,
+    meeting: Option<Arc<Meeting>>,
     signals: &Signals,
     kept: &mut KeptServer,
 ) -> Result<Prepared> {
-    let (load, mut contact) = gather(flags, built_in, |contact| {
+    let (mut load, mut contact) = gather(flags, built_in, |contact| {
         contact.open(signals, kept)?;
         Model::from_server(flags, &contact.ask_models()?)
     })?;
+    if let Some(meeting) = &meeting {
+        let salt = meeting.agree(load.terms.clone(), &mut contact)?;
+        load.workload.speller.iter_mut().for_each(|speller| speller.isolation.salt = salt);
+    }
     contact.open(signals, kept)?;
     let like = length_rule(flags)?.typical();
     contact.probe(like)?;
@@ -127,7 +149,7 @@ pub fn prepare(
     let metrics_urls = scraper.sources.iter().map(Address::masked).collect();
     let settings = settings(flags, &load, &contact.access, &contact.options);
 
-    let Load { model, workload, input, plan, early_stop_waived, num_workers } = load;
+    let Load { model, workload, input, plan, early_stop_waived, num_workers, .. } = load;
     let job = Job {
         workload,
         plan,
@@ -141,6 +163,7 @@ pub fn prepare(
         speaker: Speaker::new(contact.options)?,
         scraper,
         reset_after_warmup,
+        meeting,
     };
     let info = RunInfo {
         format_version: FORMAT_VERSION,
@@ -176,6 +199,10 @@ fn announce(flags: &RunFlags, contact: &Contact, server: &ServerInfo, input: &In
         input.format,
         if is_part { "; read no further than the run needs" } else { "" }
     ));
+    if let Some(shard) = flags.machines.shard {
+        contact
+            .note(&format!("  Shard {shard} takes {} of them", shard.share(input.conversations)));
+    }
     input.notes.iter().for_each(|line| contact.note(&format!("  {line}")));
     contact.warnings.iter().for_each(|warning| contact.note(&format!("Note: {}", warning.message)));
 }

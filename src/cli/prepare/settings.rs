@@ -12,7 +12,7 @@ use super::Load;
 use crate::base::text::counted;
 use crate::cli::flags::RunFlags;
 use crate::dialect::RequestOptions;
-use crate::records::Settings;
+use crate::records::{Fingerprint, Settings};
 use crate::server::{Access, MASK, Secrets};
 
 /// With what was worked out from the flags filled in.
@@ -22,7 +22,7 @@ pub fn settings(
     access: &Access,
     options: &RequestOptions,
 ) -> Settings {
-    let plan = &load.plan;
+    let plan = &load.whole_plan;
     let limits = plan.open_loop.map_or([Some(plan.num_clients), Some(plan.num_open)], |open| {
         [open.most_in_flight, open.most_open]
     });
@@ -70,6 +70,28 @@ pub fn command(flags: &RunFlags) -> Result<Vec<String>> {
         }
     }
     Ok(arguments)
+}
+
+/// Of the flags that bear on what is sent or how it is judged.
+pub fn fingerprint(flags: &RunFlags) -> Fingerprint {
+    const COSMETIC: [&str; 6] = ["verbose", "debug", "name", "export", "percentiles", "visualizer"];
+    let RunFlags { input, server, request, .. } = flags;
+    let unsaved = json!({
+        "input_file": input.input_file.as_ref().map(|path| path.to_string_lossy()),
+        "prompt": input.prompt,
+        "system_prompt": input.reading.system_prompt,
+        "url": server.url,
+        "served_model_name": server.served_model_name,
+        "extra_args": request.extra_args,
+        "query_template": request.query_template,
+    });
+    let mut fingerprint = Fingerprint::default();
+    for (name, value) in [json!(flags), unsaved].iter().filter_map(Value::as_object).flatten() {
+        if !COSMETIC.contains(&name.as_str()) {
+            fingerprint.set(name, value);
+        }
+    }
+    fingerprint
 }
 
 /// The flags by name, without secrets or prompts.

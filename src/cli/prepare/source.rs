@@ -7,7 +7,7 @@ use crate::cli::flags::RunFlags;
 use crate::cli::reading::{Reading, text_or_file};
 use crate::input::{Dataset, Input};
 use crate::records::InputInfo;
-use crate::report::WorkBar;
+
 use crate::tokenizer::Tokenizer;
 use crate::workload::{Isolation, LengthRule, Limit, Speller, Workload};
 
@@ -95,10 +95,7 @@ pub fn workload(
     }
     let speller =
         Speller::if_needed(&dataset.conversations, tokenizer, flags.input.reading.seed, isolation)?;
-    let mut workload =
-        Workload::new(dataset.conversations, speller, lengths, flags.request.history);
-    let mut bar = WorkBar::new("measuring answers", flags.output.quiet);
-    workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;
+    let workload = Workload::new(dataset.conversations, speller, lengths, flags.request.history);
     let info = InputInfo {
         format: dataset.format.into(),
         conversations: workload.conversations.len(),

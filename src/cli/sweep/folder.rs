@@ -1,15 +1,14 @@
 //! A sweep's folder: a run folder for each point, and what it takes to resume.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_write;
 use crate::cli::flags::RunFlags;
+use crate::cli::prepare;
 use crate::records::{Choice, FORMAT_VERSION, RunFolder, SweepInfo};
 
 const SET_ASIDE: &str = "unfinished";
@@ -17,24 +16,15 @@ const LONGEST_VALUE: usize = 40;
 
 /// The sweep to go on with, if the folder holds this one, or else a new one.
 pub fn open(flags: &RunFlags, repeats: usize) -> Result<(PathBuf, SweepInfo)> {
-    let (chosen, fingerprint) = (flags.output.out_dir.as_deref(), fingerprint(flags, repeats));
-
+    let (chosen, mut fingerprint) = (flags.output.out_dir.as_deref(), prepare::fingerprint(flags));
+    // More repeats can be added later, but one run has another place than several.
+    fingerprint.set("repeats", &(repeats > 1).into());
     if let Some((folder, earlier)) = chosen.zip(chosen.map(SweepInfo::read).transpose()?.flatten())
     {
-        let mut differing = Vec::from_iter(
-            fingerprint
-                .keys()
-                .chain(earlier.fingerprint.keys())
-                .filter(|name| fingerprint.get(*name) != earlier.fingerprint.get(*name))
-                .cloned(),
-        );
-        differing.sort();
-        differing.dedup();
-        if !differing.is_empty() {
+        if let Some(differing) = fingerprint.differences(&earlier.fingerprint) {
             return Err(Error::usage(format!(
-                "--out-dir: {} holds a sweep with other settings: {}",
-                folder.display(),
-                differing.join(", ")
+                "--out-dir: {} holds a sweep with other settings: {differing}",
+                folder.display()
             ))
             .hint("give the same flags to resume it, or name another folder"));
         }
@@ -43,31 +33,6 @@ pub fn open(flags: &RunFlags, repeats: usize) -> Result<(PathBuf, SweepInfo)> {
     }
     let folder = RunFolder::make(chosen, flags.output.name.as_deref().or(Some("sweep")))?;
     Ok((folder, SweepInfo { format_version: FORMAT_VERSION, fingerprint, ..SweepInfo::default() }))
-}
-
-/// Hashes, because some of these may hold a key or a prompt.
-fn fingerprint(flags: &RunFlags, repeats: usize) -> BTreeMap<String, u64> {
-    let RunFlags { input, server, request, .. } = flags;
-    let mut settings = json!(flags);
-    let unsaved = [
-        ("input_file", json!(input.input_file.as_ref().map(|path| path.to_string_lossy()))),
-        ("prompt", json!(input.prompt)),
-        ("system_prompt", json!(input.reading.system_prompt)),
-        ("url", json!(server.url)),
-        ("served_model_name", json!(server.served_model_name)),
-        ("extra_args", json!(request.extra_args)),
-        ("query_template", json!(request.query_template)),
-        // More repeats can be added later, but one run has another place than several.
-        ("repeats", json!(repeats > 1)),
-    ];
-    unsaved.into_iter().for_each(|(name, value)| settings[name] = value);
-    let is_set = |value: &Value| ![json!(null), json!(false), json!([])].contains(value);
-    let entries = settings.as_object().into_iter().flatten().filter(|(name, value)| {
-        is_set(value)
-            && !["verbose", "debug", "name", "export", "percentiles", "visualizer"]
-                .contains(&name.as_str())
-    });
-    entries.map(|(name, value)| (name.clone(), xxh3_64(value.to_string().as_bytes()))).collect()
 }
 
 /// `num-clients=4`, or `num-clients=4/repeat-2`, so that `compare` takes a point as a side.

@@ -20,9 +20,7 @@ use crate::analysis::{self, Summary, sweep::passes};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::base::text::counted;
-use crate::records::{
-    Choice, ExportFormat, Point, REPORT_FILE, Run, SUMMARY_FILE, Status, SweepInfo,
-};
+use crate::records::{Choice, Point, REPORT_FILE, Run, SUMMARY_FILE, Status, SweepInfo};
 use crate::report::{console, dry_run_text, print_json, sweep_page, sweep_text};
 use crate::workload::Scope;
 
@@ -109,6 +107,10 @@ impl Points<'_> {
                     .fold(launch, |launch, place| launch.replace(place, value))
             };
             flags.server.launch = flags.server.launch.take().map(fill);
+        }
+        if flags.machines.shard.is_some() {
+            return Err(Error::usage("--shard: a sweep runs on one machine")
+                .hint("start a sharded run for each value, with --cache-isolation run"));
         }
         flags.fill_in();
         if !flags.output.verify_output {
@@ -278,16 +280,8 @@ impl Sweep<'_> {
         self.note(&format!("\n{}", name.display()));
         folder::set_aside(&self.folder, name)?;
         let (mut flags, folder) = (self.points.flags(choices)?, self.folder.join(name));
-        let output = &mut flags.output;
-        for path in
-            [&mut output.output_file, &mut output.results.stats_json_output].into_iter().flatten()
-        {
-            *path = folder.join(path.file_name().unwrap_or_default());
-        }
-        if std::mem::take(&mut output.results.excel_output) {
-            output.results.export.push(ExportFormat::Xlsx);
-        }
-        (output.out_dir, output.results.is_silent) = (Some(folder), true);
+        flags.output.move_into(folder);
+        flags.output.results.is_silent = true;
         match run::replay(&flags, None, &mut self.session, None)? {
             Ended { summary, exit: Exit::Broken, .. } if summary.status != Status::Failed => {
                 Err(Error::broken("its results could not be written"))

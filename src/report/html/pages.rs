@@ -12,7 +12,7 @@ use crate::records::{Run, Status};
 use crate::report::format::{UNKNOWN, figure, figure_or, percent};
 use crate::report::table::{Table, statistics_cells, table};
 use crate::report::{
-    Export, cache, charts, comparison, findings, headline, settings, sweep, terminal,
+    Export, cache, charts, comparison, findings, headline, settings, shards, sweep, terminal,
 };
 
 pub struct Html;
@@ -64,6 +64,11 @@ impl Export for Html {
             Section {
                 title: "Server metrics",
                 charts: charts::server_metrics(run),
+                ..Section::default()
+            },
+            Section {
+                title: "Machines",
+                tables: Vec::from_iter(shards::shards_table(summary)),
                 ..Section::default()
             },
             Section {
@@ -129,8 +134,9 @@ fn run_findings(summary: &Summary) -> Vec<String> {
             figure(summary.load.mean_concurrency?)
         ))
     });
-    let is_check =
-        |(label, _): &(&str, String)| ["Arrivals", "Goodput", "Verify", "SLO"].contains(label);
+    let is_check = |(label, _): &(&str, String)| {
+        ["Shard", "Arrivals", "Goodput", "Verify", "SLO"].contains(label)
+    };
     let checks = headline::lines(summary)
         .into_iter()
         .filter(is_check)

@@ -1,0 +1,326 @@
+//! How shards agree and start together, with nothing between them but a shared folder.
+//!
+//! A shard posts a note at each point that it reaches, and waits for everyone else's. A note is
+//! written once and found by listing the folder, which network file systems keep fresh. Since every
+//! shard reads the same notes, all work out the same times and none has to lead.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use crossbeam_channel::{RecvTimeoutError, Sender};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::base::clock::Time;
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, cannot_read, cannot_write};
+use crate::base::seed::unique_number;
+use crate::base::shard::{Shard, listed};
+use crate::base::text::name_of;
+use crate::records::{Fingerprint, MEETING_FOLDER, RunFolder, ShardInfo, shard_folder};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+const PULSE_INTERVAL: Duration = Duration::from_secs(1);
+/// However short the timeout, a shard may miss a few pulses.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(5);
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+/// Beyond this, the shards' records would not make one timeline.
+const MOST_CLOCK_ERROR_MS: f64 = 1000.0;
+const NEW_FOLDER: &str =
+    "start each shard from 0 up exactly once, with the same flags and a new --out-dir";
+
+/// The kinds of note. Each shard posts those of the points in this order.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Point {
+    Planned,
+    Ready,
+    Warmup,
+    WarmedUp,
+    Measure,
+    Done,
+    /// At any time, with the reason.
+    Quit,
+    /// By a second shard of the same index.
+    Doubled,
+    /// No note, but a file that claims the index and then changes every second.
+    Alive,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    unix_ns: i64,
+    host: String,
+    terms: Option<Fingerprint>,
+    reason: String,
+}
+
+/// Someone who sits through a wait.
+pub trait Waiter {
+    fn note(&mut self, text: &str);
+    fn gives_up(&self) -> bool {
+        false
+    }
+}
+
+pub struct Meeting {
+    folder: PathBuf,
+    timeout: Duration,
+    info: Mutex<ShardInfo>,
+    pub shard: Shard,
+    /// Closing it stops the pulse.
+    _alive: Sender<()>,
+}
+
+impl Meeting {
+    /// Claims the shard's index.
+    pub fn join(out_dir: &Path, shard: Shard, timeout: Duration) -> Result<Self> {
+        let folder = out_dir.join(MEETING_FOLDER);
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        if RunFolder::has_own_results(out_dir) {
+            return Err(Error::usage(format!(
+                "--out-dir: {} already holds a run",
+                out_dir.display()
+            ))
+            .hint(NEW_FOLDER));
+        }
+        RunFolder::make(Some(&folder), None)?;
+        let pulse = folder.join(file_name(shard.index, Point::Alive));
+        match File::create_new(&pulse) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(doubled(&folder, shard, host));
+            }
+            Err(error) => return Err(cannot_write(&pulse, &error)),
+            Ok(_) => RunFolder::make(Some(&shard_folder(out_dir, shard)), None)?,
+        };
+        let (_alive, closed) = crossbeam_channel::bounded(0);
+        thread::spawn(move || {
+            while closed.recv_timeout(PULSE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let _ = fs::write(&pulse, unique_number().to_string());
+            }
+        });
+        let info = ShardInfo { shard, run_id: String::new(), host, clock_behind_ms: 0.0 };
+        Ok(Self { folder, timeout, info: info.into(), shard, _alive })
+    }
+
+    pub fn info(&self) -> ShardInfo {
+        self.info.lock().expect("no holder panics").clone()
+    }
+
+    /// Returns a number that is the same in every shard, and new in every run.
+    pub fn agree(&self, terms: Fingerprint, waiter: &mut dyn Waiter) -> Result<u64> {
+        self.post(Point::Planned, Note { terms: Some(terms.clone()), ..Note::default() })?;
+        let notes = self.wait(Point::Planned, Some(&terms), waiter)?;
+        let salt = xxhash_rust::xxh3::xxh3_64(serde_json::json!(notes).to_string().as_bytes());
+        self.info.lock().expect("no holder panics").run_id = format!("{salt:016x}");
+        Ok(salt)
+    }
+
+    /// Returns when the last shard got here.
+    pub fn meet(&self, point: Point, waiter: &mut dyn Waiter) -> Result<Time> {
+        self.post(point, Note::default())?;
+        let last =
+            self.wait(point, None, waiter)?.values().map(|note| note.unix_ns).max().unwrap_or(0);
+        Ok(Time::from_unix_ns(last))
+    }
+
+    /// Says that this shard's load is over. No other has to hear of it.
+    pub fn finish(&self) {
+        let _ = self.post(Point::Done, Note::default());
+    }
+
+    /// Spares the others their wait.
+    pub fn quit(&self, reason: &str) {
+        let _ = self.post(Point::Quit, Note { reason: reason.into(), ..Note::default() });
+    }
+
+    fn post(&self, point: Point, note: Note) -> Result<()> {
+        let note = Note { unix_ns: now_ns(), host: self.info().host, ..note };
+        files::replace_with_json(&self.folder.join(file_name(self.shard.index, point)), &note)
+    }
+
+    fn read(&self, index: usize, point: Point) -> Result<Note> {
+        let path = self.folder.join(file_name(index, point));
+        let json = fs::read(&path).map_err(|error| cannot_read(&path, &error))?;
+        serde_json::from_slice(&json).map_err(|error| {
+            Error::broken(format!("{} is damaged: {error}", path.display())).hint(NEW_FOLDER)
+        })
+    }
+
+    fn wait(
+        &self,
+        point: Point,
+        terms: Option<&Fingerprint>,
+        waiter: &mut dyn Waiter,
+    ) -> Result<BTreeMap<usize, Note>> {
+        let (mut notes, mut watch) = (BTreeMap::new(), Watch::new());
+        loop {
+            let listing = Listing::of(&self.folder)?;
+            // Also those beyond the count, whose terms then differ.
+            for index in listing.posters(point) {
+                if let std::collections::btree_map::Entry::Vacant(place) = notes.entry(index) {
+                    self.check(index, place.insert(self.read(index, point)?), terms)?;
+                }
+            }
+            self.check_none_left(&listing, point)?;
+            let awaited =
+                Vec::from_iter((0..self.shard.count).filter(|index| !notes.contains_key(index)));
+            if awaited.is_empty() {
+                return Ok(notes);
+            }
+            watch.check(self, &listing, &awaited, waiter)?;
+            thread::sleep(POLL_INTERVAL + Duration::from_millis(self.shard.count.min(200) as u64));
+        }
+    }
+
+    fn check(&self, index: usize, note: &Note, terms: Option<&Fingerprint>) -> Result<()> {
+        let (own, other) = (self.shard.index, format!("shard {index} on {}", note.host));
+        if let Some(differing) =
+            terms.zip(note.terms.as_ref()).and_then(|(own, theirs)| own.differences(theirs))
+        {
+            return Err(Error::usage(format!("shard {own} and {other} differ in {differing}"))
+                .hint(NEW_FOLDER));
+        }
+        // A note from the future is the only proof of a clock's error that needs no round trip.
+        let behind_ms = note.unix_ns.saturating_sub(now_ns()) as f64 / 1e6;
+        let mut info = self.info.lock().expect("no holder panics");
+        info.clock_behind_ms = info.clock_behind_ms.max(behind_ms);
+        if behind_ms > MOST_CLOCK_ERROR_MS {
+            return Err(Error::broken(format!(
+                "the clock of {other} is {:.1} s or more ahead of shard {own}'s",
+                behind_ms / 1e3
+            ))
+            .hint("synchronise the machines' clocks, as with chrony"));
+        }
+        Ok(())
+    }
+
+    fn check_none_left(&self, listing: &Listing, point: Point) -> Result<()> {
+        // Later on, a double can't be told from someone who starts the same run again by mistake.
+        if let Some(index) =
+            listing.posters(Point::Doubled).next().filter(|_| point == Point::Planned)
+        {
+            let host = self.read(index, Point::Doubled)?.host;
+            return Err(Error::usage(format!(
+                "shard {index} was started twice, the second time on {host}"
+            ))
+            .hint(NEW_FOLDER));
+        }
+        let Some(index) = listing.posters(Point::Quit).next() else { return Ok(()) };
+        let Note { host, reason, .. } = self.read(index, Point::Quit)?;
+        Err(Error::broken(format!("shard {index} on {host} gave up: {reason}")).hint(NEW_FOLDER))
+    }
+}
+
+/// Follows the shards that are still awaited, so that no wait is endless.
+struct Watch {
+    began: Instant,
+    last_look: Instant,
+    has_spoken: bool,
+    /// Each one's latest pulse, and when it was first seen. No other machine's clock is trusted.
+    pulses: HashMap<usize, (Vec<u8>, Instant)>,
+}
+
+impl Watch {
+    fn new() -> Self {
+        Self {
+            began: Instant::now(),
+            last_look: Instant::now(),
+            has_spoken: false,
+            pulses: HashMap::new(),
+        }
+    }
+
+    fn check(
+        &mut self,
+        meeting: &Meeting,
+        listing: &Listing,
+        awaited: &[usize],
+        waiter: &mut dyn Waiter,
+    ) -> Result<()> {
+        if waiter.gives_up() {
+            return Err(Error::broken("it was stopped"));
+        }
+        let (alive, absent): (Vec<usize>, Vec<usize>) =
+            awaited.iter().partition(|&&index| listing.has(index, Point::Alive));
+        if !absent.is_empty() && self.began.elapsed() > meeting.timeout {
+            let out_dir = files::folder_of(&meeting.folder).display();
+            return Err(Error::broken(format!("{} of {} did not join {out_dir} within {:?}", listed(&absent), meeting.shard.count, meeting.timeout))
+.hint("check that all are started (under Slurm, by srun) and share that folder, or raise --shard-timeout; then use a new --out-dir"));
+        }
+        if self.began.elapsed() > QUIET_WAIT && !std::mem::replace(&mut self.has_spoken, true) {
+            waiter.note(&format!("Waiting for {}", listed(awaited)));
+        }
+        if self.last_look.elapsed() < PULSE_INTERVAL {
+            return Ok(());
+        }
+        self.last_look = Instant::now();
+        let limit = meeting.timeout.max(SHORTEST_SILENCE);
+        for index in alive {
+            let pulse =
+                fs::read(meeting.folder.join(file_name(index, Point::Alive))).unwrap_or_default();
+            let (known, since) = self.pulses.entry(index).or_insert((Vec::new(), self.began));
+            if *known != pulse {
+                (*known, *since) = (pulse, Instant::now());
+            } else if since.elapsed() > limit {
+                return Err(Error::broken(format!(
+                    "shard {index} has shown no sign of life for {limit:?}"
+                ))
+                .hint("its own output may say why; start again with a new --out-dir"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The names in the folder.
+struct Listing(HashSet<String>);
+
+impl Listing {
+    fn of(folder: &Path) -> Result<Self> {
+        let entries = fs::read_dir(folder)
+            .map_err(|error| Error::broken(cannot_read(folder, &error).message))?;
+        Ok(Self(
+            entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect(),
+        ))
+    }
+
+    fn has(&self, index: usize, point: Point) -> bool {
+        self.0.contains(&file_name(index, point))
+    }
+
+    fn posters(&self, point: Point) -> impl Iterator<Item = usize> {
+        let ending = format!(".{}", name_of(&point));
+        self.0.iter().filter_map(move |name| name.strip_suffix(&ending)?.parse().ok())
+    }
+}
+
+fn file_name(index: usize, point: Point) -> String {
+    format!("{index}.{}", name_of(&point))
+}
+
+fn now_ns() -> i64 {
+    Timestamp::now().as_nanosecond() as i64
+}
+
+/// Tells the others too, if they are still waiting for the index that this shard should have had.
+fn doubled(folder: &Path, shard: Shard, host: String) -> Error {
+    if Listing::of(folder)
+        .is_ok_and(|listing| !(0..shard.count).all(|index| listing.has(index, Point::Alive)))
+    {
+        let _ = files::replace_with_json(
+            &folder.join(file_name(shard.index, Point::Doubled)),
+            &Note { host, ..Note::default() },
+        );
+    }
+    Error::usage(format!(
+        "shard {} of {} is taken: it was started twice, or the folder is an earlier run's",
+        shard.index,
+        files::folder_of(folder).display()
+    ))
+    .hint(NEW_FOLDER)
+}
