@@ -8,6 +8,7 @@ use super::figure::{Figure, Statistic, per_request};
 use super::stats::bucket_statistic;
 use super::window::{Field, Members};
 use super::{Tokens, Window};
+use crate::base::error::{self, Error};
 use crate::base::text::{counted, grouped};
 use crate::records::{Buckets, Record};
 
@@ -86,6 +87,23 @@ impl Slo {
         self.bound.limit
     }
 
+    /// Fails if a target is on a figure that takes another flag, which is missing.
+    pub fn check_measurable(
+        slos: &[String],
+        has_goodput: bool,
+        has_weights: bool,
+    ) -> error::Result<()> {
+        for name in slos.iter().filter_map(|text| Some(text.parse::<Self>().ok()?.figure.name())) {
+            let flag = match name.split('_').next() {
+                Some("goodput") if !has_goodput => "--goodput",
+                Some("weighted") if !has_weights => "--token-weights",
+                _ => continue,
+            };
+            return Err(Error::usage(format!("--slo: {name} needs {flag}")));
+        }
+        Ok(())
+    }
+
     pub(super) fn judge(
         text: &str,
         window: &Window,
@@ -105,8 +123,9 @@ impl Slo {
 
     /// A failed request counts as worse than any other, or dropping the slow ones would pass.
     fn measure(&self, window: &Window, members: &Members, itl: &Buckets) -> Result<f64, String> {
-        let (failed, all) =
-            (members.failures.len(), members.failures.len() + members.successes.len());
+        let failed = members.failures.len() + members.unserved;
+        let all = failed + members.successes.len();
+        let fate = if members.unserved > 0 { "failed, or were never sent" } else { "failed" };
         let worst = if self.bound.is_upper { f64::INFINITY } else { f64::NEG_INFINITY };
         let (samples, statistic, value) = match self.figure {
             Figure::WholeRun(name, read) => {
@@ -147,7 +166,7 @@ impl Slo {
                 grouped(samples as u64)
             )),
             _ => value.filter(|value| value.is_finite()).ok_or(format!(
-                "{} of {} failed",
+                "{} of {} {fate}",
                 grouped(failed as u64),
                 counted(all, "request")
             )),

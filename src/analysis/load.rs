@@ -5,6 +5,8 @@ use serde::Serialize;
 use super::stats::quantile;
 use crate::records::{Record, Run};
 
+/// The gaps of fewer say little of a rate.
+const FEWEST_ARRIVALS: u64 = 5;
 const FEWEST_STEPS: usize = 20;
 const MOST_STEPS: usize = 200;
 /// With fewer, a rate shows single requests and no trend.
@@ -26,6 +28,8 @@ pub struct Load {
 pub struct Arrivals {
     pub offered: u64,
     pub achieved: u64,
+    /// Still waiting under a limit when the run ended.
+    pub unserved: u64,
     pub offered_per_sec: Option<f64>,
     pub achieved_per_sec: Option<f64>,
 }
@@ -85,12 +89,13 @@ fn arrivals(run: &Run, measured: &[&Record]) -> Option<Arrivals> {
     let [first, last] =
         [f64::min, f64::max].map(|pick| first_sends.values().copied().reduce(pick).unwrap_or(0.0));
     let rate = |count: u64, seconds: f64| {
-        (count > 1 && seconds > 0.0).then(|| (count - 1) as f64 / seconds)
+        (count >= FEWEST_ARRIVALS && seconds > 0.0).then(|| (count - 1) as f64 / seconds)
     };
     let achieved = first_sends.len() as u64;
     Some(Arrivals {
         offered: offered.arrivals,
         achieved,
+        unserved: offered.unserved,
         offered_per_sec: rate(offered.arrivals, offered.last_sec - offered.first_sec),
         achieved_per_sec: rate(achieved, (last - first) / 1e3),
     })

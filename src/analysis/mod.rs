@@ -9,6 +9,7 @@ mod load;
 mod profile;
 mod saturation;
 mod shards;
+mod shortfall;
 mod stats;
 pub mod sweep;
 mod totals;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::shortfall::NOT_SUSTAINED;
 use super::stats::quantile;
 use super::{Figure, SloVerdict, Summary};
 use crate::records::{Choice, FORMAT_VERSION, Point, Status, SweepInfo, Warning};
@@ -34,6 +35,8 @@ pub struct SweepSummary {
     pub format_version: u32,
     pub status: Status,
     pub simulated: bool,
+    /// Those of `--percentiles`, which each point then has for its times.
+    pub percentiles: Vec<f64>,
     pub points: Vec<Row>,
     /// With `--search`, one for each crossing.
     pub search: Vec<Found>,
@@ -66,6 +69,8 @@ pub struct Found {
     /// The highest point that passed, and the lowest that did not.
     pub best: Option<Map<String, Value>>,
     pub first_failing: Option<Map<String, Value>>,
+    /// The best point's warning that its load was not kept up, if it has one.
+    pub doubt: Option<String>,
 }
 
 impl Row {
@@ -85,9 +90,16 @@ pub fn summarize(info: &SweepInfo, summaries: &BTreeMap<PathBuf, Summary>) -> Sw
     let found = |points: &[Point]| {
         let has_passed = |point: &&Point| runs_of(point).into_iter().all(passes);
         let varied = |point: &Point| values(&point.varied);
+        let best = points.iter().rfind(has_passed);
+        let mut codes = best
+            .into_iter()
+            .flat_map(runs_of)
+            .flat_map(|summary| &summary.warnings)
+            .map(|warning| &warning.code);
         Found {
             crossed: values(&points[0].crossed),
-            best: points.iter().rfind(has_passed).map(varied),
+            best: best.map(varied),
+            doubt: codes.find(|code| NOT_SUSTAINED.contains(&code.as_str())).cloned(),
             first_failing: points.iter().find(|point| !has_passed(point)).map(varied),
         }
     };
@@ -107,6 +119,9 @@ pub fn summarize(info: &SweepInfo, summaries: &BTreeMap<PathBuf, Summary>) -> Sw
             _ => Status::Complete,
         },
         simulated: all().any(|summary| summary.server.simulated),
+        percentiles: all()
+            .next()
+            .map_or(Vec::new(), |summary| summary.settings.percentiles.clone()),
         search: info
             .points
             .chunk_by(|a, b| a.crossed == b.crossed)
@@ -135,11 +150,15 @@ fn row(point: &Point, runs: &[&Summary]) -> Row {
     let of_each = |read: &dyn Fn(&Summary) -> Option<f64>| {
         Vec::from_iter(runs.iter().filter_map(|summary| read(summary)))
     };
-    let samples =
-        FIGURES.iter().map(|name| (*name, of_each(&|summary| figure(summary, name)))).chain([
-            ("ideal_hit_rate", of_each(&|summary| summary.cache.ideal_hit_rate)),
-            ("mean_concurrency", of_each(&|summary| summary.load.mean_concurrency)),
-        ]);
+    let percentiles = runs.iter().take(1).flat_map(|summary| &summary.settings.percentiles);
+    let asked = Vec::from_iter(percentiles.flat_map(|percent| {
+        ["ttft_ms", "tpot_ms", "latency_ms"].map(|time| format!("{time}.p{percent}"))
+    }));
+    let names = FIGURES.into_iter().chain(asked.iter().map(String::as_str));
+    let samples = names.map(|name| (name, of_each(&|summary| figure(summary, name)))).chain([
+        ("ideal_hit_rate", of_each(&|summary| summary.cache.ideal_hit_rate)),
+        ("mean_concurrency", of_each(&|summary| summary.load.mean_concurrency)),
+    ]);
     let (mut figures, mut ranges) = (BTreeMap::new(), BTreeMap::new());
     for (name, values) in samples {
         if let [Some(least), Some(median), Some(most)] =

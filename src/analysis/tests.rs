@@ -332,3 +332,27 @@ proptest::proptest! {
         proptest::prop_assert!(verdict.value.is_some_and(f64::is_finite) != verdict.reason.is_some() && (verdict.value.is_some() || !verdict.passed));
     }
 }
+
+#[test]
+fn a_load_that_was_not_kept_up_is_named() {
+    let cases = [
+        (json!({"arrival_rate": 10}), Reason::InputExhausted, None),
+        (json!({"arrival_rate": 100}), Reason::InputExhausted, Some("brief_arrivals")),
+        (json!({"ramp_up": 9}), Reason::CountReached, None),
+        (json!({"ramp_up": 11}), Reason::CountReached, Some("ramp_unfinished")),
+        (json!({"duration": 11}), Reason::DurationReached, None),
+        (json!({"duration": 30}), Reason::DurationReached, Some("mostly_idle")),
+    ];
+    for (settings, reason, code) in cases {
+        let mut run = hundred(|record| record);
+        run.info.settings = serde_json::from_value(settings).unwrap();
+        run.info.offered = Some(crate::records::Offered {
+            arrivals: 100,
+            first_sec: 0.0,
+            last_sec: 1.0,
+            unserved: 0,
+        });
+        run.info.ending = Some(reason.because("done"));
+        assert_eq!(codes(&mut run), Vec::from_iter(code));
+    }
+}

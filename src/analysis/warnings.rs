@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::cache::START_COLD;
-use super::{Summary, saturation, shards, totals};
+use super::{Summary, saturation, shards, shortfall, totals};
 use crate::base::text::{counted, grouped};
-use crate::records::{Reason, Record, Run, Status, TokenSource, Warning};
+use crate::records::{Reason, Record, Run, TokenSource, Warning};
 
 pub struct Evidence<'a> {
     pub run: &'a Run,
@@ -14,16 +14,20 @@ pub struct Evidence<'a> {
     pub successes: &'a [&'a Record],
 }
 
-const CHECKS: [fn(&Evidence) -> Option<Warning>; 17] = [
+const CHECKS: [fn(&Evidence) -> Option<Warning>; 21] = [
     run_unfinished,
     saturation::client_saturated,
     shards::shard_late,
     shards::clocks_differ,
     shards::shards_uneven,
-    fewer_requests,
+    shortfall::fewer_requests,
     warmup_failed,
-    shorter_run,
-    requests_queued,
+    shortfall::shorter_run,
+    shortfall::requests_queued,
+    shortfall::arrivals_unserved,
+    shortfall::brief_arrivals,
+    shortfall::ramp_unfinished,
+    shortfall::mostly_idle,
     cache_unreported,
     cache_warm,
     usage_missing,
@@ -40,7 +44,7 @@ pub fn find(evidence: &Evidence) -> Vec<Warning> {
 
 impl Evidence<'_> {
     /// `3 of 40 requests`, if any is as described.
-    fn share_that(&self, is_so: impl Fn(&Record) -> bool) -> Option<String> {
+    pub fn share_that(&self, is_so: impl Fn(&Record) -> bool) -> Option<String> {
         let count = self.successes.iter().filter(|record| is_so(record)).count() as u64;
         (count > 0)
             .then(|| format!("{} of {}", grouped(count), counted(self.successes.len(), "request")))
@@ -52,43 +56,6 @@ fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
                    need the tokenizer may be unknown. Run it again for complete figures.";
     let is_unfinished = summary.ending.reason == Reason::Unfinished && summary.shards.is_empty();
     is_unfinished.then(|| Warning::new("run_unfinished", message))
-}
-
-fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
-    let asked = summary.settings.max_num_requests.filter(|_| {
-        summary.status == Status::Complete && summary.ending.reason != Reason::DurationReached
-    })?;
-    let (asked, whose) = match summary.shard {
-        Some(shard) => (shard.share(asked as usize) as u64, " of this shard"),
-        None => (asked, if summary.shards.is_empty() { "" } else { ", each shard for its share" }),
-    };
-    let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
-    let message = format!(
-        "-n asked for {}{whose}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
-        counted(asked, "request"),
-        grouped(sent)
-    );
-    (sent < asked).then(|| Warning::new("fewer_requests", message))
-}
-
-fn shorter_run(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
-    let message = format!(
-        "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or --repeat.",
-        summary.settings.duration?, summary.runtime_sec?
-    );
-    matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
-        .then(|| Warning::new("shorter_run", message))
-}
-
-fn requests_queued(evidence: &Evidence) -> Option<Warning> {
-    /// Above the time that it takes to learn of a free place.
-    const QUEUED_MS: f64 = 5.0;
-    let message = format!(
-        "-p or -k held back {}, so the server met less than the timetable's load. TTFT leaves that wait out: read \
-         ttft_from_due_ms, or lift the limit.",
-        evidence.share_that(|record| record.queued_ms > Some(QUEUED_MS))?
-    );
-    Some(Warning::new("requests_queued", message))
 }
 
 fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {

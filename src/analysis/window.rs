@@ -73,6 +73,8 @@ pub struct Members<'a> {
     pub successes: &'a [&'a Record],
     /// Those from its first success on, or all if it drops none.
     pub failures: Vec<&'a Record>,
+    /// Arrivals that never got to send. They have no record, and miss every target.
+    pub unserved: usize,
 }
 
 impl<'a> Members<'a> {
@@ -88,6 +90,7 @@ impl<'a> Members<'a> {
         Self {
             successes: &successes[dropped..],
             failures: run.records.iter().filter(is_failure).collect(),
+            unserved: run.info.offered.map_or(0, |offered| offered.unserved as usize),
         }
     }
 }
@@ -101,7 +104,8 @@ pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Wind
     let weights =
         settings.token_weights.as_deref().and_then(|text| text.parse::<TokenWeights>().ok());
     let window = |&warmup_percent: &f64| {
-        let Members { successes: records, failures } = Members::of(run, successes, warmup_percent);
+        let Members { successes: records, failures, unserved } =
+            Members::of(run, successes, warmup_percent);
         let (dropped, all) = (successes.len() - records.len(), [records, &failures].concat());
         let share = |count: usize| (!all.is_empty()).then(|| count as f64 / all.len() as f64);
         let good = goodput
@@ -142,7 +146,9 @@ pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Wind
             error_rate: share(failures.len()),
             goodput_per_sec: good
                 .and_then(|good| totals::rate(good as u64, totals::runtime_sec(&all))),
-            goodput_share: good.and_then(share),
+            goodput_share: good
+                .filter(|_| !all.is_empty())
+                .map(|good| good as f64 / (all.len() + unserved) as f64),
             metrics,
         }
     };

@@ -7,7 +7,7 @@ use crate::analysis::compare::{Side, compare};
 use crate::analysis::{Figure, Statistic, summarize};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::records::{REPORT_FILE, Run, RunFolder, SUMMARY_FILE, runs_in};
+use crate::records::{REPORT_FILE, Run, RunFolder, SUMMARY_FILE, SweepInfo, runs_in};
 use crate::report::{comparison_page, comparison_text, console, print_json};
 
 #[derive(clap::Args)]
@@ -81,6 +81,19 @@ pub fn execute(flags: CompareFlags) -> Result<Exit> {
 }
 
 fn side(folder: &Path) -> Result<Side> {
+    if let Some(sweep) = SweepInfo::read(folder)? {
+        let point = sweep
+            .points
+            .iter()
+            .flat_map(|point| &point.runs)
+            .find_map(|run| run.iter().next())
+            .unwrap_or_default();
+        return Err(Error::usage(format!(
+            "{} is a sweep, whose points are not repeats of one run",
+            folder.display()
+        ))
+        .hint(format!("name one of its points, such as {}", folder.join(point).display())));
+    }
     let summarized = |path: PathBuf| {
         let mut run = Run::read_whole(&[path], false)?;
         let summary = summarize(&mut run);

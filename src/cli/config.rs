@@ -116,9 +116,10 @@ fn add_entries<'a>(
     entries: &mut Vec<(&'a Arg, String)>,
 ) -> Result<()> {
     for (key, value) in table {
-        let flag = find_flag(command, key)
-            .filter(|flag| !["config", "help", "version"].contains(&flag.get_id().as_str()));
-        match (flag, value) {
+        match (find_flag(command, key), value) {
+            (Some(flag), _) if ["config", "help", "version"].contains(&flag.get_id().as_str()) => {
+                return Err(Error::usage(format!("`{key}` is for the command line alone")));
+            }
             (Some(flag), _) if entries.iter().any(|(known, _)| known.get_id() == flag.get_id()) => {
                 return Err(Error::usage(format!("`{key}` is given twice")));
             }

@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::flags::{AuditFlags, CheckFlags, ResultFlags};
 use super::outputs::Outputs;
 use super::sweep;
 use super::values::{self, Percentages};
-use crate::analysis::summarize;
+use crate::analysis::{Slo, summarize};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::records::{self, Run, RunFolder, SweepInfo};
+use crate::report::plain;
 
 #[derive(clap::Args)]
 pub struct ReportFlags {
@@ -49,14 +52,42 @@ impl ReportFlags {
         if let Some(Percentages(percentages)) = &self.warmup_percentages {
             settings.warmup_percentages.clone_from(percentages);
         }
+        Slo::check_measurable(
+            &settings.slo,
+            settings.goodput.is_some(),
+            settings.token_weights.is_some(),
+        )?;
+        self.amend(&mut run.info.command);
         Ok(run)
+    }
+
+    /// Makes the command that repeats the run judge it as this report does.
+    fn amend(&self, command: &mut Vec<String>) {
+        let CheckFlags { slo, goodput, token_weights } = &self.checks;
+        let windows = self.warmup_percentages.as_ref().map(|list| plain(&json!(list)));
+        let given = [
+            ("--slo", &slo[..]),
+            ("--goodput", goodput.as_slice()),
+            ("--token-weights", token_weights.as_slice()),
+            ("--warmup-percentages", windows.as_slice()),
+        ];
+        for (flag, values) in given {
+            if values.is_empty() || command.is_empty() {
+                continue;
+            }
+            while let Some(at) = command.iter().position(|word| word == flag) {
+                command.drain(at..command.len().min(at + 2));
+            }
+            command.extend(values.iter().flat_map(|value| [flag.to_owned(), value.clone()]));
+        }
     }
 }
 
 pub fn execute(flags: ReportFlags) -> Result<Exit> {
     if let [folder] = &flags.folders[..]
-        && let Some(info) = SweepInfo::read(folder)?
+        && let Some(mut info) = SweepInfo::read(folder)?
     {
+        flags.amend(&mut info.command);
         return report_sweep(&flags, &info, folder);
     }
     let mut run = flags.read(&flags.folders)?;

@@ -1,9 +1,13 @@
 //! Why a run ended, and what its course does to the figures.
 
+use std::collections::HashSet;
+use std::time::Duration;
+
 use super::gather::Gatherer;
 use crate::base::failure::Outcome;
 use crate::plan::Stage;
-use crate::records::{Ending, Reason, Record, Warning};
+use crate::records::{Ending, Offered, Reason, Record, Warning};
+use crate::worker::Orders;
 use crate::workload::Scope;
 
 pub fn of(gatherer: &Gatherer) -> Ending {
@@ -61,4 +65,29 @@ pub fn doubts(gatherer: &Gatherer, ending: &Ending) -> impl Iterator<Item = Warn
          --cache-isolation conversation.",
     );
     has_shrunk.then_some(shrank).into_iter().chain(has_repeated.then_some(repeated))
+}
+
+/// None in a closed loop.
+pub fn offered(orders: &Orders, records: &[Record], stage: Stage) -> Option<Offered> {
+    /// An arrival just before the end may miss it by the timer's step alone.
+    const GRACE_MS: f64 = 20.0;
+    let from_origin = |time: Duration| (orders.start + time).ms_since(orders.origin);
+    let end_ms = match orders.plan.duration.filter(|_| stage == Stage::TimeUp) {
+        Some(duration) => from_origin(duration),
+        None => records.iter().map(Record::began_ms).reduce(f64::max)?,
+    };
+    let measured = records.iter().filter(|record| record.is_measured());
+    let served = HashSet::<usize>::from_iter(measured.map(|record| record.client_id as usize));
+    let due = orders.plan.timetable(&orders.starts).take_while(|&time| from_origin(time) <= end_ms);
+    let each = due.enumerate().map(|(client, time)| {
+        let is_unserved = from_origin(time) + GRACE_MS < end_ms
+            && !served.contains(&orders.plan.shard.global(client));
+        Offered {
+            arrivals: 1,
+            first_sec: time.as_secs_f64(),
+            last_sec: time.as_secs_f64(),
+            unserved: is_unserved.into(),
+        }
+    });
+    each.reduce(Offered::plus)
 }

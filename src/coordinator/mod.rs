@@ -34,7 +34,7 @@ use crate::base::error::Result;
 
 use crate::dialect::Speaker;
 use crate::plan::{Plan, Repeat, Stage};
-use crate::records::{Offered, Phase, Reason, Record, Run, RunFolder, RunInfo};
+use crate::records::{Phase, Reason, Run, RunFolder, RunInfo};
 use crate::server::{Access, Depth, Reset, Scraper};
 use crate::worker::{Attempt, Orders};
 use crate::workload::{Script, Workload};
@@ -126,7 +126,7 @@ pub fn run(
         if orders.plan.outlasts_duration(&orders.starts) {
             pool.board.counters().close(Stage::TimeUp);
         }
-        info.offered = offered(&orders, &gatherer.records, pool.board.counters().stage());
+        info.offered = ending::offered(&orders, &gatherer.records, pool.board.counters().stage());
     }
     gatherer.finish();
 
@@ -185,21 +185,6 @@ fn run_phase(gatherer: &mut Gatherer, phase: Phase, plan: Plan, origin: Time) ->
     let orders = Orders { phase, plan, shelf, starts, origin, start };
     gatherer.gather(&orders);
     Some(orders)
-}
-
-fn offered(orders: &Orders, records: &[Record], stage: Stage) -> Option<Offered> {
-    let last_ms = records.iter().map(Record::began_ms).reduce(f64::max)?;
-    let was_due = |time: &Duration| {
-        stage == Stage::TimeUp || (orders.start + *time).ms_since(orders.origin) <= last_ms
-    };
-    let mut times = orders
-        .plan
-        .timetable(&orders.starts)
-        .take_while(was_due)
-        .map(|time| time.as_secs_f64())
-        .peekable();
-    let first_sec = *times.peek()?;
-    times.zip(1..).last().map(|(last_sec, arrivals)| Offered { arrivals, first_sec, last_sec })
 }
 
 /// Waits for other shards until a signal comes.

@@ -59,6 +59,19 @@ pub struct Offered {
     /// The times of the first and the last, on the timetable.
     pub first_sec: f64,
     pub last_sec: f64,
+    /// Those that were still waiting to send their first request when the run ended.
+    pub unserved: u64,
+}
+
+impl Offered {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            arrivals: self.arrivals + other.arrivals,
+            first_sec: self.first_sec.min(other.first_sec),
+            last_sec: self.last_sec.max(other.last_sec),
+            unserved: self.unserved + other.unserved,
+        }
+    }
 }
 
 /// What the cache audit needs to know beside the records.
@@ -99,6 +112,12 @@ pub struct Settings {
     /// Those that reports only show.
     #[serde(flatten)]
     pub other: Map<String, Value>,
+}
+
+impl Settings {
+    pub fn number(&self, name: &str) -> Option<f64> {
+        self.other.get(name)?.as_f64()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

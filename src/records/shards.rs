@@ -166,11 +166,7 @@ fn join(mut whole: Run, other: Run) -> Run {
     info.warnings.extend(other.warnings);
     // Shards that see GPUs are on the server's machine, and see the same ones.
     info.gpu = info.gpu.take().or(other.gpu);
-    info.offered = info.offered.into_iter().chain(other.offered).reduce(|a, b| Offered {
-        arrivals: a.arrivals + b.arrivals,
-        first_sec: a.first_sec.min(b.first_sec),
-        last_sec: a.last_sec.max(b.last_sec),
-    });
+    info.offered = info.offered.into_iter().chain(other.offered).reduce(Offered::plus);
     if let Some(other) = other.verification {
         let own = info.verification.get_or_insert_default();
         own.compared += other.compared;

@@ -4,7 +4,7 @@ use super::format::{figure, percent};
 use super::table::{Table, table};
 use super::{settings, terminal};
 use crate::analysis::compare::{Change, Comparison, Gate, SideInfo, Verdict};
-use crate::base::text::{counted, excerpt};
+use crate::base::text::{counted, excerpt, grouped};
 
 pub fn comparison_text(comparison: &Comparison) -> String {
     let simulated = terminal::simulated_notice(comparison.a.simulated || comparison.b.simulated);
@@ -57,8 +57,17 @@ pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
     let unjudged = Vec::from_iter(unjudged.map(|change| change.metric.as_str())).join(", ");
     let unjudged =
         (!unjudged.is_empty()).then(|| format!("It takes more runs to judge {unjudged}."));
+    let [a, b] = [&comparison.a, &comparison.b].map(|side| side.failed);
+    let failures = (a + b > 0).then(|| {
+        format!(
+            "The times leave out {} of A, and {} of B.",
+            counted(a, "failed request"),
+            grouped(b)
+        )
+    });
     [conclusion]
         .into_iter()
+        .chain(failures)
         .chain(unjudged)
         .chain(comparison.regression.as_ref().map(gate))
         .chain([paired])

@@ -101,10 +101,16 @@ fn goodput(window: &Window, settings: &Settings) -> Option<String> {
 
 fn load(load: &Load) -> Vec<(&'static str, String)> {
     let arrivals = load.arrivals.as_ref().map(|arrivals| {
-        let [offered, achieved] = [arrivals.offered_per_sec, arrivals.achieved_per_sec]
-            .map(|rate| figure_or(rate, UNKNOWN));
         let counts = format!("{} of {}", grouped(arrivals.achieved), grouped(arrivals.offered));
-        ("Arrivals", format!("{offered} conversations/s offered, {achieved} achieved ({counts})"))
+        let text = match [arrivals.offered_per_sec, arrivals.achieved_per_sec]
+            .map(|rate| rate.map(figure))
+        {
+            [Some(offered), Some(achieved)] => {
+                format!("{offered} conversations/s offered, {achieved} achieved ({counts})")
+            }
+            _ => format!("{counts} conversations began"),
+        };
+        ("Arrivals", text)
     });
     let in_flight = load.mean_concurrency.zip(load.peak_concurrency).map(|(mean, peak)| {
         let over_time =

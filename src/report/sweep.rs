@@ -10,19 +10,33 @@ use crate::analysis::sweep::{Found, Row, SweepSummary};
 use crate::records::Status;
 
 /// Each figure with its heading. `summary.json` holds more.
-const COLUMNS: [(&str, &str); 11] = [
+const RATES: [(&str, &str); 4] = [
     ("requests_per_sec", "req/s"),
     ("goodput_per_sec", "good/s"),
     ("output_tokens_per_sec", "out tok/s"),
     ("weighted_tokens_per_sec", "weighted/s"),
-    ("ttft_ms.p50", "TTFT p50"),
-    ("ttft_ms.p90", "TTFT p90"),
-    ("tpot_ms.p50", "TPOT p50"),
-    ("latency_ms.p50", "latency p50"),
-    ("ideal_hit_rate", "could hit"),
-    ("hit_rate", "hit"),
-    ("success_rate", "ok"),
 ];
+/// With their usual percentiles.
+const TIMES: [(&str, &str, &[f64]); 3] = [
+    ("ttft_ms", "TTFT", &[50.0, 90.0]),
+    ("tpot_ms", "TPOT", &[50.0]),
+    ("latency_ms", "latency", &[50.0]),
+];
+const SHARES: [(&str, &str); 3] =
+    [("ideal_hit_rate", "could hit"), ("hit_rate", "hit"), ("success_rate", "ok")];
+
+/// Those that any point has a figure for.
+fn columns(sweep: &SweepSummary) -> Vec<(String, String)> {
+    let owned = |(name, heading): (&str, &str)| (name.to_owned(), heading.to_owned());
+    let times = TIMES.into_iter().flat_map(|(name, heading, usual)| {
+        let percentiles = if sweep.percentiles.is_empty() { usual } else { &sweep.percentiles };
+        percentiles
+            .iter()
+            .map(move |percent| (format!("{name}.p{percent}"), format!("{heading} p{percent}")))
+    });
+    let all = RATES.map(owned).into_iter().chain(times).chain(SHARES.map(owned));
+    all.filter(|(name, _)| sweep.points.iter().any(|row| row.figures.contains_key(name))).collect()
+}
 
 pub fn sweep_text(sweep: &SweepSummary) -> String {
     let simulated = terminal::simulated_notice(sweep.simulated);
@@ -85,17 +99,16 @@ fn found(found: &Found) -> String {
             format!("No point meets the SLOs, not even {}.", failing.unwrap_or_default())
         }
     };
-    crossed + &outcome
+    let doubt = found.doubt.as_ref().map(|code| {
+        format!(" That run did not keep its load up, so don't rely on it: see the warning {code}.")
+    });
+    crossed + &outcome + &doubt.unwrap_or_default()
 }
 
 pub(super) fn tables(sweep: &SweepSummary) -> Vec<Table> {
     let Some(first) = sweep.points.first() else { return Vec::new() };
     let is_repeated = sweep.points.iter().any(|row| row.runs.len() > 1);
-    let columns = Vec::from_iter(
-        COLUMNS
-            .into_iter()
-            .filter(|(name, _)| sweep.points.iter().any(|row| row.figures.contains_key(*name))),
-    );
+    let columns = columns(sweep);
     let keys = |row: &Row| Vec::from_iter(row.values.values().map(settings::plain));
     let shown = |name: &str, value: f64| {
         if name.ends_with("_rate") { percent(value) } else { figure(value) }
@@ -113,19 +126,20 @@ pub(super) fn tables(sweep: &SweepSummary) -> Vec<Table> {
 
     let headings = columns.iter().map(|(_, heading)| heading.to_string()).chain(["".into()]);
     let figures = |row: &Row| {
-        let cells = columns.iter().map(|(name, _)| {
-            row.figures.get(*name).map_or("-".into(), |&value| shown(name, value))
-        });
+        let cells = columns
+            .iter()
+            .map(|(name, _)| row.figures.get(name).map_or("-".into(), |&value| shown(name, value)));
         cells.chain([remark(row)]).collect()
     };
     let title =
         if is_repeated { "Medians over the repeats (times in ms)" } else { "Points (times in ms)" };
     let mut tables = vec![table(title, headings.collect(), &figures)];
     if is_repeated {
-        let varying =
-            Vec::from_iter(columns.iter().filter(|(name, _)| {
-                ["requests_per_sec", "ttft_ms.p50", "ttft_ms.p90"].contains(name)
-            }));
+        let varying = Vec::from_iter(
+            columns
+                .iter()
+                .filter(|(name, _)| name == "requests_per_sec" || name.starts_with("ttft_ms")),
+        );
         let range = |row: &Row, name: &str| {
             row.ranges.get(name).map_or("-".into(), |ends| ends.map(figure).join(" to "))
         };

@@ -203,3 +203,14 @@ fn a_missed_slo_is_exit_code_three_and_report_can_judge_again() {
     bench.convbench("report run").expect_code(3);
     bench.convbench("report run --slo 'success_rate>=90%'").expect_code(0);
 }
+
+#[test]
+fn arrivals_that_a_limit_never_let_in_miss_their_targets() {
+    let (bench, server) = (Bench::with_turns(&[2; 30]), Mock::healthy());
+    let flags = "--arrival-rate 20 --burstiness inf -k 1 --think-time 1m --duration 0.99 --slo 'ttft_from_due_ms.p50<=60000' --goodput 'ttft_ms<=60000'";
+    let ended = bench.start(&server.url, flags).wait().expect_code(3);
+    assert_has(&ended.stdout, "19 of 20 requests failed, or were never sent");
+    assert_has(&ended.stdout, "1 of 20 conversations began");
+    assert_eq!(bench.summary()["windows"][0]["goodput_share"], 0.05);
+    assert_has(&bench.warning("arrivals_unserved").unwrap(), "19 of 20 arrivals");
+}

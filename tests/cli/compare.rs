@@ -80,8 +80,25 @@ fn requests_without_a_partner_are_left_out_and_said_to_be() {
     variant(&bench, "b", 1.0, |record| {
         record["outcome"] = json!(if record["turn"] == 3 { "timeout" } else { "ok" })
     });
-    assert_has(&bench.convbench("compare a b").expect_code(0).stderr, "Only 24 of A's 36");
+    assert_has(
+        &bench.convbench("compare a b").expect_code(0).stderr,
+        "36 successful requests in a run, and 24 are",
+    );
     variant(&bench, "c", 1.0, |record| record["conversation_id"] = json!("other"));
     assert_has(&bench.convbench("compare a c").expect_code(2).stderr, "same input");
     assert_has(&bench.convbench("compare a model").expect_code(2).stderr, "not a run folder");
+}
+
+#[test]
+fn a_side_cannot_pass_by_losing_requests() {
+    let bench = replayed();
+    variant(&bench, "lossy", 1.0, |record| {
+        if record["turn"] == 3 {
+            record["outcome"] = json!("timeout");
+        }
+    });
+    let ended = bench.convbench("compare a lossy --fail-on-regression 10%").expect_code(3);
+    assert_has(&ended.stdout, "0 failed requests of A, and 12 of B");
+    assert_has(&ended.stdout, "over 10.0% in success_rate");
+    bench.convbench("compare lossy a --fail-on-regression 10%").expect_code(0);
 }

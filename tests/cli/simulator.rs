@@ -102,7 +102,7 @@ fn the_shipped_datasets_and_configs_replay() {
         .into_iter()
         .flatten()
         .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().unwrap() == "json")
+        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
         .collect();
     assert!(files.len() >= 5);
     for file in files {

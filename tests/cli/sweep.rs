@@ -82,7 +82,7 @@ fn a_search_finds_the_best_point_of_a_dense_sweep() {
     );
     assert_eq!(
         run("--vary k=40,30,35 --search", 3)["search"][0],
-        json!({"crossed": {}, "best": null, "first_failing": {"max-active-conversations": 30}})
+        json!({"crossed": {}, "best": null, "first_failing": {"max-active-conversations": 30}, "doubt": null})
     );
 }
 
@@ -133,4 +133,22 @@ fn a_bad_point_is_found_before_the_first_is_run() {
         "6 runs",
     );
     assert!(mock.all_requests().is_empty() && !bench.path("sweep").exists());
+}
+
+#[test]
+fn a_report_of_a_sweep_takes_new_percentiles_and_targets() {
+    let (bench, server) = (Bench::with_turns(&[2; 4]), Mock::healthy());
+    let flags = "-i in.json -m ./model --vary p=1,2 --search --duration 1m --slo 'ttft_ms.max<=77777' --out-dir sweep";
+    let searched = bench.convbench(&format!("sweep -u {} {flags}", server.url)).expect_code(0);
+    assert_has(&searched.stdout, "don't rely on it: see the warning shorter_run");
+    let again =
+        bench.convbench("report sweep --percentiles 95 --slo 'ttft_ms.max<=88888'").expect_code(0);
+    assert_has(&again.stdout, "TTFT p95");
+    assert!(bench.json("sweep/summary.json")["points"][0]["figures"]["latency_ms.p95"].is_number());
+    let page = bench.read("sweep/report.html");
+    assert!(page.contains("--slo &#x27;ttft_ms.max&lt;=88888") && !page.contains("=77777"));
+    assert_has(
+        &bench.convbench("compare sweep sweep").expect_code(2).stderr,
+        "such as sweep/num-clients=1",
+    );
 }

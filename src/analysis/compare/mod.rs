@@ -50,6 +50,7 @@ pub struct Comparison {
 pub struct SideInfo {
     pub path: String,
     pub runs: usize,
+    pub failed: u64,
     pub simulated: bool,
 }
 
@@ -103,6 +104,7 @@ pub fn compare(sides: &[Side; 2], asked: &[Figure], limit: Option<f64>) -> Compa
     let info = |side: &Side| SideInfo {
         path: side.label.clone(),
         runs: side.runs.len(),
+        failed: side.runs.iter().map(|(_, summary)| summary.requests.failed).sum(),
         simulated: side.runs.iter().any(|(_, summary)| summary.server.simulated),
     };
     Comparison {
@@ -164,9 +166,15 @@ fn gate(limit: f64, metrics: &[Change], asked: &[Figure], usual: &[Figure]) -> G
                 .map(|change| change.metric.clone()),
         )
     };
-    let regressed = those(&|change| {
+    let mut regressed = those(&|change| {
         change.verdict == Verdict::Worse && change.change.is_none_or(|share| share.abs() > limit)
     });
+    // Failed requests are in no pair, so a side could otherwise pass by losing its slowest.
+    let lost = metrics.iter().find(|change| {
+        change.metric == "success_rate" && change.change.is_some_and(|share| share < -limit)
+    });
+    regressed
+        .extend(lost.map(|change| change.metric.clone()).filter(|name| !regressed.contains(name)));
     let mut unknown = those(&|change| change.verdict == Verdict::Unknown);
     // Runs without streaming have no TTFT, and are judged by their latency.
     if asked.is_empty() && unknown.len() < names.len() {
@@ -219,10 +227,10 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
         );
         if failed > 0 || (pairs.len() as f64) < (1.0 - NOTABLE) * most as f64 {
             let message = format!(
-                "Only {} of {name}'s {} are in every run, and {} failed. The rest are left out, which may flatter a side that lost its slowest.",
-                grouped(pairs.len() as u64),
+                "{name} had {} and up to {} in a run, and {} are in every run of both sides. The rest are left out, which may flatter a side that lost its slowest.",
+                counted(failed, "failure"),
                 counted(most, "successful request"),
-                grouped(failed)
+                grouped(pairs.len() as u64)
             );
             warnings.push(Warning::new("unpaired", message));
         }

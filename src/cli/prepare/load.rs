@@ -37,6 +37,12 @@ pub fn check(run: &RunFlags) -> Result<()> {
         ))
         .hint("every client needs an open conversation: raise -k or lower -p"));
     }
+    if flags.duration.is_some() && flags.ramp_up > flags.duration {
+        return Err(Error::usage(
+            "--ramp-up is longer than --duration, so the run would never reach its load",
+        )
+        .hint("shorten the ramp, which is part of the duration"));
+    }
     if flags.burstiness.is_some() && flags.arrival_rate.is_none() {
         return Err(Error::usage("--burstiness needs --arrival-rate"));
     }

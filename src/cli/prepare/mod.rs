@@ -22,6 +22,7 @@ pub use shard::join;
 pub use source::length_rule;
 
 use super::flags::RunFlags;
+use crate::analysis::Slo;
 use crate::base::error::Result;
 use crate::base::text::counted;
 use crate::coordinator::{Job, Meeting, Signals};
@@ -64,6 +65,8 @@ pub fn check(flags: &RunFlags) -> Result<Contact<'_>> {
         Contact::new(flags, access::from_flags(flags, &speaker)?, speaker.options().clone());
     load::check(flags)?;
     shard::check(flags)?;
+    let checks = &flags.checks;
+    Slo::check_measurable(&checks.slo, checks.goodput.is_some(), checks.token_weights.is_some())?;
     source::length_rule(flags)?;
     cache::isolation(flags)?;
     Ok(contact)

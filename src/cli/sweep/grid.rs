@@ -199,6 +199,12 @@ fn values(list: &str, is_searched: bool, takes_fractions: bool) -> Result<Vec<St
                 .chain([high])
                 .collect()
         }
+        None if to_digits(high - low, 9).fract() != 0.0 => {
+            return Err(Error::usage("steps of 1 would miss the range's end").hint(format!(
+                "give a step, as in {low}..{high}:{}",
+                to_digits((high - low) / 4.0, 9)
+            )));
+        }
         step => {
             let spaced = (0..=MOST_POINTS)
                 .map(|at| to_digits(low + at as f64 * step.flatten().unwrap_or(1.0), 12));
@@ -250,7 +256,9 @@ mod tests {
             assert_eq!(values(list, false, true).unwrap().join(" "), expected);
         }
         assert!(
-            ["", "1,,2", "1..4:0", "1..1e9"].iter().all(|list| values(list, false, true).is_err())
+            ["", "1,,2", "0.5..2", "1..4:0", "1..1e9"]
+                .iter()
+                .all(|list| values(list, false, true).is_err())
         );
     }
 
