@@ -16,20 +16,6 @@ impl Time {
         Self(read(ClockId::CLOCK_MONOTONIC).as_nanos() as u64)
     }
 
-    /// Converts a wall-clock stamp by way of its age, so that a clock set during the run can
-    /// touch only the bytes that were waiting at that moment.
-    #[cfg(target_os = "linux")]
-    pub fn from_wall_clock(stamp: Duration) -> Self {
-        let (now, wall) = both_clocks();
-        Self(now.0.saturating_sub(wall.saturating_sub(stamp).as_nanos() as u64))
-    }
-
-    /// For a time that machines have agreed on.
-    pub fn from_unix_ns(unix_ns: i64) -> Self {
-        let (now, wall) = both_clocks();
-        Self(now.0.saturating_add_signed(unix_ns.saturating_sub(wall.as_nanos() as i64)))
-    }
-
     pub fn timestamp(self) -> Timestamp {
         Timestamp::now() - (Self::now() - self)
     }
@@ -47,17 +33,29 @@ impl Time {
     }
 }
 
-/// This clock and the wall clock, at one moment.
-fn both_clocks() -> (Time, Duration) {
-    const SAME_MOMENT: Duration = Duration::from_micros(20);
-    let mut tries = 0;
-    loop {
-        let (before, wall) = (Time::now(), read(ClockId::CLOCK_REALTIME));
-        tries += 1;
-        // Losing the core between the two would set them apart by the pause.
-        if Time::now() - before < SAME_MOMENT || tries == 3 {
-            return (before, wall);
+/// What turns the wall clock's times into this clock's. Take one afresh for each use, so that a clock
+/// which is set during the run can touch only the bytes that were waiting at that moment.
+#[derive(Clone, Copy)]
+pub struct WallClock {
+    ahead_ns: i64,
+}
+
+impl WallClock {
+    pub fn now() -> Self {
+        const SAME_MOMENT: Duration = Duration::from_micros(20);
+        let mut tries = 0;
+        loop {
+            let (before, wall) = (Time::now(), read(ClockId::CLOCK_REALTIME));
+            tries += 1;
+            // Losing the core between the two would set them apart by the pause.
+            if Time::now() - before < SAME_MOMENT || tries == 3 {
+                return Self { ahead_ns: wall.as_nanos() as i64 - before.0 as i64 };
+            }
         }
+    }
+
+    pub fn time_of(self, unix_ns: i64) -> Time {
+        Time(unix_ns.saturating_sub(self.ahead_ns).max(0) as u64)
     }
 }
 

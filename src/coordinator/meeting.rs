@@ -15,7 +15,7 @@ use crossbeam_channel::{RecvTimeoutError, Sender};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::clock::Time;
+use crate::base::clock::{Time, WallClock};
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
 use crate::base::seed::unique_number;
@@ -125,7 +125,7 @@ impl Meeting {
         self.post(point, Note::default())?;
         let last =
             self.wait(point, None, waiter)?.values().map(|note| note.unix_ns).max().unwrap_or(0);
-        Ok(Time::from_unix_ns(last))
+        Ok(WallClock::now().time_of(last))
     }
 
     /// Says that this shard's load is over. No other has to hear of it.

@@ -1,6 +1,7 @@
 //! The body of an HTTP 200 response, streamed or whole, decoded as it arrives.
 
 use super::json::stream_error;
+use super::pattern::Pattern;
 use super::sse::{Event, Parser};
 use super::{Dialect, Reply};
 use crate::base::clock::Time;
@@ -16,6 +17,7 @@ pub const MOST_WHOLE_BYTES: usize = 64 << 20;
 pub struct Decoder<'a> {
     dialect: &'a dyn Dialect,
     framing: Framing,
+    pattern: Pattern,
     choices_asked: u64,
     received: usize,
     pub reply: Reply,
@@ -33,6 +35,7 @@ impl<'a> Decoder<'a> {
         Self {
             dialect,
             framing: Framing::Unknown,
+            pattern: Pattern::default(),
             choices_asked,
             received: 0,
             reply: Reply::default(),
@@ -54,8 +57,9 @@ impl<'a> Decoder<'a> {
         let limit = match &mut self.framing {
             Framing::Unknown => MOST_WHOLE_BYTES,
             Framing::Events(parser) => {
-                let fed = parser
-                    .feed(bytes, |event| on_event(self.dialect, &mut self.reply, event, arrived));
+                let fed = parser.feed(bytes, |event| {
+                    on_event(self.dialect, &mut self.pattern, &mut self.reply, event, arrived)
+                });
                 // Whatever follows the end marker is no part of the reply.
                 fed.or_else(|failure| if self.reply.done { Ok(()) } else { Err(failure) })?;
                 MOST_RESPONSE_BYTES
@@ -102,7 +106,9 @@ impl<'a> Decoder<'a> {
             }
             Framing::Events(parser) => {
                 // An unreadable last event is one that was cut, which is judged below.
-                match parser.finish(|event| on_event(self.dialect, reply, event, arrived)) {
+                match parser.finish(|event| {
+                    on_event(self.dialect, &mut self.pattern, reply, event, arrived)
+                }) {
                     Err(failure) if failure.outcome == Outcome::StreamError => return Err(failure),
                     _ => {}
                 }
@@ -130,6 +136,7 @@ impl<'a> Decoder<'a> {
 
 fn on_event(
     dialect: &dyn Dialect,
+    pattern: &mut Pattern,
     reply: &mut Reply,
     event: Event,
     arrived: Time,
@@ -139,8 +146,10 @@ fn on_event(
         (b"error", data) => return Err(stream_error(data)),
         (b"ping" | b"keep-alive" | b"keepalive" | b"heartbeat", _) => {}
         (_, b"[DONE]") => reply.done = true,
+        _ if pattern.add(event, reply) => reply.end_event(arrived),
         _ => {
             dialect.decode_event(event, reply)?;
+            pattern.learn(event, reply.sole_addition());
             reply.end_event(arrived);
         }
     }

@@ -10,6 +10,7 @@ mod envelope;
 mod json;
 mod options;
 pub mod own;
+mod pattern;
 mod placeholders;
 mod python;
 mod reply;

@@ -41,6 +41,17 @@ pub struct Reply {
     other_choices: BTreeMap<u32, bool>,
     event_has_output: bool,
     event_has_answer: bool,
+    /// The event's additions so far, and the latest that was text.
+    event_additions: u32,
+    latest_addition: Option<Addition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Addition {
+    pub choice: u32,
+    pub kind: Output,
+    pub address: usize,
+    pub len: usize,
 }
 
 /// The text of a reply.
@@ -56,7 +67,7 @@ pub struct Answer {
     pub signature: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Output {
     Content,
     Reasoning,
@@ -76,11 +87,19 @@ impl Reply {
         if self.chunks == 0 {
             self.first_chunk.extend_from_slice(text);
         }
+        self.latest_addition =
+            Some(Addition { choice, kind, address: text.as_ptr().addr(), len: text.len() });
         self.mark_output(kind);
     }
 
     pub(super) fn add_signature(&mut self, signature: &[u8]) {
+        self.event_additions += u32::from(!signature.is_empty());
         self.signature.extend_from_slice(signature);
+    }
+
+    /// If one piece of text is all that the event has added.
+    pub(super) fn sole_addition(&self) -> Option<Addition> {
+        self.latest_addition.filter(|_| self.event_additions == 1)
     }
 
     pub(super) fn text_len(&self) -> usize {
@@ -89,6 +108,7 @@ impl Reply {
 
     /// For output that has no text, such as a tool call's opening.
     pub(super) fn mark_output(&mut self, kind: Output) {
+        self.event_additions += 1;
         self.event_has_output = true;
         self.event_has_answer |= kind != Output::Reasoning;
     }
@@ -107,6 +127,7 @@ impl Reply {
     }
 
     pub(super) fn end_event(&mut self, arrived: Time) {
+        (self.event_additions, self.latest_addition) = (0, None);
         if self.has_choice() {
             self.first_event.get_or_insert(arrived);
         }

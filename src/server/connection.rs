@@ -54,8 +54,10 @@ impl Connection {
         let addresses = target.addresses().await.map_err(blocked(Obstacle::UnknownHost))?;
         let stream =
             TcpStream::connect(addresses).await.map_err(blocked(Obstacle::NotListening))?;
-        let mut socket =
-            Socket::new(stream, marks.clone()).map_err(blocked(Obstacle::NotListening))?;
+        let mut socket = stream
+            .into_std()
+            .and_then(|stream| Socket::new(stream, marks.clone()))
+            .map_err(blocked(Obstacle::NotListening))?;
         let Some((tls, name)) = &target.tls else { return Self::over(socket, marks).await };
 
         if let Some(proxy) = proxy {

@@ -107,8 +107,8 @@ pub(super) fn with_link<T>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|error| Error::broken(format!("cannot reach the network: {error}")))?;
-    let result =
-        runtime.block_on(work(Link::new(target.clone(), speaker.clone()), &speaker, &target));
+    let link = Link::new(target.clone(), speaker.clone());
+    let result = tokio::task::LocalSet::new().block_on(&runtime, work(link, &speaker, &target));
     // A look-up of the host's name can't be cancelled, and must not be waited for.
     runtime.shutdown_background();
     Ok(result)

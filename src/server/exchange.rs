@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
 
-use super::socket::Arrival;
+use super::inbox::Arrival;
 use super::trace::Trace;
 use crate::base::clock::Time;
 use crate::base::failure::Failure;

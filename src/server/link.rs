@@ -65,8 +65,8 @@ impl Link {
         // The limits come first, or a stream that never pauses would keep them from being looked at.
         let ended = tokio::select! {
             biased;
-            _ = cancelled => Err(Outcome::Cancelled.because("the run was stopped")),
-            _ = tokio::time::sleep(timeout) => Err(Outcome::Timeout.because(format!("no end within {timeout:?}"))),
+            _ = after_held_reads(cancelled) => Err(Outcome::Cancelled.because("the run was stopped")),
+            _ = after_held_reads(tokio::time::sleep(timeout)) => Err(Outcome::Timeout.because(format!("no end within {timeout:?}"))),
             limit = silence(&marks, access.read_timeout) => Err(Outcome::Timeout.because(format!("nothing arrived for {limit:?}"))),
             ended = self.converse(ask, &mut exchange, &mut decoder) => ended,
         };
@@ -252,6 +252,12 @@ async fn read_short_body(connection: &mut Connection, mut body: Incoming) -> Vec
         connection.close();
     }
     text
+}
+
+/// Gives what had arrived before the limit a turn to be decoded.
+async fn after_held_reads(limit: impl Future) {
+    limit.await;
+    tokio::task::yield_now().await;
 }
 
 /// Ends once nothing has arrived for `limit` since the request was written or last heard from.

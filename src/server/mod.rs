@@ -6,6 +6,7 @@ mod connection;
 mod errand;
 mod exchange;
 mod gpu;
+mod inbox;
 mod info;
 mod launch;
 mod link;

@@ -3,23 +3,23 @@
 //! Reading the clock after a read would add this process's own queue to the server's latency.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write};
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{lookout, system};
-use crate::base::clock::Time;
+use super::inbox::{Arrival, Inbox};
+use super::lookout::Lookout;
+use super::system;
+use crate::base::clock::{Time, WallClock};
 
-/// Reads that the lookout may make ahead of a socket's task.
-const MOST_EARLY_READS: usize = 16;
-const SCRATCH_BYTES: usize = 64 << 10;
+/// More than this is decoded without waiting.
+const MOST_HELD_BYTES: usize = 8 << 10;
 
 /// What a socket has seen of the current request. It is shared, as the socket is buried under
 /// TLS and HTTP.
@@ -37,14 +37,6 @@ pub struct Marks {
     awaits_request: Cell<bool>,
     has_read: Cell<bool>,
     bytes_written: Cell<usize>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Arrival {
-    /// When the read's last segment came in.
-    pub at: Time,
-    /// How long it then waited to be read. None without a kernel stamp, when `at` is the read.
-    pub waited: Option<Duration>,
 }
 
 impl Marks {
@@ -67,141 +59,170 @@ impl Marks {
     }
 }
 
-pub struct Socket(Rc<Shared>);
+pub struct Socket {
+    shared: Rc<Shared>,
+    lookout: Rc<Lookout>,
+    is_urgent: bool,
+}
 
 /// What the socket's own task and the lookout both reach.
 pub(super) struct Shared {
-    pub stream: TcpStream,
+    stream: TcpStream,
     marks: Rc<Marks>,
-    early_reads: RefCell<VecDeque<io::Result<(Bytes, Arrival)>>>,
+    inbox: RefCell<Inbox>,
+    last_arrival: Cell<Time>,
+    /// The kernel may hold more. It tells only of new arrivals, so this is kept until a read says no.
+    is_readable: Cell<bool>,
+    is_hung_up: Cell<bool>,
     reader: RefCell<Waker>,
-    is_watched: Cell<bool>,
+    writer: Cell<Option<Waker>>,
 }
 
-thread_local! {
-    /// One buffer stays in the processor's cache; one for each connection would not.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; SCRATCH_BYTES].into());
+/// What a read brought.
+pub(super) enum Filled {
+    Nothing,
+    /// Events from the middle of an answer, which are as good later: they have their stamp, and
+    /// nothing waits on them. Decoding many at once takes a fraction of the time.
+    Tokens {
+        arrival: Arrival,
+        gap: Duration,
+        is_first_held: bool,
+    },
+    Other,
 }
 
 impl Socket {
+    /// `stream` must not block.
     pub fn new(stream: TcpStream, marks: Rc<Marks>) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         system::request_stamps(&stream);
-        lookout::sweep_if_due();
-        let (early_reads, is_watched) = Default::default();
-        Ok(Self(Rc::new(Shared {
+        let (inbox, last_arrival, is_readable, is_hung_up, writer) = Default::default();
+        let reader = Waker::noop().clone().into();
+        let shared = Rc::new(Shared {
             stream,
             marks,
-            early_reads,
-            reader: Waker::noop().clone().into(),
-            is_watched,
-        })))
+            inbox,
+            last_arrival,
+            is_readable,
+            is_hung_up,
+            reader,
+            writer,
+        });
+        let lookout = Lookout::current()?;
+        lookout.watch(&shared)?;
+        lookout.sweep_if_due();
+        Ok(Self { shared, lookout, is_urgent: false })
+    }
+
+    fn set_urgent(&mut self, is_urgent: bool) {
+        if std::mem::replace(&mut self.is_urgent, is_urgent) != is_urgent {
+            self.lookout.set_urgent(self.shared.descriptor(), is_urgent);
+        }
     }
 }
 
 impl Shared {
-    /// One read of at most `room` bytes. Nothing is the end of the stream.
-    fn receive<T>(&self, room: usize, take: impl FnOnce(&[u8], Arrival) -> T) -> io::Result<T> {
-        SCRATCH.with_borrow_mut(|scratch| {
-            let marks = &self.marks;
-            // After a reset the next read finds the end, which must not pass for an orderly close.
-            let note_reset =
-                |error: &io::Error| marks.has_read.update(|had| had || !is_transient(error));
-            let (count, stamp) =
-                system::receive(&self.stream, &mut scratch[..room]).inspect_err(note_reset)?;
-            if marks.written.get().is_some() && !marks.has_read.replace(true) {
-                marks
-                    .crossed_close
-                    .set(system::unacknowledged(&self.stream) >= marks.bytes_written.get());
-            }
-            let now = Time::now();
-            Ok(take(
-                &scratch[..count],
-                Arrival { at: stamp.unwrap_or(now), waited: stamp.map(|at| now - at) },
-            ))
-        })
+    pub fn descriptor(&self) -> RawFd {
+        self.stream.as_raw_fd()
     }
 
-    fn hand_up(&self, bytes: &[u8], arrival: Arrival, out: &mut ReadBuf) {
-        if !bytes.is_empty() {
-            out.put_slice(bytes);
-            // Neither a stepped clock nor reordered segments may make time run backwards.
-            let previous =
-                self.marks.arrival.get().map(|arrival| arrival.at).or(self.marks.written.get());
-            self.marks
-                .arrival
-                .set(Some(Arrival { at: arrival.at.max(previous.unwrap_or_default()), ..arrival }));
+    pub fn wake_reader(&self) {
+        self.reader.borrow().wake_by_ref();
+    }
+
+    /// Returns whether there is something to read.
+    pub fn note_readiness(&self, event: &mio::event::Event) -> bool {
+        let is_hung_up = event.is_read_closed() || event.is_error();
+        if let Some(writer) =
+            (event.is_writable() || is_hung_up).then(|| self.writer.take()).flatten()
+        {
+            writer.wake();
         }
+        self.is_hung_up.update(|was| was || is_hung_up);
+        self.is_readable.update(|was| was || is_hung_up || event.is_readable());
+        self.is_readable.get()
     }
 
-    /// Reads on the task's behalf. Returns whether the socket should still be watched.
-    pub fn read_early(&self) -> bool {
-        let mut early_reads = self.early_reads.borrow_mut();
-        let mut goes_on = !self.marks.has_output.get() && early_reads.len() < MOST_EARLY_READS;
-        if goes_on {
-            let read = self
-                .receive(SCRATCH_BYTES, |bytes, arrival| (Bytes::copy_from_slice(bytes), arrival));
-            if !read.as_ref().is_err_and(is_transient) {
-                goes_on = read.as_ref().is_ok_and(|(bytes, _)| !bytes.is_empty());
-                early_reads.push_back(read);
-                // With the socket drained, tokio's own poll may never tell the task.
-                self.reader.borrow().wake_by_ref();
-            }
+    /// Makes one read into the inbox, if that has room.
+    pub fn fill(&self, scratch: &mut [u8], wall_clock: WallClock) -> Filled {
+        let (marks, mut inbox) = (&self.marks, self.inbox.borrow_mut());
+        if !inbox.has_room() {
+            return Filled::Other;
         }
-        self.is_watched.set(goes_on);
-        goes_on
-    }
-
-    fn take_early_read(&self, out: &mut ReadBuf) -> Option<io::Result<()>> {
-        let mut early_reads = self.early_reads.borrow_mut();
-        Some(early_reads.pop_front()?.map(|(mut bytes, arrival)| {
-            self.hand_up(&bytes.split_to(bytes.len().min(out.remaining())), arrival, out);
-            if !bytes.is_empty() {
-                early_reads.push_front(Ok((bytes, arrival)));
+        let (count, stamp) = match system::receive(&self.stream, scratch) {
+            Ok(read) => read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Filled::Other,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.is_readable.set(false);
+                return Filled::Nothing;
             }
-        }))
+            Err(error) => {
+                inbox.close(Err(error));
+                return Filled::Other;
+            }
+        };
+        if marks.written.get().is_some() && !marks.has_read.replace(true) {
+            marks
+                .crossed_close
+                .set(system::unacknowledged(&self.stream) >= marks.bytes_written.get());
+        }
+        if count == 0 {
+            inbox.close(Ok(()));
+            return Filled::Other;
+        }
+        // A short read has drained the socket, which saves the call that would say so.
+        self.is_readable.set(count == scratch.len() || self.is_hung_up.get());
+
+        let (now, stamp) = (Time::now(), stamp.map(|stamp| wall_clock.time_of(stamp)));
+        let arrival =
+            Arrival { at: stamp.map_or(now, |at| at.min(now)), waited: stamp.map(|at| now - at) };
+        let (gap, is_first_held) =
+            (arrival.at - self.last_arrival.replace(arrival.at), inbox.len() == 0);
+        inbox.push(&scratch[..count], arrival);
+        let can_wait = marks.has_output.get()
+            && ends_within_stream(&scratch[..count])
+            && inbox.len() < MOST_HELD_BYTES
+            && !self.is_readable.get();
+        if can_wait { Filled::Tokens { arrival, gap, is_first_held } } else { Filled::Other }
     }
 }
 
-fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+/// Whether the bytes end with an HTTP chunk that ends with an event of JSON, so that the body has more
+/// to come. Behind TLS there is no telling, and every read is decoded at once.
+fn ends_within_stream(bytes: &[u8]) -> bool {
+    bytes.ends_with(b"}\n\n\r\n") || bytes.ends_with(b"}\r\n\r\n\r\n")
 }
 
 impl AsyncRead for Socket {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context,
         out: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let shared = &self.0;
-        if !shared.marks.has_output.get() {
-            shared.reader.borrow_mut().clone_from(cx.waker());
+        if self.shared.marks.has_output.get() {
+            self.set_urgent(false);
         }
+        let Self { shared, lookout, .. } = &*self;
+        lookout.sweep_if_due();
         loop {
-            if let Some(read) = shared.take_early_read(out) {
-                return Poll::Ready(read);
-            }
-            ready!(shared.stream.poll_read_ready(cx))?;
-            let (room, mut received) = (out.remaining().min(SCRATCH_BYTES), false);
-            // Telling tokio that a drained socket would block saves the call that would say so.
-            let result = shared.stream.try_io(Interest::READABLE, || {
-                let count = shared.receive(room, |bytes, arrival| {
-                    shared.hand_up(bytes, arrival, out);
-                    bytes.len()
-                })?;
-                received = true;
-                if (1..room).contains(&count) {
-                    Err(io::ErrorKind::WouldBlock.into())
-                } else {
-                    Ok(())
+            if let Some(taken) = shared.inbox.borrow_mut().take(out) {
+                if let Ok(Some(arrival)) = taken {
+                    // Neither a stepped clock nor reordered segments may make time run backwards.
+                    let marks = &shared.marks;
+                    let previous =
+                        marks.arrival.get().map(|arrival| arrival.at).or(marks.written.get());
+                    marks.arrival.set(Some(Arrival {
+                        at: arrival.at.max(previous.unwrap_or_default()),
+                        ..arrival
+                    }));
                 }
-            });
-            lookout::sweep_if_due();
-            match result {
-                _ if received => return Poll::Ready(Ok(())),
-                Err(error) if is_transient(&error) => {}
-                other => return Poll::Ready(other),
+                return Poll::Ready(taken.map(drop));
             }
+            if !shared.is_readable.get() {
+                shared.reader.borrow_mut().clone_from(cx.waker());
+                return Poll::Pending;
+            }
+            lookout.fill(shared);
         }
     }
 }
@@ -212,16 +233,19 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let (shared, marks) = (&self.0, &self.0.marks);
+        let (shared, marks) = (&self.shared, &self.shared.marks);
         let (before, count) = loop {
-            ready!(shared.stream.poll_write_ready(cx))?;
             let before = Time::now();
-            match shared.stream.try_write_vectored(slices) {
-                Err(error) if is_transient(&error) => {}
+            match (&shared.stream).write_vectored(slices) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    shared.writer.set(Some(cx.waker().clone()));
+                    return Poll::Pending;
+                }
                 written => break (before, written?),
             }
         };
@@ -231,11 +255,9 @@ impl AsyncWrite for Socket {
             marks.arrival.take();
             marks.has_read.take();
             shared.reader.borrow_mut().clone_from(cx.waker());
-            if !shared.is_watched.replace(true) {
-                lookout::watch(shared);
-            }
+            self.set_urgent(true);
         }
-        lookout::sweep_if_due();
+        self.lookout.sweep_if_due();
         Poll::Ready(Ok(count))
     }
 

@@ -16,13 +16,11 @@ pub fn keep_stamps_on() -> Option<impl Sized> {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io::{self, IoSliceMut};
-    use std::os::fd::{AsFd, AsRawFd, RawFd};
+    use std::net::TcpStream;
+    use std::os::fd::{AsFd, AsRawFd};
 
-    use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
     use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
-    use tokio::net::TcpStream;
-
-    use crate::base::clock::Time;
+    use nix::sys::time::TimeValLike;
 
     #[repr(align(8))]
     struct Control([u8; 64]);
@@ -34,7 +32,8 @@ mod linux {
         let _ = setsockopt(socket, sockopt::ReceiveTimestampns, &true);
     }
 
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<Time>)> {
+    /// The count of bytes, and the stamp in nanoseconds of the wall clock.
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<i64>)> {
         let mut control = Control([0; 64]);
         let mut slices = [IoSliceMut::new(buffer)];
         let message = recvmsg::<()>(
@@ -44,7 +43,7 @@ mod linux {
             MsgFlags::empty(),
         )?;
         let stamp = message.cmsgs().into_iter().flatten().find_map(|item| match item {
-            ControlMessageOwned::ScmTimestampns(stamp) => Some(Time::from_wall_clock(stamp.into())),
+            ControlMessageOwned::ScmTimestampns(stamp) => Some(stamp.num_nanoseconds()),
             _ => None,
         });
         Ok((message.bytes, stamp))
@@ -56,61 +55,21 @@ mod linux {
         let _ = unsafe { output_queue(stream.as_raw_fd(), &mut bytes) };
         bytes as usize
     }
-
-    /// A set of sockets to poll without waiting. One that can't be added is simply read in its turn.
-    pub struct Watchlist(Option<Epoll>);
-
-    impl Default for Watchlist {
-        fn default() -> Self {
-            Self(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).ok())
-        }
-    }
-
-    impl Watchlist {
-        pub fn add(&self, stream: &TcpStream) {
-            let event = EpollEvent::new(EpollFlags::EPOLLIN, stream.as_raw_fd() as u64);
-            let _ = self.0.as_ref().map(|epoll| epoll.add(stream, event));
-        }
-
-        pub fn remove(&self, stream: &TcpStream) {
-            let _ = self.0.as_ref().map(|epoll| epoll.delete(stream));
-        }
-
-        pub fn for_each_readable(&self, mut visit: impl FnMut(RawFd)) {
-            let mut events = [EpollEvent::empty(); 512];
-            let count = self.0.as_ref().and_then(|epoll| epoll.wait(&mut events, 0u8).ok());
-            events[..count.unwrap_or(0)].iter().for_each(|event| visit(event.data() as RawFd));
-        }
-    }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod other {
     use std::io;
-    use std::os::fd::{AsFd, RawFd};
-
-    use tokio::net::TcpStream;
-
-    use crate::base::clock::Time;
+    use std::net::TcpStream;
+    use std::os::fd::AsFd;
 
     pub fn request_stamps(_: &impl AsFd) {}
 
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<Time>)> {
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<i64>)> {
         Ok((nix::unistd::read(stream, buffer)?, None))
     }
 
     pub fn unacknowledged(_: &TcpStream) -> usize {
         0
-    }
-
-    #[derive(Default)]
-    pub struct Watchlist;
-
-    impl Watchlist {
-        pub fn add(&self, _: &TcpStream) {}
-
-        pub fn remove(&self, _: &TcpStream) {}
-
-        pub fn for_each_readable(&self, _: impl FnMut(RawFd)) {}
     }
 }

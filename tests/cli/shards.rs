@@ -142,8 +142,8 @@ fn a_shard_that_cannot_meet_its_share_warns() {
 fn shards_that_do_not_make_a_set_send_nothing_and_say_why() {
     let (bench, server) = (Bench::with_turns(&[2; 4]), Mock::healthy());
     bench.write("other.json", bench.read("in.json").replace("c3 t2", "another"));
-    let cases: [(&[(&str, &str)], i32, &str); 5] = [
-        (&[("0/3", "--shard-timeout 1")], 1, "shards 1, 2 of 3 did not join"),
+    let cases = [
+        (&[("0/3", "--shard-timeout 1")][..], 1, "shards 1, 2 of 3 did not join"),
         (&[("0/2", ""), ("0/2", "")], 2, "twice"),
         (&[("0/2", ""), ("1/2", "--seed 1")], 2, "differ in seed"),
         (&[("0/2", ""), ("1/2", "-i other.json")], 2, "differ in the input"),

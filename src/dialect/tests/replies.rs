@@ -274,3 +274,29 @@ fn a_connection_that_breaks_before_every_choice_has_appeared_is_a_failure() {
         Outcome::Truncated
     );
 }
+
+proptest! {
+    #![proptest_config(property_config())]
+
+    #[test]
+    fn an_event_like_the_one_before_decodes_as_it_would_alone(
+        (api, shapes) in prop::sample::select(vec![
+            (Api::Chat, [r#"{"choices":[{"delta":{"content":"@"}}]}"#, r#"{"choices":[{"index":1,"delta":{"reasoning_content":"@","reasoning":"a"}}],"usage":{"completion_tokens":2}}"#]),
+            (Api::Chat, [r#"{"choices":[{"delta":{"content":"@","reasoning":"b"}}]}"#, r#"{"choices":[{"delta":{"content":"@","tool_calls":[{"id":"c"}]}}]}"#]),
+            (Api::Completions, [r#"{"choices":[{"text":"@"}]}"#, r#"{"choices":[{"text":"a","finish_reason":"@"}]}"#]),
+            (Api::Anthropic, [r#"{"delta":{"text":"@"}}"#, r#"{"delta":{"thinking":"@","signature":"s"}}"#]),
+        ]),
+        events in prop::collection::vec((prop::bool::weighted(0.3), r#"(a|é| |\\n|\\"|","other":"){0,3}"#), 1..9),
+    ) {
+        // Each event gets a field of its own, or none does.
+        let [alike, unlike] = [false, true].map(|is_numbered| {
+            let reads = events.iter().zip(0..).map(|((is_second, text), number)| {
+                let opening = if is_numbered { format!("{{\"number\":{number},") } else { "{".into() };
+                let json = shapes[usize::from(*is_second)].replace('@', text).replacen('{', &opening, 1);
+                (number, format!("data: {json}\n\n"))
+            });
+            decode(api, reads.chain([(9, DONE.into())])).map_err(|failure| failure.outcome)
+        });
+        prop_assert_eq!(alike, unlike);
+    }
+}
