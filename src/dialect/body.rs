@@ -21,6 +21,11 @@ impl FromIterator<Bytes> for Body {
 }
 
 impl Body {
+    /// The same slices, with another in front.
+    pub fn after(&self, first: Bytes) -> Self {
+        [first].into_iter().chain(self.slices.iter().cloned()).collect()
+    }
+
     pub fn to_text(&self) -> String {
         String::from_utf8_lossy(&self.clone().copy_to_bytes(self.remaining)).into_owned()
     }

@@ -1,32 +1,45 @@
 //! One HTTP/1.1 connection over a stamping socket.
+//!
+//! It reads only when asked, and one read at a time. So the socket's latest stamp is always that of
+//! the bytes in hand.
 
 use std::future::poll_fn;
-use std::io;
-use std::pin::{Pin, pin};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
 
-use http::{Request, Response};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use bytes::Buf;
+use http::Request;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::Target;
 use super::exchange::Obstacle;
 use super::socket::{Marks, Socket};
+use super::wire::{self, Head, Reader};
 use crate::base::error::root_cause;
+use crate::base::failure::{Failure, Outcome};
 use crate::dialect::Body;
 
-type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>>>>;
+const READ_BYTES: usize = 16 << 10;
+const SLICES_AT_ONCE: usize = 128;
+
 type Opened = Result<Connection, (Obstacle, String)>;
+
+trait Stream: AsyncRead + AsyncWrite {}
+impl<T: AsyncRead + AsyncWrite> Stream for T {}
 
 pub struct Connection {
     pub marks: Rc<Marks>,
-    sender: SendRequest<Full<Body>>,
-    /// hyper's half that does the I/O, until the connection closes.
-    driver: Option<Driver>,
+    stream: Pin<Box<dyn Stream>>,
+    /// What is left of the request. A server may answer before it has read it all.
+    unsent: Option<Body>,
+    write_error: Option<io::Error>,
+    response: Reader,
+    /// The start of the body, which came with the head.
+    after_head: Vec<u8>,
 }
 
 impl Connection {
@@ -58,7 +71,7 @@ impl Connection {
             .into_std()
             .and_then(|stream| Socket::new(stream, marks.clone()))
             .map_err(blocked(Obstacle::NotListening))?;
-        let Some((tls, name)) = &target.tls else { return Self::over(socket, marks).await };
+        let Some((tls, name)) = &target.tls else { return Ok(Self::over(socket, marks)) };
 
         if let Some(proxy) = proxy {
             let tunnel = proxy.open_tunnel(&mut socket, target.access.address.url()).await;
@@ -67,37 +80,106 @@ impl Connection {
             };
             tunnel.map_err(blocked(Obstacle::Proxy))?.map_err(refusal)?;
         }
-        Self::over(tls.connect(name.clone(), socket).await.map_err(handshake_failure)?, marks).await
+        Ok(Self::over(tls.connect(name.clone(), socket).await.map_err(handshake_failure)?, marks))
     }
 
-    async fn over(io: impl AsyncRead + AsyncWrite + Unpin + 'static, marks: Rc<Marks>) -> Opened {
-        let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(io));
-        let (sender, driver) =
-            handshake.await.map_err(|error| (Obstacle::NotListening, root_cause(&error)))?;
-        Ok(Self { marks, sender, driver: Some(Box::pin(driver)) })
+    fn over(stream: impl Stream + 'static, marks: Rc<Marks>) -> Self {
+        let (unsent, write_error, response, after_head) = Default::default();
+        Self { marks, stream: Box::pin(stream), unsent, write_error, response, after_head }
     }
 
-    pub async fn send(&mut self, request: Request<Body>) -> hyper::Result<Response<Incoming>> {
+    pub async fn send(&mut self, request: &Request<Body>) -> Result<Head, Failure> {
+        let broke = |cause: String| {
+            Outcome::ConnectError
+                .because(format!("the connection broke before a response: {cause}"))
+        };
         self.marks.expect_request();
-        let Self { sender, driver, .. } = self;
-        drive(driver, async {
-            sender.ready().await?;
-            sender.send_request(request.map(Full::new)).await
+        let head = wire::request_head(request, request.body().remaining());
+        (self.unsent, self.response) = (Some(request.body().after(head.into())), Reader::default());
+        loop {
+            let fed = self
+                .read(|response, bytes| (!bytes.is_empty()).then(|| response.feed_head(bytes)))
+                .await;
+            match fed.map_err(|error| broke(root_cause(&error)))? {
+                Some(Ok(None)) => {}
+                Some(Ok(Some((head, rest)))) => {
+                    self.after_head = rest;
+                    return Ok(head);
+                }
+                Some(Err(why)) => {
+                    return Err(
+                        Outcome::BadResponse.because(format!("the reply is not HTTP: {why}"))
+                    );
+                }
+                None => {
+                    return Err(broke(
+                        self.write_error
+                            .as_ref()
+                            .map_or("the server closed it".into(), |error| root_cause(error)),
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Gives `take` what one read holds of the body. Returns whether there is more, or why it broke off.
+    pub async fn read_body(&mut self, mut take: impl FnMut(&[u8])) -> Result<bool, String> {
+        if !self.after_head.is_empty() {
+            self.response.feed_body(&std::mem::take(&mut self.after_head), &mut take)?;
+        } else if !self.response.is_done() {
+            let feed = |response: &mut Reader, bytes: &[u8]| {
+                if bytes.is_empty() {
+                    response.close()
+                } else {
+                    response.feed_body(bytes, &mut take)
+                }
+            };
+            self.read(feed).await.map_err(|error| root_cause(&error))??;
+        }
+        Ok(!self.response.is_done())
+    }
+
+    /// Whether its last exchange is complete, and the server has not closed it or spoken since.
+    pub fn is_reusable(&mut self) -> bool {
+        let is_complete = self.response.leaves_it_open()
+            && self.after_head.is_empty()
+            && self.unsent.is_none()
+            && self.write_error.is_none();
+        let (mut cx, mut room) = (Context::from_waker(Waker::noop()), [0]);
+        is_complete
+            && self.stream.as_mut().poll_read(&mut cx, &mut ReadBuf::new(&mut room)).is_pending()
+    }
+
+    /// Writes on while it waits. No bytes are the end of the stream.
+    async fn read<T>(&mut self, mut take: impl FnMut(&mut Reader, &[u8]) -> T) -> io::Result<T> {
+        // A stream that never pauses must not keep out other clients and the timers.
+        tokio::task::coop::consume_budget().await;
+        poll_fn(|cx| {
+            if let Poll::Ready(Err(error)) = self.poll_write(cx) {
+                // The answer that it closed after may still be there to read.
+                (self.unsent, self.write_error) = (None, Some(error));
+            }
+            let mut room = [const { MaybeUninit::uninit() }; READ_BYTES];
+            let mut buffer = ReadBuf::uninit(&mut room);
+            ready!(self.stream.as_mut().poll_read(cx, &mut buffer))?;
+            Poll::Ready(Ok(take(&mut self.response, buffer.filled())))
         })
         .await
     }
 
-    /// Does the connection's I/O until `work` is done.
-    pub fn drive<F: Future>(&mut self, work: F) -> impl Future<Output = F::Output> {
-        drive(&mut self.driver, work)
-    }
-
-    pub fn close(&mut self) {
-        self.driver = None;
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.driver.is_none()
+    fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
+        let Some(unsent) = &mut self.unsent else { return Poll::Ready(Ok(())) };
+        while unsent.has_remaining() {
+            let mut slices = [IoSlice::new(&[]); SLICES_AT_ONCE];
+            let count = unsent.chunks_vectored(&mut slices);
+            match ready!(self.stream.as_mut().poll_write_vectored(cx, &slices[..count]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => unsent.advance(written),
+            }
+        }
+        ready!(self.stream.as_mut().poll_flush(cx))?;
+        self.unsent = None;
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -113,15 +195,4 @@ fn handshake_failure(error: io::Error) -> (Obstacle, String) {
         }
         _ => (Obstacle::Handshake, format!("the TLS handshake failed: {}", root_cause(&error))),
     }
-}
-
-/// The I/O runs in the caller's task, and hyper reads no further until a piece is taken. So the
-/// socket's latest stamp is always the stamp of the piece in hand.
-async fn drive<F: Future>(driver: &mut Option<Driver>, work: F) -> F::Output {
-    let mut work = pin!(work);
-    poll_fn(|cx| {
-        driver.take_if(|driver| driver.as_mut().poll(cx).is_ready());
-        work.as_mut().poll(cx)
-    })
-    .await
 }

@@ -3,17 +3,16 @@
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use http::{Request, Response};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http::Request;
 
 use super::Target;
 use super::connection::Connection;
 use super::exchange::{Exchange, retry_after};
 use super::socket::Marks;
 use super::trace::Trace;
+use super::wire::Head;
 use crate::base::clock::Time;
-use crate::base::error::root_cause;
+
 use crate::base::failure::{Failure, Outcome};
 use crate::dialect::{Ask, Body, Decoder, Speaker, error_message};
 
@@ -98,7 +97,7 @@ impl Link {
         match sent.unwrap_or_else(|_| {
             Err(Outcome::Timeout.because(format!("no response within {limit:?}")))
         }) {
-            Ok(response) => exchange.status = Some(response.status()),
+            Ok(head) => exchange.status = Some(head.status),
             Err(failure) => exchange.failure = Some(failure),
         }
         self.connection = None;
@@ -111,21 +110,17 @@ impl Link {
     pub(super) async fn drop_unless_reusable(&mut self) {
         let keeps = &self.target.keeps_connections;
         let is_fresh = Time::now() - self.idle_since < LONGEST_IDLE;
-        let Some(mut connection) =
-            self.connection.take().filter(|kept| is_fresh && !kept.is_closed())
-        else {
-            return;
-        };
-        if keeps.get().is_none() {
+        self.connection.take_if(|kept| !(is_fresh && kept.is_reusable()));
+        if let Some(connection) = self.connection.as_mut().filter(|_| keeps.get().is_none()) {
             let answered =
-                tokio::time::timeout(PATIENCE, connection.send(self.target.idle_request())).await;
-            let response = answered.ok().and_then(Result::ok);
-            keeps.set(Some(response.is_some()));
-            let Some(response) = response else { return };
-            read_short_body(&mut connection, response.into_body()).await;
+                tokio::time::timeout(PATIENCE, connection.send(&self.target.idle_request())).await;
+            keeps.set(Some(matches!(answered, Ok(Ok(_)))));
+            if keeps.get() == Some(true) {
+                read_short_body(connection).await;
+            }
+            self.connection.take_if(|kept| !kept.is_reusable());
         }
-        self.connection =
-            Some(connection).filter(|kept| keeps.get() == Some(true) && !kept.is_closed());
+        self.connection.take_if(|_| keeps.get() != Some(true));
     }
 
     /// An error leaves the connection unfit for reuse.
@@ -145,7 +140,7 @@ impl Link {
         exchange.lengths = lengths;
         exchange.trace.iter_mut().for_each(|trace| trace.request(&request, &self.target));
 
-        let (head, mut body) = self.send(request, exchange).await?.into_parts();
+        let head = self.send(request, exchange).await?;
         let connection = self.connection.as_mut().expect("it has just answered");
         exchange.status = Some(head.status);
         let replica =
@@ -157,7 +152,7 @@ impl Link {
         if !head.status.is_success() {
             exchange.retry_after = retry_after(&head.headers, SystemTime::now());
             exchange.failure = Some(Outcome::HttpError.because(head.status.to_string()));
-            let text = read_short_body(connection, body).await;
+            let text = read_short_body(connection).await;
             exchange.witness(&text, self.marks.written.get());
             let moved = head.headers.get("location").filter(|_| head.status.is_redirection());
             let moved = moved
@@ -169,9 +164,14 @@ impl Link {
             return Ok(());
         }
 
-        let cut = read_reply(connection, &mut body, exchange, decoder).await?;
+        let cut = read_reply(connection, exchange, decoder).await?;
+        let is_cut = cut.is_some();
         decoder.finish(exchange.ended, cut)?;
-        let drain = async { while let Some(Ok(_)) = connection.drive(body.frame()).await {} };
+        if is_cut {
+            self.connection = None;
+            return Ok(());
+        }
+        let drain = async { while connection.read_body(|_| {}).await == Ok(true) {} };
         let patience = if self.body_trails { Duration::ZERO } else { LONGEST_TRAIL };
         if tokio::time::timeout(patience, drain).await.is_err() {
             (self.body_trails, self.connection) = (true, None);
@@ -185,18 +185,13 @@ impl Link {
         &mut self,
         request: Request<Body>,
         exchange: &mut Exchange,
-    ) -> Result<Response<Incoming>, Failure> {
-        let broke = |error: hyper::Error| match error.is_parse() {
-            true => Outcome::BadResponse.because(format!("the reply is not HTTP: {error}")),
-            false => Outcome::ConnectError
-                .because(format!("the connection broke before a response: {}", root_cause(&error))),
-        };
+    ) -> Result<Head, Failure> {
         if let Some(kept) = &mut self.connection {
-            match kept.send(request.clone()).await {
+            match kept.send(&request).await {
                 Err(_) if self.marks.written.get().is_none() || self.marks.crossed_close.get() => {
                     self.connection = None
                 }
-                response => return response.map_err(broke),
+                head => return head,
             }
         }
         let began = Time::now();
@@ -206,51 +201,50 @@ impl Link {
             exchange.obstacle = Some(obstacle);
             Outcome::ConnectError.because(why)
         })?;
-        self.connection.insert(opened).send(request).await.map_err(broke)
+        self.connection.insert(opened).send(&request).await
     }
 }
 
 /// Feeds the decoder up to the end marker or the body's end. Returns why the body broke off, if it did.
 async fn read_reply(
     connection: &mut Connection,
-    body: &mut Incoming,
     exchange: &mut Exchange,
     decoder: &mut Decoder<'_>,
 ) -> Result<Option<String>, Failure> {
-    while !decoder.reply.done {
-        // One read can hold thousands of pieces, which must not keep out other clients and the timers.
-        tokio::task::coop::consume_budget().await;
-        let frame = match connection.drive(body.frame()).await {
-            Some(Ok(frame)) => frame,
-            Some(Err(error)) => return Ok(Some(root_cause(&error))),
-            None => break,
+    let marks = connection.marks.clone();
+    loop {
+        let mut fed = Ok(());
+        let take = |bytes: &[u8]| {
+            if fed.is_err() || decoder.reply.done {
+                return;
+            }
+            let arrival = marks.last_arrival();
+            exchange.ended = arrival.at;
+            if decoder.reply.first_output.is_none() {
+                exchange.first_read = Some(arrival);
+            }
+            exchange.witness(bytes, marks.written.get());
+            fed = decoder.feed(bytes, arrival.at);
+            marks.has_output.set(decoder.reply.first_output.is_some());
         };
-        let (bytes, marks) = (frame.data_ref().map_or(&[][..], |data| data), &connection.marks);
-        let arrival = marks.last_arrival();
-        exchange.ended = arrival.at;
-        if decoder.reply.first_output.is_none() {
-            exchange.first_read = Some(arrival);
+        let has_more = connection.read_body(take).await;
+        fed?;
+        if decoder.reply.done || has_more != Ok(true) {
+            return Ok(has_more.err());
         }
-        exchange.witness(bytes, marks.written.get());
-        decoder.feed(bytes, arrival.at)?;
-        marks.has_output.set(decoder.reply.first_output.is_some());
     }
-    Ok(None)
 }
 
-/// The start of a body. If there is more, the connection is closed.
-async fn read_short_body(connection: &mut Connection, mut body: Incoming) -> Vec<u8> {
+/// The start of a body. If there is more, the connection is not fit for reuse.
+async fn read_short_body(connection: &mut Connection) -> Vec<u8> {
     let mut text = Vec::new();
     let read = async {
         while text.len() < SHORT_BODY_BYTES
-            && let Some(Ok(frame)) = connection.drive(body.frame()).await
+            && connection.read_body(|bytes| text.extend_from_slice(bytes)).await == Ok(true)
         {
-            text.extend(frame.data_ref().into_iter().flatten());
         }
     };
-    if tokio::time::timeout(PATIENCE, read).await.is_err() || text.len() >= SHORT_BODY_BYTES {
-        connection.close();
-    }
+    let _ = tokio::time::timeout(PATIENCE, read).await;
     text
 }
 

@@ -22,6 +22,7 @@ mod system;
 mod target;
 mod tls;
 mod trace;
+mod wire;
 
 pub use access::{Access, parse_header};
 pub use address::Address;

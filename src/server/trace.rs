@@ -1,8 +1,8 @@
 //! A transcript of one exchange, for `--debug`.
 
 use http::Request;
-use http::response::Parts;
 
+use super::wire::Head;
 use super::{MASK, Secrets, Target};
 use crate::base::clock::Time;
 use crate::dialect::Body;
@@ -34,7 +34,7 @@ impl Trace {
         self.lines.push(format!("> {}", request.body().to_text()));
     }
 
-    pub(super) fn head(&mut self, head: &Parts) {
+    pub(super) fn head(&mut self, head: &Head) {
         self.lines.push(format!("< {}", head.status));
         let shown = head.headers.iter().filter(|(name, _)| *name != http::header::SET_COOKIE);
         self.lines.extend(shown.map(|(name, value)| {
