@@ -12,6 +12,7 @@ use std::os::fd::RawFd;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use tokio::io::unix::AsyncFd;
@@ -22,7 +23,7 @@ use crate::base::clock::{Time, WallClock};
 const URGENT_INTERVAL: Duration = Duration::from_micros(500);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(3);
 /// How long tokens are left to gather before their task is woken for them.
-const LONGEST_HOLD: Duration = Duration::from_millis(200);
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
 const NAP: Duration = Duration::from_millis(1);
 const EVENTS_AT_ONCE: usize = 1024;
 const SCRATCH_BYTES: usize = 64 << 10;
@@ -46,6 +47,8 @@ pub struct Lookout {
 struct Watchlist {
     poll: Poll,
     events: Events,
+    /// Each with whether its answer has begun.
+    ready: Vec<(bool, Rc<Shared>)>,
 }
 
 thread_local! {
@@ -62,6 +65,7 @@ impl Lookout {
             io::Result::Ok(Watchlist {
                 poll: Poll::new()?,
                 events: Events::with_capacity(EVENTS_AT_ONCE),
+                ready: Vec::new(),
             })
         };
         let (all, urgent) = (watchlist()?, watchlist()?);
@@ -113,7 +117,7 @@ impl Lookout {
 
     /// For a task whose socket has more than was read for it.
     pub fn fill(&self, socket: &Shared) {
-        socket.fill(&mut self.scratch.borrow_mut(), WallClock::now());
+        socket.fill(&mut self.scratch.borrow_mut(), socket.is_streaming(), WallClock::now());
     }
 
     /// Tasks call this with each use of a socket.
@@ -179,35 +183,42 @@ impl Lookout {
     /// Reads the list's ready sockets, and returns how many there were.
     fn visit(
         &self,
-        Watchlist { poll, events }: &mut Watchlist,
+        Watchlist { poll, events, ready }: &mut Watchlist,
         wait: Duration,
         between: impl Fn(Time),
     ) -> usize {
         const READS_BETWEEN_LOOKS: usize = 16;
         // It fails only when a signal interrupts it, and then has no events.
         let _ = poll.poll(events, Some(wait));
+        // All are looked up before any is read, so that their misses in the processor's cache overlap.
+        let readable = |event: &Event| {
+            let socket = self.sockets.borrow()[event.token().0].upgrade()?;
+            socket.note_readiness(event).then(|| (socket.is_streaming(), socket))
+        };
+        ready.extend(events.iter().filter_map(readable));
         let wall_clock = WallClock::now();
-        for (event, number) in events.iter().zip(1usize..) {
-            let Some(socket) = self.sockets.borrow()[event.token().0].upgrade() else { continue };
-            if socket.note_readiness(event) {
-                match socket.fill(&mut self.scratch.borrow_mut(), wall_clock) {
-                    Filled::Nothing => {}
-                    Filled::Other => socket.wake_reader(),
-                    Filled::Tokens { arrival, gap, is_first_held } => {
-                        if is_first_held {
-                            self.held.borrow_mut().push_back((arrival.at, Rc::downgrade(&socket)));
-                        }
-                        if arrival.waited.is_some() {
-                            self.pace.borrow_mut().add(gap);
-                        }
-                    }
-                }
-            }
+        for ((is_streaming, socket), number) in ready.drain(..).zip(1usize..) {
+            self.read(&socket, is_streaming, wall_clock);
             if number.is_multiple_of(READS_BETWEEN_LOOKS) {
                 between(Time::now());
             }
         }
         events.iter().count()
+    }
+
+    fn read(&self, socket: &Rc<Shared>, is_streaming: bool, wall_clock: WallClock) {
+        match socket.fill(&mut self.scratch.borrow_mut(), is_streaming, wall_clock) {
+            Filled::Nothing => {}
+            Filled::Other => socket.wake_reader(),
+            Filled::Tokens { arrival, gap, is_first_held } => {
+                if is_first_held {
+                    self.held.borrow_mut().push_back((arrival.at, Rc::downgrade(socket)));
+                }
+                if arrival.waited.is_some() {
+                    self.pace.borrow_mut().add(gap);
+                }
+            }
+        }
     }
 }
 

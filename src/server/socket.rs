@@ -126,6 +126,10 @@ impl Shared {
         self.stream.as_raw_fd()
     }
 
+    pub fn is_streaming(&self) -> bool {
+        self.marks.has_output.get()
+    }
+
     pub fn wake_reader(&self) {
         self.reader.borrow().wake_by_ref();
     }
@@ -144,7 +148,7 @@ impl Shared {
     }
 
     /// Makes one read into the inbox, if that has room.
-    pub fn fill(&self, scratch: &mut [u8], wall_clock: WallClock) -> Filled {
+    pub fn fill(&self, scratch: &mut [u8], is_streaming: bool, wall_clock: WallClock) -> Filled {
         let (marks, mut inbox) = (&self.marks, self.inbox.borrow_mut());
         if !inbox.has_room() {
             return Filled::Other;
@@ -161,7 +165,7 @@ impl Shared {
                 return Filled::Other;
             }
         };
-        if marks.written.get().is_some() && !marks.has_read.replace(true) {
+        if !is_streaming && marks.written.get().is_some() && !marks.has_read.replace(true) {
             marks
                 .crossed_close
                 .set(system::unacknowledged(&self.stream) >= marks.bytes_written.get());
@@ -179,7 +183,7 @@ impl Shared {
         let (gap, is_first_held) =
             (arrival.at - self.last_arrival.replace(arrival.at), inbox.len() == 0);
         inbox.push(&scratch[..count], arrival);
-        let can_wait = marks.has_output.get()
+        let can_wait = is_streaming
             && ends_within_stream(&scratch[..count])
             && inbox.len() < MOST_HELD_BYTES
             && !self.is_readable.get();
@@ -199,7 +203,7 @@ impl AsyncRead for Socket {
         cx: &mut Context,
         out: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        if self.shared.marks.has_output.get() {
+        if self.shared.is_streaming() {
             self.set_urgent(false);
         }
         let Self { shared, lookout, .. } = &*self;

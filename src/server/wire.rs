@@ -98,11 +98,7 @@ impl Reader {
             (Some(coding), _) if coding.eq_ignore_ascii_case(b"chunked") => State::ChunkSize,
             (Some(_), _) | (None, None) => State::UntilClose,
             (None, Some(Some(length))) if lengths.all(|other| other == Some(length)) => {
-                if length > 0 {
-                    State::Sized(length)
-                } else {
-                    State::Done
-                }
+                if length > 0 { State::Sized(length) } else { State::Done }
             }
             (None, Some(_)) => return Err("its Content-Length is not one number".into()),
         };

@@ -6,7 +6,7 @@ use super::Orders;
 use crate::base::clock::{Time, millis};
 use crate::base::failure::Outcome;
 use crate::base::text::excerpt;
-use crate::dialect::Answer;
+use crate::dialect::{Answer, Body};
 use crate::records::{Payload, Record, TokenSource};
 use crate::server::{Exchange, Secrets};
 use crate::workload::Script;
@@ -85,31 +85,8 @@ impl Attempt {
         record.ttft_from_due_ms =
             record.ttft_ms.zip(record.send_lag_ms).map(|(ttft, lag)| ttft + lag);
         let answer = reply.take_answer();
-        let payload = exchange.bodies.map(|(request, response)| {
-            let mut texts = [
-                request.to_text(),
-                String::from_utf8_lossy(&response).into_owned(),
-                answer.content.clone(),
-            ];
-            texts.iter_mut().for_each(|text| {
-                if is_ok { secrets.scrub_answer(text) } else { *text = secrets.scrub(text) }
-            });
-            let [request, response, answer] = texts;
-            let mut gaps = reply.gaps.iter();
-            let first = record.ttft_ms.filter(|_| reply.chunks > 0);
-            let chunk_times_ms =
-                std::iter::successors(first, |time| Some(time + *gaps.next()? as f64 / 1e6))
-                    .collect();
-            Payload {
-                conversation_id: script.id.clone(),
-                turn: record.turn,
-                attempt: number,
-                request,
-                response,
-                answer,
-                chunk_times_ms,
-            }
-        });
+        let payload =
+            exchange.bodies.map(|bodies| payload(&record, bodies, &answer, &reply.gaps, secrets));
         let (answer, gaps_ns) = if is_ok { (answer, reply.gaps) } else { Default::default() };
         let trace = exchange.trace.map(|trace| trace.into_text(secrets));
         Self {
@@ -121,5 +98,40 @@ impl Attempt {
             trace,
             payload,
         }
+    }
+}
+
+fn payload(
+    record: &Record,
+    (request, response): (Body, Vec<u8>),
+    answer: &Answer,
+    gaps_ns: &[u64],
+    secrets: &Secrets,
+) -> Payload {
+    let texts = [
+        request.to_text(),
+        String::from_utf8_lossy(&response).into_owned(),
+        answer.content.clone(),
+    ];
+    let [request, response, answer] = texts.map(|mut text| {
+        if record.is_ok() {
+            secrets.scrub_answer(&mut text)
+        } else {
+            text = secrets.scrub(&text)
+        }
+        text
+    });
+    let (first, mut gaps) =
+        (record.ttft_ms.filter(|_| record.output_num_chunks > Some(0)), gaps_ns.iter());
+    let chunk_times_ms =
+        std::iter::successors(first, |time| Some(time + *gaps.next()? as f64 / 1e6));
+    Payload {
+        conversation_id: record.conversation_id.clone(),
+        turn: record.turn,
+        attempt: record.attempt,
+        request,
+        response,
+        answer,
+        chunk_times_ms: chunk_times_ms.collect(),
     }
 }

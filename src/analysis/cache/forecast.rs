@@ -5,6 +5,7 @@ use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::plan::Plan;
 use crate::prefix::{Dialogue, Generated, Prefixes, Tracer};
 use crate::records::{Record, Run};
+use crate::workload::PLACEHOLDER;
 
 /// `run` has its settings and no records.
 pub fn forecast(
@@ -45,7 +46,7 @@ pub fn forecast(
 
 /// A trace's hashes say nothing of its answers.
 fn recorded(turn: &Turn) -> Option<Generated<'_>> {
-    let missing = || Message::new(Role::Assistant, crate::workload::PLACEHOLDER);
+    let missing = || Message::new(Role::Assistant, PLACEHOLDER);
     let in_history =
         Message { reasoning_content: None, ..turn.answer.clone().unwrap_or_else(missing) };
     turn.recipe.is_none().then(|| Generated {

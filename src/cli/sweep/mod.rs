@@ -2,16 +2,18 @@
 
 mod folder;
 mod grid;
+mod points;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, FromArgMatches};
+use clap::Args;
 use serde_json::json;
 
 use grid::Grid;
+use points::{Points, label};
 
 use super::flags::RunFlags;
 use super::run::{self, Ended, Session};
@@ -19,10 +21,10 @@ use super::{prepare, values};
 use crate::analysis::{self, Summary, sweep::passes};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::base::text::counted;
+use crate::base::text::{counted, printable};
+use crate::dialect::Api;
 use crate::records::{Choice, Point, REPORT_FILE, Run, SUMMARY_FILE, Status, SweepInfo};
 use crate::report::{console, dry_run_text, print_json, sweep_page, sweep_text};
-use crate::workload::Scope;
 
 #[derive(Args)]
 pub struct SweepFlags {
@@ -81,72 +83,6 @@ struct Sweep<'a> {
     has_run: bool,
 }
 
-/// Makes a point's flags by reading the command line again with its values after it.
-struct Points<'a> {
-    arguments: &'a [OsString],
-    grid: &'a Grid,
-}
-
-impl Points<'_> {
-    fn flags(&self, choices: &[Choice]) -> Result<RunFlags> {
-        let own = choices
-            .iter()
-            .filter(|(name, _)| self.grid.flags.contains(name))
-            .map(|(name, value)| format!("--{name}={value}").into());
-        let command = SweepFlags::augment_args(
-            clap::Command::new("sweep").no_binary_name(true).args_override_self(true),
-        );
-        let parsed = command
-            .try_get_matches_from(self.arguments.iter().cloned().chain(own))
-            .and_then(|matches| SweepFlags::from_arg_matches(&matches));
-        let mut flags = parsed.map_err(super::config::refusal)?.run;
-        for (name, value) in choices {
-            let fill = |launch: String| {
-                grid::placeholders(name)
-                    .iter()
-                    .fold(launch, |launch, place| launch.replace(place, value))
-            };
-            flags.server.launch = flags.server.launch.take().map(fill);
-        }
-        if flags.machines.shard.is_some() {
-            return Err(Error::usage("--shard: a sweep runs on one machine")
-                .hint("start a sharded run for each value, with --cache-isolation run"));
-        }
-        flags.fill_in();
-        if !flags.output.verify_output {
-            flags.cache.cache_isolation.get_or_insert(Scope::Run);
-        }
-        Ok(flags)
-    }
-
-    fn all(&self) -> impl Iterator<Item = Vec<Choice>> {
-        self.grid.crossings.iter().flat_map(|crossed| {
-            self.grid.steps.iter().map(move |varied| [&crossed[..], varied].concat())
-        })
-    }
-
-    /// Every point's flags, and the input against the point that asks most of it. Returns that one.
-    fn check(&self) -> Result<Vec<Choice>> {
-        let demand = |choices: Vec<Choice>| {
-            let checked = self.flags(&choices).and_then(|flags| {
-                prepare::check(&flags)
-                    .map(|_| flags.load.max_active_conversations.max(flags.load.num_clients))
-            });
-            Ok((checked.map_err(|error| error.at(label(&choices)))?, choices))
-        };
-        let demands: Vec<_> = self.all().map(demand).collect::<Result<_>>()?;
-        Ok(demands
-            .into_iter()
-            .max_by_key(|(conversations, _)| *conversations)
-            .expect("a grid has a point")
-            .1)
-    }
-}
-
-fn label(choices: &[Choice]) -> String {
-    Vec::from_iter(choices.iter().map(|(name, value)| format!("{name}={value}"))).join(", ")
-}
-
 /// `arguments` are those after the command's name.
 pub fn execute(flags: SweepFlags, arguments: &[OsString]) -> Result<Exit> {
     let grid =
@@ -159,7 +95,7 @@ pub fn execute(flags: SweepFlags, arguments: &[OsString]) -> Result<Exit> {
     }
     // Without a model's name, some of the input's checks have to wait for the server.
     if largest_flags.input.model.is_some()
-        || largest_flags.server.api() != crate::dialect::Api::Completions
+        || largest_flags.server.api() != Api::Completions
             && !largest_flags.input.reading.needs_tokenizer()
     {
         prepare::dry_run(&largest_flags).map_err(|error| error.at(label(&largest)))?;
@@ -214,7 +150,7 @@ fn print_plan(
         ),
         false => console::result(&format!(
             "{}\n\nThe plan for {}. {}",
-            crate::base::text::printable(&listed),
+            printable(&listed),
             label(largest),
             dry_run_text(&plan)
         )),

@@ -29,18 +29,6 @@ impl Export for Html {
             summary.settings.served_model_name
         );
         let started = summary.started_at.get(..16).unwrap_or("").replace('T', " ");
-        let lines = headline::lines(summary)
-            .into_iter()
-            .map(|(label, text)| vec![label.trim().to_owned(), text]);
-        let settings = settings::groups(&summary.settings, &summary.input).into_iter().map(
-            |(title, entries)| {
-                table(
-                    title,
-                    ["name", "value"],
-                    entries.into_iter().map(|(name, value)| [name, settings::plain(&value)]),
-                )
-            },
-        );
         let sections = vec![
             Section {
                 title: "Prefix cache",
@@ -73,13 +61,7 @@ impl Export for Html {
             },
             Section {
                 title: "Details",
-                tables: [(
-                    "Summary".into(),
-                    [vec![String::new(); 2]].into_iter().chain(lines).collect(),
-                )]
-                .into_iter()
-                .chain(settings)
-                .collect(),
+                tables: details(summary),
                 is_folded: true,
                 ..Section::default()
             },
@@ -100,6 +82,21 @@ impl Export for Html {
         }
         .write(path)
     }
+}
+
+/// The terminal's headline, and the settings.
+fn details(summary: &Summary) -> Vec<Table> {
+    let lines =
+        headline::lines(summary).into_iter().map(|(label, text)| [label.trim().into(), text]);
+    let group = |(title, entries): (&str, settings::Entries)| {
+        table(
+            title,
+            ["name", "value"],
+            entries.into_iter().map(|(name, value)| [name, settings::plain(&value)]),
+        )
+    };
+    let settings = settings::groups(&summary.settings, &summary.input).into_iter().map(group);
+    [table("Summary", ["", ""], lines)].into_iter().chain(settings).collect()
 }
 
 fn run_findings(summary: &Summary) -> Vec<String> {

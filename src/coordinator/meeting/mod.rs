@@ -4,60 +4,38 @@
 //! written once and found by listing the folder, which network file systems keep fresh. Since every
 //! shard reads the same notes, all work out the same times and none has to lead.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod notes;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use notes::Point;
+use notes::{Listing, Note, file_name};
+use watch::Watch;
 
 use crate::base::clock::{Time, WallClock};
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
 use crate::base::seed::unique_number;
-use crate::base::shard::{Shard, listed};
-use crate::base::text::name_of;
+use crate::base::shard::Shard;
 use crate::records::{Fingerprint, MEETING_FOLDER, RunFolder, ShardInfo, shard_folder};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const PULSE_INTERVAL: Duration = Duration::from_secs(1);
-/// However short the timeout, a shard may miss a few pulses.
-const SHORTEST_SILENCE: Duration = Duration::from_secs(5);
-const QUIET_WAIT: Duration = Duration::from_secs(2);
 /// Beyond this, the shards' records would not make one timeline.
 const MOST_CLOCK_ERROR_MS: f64 = 1000.0;
 const NEW_FOLDER: &str =
     "start each shard from 0 up exactly once, with the same flags and a new --out-dir";
-
-/// The kinds of note. Each shard posts those of the points in this order.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Point {
-    Planned,
-    Ready,
-    Warmup,
-    WarmedUp,
-    Measure,
-    Done,
-    /// At any time, with the reason.
-    Quit,
-    /// By a second shard of the same index.
-    Doubled,
-    /// No note, but a file that claims the index and then changes every second.
-    Alive,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Note {
-    unix_ns: i64,
-    host: String,
-    terms: Option<Fingerprint>,
-    reason: String,
-}
 
 /// Someone who sits through a wait.
 pub trait Waiter {
@@ -115,7 +93,7 @@ impl Meeting {
     pub fn agree(&self, terms: Fingerprint, waiter: &mut dyn Waiter) -> Result<u64> {
         self.post(Point::Planned, Note { terms: Some(terms.clone()), ..Note::default() })?;
         let notes = self.wait(Point::Planned, Some(&terms), waiter)?;
-        let salt = xxhash_rust::xxh3::xxh3_64(serde_json::json!(notes).to_string().as_bytes());
+        let salt = xxh3_64(serde_json::json!(notes).to_string().as_bytes());
         self.info.lock().expect("no holder panics").run_id = format!("{salt:016x}");
         Ok(salt)
     }
@@ -162,7 +140,7 @@ impl Meeting {
             let listing = Listing::of(&self.folder)?;
             // Also those beyond the count, whose terms then differ.
             for index in listing.posters(point) {
-                if let std::collections::btree_map::Entry::Vacant(place) = notes.entry(index) {
+                if let Entry::Vacant(place) = notes.entry(index) {
                     self.check(index, place.insert(self.read(index, point)?), terms)?;
                 }
             }
@@ -214,93 +192,6 @@ impl Meeting {
         let Note { host, reason, .. } = self.read(index, Point::Quit)?;
         Err(Error::broken(format!("shard {index} on {host} gave up: {reason}")).hint(NEW_FOLDER))
     }
-}
-
-/// Follows the shards that are still awaited, so that no wait is endless.
-struct Watch {
-    began: Instant,
-    last_look: Instant,
-    has_spoken: bool,
-    /// Each one's latest pulse, and when it was first seen. No other machine's clock is trusted.
-    pulses: HashMap<usize, (Vec<u8>, Instant)>,
-}
-
-impl Watch {
-    fn new() -> Self {
-        Self {
-            began: Instant::now(),
-            last_look: Instant::now(),
-            has_spoken: false,
-            pulses: HashMap::new(),
-        }
-    }
-
-    fn check(
-        &mut self,
-        meeting: &Meeting,
-        listing: &Listing,
-        awaited: &[usize],
-        waiter: &mut dyn Waiter,
-    ) -> Result<()> {
-        if waiter.gives_up() {
-            return Err(Error::broken("it was stopped"));
-        }
-        let (alive, absent): (Vec<usize>, Vec<usize>) =
-            awaited.iter().partition(|&&index| listing.has(index, Point::Alive));
-        if !absent.is_empty() && self.began.elapsed() > meeting.timeout {
-            let out_dir = files::folder_of(&meeting.folder).display();
-            return Err(Error::broken(format!("{} of {} did not join {out_dir} within {:?}", listed(&absent), meeting.shard.count, meeting.timeout))
-.hint("check that all are started (under Slurm, by srun) and share that folder, or raise --shard-timeout; then use a new --out-dir"));
-        }
-        if self.began.elapsed() > QUIET_WAIT && !std::mem::replace(&mut self.has_spoken, true) {
-            waiter.note(&format!("Waiting for {}", listed(awaited)));
-        }
-        if self.last_look.elapsed() < PULSE_INTERVAL {
-            return Ok(());
-        }
-        self.last_look = Instant::now();
-        let limit = meeting.timeout.max(SHORTEST_SILENCE);
-        for index in alive {
-            let pulse =
-                fs::read(meeting.folder.join(file_name(index, Point::Alive))).unwrap_or_default();
-            let (known, since) = self.pulses.entry(index).or_insert((Vec::new(), self.began));
-            if *known != pulse {
-                (*known, *since) = (pulse, Instant::now());
-            } else if since.elapsed() > limit {
-                return Err(Error::broken(format!(
-                    "shard {index} has shown no sign of life for {limit:?}"
-                ))
-                .hint("its own output may say why; start again with a new --out-dir"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The names in the folder.
-struct Listing(HashSet<String>);
-
-impl Listing {
-    fn of(folder: &Path) -> Result<Self> {
-        let entries = fs::read_dir(folder)
-            .map_err(|error| Error::broken(cannot_read(folder, &error).message))?;
-        Ok(Self(
-            entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect(),
-        ))
-    }
-
-    fn has(&self, index: usize, point: Point) -> bool {
-        self.0.contains(&file_name(index, point))
-    }
-
-    fn posters(&self, point: Point) -> impl Iterator<Item = usize> {
-        let ending = format!(".{}", name_of(&point));
-        self.0.iter().filter_map(move |name| name.strip_suffix(&ending)?.parse().ok())
-    }
-}
-
-fn file_name(index: usize, point: Point) -> String {
-    format!("{index}.{}", name_of(&point))
 }
 
 fn now_ns() -> i64 {
