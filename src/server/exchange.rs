@@ -24,6 +24,8 @@ pub struct Exchange {
     /// None if the request never left.
     pub written: Option<Time>,
     pub ended: Time,
+    /// A body that goes on after its end marker holds up the next request.
+    pub trailed_until: Time,
     /// The read that brought the first output, or else the last one.
     pub first_read: Option<Arrival>,
     pub reply: Reply,

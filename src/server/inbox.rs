@@ -26,7 +26,7 @@ pub struct Inbox {
     /// Where each ends in `bytes`.
     reads: VecDeque<(usize, Arrival)>,
     /// How the stream ended, after those.
-    end: Option<io::Result<()>>,
+    end: Option<(io::Result<()>, Arrival)>,
 }
 
 impl Inbox {
@@ -43,14 +43,18 @@ impl Inbox {
         self.reads.push_back((self.bytes.len(), arrival));
     }
 
-    pub fn close(&mut self, how: io::Result<()>) {
-        self.end = Some(how);
+    /// The kernel does not stamp the end of a stream, so `at` is when it was seen.
+    pub fn close(&mut self, how: io::Result<()>, at: Time) {
+        self.end = Some((how, Arrival { at, waited: None }));
     }
 
-    /// The oldest read, or what fits of it, and never two at once. The end of the stream has no arrival.
-    pub fn take(&mut self, out: &mut ReadBuf) -> Option<io::Result<Option<Arrival>>> {
+    /// The oldest read, or what fits of it, and never two at once.
+    pub fn take(&mut self, out: &mut ReadBuf) -> Option<(io::Result<()>, Arrival)> {
         let Some(&(end, arrival)) = self.reads.front() else {
-            return self.end.as_mut().map(|how| std::mem::replace(how, Ok(())).map(|()| None));
+            return self
+                .end
+                .as_mut()
+                .map(|(how, arrival)| (std::mem::replace(how, Ok(())), *arrival));
         };
         let until = end.min(self.taken + out.remaining());
         out.put_slice(&self.bytes[std::mem::replace(&mut self.taken, until)..until]);
@@ -61,7 +65,7 @@ impl Inbox {
             self.bytes.clear();
             self.taken = 0;
         }
-        Some(Ok(Some(arrival)))
+        Some((Ok(()), arrival))
     }
 }
 
@@ -75,20 +79,17 @@ mod tests {
         let mut inbox = Inbox::default();
         inbox.push(b"first", Arrival { at: at(1), waited: None });
         inbox.push(b"2", Arrival { at: at(2), waited: None });
-        inbox.close(Err(io::ErrorKind::ConnectionReset.into()));
+        inbox.close(Err(io::ErrorKind::ConnectionReset.into()), at(3));
         let taken = [(); 5].map(|()| {
             let mut room = [0; 3];
             let mut out = ReadBuf::new(&mut room);
-            let arrival = inbox.take(&mut out).unwrap().ok()?;
-            Some((
-                String::from_utf8_lossy(out.filled()).into_owned(),
-                arrival.map(|arrival| arrival.at),
-            ))
+            let (how, arrival) = inbox.take(&mut out).unwrap();
+            (how.ok().map(|()| String::from_utf8_lossy(out.filled()).into_owned()), arrival.at)
         });
-        let read = |text: &str, ms: Option<u64>| Some((text.to_owned(), ms.map(at)));
+        let read = |text: &str, ms| (Some(text.to_owned()), at(ms));
         assert_eq!(
             taken,
-            [read("fir", Some(1)), read("st", Some(1)), read("2", Some(2)), None, read("", None)]
+            [read("fir", 1), read("st", 1), read("2", 2), (None, at(3)), read("", 3)]
         );
     }
 }

@@ -12,7 +12,6 @@ use super::socket::Marks;
 use super::trace::Trace;
 use super::wire::Head;
 use crate::base::clock::Time;
-
 use crate::base::failure::{Failure, Outcome};
 use crate::dialect::{Ask, Body, Decoder, Speaker, error_message};
 
@@ -53,13 +52,16 @@ impl Link {
         timeout: Duration,
         cancelled: impl Future,
     ) -> Exchange {
-        self.drop_unless_reusable().await;
+        let connecting = self.drop_unless_reusable().await;
         self.marks.reset();
         let (target, speaker, marks) =
             (self.target.clone(), self.speaker.clone(), self.marks.clone());
         let access = &target.access;
-        let mut exchange =
-            Exchange { trace: access.debug.then(Trace::default), ..Exchange::default() };
+        let mut exchange = Exchange {
+            connecting,
+            trace: access.debug.then(Trace::default),
+            ..Exchange::default()
+        };
         let mut decoder = speaker.decoder();
         // The limits come first, or a stream that never pauses would keep them from being looked at.
         let ended = tokio::select! {
@@ -106,21 +108,27 @@ impl Link {
 
     /// llama.cpp promises to keep a connection, and closes it after each stream. A request sent
     /// into that close can't be told from one that the server dropped, so the first reuse is tried
-    /// with a request that doesn't matter.
-    pub(super) async fn drop_unless_reusable(&mut self) {
-        let keeps = &self.target.keeps_connections;
-        let is_fresh = Time::now() - self.idle_since < LONGEST_IDLE;
-        self.connection.take_if(|kept| !(is_fresh && kept.is_reusable()));
+    /// with a request that doesn't matter. Returns how long that took.
+    pub(super) async fn drop_unless_reusable(&mut self) -> Duration {
+        let (keeps, began) = (&self.target.keeps_connections, Time::now());
+        let mut asking = Duration::ZERO;
+        self.connection
+            .take_if(|kept| !(began - self.idle_since < LONGEST_IDLE && kept.is_reusable()));
         if let Some(connection) = self.connection.as_mut().filter(|_| keeps.get().is_none()) {
+            // Until the answer, the other clients connect anew in place of asking too.
+            keeps.set(Some(false));
             let answered =
                 tokio::time::timeout(PATIENCE, connection.send(&self.target.idle_request())).await;
-            keeps.set(Some(matches!(answered, Ok(Ok(_)))));
-            if keeps.get() == Some(true) {
+            // A server that is slow to answer has still not closed.
+            keeps.set(Some(!matches!(answered, Ok(Err(_)))));
+            if matches!(answered, Ok(Ok(_))) {
                 read_short_body(connection).await;
             }
             self.connection.take_if(|kept| !kept.is_reusable());
+            asking = Time::now() - began;
         }
         self.connection.take_if(|_| keeps.get() != Some(true));
+        asking
     }
 
     /// An error leaves the connection unfit for reuse.
@@ -152,7 +160,8 @@ impl Link {
         if !head.status.is_success() {
             exchange.retry_after = retry_after(&head.headers, SystemTime::now());
             exchange.failure = Some(Outcome::HttpError.because(head.status.to_string()));
-            let text = read_short_body(connection).await;
+            let text;
+            (text, exchange.ended) = read_short_body(connection).await;
             exchange.witness(&text, self.marks.written.get());
             let moved = head.headers.get("location").filter(|_| head.status.is_redirection());
             let moved = moved
@@ -173,7 +182,10 @@ impl Link {
         }
         let drain = async { while connection.read_body(|_| {}).await == Ok(true) {} };
         let patience = if self.body_trails { Duration::ZERO } else { LONGEST_TRAIL };
-        if tokio::time::timeout(patience, drain).await.is_err() {
+        if tokio::time::timeout(patience, drain).await.is_ok() {
+            exchange.trailed_until = self.marks.last_arrival().at;
+        } else {
+            exchange.trailed_until = exchange.ended + patience;
             (self.body_trails, self.connection) = (true, None);
         }
         Ok(())
@@ -196,7 +208,7 @@ impl Link {
         }
         let began = Time::now();
         let opened = Connection::open(&self.target, &self.marks).await;
-        exchange.connecting = Time::now() - began;
+        exchange.connecting += Time::now() - began;
         let opened = opened.map_err(|(obstacle, why)| {
             exchange.obstacle = Some(obstacle);
             Outcome::ConnectError.because(why)
@@ -230,13 +242,15 @@ async fn read_reply(
         let has_more = connection.read_body(take).await;
         fed?;
         if decoder.reply.done || has_more != Ok(true) {
+            // The read that ended it may have held none of the body.
+            exchange.ended = marks.last_arrival().at;
             return Ok(has_more.err());
         }
     }
 }
 
-/// The start of a body. If there is more, the connection is not fit for reuse.
-async fn read_short_body(connection: &mut Connection) -> Vec<u8> {
+/// The start of a body, and when the wait for it ended. If there is more, the connection is not fit for reuse.
+async fn read_short_body(connection: &mut Connection) -> (Vec<u8>, Time) {
     let mut text = Vec::new();
     let read = async {
         while text.len() < SHORT_BODY_BYTES
@@ -244,8 +258,10 @@ async fn read_short_body(connection: &mut Connection) -> Vec<u8> {
         {
         }
     };
-    let _ = tokio::time::timeout(PATIENCE, read).await;
-    text
+    match tokio::time::timeout(PATIENCE, read).await {
+        Ok(()) => (text, connection.marks.last_arrival().at),
+        Err(_) => (text, Time::now()),
+    }
 }
 
 /// Gives what had arrived before the limit a turn to be decoded.
@@ -258,8 +274,7 @@ async fn after_held_reads(limit: impl Future) {
 async fn silence(marks: &Marks, limit: Option<Duration>) -> Duration {
     let Some(limit) = limit else { return std::future::pending().await };
     loop {
-        let last_sign = marks.arrival.get().map(|arrival| arrival.at).or(marks.written.get());
-        let deadline = last_sign.unwrap_or_else(Time::now) + limit;
+        let deadline = marks.last_sign().unwrap_or_else(Time::now) + limit;
         if deadline <= Time::now() {
             return limit;
         }

@@ -52,7 +52,7 @@ struct Watchlist {
 }
 
 thread_local! {
-static CURRENT: RefCell<Weak<Lookout>> = const { RefCell::new(Weak::new()) };
+    static CURRENT: RefCell<Weak<Lookout>> = const { RefCell::new(Weak::new()) };
 }
 
 impl Lookout {

@@ -54,6 +54,11 @@ impl Marks {
         self.awaits_request.set(true);
     }
 
+    /// The latest arrival, or else the request's start.
+    pub fn last_sign(&self) -> Option<Time> {
+        self.arrival.get().map(|arrival| arrival.at).or(self.written.get())
+    }
+
     pub fn last_arrival(&self) -> Arrival {
         self.arrival.get().unwrap_or_else(|| Arrival { at: Time::now(), waited: None })
     }
@@ -71,6 +76,7 @@ pub(super) struct Shared {
     marks: Rc<Marks>,
     inbox: RefCell<Inbox>,
     last_arrival: Cell<Time>,
+    last_ending: Cell<Option<EventEnding>>,
     /// The kernel may hold more. It tells only of new arrivals, so this is kept until a read says no.
     is_readable: Cell<bool>,
     is_hung_up: Cell<bool>,
@@ -96,13 +102,15 @@ impl Socket {
     pub fn new(stream: TcpStream, marks: Rc<Marks>) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         system::request_stamps(&stream);
-        let (inbox, last_arrival, is_readable, is_hung_up, writer) = Default::default();
+        let (inbox, last_arrival, last_ending, is_readable, is_hung_up, writer) =
+            Default::default();
         let reader = Waker::noop().clone().into();
         let shared = Rc::new(Shared {
             stream,
             marks,
             inbox,
             last_arrival,
+            last_ending,
             is_readable,
             is_hung_up,
             reader,
@@ -161,7 +169,7 @@ impl Shared {
                 return Filled::Nothing;
             }
             Err(error) => {
-                inbox.close(Err(error));
+                inbox.close(Err(error), Time::now());
                 return Filled::Other;
             }
         };
@@ -171,7 +179,7 @@ impl Shared {
                 .set(system::unacknowledged(&self.stream) >= marks.bytes_written.get());
         }
         if count == 0 {
-            inbox.close(Ok(()));
+            inbox.close(Ok(()), Time::now());
             return Filled::Other;
         }
         // A short read has drained the socket, which saves the call that would say so.
@@ -183,18 +191,24 @@ impl Shared {
         let (gap, is_first_held) =
             (arrival.at - self.last_arrival.replace(arrival.at), inbox.len() == 0);
         inbox.push(&scratch[..count], arrival);
+        // An event that ends otherwise than the one before may be an error, or the last.
+        let ending = event_ending(&scratch[..count]);
+        let is_more_of_same = self.last_ending.replace(ending) == ending && ending.is_some();
         let can_wait = is_streaming
-            && ends_within_stream(&scratch[..count])
+            && is_more_of_same
             && inbox.len() < MOST_HELD_BYTES
             && !self.is_readable.get();
         if can_wait { Filled::Tokens { arrival, gap, is_first_held } } else { Filled::Other }
     }
 }
 
-/// Whether the bytes end with an HTTP chunk that ends with an event of JSON, so that the body has more
-/// to come. Behind TLS there is no telling, and every read is decoded at once.
-fn ends_within_stream(bytes: &[u8]) -> bool {
-    bytes.ends_with(b"}\n\n\r\n") || bytes.ends_with(b"}\r\n\r\n\r\n")
+type EventEnding = [u8; 3];
+
+/// The last bytes of an event of JSON, if it ends an HTTP chunk that ends the read, so that the body has
+/// more to come. Behind TLS there is no telling, and every read is decoded at once.
+fn event_ending(bytes: &[u8]) -> Option<EventEnding> {
+    let event = bytes.strip_suffix(b"\n\n\r\n").or_else(|| bytes.strip_suffix(b"\r\n\r\n\r\n"))?;
+    event.last_chunk().copied().filter(|_| event.ends_with(b"}"))
 }
 
 impl AsyncRead for Socket {
@@ -209,18 +223,11 @@ impl AsyncRead for Socket {
         let Self { shared, lookout, .. } = &*self;
         lookout.sweep_if_due();
         loop {
-            if let Some(taken) = shared.inbox.borrow_mut().take(out) {
-                if let Ok(Some(arrival)) = taken {
-                    // Neither a stepped clock nor reordered segments may make time run backwards.
-                    let marks = &shared.marks;
-                    let previous =
-                        marks.arrival.get().map(|arrival| arrival.at).or(marks.written.get());
-                    marks.arrival.set(Some(Arrival {
-                        at: arrival.at.max(previous.unwrap_or_default()),
-                        ..arrival
-                    }));
-                }
-                return Poll::Ready(taken.map(drop));
+            if let Some((taken, arrival)) = shared.inbox.borrow_mut().take(out) {
+                // Neither a stepped clock nor reordered segments may make time run backwards.
+                let at = arrival.at.max(shared.marks.last_sign().unwrap_or_default());
+                shared.marks.arrival.set(Some(Arrival { at, ..arrival }));
+                return Poll::Ready(taken);
             }
             if !shared.is_readable.get() {
                 shared.reader.borrow_mut().clone_from(cx.waker());
@@ -276,5 +283,25 @@ impl AsyncWrite for Socket {
     /// Dropping the socket closes it, and nothing needs half a close.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_events_have_an_ending_and_a_last_one_has_its_own() {
+        let endings = [
+            "{\"delta\":{\"text\":\"a\"}}\n\n\r\n",
+            "{\"delta\":{\"text\":\"b\"}}\r\n\r\n\r\n",
+            "{\"type\":\"message_stop\"}\n\n\r\n",
+            "data: [DONE]\n\n\r\n",
+            "{\"a\":1}\n\n\r\n0\r\n\r\n",
+        ];
+        assert_eq!(
+            endings.map(|read| event_ending(read.as_bytes())),
+            [Some(*b"\"}}"), Some(*b"\"}}"), Some(*b"p\"}"), None, None]
+        );
     }
 }

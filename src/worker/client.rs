@@ -21,6 +21,8 @@ struct Client<'a> {
     due: Time,
     /// The part of that lag which a limit has caused.
     queued: Duration,
+    /// When the server let go of the connection that it last used.
+    line_free: Time,
 }
 
 /// Starts each client that falls to this worker at its time, and waits for them all.
@@ -51,8 +53,14 @@ pub async fn run_all(worker: Rc<Worker>, orders: Rc<Orders>) -> io::Result<()> {
 
 async fn run(id: usize, start: Time, worker: Rc<Worker>, orders: Rc<Orders>) -> io::Result<()> {
     let (plan, counters) = (&orders.plan, worker.board.counters());
-    let mut client =
-        Client { id, worker: &worker, orders: &orders, due: start, queued: Duration::ZERO };
+    let mut client = Client {
+        id,
+        worker: &worker,
+        orders: &orders,
+        due: start,
+        queued: Duration::ZERO,
+        line_free: start,
+    };
     let mut roster = Roster::<Script>::new(id, plan, counters);
     let (most_open, most_in_flight) =
         plan.open_loop.map_or((None, None), |open| (open.most_open, open.most_in_flight));
@@ -122,12 +130,14 @@ impl<'a> Client<'a> {
         let mut number = 0;
         loop {
             number += 1;
-            let exchange =
+            let mut exchange =
                 link.exchange(&script.ask(), timeout, worker.reached(Stage::Cancelled)).await;
             let backoff = exchange.is_worth_retrying().then(|| {
                 orders.plan.backoff(&script.id, script.turn_number(), number, exchange.retry_after)
             });
             let due = std::mem::replace(&mut self.due, exchange.ended);
+            exchange.connecting +=
+                std::mem::replace(&mut self.line_free, exchange.trailed_until) - due;
             let mut attempt = Attempt::new(script, exchange, orders, due, number, &worker.secrets);
             attempt.record.client_id = orders.plan.shard.global(self.id) as u32;
             attempt.record.queued_ms =

@@ -115,6 +115,60 @@ fn a_body_that_stays_open_after_its_end_marker_is_no_timeout() {
 }
 
 #[test]
+fn a_response_without_an_end_marker_lasts_until_its_body_ends() {
+    let server = Mock::start(|request, wire| {
+        match request.number {
+            0 => drop(wire.raw("HTTP/1.1 503 Busy\r\ncontent-length: 2\r\n\r\n")),
+            _ => {
+                wire.begin_stream();
+                wire.send(token("a") + FINISH);
+            }
+        }
+        sleep_ms(300);
+        match request.number {
+            0 => drop(wire.raw("no")),
+            1 => wire.end_stream(),
+            2 => wire.close(),
+            _ => wire.reset(),
+        }
+    });
+    let bench = Bench::with_turns(&[3]);
+    bench.replay(&server.url, "--max-retries 1");
+    assert_eq!(bench.column("outcome"), ["http_error", "ok", "ok", "ok"]);
+    let latencies = bench.column("latency_ms");
+    assert!(latencies.iter().all(|ms| number(ms) >= 300.0), "{latencies:?}");
+}
+
+#[test]
+fn waiting_for_a_body_to_end_after_its_marker_counts_as_connecting() {
+    let bench = Bench::with_turns(&[2]);
+    two_turns(&bench, "", |wire| {
+        wire.begin_stream();
+        wire.send(token("a") + &ending(1));
+        sleep_ms(150);
+        wire.end_stream();
+    });
+    let [connecting, lag] =
+        ["connect_ms", "send_lag_ms"].map(|field| number(&bench.records()[1][field]));
+    assert!((149.0..=lag).contains(&connecting), "{connecting} of {lag}");
+}
+
+#[test]
+fn a_slow_page_is_not_taken_for_a_closed_connection_and_is_asked_for_once() {
+    let server = Mock::handling_all(|request, wire| match request.path.as_str() {
+        "/v1/models" if request.number > 0 => wire.stall(),
+        _ if request.method == "GET" => wire.reply("404 Not Found", "{}"),
+        _ => wire.answer(request),
+    });
+    let bench = Bench::with_turns(&[3, 3, 3]);
+    bench.replay(&server.url, "-p 3 --workers 1 --no-early-stop --no-test-connection");
+    let is_check = |request: &&Request| request.path == "/v1/models" && request.number > 0;
+    assert_eq!(server.all_requests().iter().filter(is_check).count(), 1);
+    let [.., before_last, last] = &server.requests()[..] else { panic!("too few requests") };
+    assert_eq!(before_last.connection, last.connection);
+}
+
+#[test]
 fn a_stream_that_ends_by_closing_is_accepted() {
     let second = two_turns(&Bench::with_turns(&[2]), "", |wire| {
         wire.raw(format!("HTTP/1.0 200 OK\r\n\r\n{}{FINISH}", token("a")));
