@@ -137,12 +137,10 @@ impl<'a> Gatherer<'a> {
         match (&self.job.meeting, &self.cut_short) {
             (Some(meeting), Some(ending)) => meeting.quit(&ending.message),
             (Some(meeting), None) if self.job.scraper.sources.is_empty() => meeting.finish(),
-            // The counters' last reading must follow every shard's last request. A shard that is
-            // lost by now takes nothing from this one's records.
-            (Some(meeting), None) => drop(meeting.meet(
-                Point::Done,
-                &mut Attendant { observer: self.observer, signals: self.signals },
-            )),
+            // The counters' last reading must follow every shard's last request.
+            (Some(meeting), None) => {
+                meeting.outlast(&mut Attendant { observer: self.observer, signals: self.signals })
+            }
             (None, _) => {}
         }
         // Whoever stops a run at once does not want to wait for a server that may hang.

@@ -214,6 +214,7 @@ fn counters(cache: &Cache) -> Option<String> {
     let agreement = match counters.agrees_with_usage {
         Some(true) => " They agree with its replies.",
         Some(false) => " They do not agree with its replies.",
+        None if counters.is_partial => " They were read for only a part of the run.",
         None => "",
     };
     (!parts.is_empty())

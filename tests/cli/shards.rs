@@ -142,11 +142,16 @@ fn a_shard_that_cannot_meet_its_share_warns() {
 fn shards_that_do_not_make_a_set_send_nothing_and_say_why() {
     let (bench, server) = (Bench::with_turns(&[2; 4]), Mock::healthy());
     bench.write("other.json", bench.read("in.json").replace("c3 t2", "another"));
+    let mut with_tools = bench.json("in.json");
+    with_tools[3]["tools"] = json!([{"type": "function", "function": {"name": "look"}}]);
+    bench.write("tools.json", with_tools);
     let cases = [
         (&[("0/3", "--shard-timeout 1")][..], 1, "shards 1, 2 of 3 did not join"),
         (&[("0/2", ""), ("0/2", "")], 2, "twice"),
         (&[("0/2", ""), ("1/2", "--seed 1")], 2, "differ in seed"),
         (&[("0/2", ""), ("1/2", "-i other.json")], 2, "differ in the input"),
+        (&[("0/2", ""), ("1/2", "-i tools.json")], 2, "differ in the input"),
+        (&[("0/2", ""), ("1/2", "--system-prompt brief")], 2, "differ in the input"),
         (&[("0/2", ""), ("2/3", "")], 2, "differ in the number of shards"),
     ];
     for (shards, code, complaint) in cases {
@@ -166,6 +171,58 @@ fn shards_that_do_not_make_a_set_send_nothing_and_say_why() {
     broken.wait().expect_code(2);
     assert_has(&sound.wait().expect_code(1).stderr, "gave up: cannot read absent.json");
     assert_eq!(server.count(), 0);
+}
+
+#[test]
+fn files_that_flags_name_go_by_their_content() {
+    let (bench, server) = (Bench::with_turns(&[1; 2]), Mock::healthy());
+    for (name, top_k) in [("a", 3), ("same", 3), ("other", 9)] {
+        bench.write(name, json!({"top_k": top_k}));
+    }
+    for (name, code) in [("same", 0), ("other", 2)] {
+        let shards = [("0/2", "a"), ("1/2", name)].map(|(shard, file)| {
+            start(
+                &bench,
+                &server.url,
+                shard,
+                &format!("-p 2 --extra-args @{file} --system-prompt @{file}"),
+            )
+        });
+        for ended in shards.map(|shard| shard.wait().expect_code(code)) {
+            assert_eq!(ended.stderr.contains("differ in extra_args, the input"), code == 2);
+        }
+        std::fs::remove_dir_all(bench.path("run")).unwrap();
+    }
+}
+
+#[test]
+fn counters_are_read_to_the_last_shards_end_though_another_gave_up() {
+    let server = Mock::handling_all(|request, wire| match request.path.as_str() {
+        "/metrics" => {
+            wire.reply("200 OK", format!("vllm:prefix_cache_queries_total {}\n", request.number))
+        }
+        _ if request.method == "GET" => wire.reply("404 Not Found", "{}"),
+        _ if !request.is_aside() && request.question() == question(1, 1) => {
+            wire.reply("500 Oops", "")
+        }
+        _ => {
+            sleep_ms(if request.question().contains("c2") { 1000 } else { 0 });
+            wire.answer(request)
+        }
+    });
+    let bench = Bench::with_turns(&[1, 2, 3]);
+    let flags = "-p 3 --no-early-stop --max-retries 9";
+    let [first, stopped, slow] =
+        ["0/3", "1/3", "2/3"].map(|shard| start(&bench, &server.url, shard, flags));
+    wait_until("the failure", || server.questions().contains(&question(1, 1)));
+    signal(stopped.id(), Signal::SIGTERM);
+    stopped.wait();
+    [first, slow].into_iter().for_each(|shard| drop(shard.wait().expect_code(0)));
+    bench.convbench("report run");
+    assert_eq!(
+        bench.summary()["cache"]["counters"]["increase"]["prompt_tokens"],
+        server.count() as f64
+    );
 }
 
 #[test]

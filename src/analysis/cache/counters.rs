@@ -17,9 +17,13 @@ pub struct Counters {
     pub increase: Readings,
     /// The highest reading of any page.
     pub peak: Readings,
+    /// None if they are partial.
     pub hit_rate: Option<f64>,
     /// None if they can't be compared, as when requests failed or the last reading did.
     pub agrees_with_usage: Option<bool>,
+    /// The readings missed more than a few of the requests.
+    #[serde(skip)]
+    pub is_partial: bool,
     /// The first counter that does not agree, and what usage adds up to.
     #[serde(skip)]
     pub disagreement: Option<(Metric, f64)>,
@@ -28,11 +32,15 @@ pub struct Counters {
 impl Counters {
     pub fn of(scrapes: &[Scrape], cases: &[Case]) -> Option<Self> {
         let (mut increase, mut peak) = (Readings::new(), Readings::new());
+        let mut read_from = 0f64;
         let mut latest = BTreeMap::<usize, (f64, Readings)>::new();
         for (scrape, readings) in
             scrapes.iter().filter_map(|scrape| Some((scrape, scrape.readings.as_ref()?)))
         {
             let is_first = !latest.contains_key(&scrape.source);
+            if is_first {
+                read_from = read_from.max(scrape.time_ms);
+            }
             let (time, before) = latest.entry(scrape.source).or_default();
             *time = scrape.time_ms;
             for (&metric, &value) in readings {
@@ -49,7 +57,12 @@ impl Counters {
             }
         }
         let read_until = latest.values().map(|(time, _)| *time).reduce(f64::min)?;
-        let is_whole = cases.iter().all(|case| case.record.end_time_ms <= read_until)
+        let missed = cases
+            .iter()
+            .filter(|case| !(read_from..=read_until).contains(&case.record.end_time_ms))
+            .count();
+        let is_partial = missed as f64 > TOLERANCE * cases.len() as f64;
+        let is_whole = missed == 0
             && scrapes.iter().all(|scrape| scrape.time_ms > 0.0 || scrape.readings.is_some());
         let differences = if is_whole { compare(&increase, cases) } else { Vec::new() };
         let disagreement = differences
@@ -57,7 +70,9 @@ impl Counters {
             .find(|(_, _, differs)| *differs)
             .map(|&(metric, usage, _)| (metric, usage));
         Some(Self {
-            hit_rate: ratio(&increase, Metric::HitTokens, Metric::PromptTokens),
+            hit_rate: ratio(&increase, Metric::HitTokens, Metric::PromptTokens)
+                .filter(|_| !is_partial),
+            is_partial,
             agrees_with_usage: (!differences.is_empty()).then_some(disagreement.is_none()),
             disagreement,
             increase,
@@ -68,7 +83,7 @@ impl Counters {
     /// The share of the hits that came from below the GPU, if the counters are this run's alone.
     pub fn offload_share(&self) -> Option<f64> {
         ratio(&self.increase, Metric::OffloadHitTokens, Metric::HitTokens)
-            .filter(|_| self.agrees_with_usage != Some(false))
+            .filter(|_| !self.is_partial && self.agrees_with_usage != Some(false))
     }
 }
 

@@ -368,6 +368,10 @@ fn counters_add_up_through_a_restart_and_are_checked() {
         [200.0, 250.0].map(&mut counters),
         [(Some(0.4), 7.0, Some(true), 0), (Some(0.5), 7.0, Some(false), 1)]
     );
+
+    script.run.scrapes[3].time_ms = script.run.records[0].end_time_ms;
+    let partial = audited(&mut script.run).counters.unwrap();
+    assert_eq!((partial.hit_rate, partial.agrees_with_usage), (None, None));
 }
 
 fn audited(run: &mut Run) -> Cache {

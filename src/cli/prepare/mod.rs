@@ -98,8 +98,11 @@ fn gather<'a>(
         source::workload(flags, input, length_rule(flags)?, cache::isolation(flags)?, tokenizer)?;
     let (whole_plan, shard) = (load::plan(flags, &workload)?, shard::of(flags));
     shard::check_plan(&whole_plan, shard)?;
-    let terms =
-        flags.machines.shard.map(|_| shard::terms(flags, &model, &workload)).unwrap_or_default();
+    let terms = flags
+        .machines
+        .shard
+        .map(|_| shard::terms(flags, &model, &contact.options, &workload))
+        .unwrap_or_default();
     workload.keep_share(shard, flags.input.repeat);
     let mut bar = WorkBar::new("measuring answers", flags.output.quiet);
     workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;

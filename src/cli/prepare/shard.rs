@@ -13,6 +13,7 @@ use crate::base::files;
 use crate::base::shard::Shard;
 use crate::cli::flags::RunFlags;
 use crate::coordinator::{Meeting, Waiter};
+use crate::dialect::RequestOptions;
 use crate::plan::Plan;
 use crate::records::Fingerprint;
 use crate::workload::Workload;
@@ -88,17 +89,23 @@ pub fn join(flags: &RunFlags) -> Result<Option<Arc<Meeting>>> {
 }
 
 /// What all shards must agree on. Files may be at other paths on each machine, and go by their content.
-pub fn terms(flags: &RunFlags, model: &Model, whole: &Workload) -> Fingerprint {
-    const OWN: [&str; 4] = ["workers", "input_file", "model", "ready_timeout"];
+pub fn terms(
+    flags: &RunFlags,
+    model: &Model,
+    options: &RequestOptions,
+    whole: &Workload,
+) -> Fingerprint {
+    const OWN: [&str; 6] =
+        ["workers", "input_file", "prompt", "system_prompt", "model", "ready_timeout"];
     const SAMPLE: &str = "Tokenizers part ways over 1,234.5 naïve 单词s.";
     let mut terms = super::fingerprint(flags);
     OWN.iter().for_each(|name| terms.set(name, &Value::Null));
     let mut input = Xxh3::new();
     for conversation in &whole.conversations {
-        input.update(conversation.id.as_bytes());
+        input.update(json!([conversation.id, conversation.fields]).to_string().as_bytes());
         conversation
             .messages()
-            .for_each(|message| input.update(message.generated_text().as_bytes()));
+            .for_each(|message| input.update(json!(message).to_string().as_bytes()));
         for turn in &conversation.turns {
             input
                 .update(format!("{:?}", (turn.delay, &turn.recipe, turn.answer_tokens)).as_bytes());
@@ -109,6 +116,9 @@ pub fn terms(flags: &RunFlags, model: &Model, whole: &Workload) -> Fingerprint {
         ("the number of shards", json!(of(flags).count)),
         ("the version of convbench", json!(env!("CARGO_PKG_VERSION"))),
         ("served_model_name", json!(model.name)),
+        ("extra_args", json!(options.extra_args)),
+        ("query_template", json!(options.query_template)),
+        ("the chat template", json!(options.chat_template)),
         (
             "tokenizer",
             json!(model.tokenizer.as_ref().ok().map(|tokenizer| tokenizer.encode(SAMPLE).ok())),

@@ -111,6 +111,29 @@ impl Meeting {
         let _ = self.post(Point::Done, Note::default());
     }
 
+    /// Finishes, and waits until no other shard is sending, however each has ended.
+    pub fn outlast(&self, waiter: &mut dyn Waiter) {
+        self.finish();
+        let mut sending =
+            Vec::from_iter((0..self.shard.count).filter(|&index| index != self.shard.index));
+        let mut watch = Watch::new();
+        while !waiter.gives_up()
+            && let Ok(listing) = Listing::of(&self.folder)
+        {
+            let silent = watch.find_silent(self, &sending);
+            sending.retain(|&index| {
+                !(listing.has(index, Point::Done)
+                    || listing.has(index, Point::Quit)
+                    || silent == Some(index))
+            });
+            if sending.is_empty() {
+                return;
+            }
+            watch.mention(&sending, waiter);
+            self.pause();
+        }
+    }
+
     /// Spares the others their wait.
     pub fn quit(&self, reason: &str) {
         let _ = self.post(Point::Quit, Note { reason: reason.into(), ..Note::default() });
@@ -151,8 +174,12 @@ impl Meeting {
                 return Ok(notes);
             }
             watch.check(self, &listing, &awaited, waiter)?;
-            thread::sleep(POLL_INTERVAL + Duration::from_millis(self.shard.count.min(200) as u64));
+            self.pause();
         }
+    }
+
+    fn pause(&self) {
+        thread::sleep(POLL_INTERVAL + Duration::from_millis(self.shard.count.min(200) as u64));
     }
 
     fn check(&self, index: usize, note: &Note, terms: Option<&Fingerprint>) -> Result<()> {

@@ -45,31 +45,46 @@ impl Watch {
         let (alive, absent): (Vec<usize>, Vec<usize>) =
             awaited.iter().partition(|&&index| listing.has(index, Point::Alive));
         if !absent.is_empty() && self.began.elapsed() > meeting.timeout {
+            let (absent, count, timeout) = (listed(&absent), meeting.shard.count, meeting.timeout);
             let out_dir = files::folder_of(&meeting.folder).display();
-            return Err(Error::broken(format!("{} of {} did not join {out_dir} within {:?}", listed(&absent), meeting.shard.count, meeting.timeout))
-.hint("check that all are started (under Slurm, by srun) and share that folder, or raise --shard-timeout; then use a new --out-dir"));
+            let problem = format!("{absent} of {count} did not join {out_dir} within {timeout:?}");
+            return Err(Error::broken(problem).hint(
+                "check that all are started (under Slurm, by srun) and share that folder, or raise \
+                 --shard-timeout; then use a new --out-dir",
+            ));
         }
+        self.mention(awaited, waiter);
+        let Some(index) = self.find_silent(meeting, &alive) else { return Ok(()) };
+        let limit = longest_silence(meeting);
+        Err(Error::broken(format!("shard {index} has shown no sign of life for {limit:?}"))
+            .hint("its own output may say why; start again with a new --out-dir"))
+    }
+
+    /// Says once whom a long wait is for.
+    pub fn mention(&mut self, awaited: &[usize], waiter: &mut dyn Waiter) {
         if self.began.elapsed() > QUIET_WAIT && !std::mem::replace(&mut self.has_spoken, true) {
             waiter.note(&format!("Waiting for {}", listed(awaited)));
         }
+    }
+
+    /// One whose pulse has stopped, among shards that have joined.
+    pub fn find_silent(&mut self, meeting: &Meeting, joined: &[usize]) -> Option<usize> {
         if self.last_look.elapsed() < PULSE_INTERVAL {
-            return Ok(());
+            return None;
         }
         self.last_look = Instant::now();
-        let limit = meeting.timeout.max(SHORTEST_SILENCE);
-        for index in alive {
+        joined.iter().copied().find(|&index| {
             let pulse =
                 fs::read(meeting.folder.join(file_name(index, Point::Alive))).unwrap_or_default();
             let (known, since) = self.pulses.entry(index).or_insert((Vec::new(), self.began));
             if *known != pulse {
                 (*known, *since) = (pulse, Instant::now());
-            } else if since.elapsed() > limit {
-                return Err(Error::broken(format!(
-                    "shard {index} has shown no sign of life for {limit:?}"
-                ))
-                .hint("its own output may say why; start again with a new --out-dir"));
             }
-        }
-        Ok(())
+            since.elapsed() > longest_silence(meeting)
+        })
     }
+}
+
+fn longest_silence(meeting: &Meeting) -> Duration {
+    meeting.timeout.max(SHORTEST_SILENCE)
 }
