@@ -1,6 +1,6 @@
 //! The cache audit in plain sentences.
 
-use super::format::{figure, percent, rounded};
+use super::format::{figure, percent, rounded, rounded_down, rounded_up};
 use crate::analysis::Cache;
 use crate::analysis::cache::{Capacity, TierSource};
 use crate::base::text::{counted, grouped};
@@ -87,9 +87,9 @@ fn misses(cache: &Cache) -> Option<String> {
 
 /// `410,000 tokens`, `at least 12,000 tokens`, and so on. None if nothing is known.
 pub fn size(capacity: &Capacity) -> Option<String> {
-    let [best, min, max] =
-        [capacity.capacity_tokens, capacity.capacity_min_tokens, capacity.capacity_max_tokens]
-            .map(|size| size.map(rounded));
+    let best = capacity.capacity_tokens.map(rounded);
+    let min = capacity.capacity_min_tokens.map(rounded_down);
+    let max = capacity.capacity_max_tokens.map(rounded_up);
     let gigabytes =
         capacity.capacity_gb.map_or(String::new(), |size| format!(" or {} GB", figure(size)));
     Some(match (best, min, max) {
@@ -118,8 +118,8 @@ fn capacity(cache: &Cache) -> Option<String> {
     if let Some((min, max)) = capacity_tokens.and(capacity_min_tokens.zip(capacity_max_tokens)) {
         return Some(format!(
             "{subject} behaves like {size} (modelled; {} to {}).",
-            grouped(min),
-            grouped(max)
+            rounded_down(min),
+            rounded_up(max)
         ));
     }
     let advice = cache.suggested_max_active_conversations.map_or(String::new(), |open| {

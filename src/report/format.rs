@@ -27,8 +27,21 @@ pub fn percent(share: f64) -> String {
 
 /// An estimate, to three digits: `409,871` as `410,000`.
 pub fn rounded(tokens: u64) -> String {
-    let step = 10u64.pow(tokens.max(1).ilog10().saturating_sub(2));
+    let step = third_digit(tokens);
     grouped((tokens + step / 2) / step * step)
+}
+
+/// For a lower bound, which stays true so, and stays below a rounded estimate.
+pub fn rounded_down(tokens: u64) -> String {
+    grouped(tokens - tokens % third_digit(tokens))
+}
+
+pub fn rounded_up(tokens: u64) -> String {
+    grouped(tokens.next_multiple_of(third_digit(tokens)))
+}
+
+fn third_digit(number: u64) -> u64 {
+    10u64.pow(number.max(1).ilog10().saturating_sub(2))
 }
 
 /// The values as bars from zero up, in at most 40 characters.
@@ -61,5 +74,13 @@ mod tests {
             ["0", "0.042", "7.25", "51.3", "1,000", "1,532"]
         );
         assert_eq!([44.2, 185.0, 7800.0].map(span), ["45s", "3m05s", "2h10m"]);
+    }
+
+    #[test]
+    fn rounded_bounds_hold_the_rounded_estimate() {
+        let shown = |min, best, max| [rounded_down(min), rounded(best), rounded_up(max)];
+        assert_eq!(shown(19_824, 19_847, 19_871), ["19,800", "19,800", "19,900"]);
+        assert_eq!(shown(99_960, 99_980, 99_999), ["99,900", "100,000", "100,000"]);
+        assert_eq!(shown(0, 16, 20_000), ["0", "16", "20,000"]);
     }
 }
