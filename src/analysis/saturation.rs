@@ -31,8 +31,8 @@ pub fn client_saturated(evidence: &Evidence) -> Option<Warning> {
     let signs = [late_reads(evidence), stalled_loop(evidence), late_sends(evidence)];
     let signs: Vec<String> = signs.into_iter().flatten().collect();
     let message = format!(
-        "convbench fell behind, so the figures may include its own delay: {}. Give it more --workers \
-         and idle cores, run it apart from the server, or lower the load.",
+        "convbench fell behind, so the figures may include its own delay: {}. Give it more \
+         --workers and idle cores, run it apart from the server, or lower the load.",
         signs.join("; ")
     );
     (!signs.is_empty()).then(|| Warning::new("client_saturated", message))
@@ -72,7 +72,8 @@ fn stalled_loop(Evidence { run, summary, .. }: &Evidence) -> Option<String> {
     let worst_ms = run.histograms.loop_lag_ns.iter().map(behind_ms).reduce(f64::max)?;
     (worst_ms > BEHIND_MS.max(BEHIND_SHARE * summary.runtime_sec? * 1e3)).then(|| {
         format!(
-            "a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms, which blurs ITL"
+            "a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms, which blurs \
+             ITL"
         )
     })
 }

@@ -69,7 +69,8 @@ fn beyond(
 pub fn shard_late(evidence: &Evidence) -> Option<Warning> {
     let (shards, ms) = beyond(evidence, 100.0, |shard| shard.start_skew_ms)?;
     let message = format!(
-        "The load began unevenly, with {shards} up to {ms:.0} ms late. The shared folder may be slow, or a clock ahead. Leave the start out with --warmup-percentages."
+        "The load began unevenly, with {shards} up to {ms:.0} ms late. The shared folder may be \
+         slow, or a clock ahead. Leave the start out with --warmup-percentages."
     );
     Some(Warning::new("shard_late", message))
 }
@@ -77,7 +78,9 @@ pub fn shard_late(evidence: &Evidence) -> Option<Warning> {
 pub fn clocks_differ(evidence: &Evidence) -> Option<Warning> {
     let (shards, ms) = beyond(evidence, 10.0, |shard| Some(shard.clock_behind_ms))?;
     let message = format!(
-        "The clock of {shards} was behind another's, by {ms:.0} ms or more. Each request's own times hold, but their order, which the cache audit rests on, may not. Synchronise the clocks."
+        "The clock of {shards} was behind another's, by {ms:.0} ms or more. Each request's own \
+         times hold, but their order, which the cache audit rests on, may not. Synchronise the \
+         clocks."
     );
     Some(Warning::new("clocks_differ", message))
 }
@@ -92,7 +95,8 @@ pub fn shards_uneven(evidence: &Evidence) -> Option<Warning> {
     let (shards, share) =
         beyond(evidence, NOTABLE, |shard| Some((last - shard.end_time_ms?) / runtime_ms))?;
     let message = format!(
-        "Up to {:.0}% of the run was left after the end of {shards}, and had less load and fewer open conversations than were asked for. Use --duration, with an input that outlasts it.",
+        "Up to {:.0}% of the run was left after the end of {shards}, and had less load and fewer \
+         open conversations than were asked for. Use --duration, with an input that outlasts it.",
         100.0 * share
     );
     Some(Warning::new("shards_uneven", message))

@@ -18,7 +18,8 @@ pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
     };
     let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
     let message = format!(
-        "-n asked for {}{whose}, but the input ran out after {}. Use a larger input, and mind that a failed request ends its conversation.",
+        "-n asked for {}{whose}, but the input ran out after {}. Use a larger input, and mind \
+         that a failed request ends its conversation.",
         counted(asked, "request"),
         grouped(sent)
     );
@@ -27,7 +28,8 @@ pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
 
 pub fn shorter_run(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let message = format!(
-        "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or --repeat.",
+        "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or \
+         --repeat.",
         summary.settings.duration?, summary.runtime_sec?
     );
     matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
@@ -38,8 +40,8 @@ pub fn requests_queued(evidence: &Evidence) -> Option<Warning> {
     /// Above the time that it takes to learn of a free place.
     const QUEUED_MS: f64 = 5.0;
     let message = format!(
-        "-p or -k held back {}, so the server met less than the timetable's load. TTFT leaves that wait out: read \
-         ttft_from_due_ms, or lift the limit.",
+        "-p or -k held back {}, so the server met less than the timetable's load. TTFT leaves \
+         that wait out: read ttft_from_due_ms, or lift the limit.",
         evidence.share_that(|record| record.queued_ms > Some(QUEUED_MS))?
     );
     Some(Warning::new("requests_queued", message))
@@ -48,7 +50,8 @@ pub fn requests_queued(evidence: &Evidence) -> Option<Warning> {
 pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let arrivals = summary.load.arrivals.as_ref().filter(|arrivals| arrivals.unserved > 0)?;
     let message = format!(
-        "{} of {} were still held back when the run ended. They count as misses for SLOs and goodput, and are in no other figure. Lift -p or -k, or lower the rate.",
+        "{} of {} were still held back when the run ended. They count as misses for SLOs and \
+         goodput, and are in no other figure. Lift -p or -k, or lower the rate.",
         grouped(arrivals.unserved),
         counted(arrivals.offered, "arrival")
     );
@@ -60,7 +63,8 @@ pub fn brief_arrivals(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
     let rate = summary.settings.number("arrival_rate")?;
     let (seconds, runtime) = (run.info.offered?.arrivals as f64 / rate, summary.runtime_sec?);
     let message = format!(
-        "The conversations arrived within about {seconds:.2} s of a run of {runtime:.2} s, so this was a burst and no steady rate. Use a larger input, or --repeat with --duration."
+        "The conversations arrived within about {seconds:.2} s of a run of {runtime:.2} s, so \
+         this was a burst and no steady rate. Use a larger input, or --repeat with --duration."
     );
     (summary.ending.reason == Reason::InputExhausted && seconds < runtime / 2.0)
         .then(|| Warning::new("brief_arrivals", message))
@@ -69,7 +73,8 @@ pub fn brief_arrivals(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
 pub fn ramp_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let (ramp, runtime) = (summary.settings.number("ramp_up")?, summary.runtime_sec?);
     let message = format!(
-        "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its load. Use a shorter ramp, or a longer run."
+        "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its \
+         load. Use a shorter ramp, or a longer run."
     );
     let is_over_early = runtime < ramp
         && summary.status == Status::Complete
@@ -80,7 +85,8 @@ pub fn ramp_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
 pub fn mostly_idle(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let (duration, runtime) = (summary.settings.duration?, summary.runtime_sec?);
     let message = format!(
-        "Requests spanned only {runtime:.2} s of the {duration} s of --duration. Rates go by that span, and so are too high for the whole. Use a longer run, or shorter pauses."
+        "Requests spanned only {runtime:.2} s of the {duration} s of --duration. Rates go by that \
+         span, and so are too high for the whole. Use a longer run, or shorter pauses."
     );
     (summary.ending.reason == Reason::DurationReached && runtime < duration / 2.0)
         .then(|| Warning::new("mostly_idle", message))

@@ -52,8 +52,8 @@ impl Evidence<'_> {
 }
 
 fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
-    let message = "The run did not finish, so these figures cover only what it had written. Those that \
-                   need the tokenizer may be unknown. Run it again for complete figures.";
+    let message = "The run did not finish, so these figures cover only what it had written. Those \
+                   that need the tokenizer may be unknown. Run it again for complete figures.";
     let is_unfinished = summary.ending.reason == Reason::Unfinished && summary.shards.is_empty();
     is_unfinished.then(|| Warning::new("run_unfinished", message))
 }
@@ -63,7 +63,8 @@ fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let tried = warmup().filter(|record| record.attempt == 1).count() as u64;
     let lost = tried.checked_sub(summary.warmup.as_ref()?.requests.ok).filter(|&lost| lost > 0)?;
     let message = format!(
-        "{} got no first answer in the warm-up, and had to be left out of the run. The first error was: {}",
+        "{} got no first answer in the warm-up, and had to be left out of the run. The first \
+         error was: {}",
         counted(lost, "conversation"),
         warmup().find_map(|record| record.error.as_ref())?
     );
@@ -78,7 +79,8 @@ fn cache_unreported(Evidence { run, summary, successes }: &Evidence) -> Option<W
             "This build of the server has no switch for it; try a newer one."
         }
         _ => {
-            "vLLM reports them with --enable-prompt-tokens-details, and SGLang with --enable-cache-report."
+            "vLLM reports them with --enable-prompt-tokens-details, and SGLang with \
+             --enable-cache-report."
         }
     };
     let message =
@@ -114,8 +116,8 @@ fn cache_warm(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let least =
         earliest.map(own_text_cached).min().flatten().filter(|&tokens| tokens >= FEWEST_TOKENS)?;
     let message = format!(
-        "The server had {} or more of the first prompts cached before the run began, which flatters TTFT \
-         and the hit rate. {START_COLD}",
+        "The server had {} or more of the first prompts cached before the run began, which \
+         flatters TTFT and the hit rate. {START_COLD}",
         counted(least, "token")
     );
     Some(Warning::new("cache_warm", message))
@@ -129,16 +131,17 @@ fn usage_missing(evidence: &Evidence) -> Option<Warning> {
             None => "their tokens are missing from the totals and rates",
         };
     let message = format!(
-        "The server sent no usage for {without}, so {consequence}. They are no part of the hit rate. For its own counts, have it honour \
-         stream_options.include_usage."
+        "The server sent no usage for {without}, so {consequence}. They are no part of the hit \
+         rate. For its own counts, have it honour stream_options.include_usage."
     );
     Some(Warning::new("usage_missing", message))
 }
 
 fn usage_impossible(evidence: &Evidence) -> Option<Warning> {
     let message = format!(
-        "In {} the server reported more cached tokens than input tokens. They are left out of the hit rate. \
-         A gateway may be translating usage wrongly; try the server itself, or its own --api.",
+        "In {} the server reported more cached tokens than input tokens. They are left out of the \
+         hit rate. A gateway may be translating usage wrongly; try the server itself, or its own \
+         --api.",
         evidence.share_that(|record| record.token_source == Some(TokenSource::Server)
             && totals::claims_too_many_cached(record))?
     );
@@ -149,8 +152,8 @@ fn not_streamed(evidence: &Evidence) -> Option<Warning> {
     let whole = evidence
         .share_that(|record| record.ttft_ms.is_none() && !evidence.summary.settings.no_stream)?;
     let message = format!(
-        "The server answered {whole} in one piece, so their TTFT and TPOT are unknown. Turn on streaming \
-         in the server or the gateway before it."
+        "The server answered {whole} in one piece, so their TTFT and TPOT are unknown. Turn on \
+         streaming in the server or the gateway before it."
     );
     Some(Warning::new("not_streamed", message))
 }
@@ -203,8 +206,9 @@ fn prompt_truncated(evidence: &Evidence) -> Option<Warning> {
     }
     let &(sent, seen) = cut.iter().max_by_key(|(sent, seen)| sent - seen)?;
     let message = format!(
-        "In {} the server counted fewer input tokens than were sent, at worst {} of {} or more. Unless its \
-         chat template drops old reasoning, it drops old messages: raise its context length, or lower --max-turns.",
+        "In {} the server counted fewer input tokens than were sent, at worst {} of {} or more. \
+         Unless its chat template drops old reasoning, it drops old messages: raise its context \
+         length, or lower --max-turns.",
         counted(cut.len(), "request"),
         grouped(seen.into()),
         grouped(sent.into())
@@ -223,8 +227,8 @@ fn hidden_reasoning(evidence: &Evidence) -> Option<Warning> {
             && record.output_num_chunks <= shown
     };
     let message = format!(
-        "In {} the server counted reasoning tokens that it did not stream. TTFT includes their time and \
-         TPOT divides by them, so compare latency instead.",
+        "In {} the server counted reasoning tokens that it did not stream. TTFT includes their \
+         time and TPOT divides by them, so compare latency instead.",
         evidence.share_that(is_hidden)?
     );
     Some(Warning::new("hidden_reasoning", message))

@@ -29,7 +29,8 @@ impl Recipe {
     ) -> Result<Self> {
         if tokens > MOST_TOKENS || block_size == 0 {
             return Err(Error::usage(format!(
-                "a request may have up to {} tokens, in blocks of at least 1; this has {tokens} in blocks of {block_size}",
+                "a request may have up to {} tokens, in blocks of at least 1; this has {tokens} \
+                 in blocks of {block_size}",
                 grouped(MOST_TOKENS.into())
             )));
         }

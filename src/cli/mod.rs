@@ -124,7 +124,8 @@ fn without_stray_word(error: clap::Error) -> clap::Error {
     match position {
         Some(position @ 2..) => {
             let message = format!(
-                "argument {position} belongs to no flag; put quotes around a value that has spaces\n"
+                "argument {position} belongs to no flag; put quotes around a value that has \
+                 spaces\n"
             );
             clap::Error::raw(ErrorKind::UnknownArgument, message)
         }

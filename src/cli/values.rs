@@ -115,29 +115,41 @@ pub fn shard(text: &str) -> Result<Shard, String> {
 /// From `1/4`, or from `auto` or `auto/4` and the scheduler's variables.
 fn shard_in(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Shard, String> {
     let number = |text: &str| text.trim().parse::<usize>().ok();
-    let from = |name| number(&variable(name)?);
     let (index, count) =
         text.split_once('/').map_or((text, None), |(index, count)| (index, Some(count)));
     let malformed = "expected I/N such as 0/4, auto, or auto/N";
     let given = count.map(|count| number(count).ok_or(malformed)).transpose()?;
-    let (index, count) = match (index.trim(), from("SLURM_PROCID"), from("JOB_COMPLETION_INDEX")) {
-("auto", Some(rank), _) => {
-let tasks = from("SLURM_STEP_NUM_TASKS").or_else(|| from("SLURM_NTASKS"));
-if let Some(tasks) = tasks.filter(|&tasks| given.is_some_and(|given| given != tasks)) {
-return Err(format!("Slurm started {tasks} tasks; write auto alone"));
-}
-(rank, tasks.or(given).ok_or("Slurm gives no count of tasks here; start convbench with srun -n N")?)
-}
-("auto", None, Some(index)) => (index, given.ok_or("Kubernetes does not tell a pod the Job's size; write auto/N, with N its completions")?),
-("auto", None, None) => return Err("neither srun nor a Kubernetes Indexed Job started this process; write I/N".into()),
-(index, ..) => number(index).zip(given).ok_or(malformed)?,
-};
+    let (index, count) = match index.trim() {
+        "auto" => ask_scheduler(given, |name| number(&variable(name)?))?,
+        index => number(index).zip(given).ok_or(malformed)?,
+    };
     match index < count && count <= MOST_SHARDS {
         true => Ok(Shard { index, count }),
         false => Err(format!(
-            "there is no shard {index}/{count}: I counts from 0 to N - 1, and N is at most {MOST_SHARDS}"
+            "there is no shard {index}/{count}: I counts from 0 to N - 1, and N is at most \
+             {MOST_SHARDS}"
         )),
     }
+}
+
+/// The index and the count of shards.
+fn ask_scheduler(
+    given_count: Option<usize>,
+    variable: impl Fn(&str) -> Option<usize>,
+) -> Result<(usize, usize), String> {
+    if let Some(rank) = variable("SLURM_PROCID") {
+        let tasks = variable("SLURM_STEP_NUM_TASKS").or_else(|| variable("SLURM_NTASKS"));
+        if let Some((tasks, _)) = tasks.zip(given_count).filter(|(tasks, given)| tasks != given) {
+            return Err(format!("Slurm started {tasks} tasks; write auto alone"));
+        }
+        let no_count = "Slurm gives no count of tasks here; start convbench with srun -n N";
+        return Ok((rank, tasks.or(given_count).ok_or(no_count)?));
+    }
+    let index = variable("JOB_COMPLETION_INDEX")
+        .ok_or("neither srun nor a Kubernetes Indexed Job started this process; write I/N")?;
+    let no_count =
+        "Kubernetes does not tell a pod the Job's size; write auto/N, with N its completions";
+    Ok((index, given_count.ok_or(no_count)?))
 }
 
 /// Keeps the text, once it is known to read as a `T`.

@@ -53,8 +53,8 @@ pub fn doubts(gatherer: &Gatherer, ending: &Ending) -> impl Iterator<Item = Warn
     let shrank = Warning::new(
         "working_set_shrank",
         "To meet -n, the run went on after the input had no new conversation to open. Its last \
-         requests ran with fewer open conversations, which flatters the cache. Use a larger \
-         input or a smaller -n.",
+         requests ran with fewer open conversations, which flatters the cache. Use a larger input \
+         or a smaller -n.",
     );
     let is_shared = matches!(job.workload.isolation(), Scope::None | Scope::Run);
     let has_repeated = is_shared && transcript.0.len() > job.workload.first_pass().len();

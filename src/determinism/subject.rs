@@ -48,10 +48,17 @@ pub fn is_warm(usage: &Usage) -> bool {
 impl Subject<'_> {
     /// The gentlest that works: a reset empties the cache for the server's other users too.
     pub(super) fn find_cold_method(&mut self) -> Result<ColdMethod> {
-        let canary = Canary::plant(&self.errands, &self.words, self.server, self.like)?.ok_or_else(|| {
-            Error::broken("the server reports no cached tokens for a prompt that it has just seen, so warm can't be told from cold")
-                .hint("turn its prefix cache on; vLLM reports hits with --enable-prompt-tokens-details, and SGLang with --enable-cache-report")
-        })?;
+        let canary = Canary::plant(&self.errands, &self.words, self.server, self.like)?
+            .ok_or_else(|| {
+                Error::broken(
+                    "the server reports no cached tokens for a prompt that it has just seen, so \
+                     warm can't be told from cold",
+                )
+                .hint(
+                    "turn its prefix cache on; vLLM reports hits with \
+                     --enable-prompt-tokens-details, and SGLang with --enable-cache-report",
+                )
+            })?;
         let methods = [ColdMethod::CacheSalt, ColdMethod::CachePrompt, ColdMethod::Reset];
         let works = |&method: &ColdMethod| {
             let salt = unique_number();
@@ -62,8 +69,11 @@ impl Subject<'_> {
             hits(true) == Some(false) && hits(false) == Some(true)
         };
         methods.into_iter().find(works).ok_or_else(|| {
-            Error::broken("no request could be made cold: not by cache_salt, by cache_prompt: false, or by a reset")
-                .hint("behind a router, name one replica as --url")
+            Error::broken(
+                "no request could be made cold: not by cache_salt, by cache_prompt: false, or by \
+                 a reset",
+            )
+            .hint("behind a router, name one replica as --url")
         })
     }
 
@@ -94,7 +104,8 @@ impl Subject<'_> {
             (Eviction::Tokens(tokens), _) => tokens,
             (Eviction::Automatic, Some(stated)) => (stated as f64 * OVERFILL) as u64,
             (Eviction::Automatic, None) => {
-                let hint = "the server does not state its first tier's size; give --evict a number of tokens above it";
+                let hint = "the server does not state its first tier's size; give --evict a \
+                            number of tokens above it";
                 return self.reset.ask(Depth::GpuTier).map_err(|error| error.hint(hint));
             }
         };

@@ -179,12 +179,14 @@ mod tests {
     fn templates_render_as_in_transformers() {
         let cases = [
             (
-                "{% for m in messages %}\n  {% if loop.index > 1 %}{% break %}{% endif %}\n[{{ m.content.strip() }}]\n{% endfor %}",
+                "{% for m in messages %}\n  {% if loop.index > 1 %}{% break %}{% endif %}\n[{{ \
+                 m.content.strip() }}]\n{% endfor %}",
                 "[a<é>]\n",
             ),
             ("{{ messages[0] | tojson }}", r#"{"role": "user", "content": " a<é> "}"#),
             (
-                "{{ messages[0] | tojson(ensure_ascii=true, sort_keys=true, separators=[',', ':']) }}",
+                "{{ messages[0] | tojson(ensure_ascii=true, sort_keys=true, separators=[',', \
+                 ':']) }}",
                 r#"{"content":" a<\u00e9> ","role":"user"}"#,
             ),
             ("{{ [1] | tojson(indent=2) }}", "[\n  1\n]"),

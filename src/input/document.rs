@@ -29,7 +29,10 @@ impl<'a> Document<'a> {
         let records = records.map_err(|error| {
             let hint = match error.is_eof() {
                 true => "the file ends too early; was its download cut short?",
-                false => "the file must be a JSON array or JSON Lines; for a prompt on each line, pass --format lines",
+                false => {
+                    "the file must be a JSON array or JSON Lines; for a prompt on each line, pass \
+                     --format lines"
+                }
             };
             Error::usage(format!("not valid JSON: {error}")).hint(hint)
         })?;

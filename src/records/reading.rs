@@ -91,13 +91,16 @@ impl Run {
         );
         let is_cut;
         (run.prefixes, (run.records, is_cut)) = (prefixes?, records?);
-        run.info.warnings.extend(is_cut.then(|| Warning::new(
-            "record_cut_short",
-            format!(
-                "The last line of {RECORDS_FILE} was cut short and is left out. The figures cover the {} before it.",
-                counted(run.records.len(), "record")
-            ),
-        )));
+        run.info.warnings.extend(is_cut.then(|| {
+            Warning::new(
+                "record_cut_short",
+                format!(
+                    "The last line of {RECORDS_FILE} was cut short and is left out. The figures \
+                     cover the {} before it.",
+                    counted(run.records.len(), "record")
+                ),
+            )
+        }));
         Ok(run)
     }
 }

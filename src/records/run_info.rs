@@ -176,9 +176,10 @@ impl Ending {
 
     pub fn early_stop(turns_left: u64) -> Self {
         Reason::EarlyStop.because(format!(
-"stopped early with {} left, as a finished conversation could not be replaced (--no-early-stop sends all)",
-counted(turns_left, "turn")
-))
+            "stopped early with {} left, as a finished conversation could not be replaced \
+             (--no-early-stop sends all)",
+            counted(turns_left, "turn")
+        ))
     }
 }
 

@@ -68,8 +68,10 @@ impl Run {
         let parts = parts(&runs).map_err(|error| error.at(folders[0].display()))?;
         let gaps = gaps(&parts);
         if let Some(gaps) = gaps.as_ref().filter(|_| !allow_incomplete) {
-            return Err(Error::usage(format!("the run is incomplete: {gaps}"))
-.hint("name the folder of all its shards once they have ended, or report on what there is with --allow-incomplete"));
+            return Err(Error::usage(format!("the run is incomplete: {gaps}")).hint(
+                "name the folder of all its shards once they have ended, or report on what there \
+                 is with --allow-incomplete",
+            ));
         }
         Ok(merge(runs, parts, gaps))
     }
@@ -137,7 +139,8 @@ fn merge(mut runs: Vec<Run>, parts: Vec<Part>, gaps: Option<String>) -> Run {
     info.warnings.retain(|warning| seen.insert(warning.code.clone()));
     if let Some(gaps) = &gaps {
         let message = format!(
-            "The run is incomplete: {gaps}. The server may have met more load than these figures cover, so there is no cache audit, and its throughput may have been higher."
+            "The run is incomplete: {gaps}. The server may have met more load than these figures \
+             cover, so there is no cache audit, and its throughput may have been higher."
         );
         info.warnings.insert(0, Warning::new("shards_missing", message));
         let cut = Reason::Unfinished.because(gaps);

@@ -62,6 +62,7 @@ fn figures(record: &Record) -> String {
         [record.input_num_tokens, record.cached_tokens, record.output_num_tokens]
             .map(|tokens| tokens.map_or(UNKNOWN.to_owned(), |tokens| tokens.to_string()));
     format!(
-        "ttft_ms={ttft} tpot_ms={tpot} latency_ms={latency} input={input} cached={cached} output={output}"
+        "ttft_ms={ttft} tpot_ms={tpot} latency_ms={latency} input={input} cached={cached} \
+         output={output}"
     )
 }

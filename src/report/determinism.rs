@@ -24,8 +24,8 @@ pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
         ColdMethod::Reset => "a reset of the cache",
     };
     let method = format!(
-        "Sent {}, one request at a time. Cold ones were made so by {method}. An answer is compared with a cold one, \
-         and only if its cached tokens were as intended.",
+        "Sent {}, one request at a time. Cold ones were made so by {method}. An answer is \
+         compared with a cold one, and only if its cached tokens were as intended.",
         counted(finding.prompts, "prompt")
     );
     let heading =
@@ -80,35 +80,52 @@ fn conclusion(finding: &Finding, passes: &[(&str, &Comparison)]) -> (&'static st
     match finding.conclusion {
         Conclusion::Deterministic if finding.reloads_confirmed == Some(false) => (
             "The cache changed no answer.",
-            "But nothing confirms that the reloaded ones came from a second tier: the server neither splits nor counts \
-             its hits by tier. That holds only if --evict exceeded the first."
+            "But nothing confirms that the reloaded ones came from a second tier: the server \
+             neither splits nor counts its hits by tier. That holds only if --evict exceeded the \
+             first."
                 .into(),
         ),
-        Conclusion::Deterministic if finding.reloaded.is_some() => ("The cache changed no answer.", "Cold, warm and reloaded answers were the same.".into()),
-        Conclusion::Deterministic => ("The cache changed no answer.", "Cold and warm answers were the same. To test a second tier too, pass --evict.".into()),
+        Conclusion::Deterministic if finding.reloaded.is_some() => (
+            "The cache changed no answer.",
+            "Cold, warm and reloaded answers were the same.".into(),
+        ),
+        Conclusion::Deterministic => (
+            "The cache changed no answer.",
+            "Cold and warm answers were the same. To test a second tier too, pass --evict.".into(),
+        ),
         Conclusion::CacheChangesAnswers => (
             "The cache changes answers.",
             format!(
-                "The {} answers differ from cold ones, beyond any noise among those. A change to other sensible words is \
-                 usually rounding; nonsense from the start points to damaged cache entries.",
+                "The {} answers differ from cold ones, beyond any noise among those. A change to \
+                 other sensible words is usually rounding; nonsense from the start points to \
+                 damaged cache entries.",
                 named(|pass| pass.changes_answers)
             ),
         ),
         Conclusion::Noisy => (
             "The server is noisy anyway.",
-            "Its answers differ even between cold requests, and the cache can't be shown to add to that. Stop other \
-             clients, check that it decodes greedily, or turn on its deterministic mode."
+            "Its answers differ even between cold requests, and the cache can't be shown to add \
+             to that. Stop other clients, check that it decodes greedily, or turn on its \
+             deterministic mode."
                 .into(),
         ),
         Conclusion::Inconclusive => match named(|pass| pass.compared == 0).as_str() {
-            "" => ("Inconclusive.", "A cached answer differed once, and not in a second try. Raise -n.".into()),
+            "" => (
+                "Inconclusive.",
+                "A cached answer differed once, and not in a second try. Raise -n.".into(),
+            ),
             "reloaded" => (
                 "Inconclusive.",
-                "No prompt came back from a second tier. Check that there is one, with room for the prompts and for what \
-                 --evict sends, and that --evict exceeds the first tier."
+                "No prompt came back from a second tier. Check that there is one, with room for \
+                 the prompts and for what --evict sends, and that --evict exceeds the first tier."
                     .into(),
             ),
-            _ => ("Inconclusive.", "No prompt hit the cache when it was sent again. Use prompts longer than a cache block.".into()),
+            _ => (
+                "Inconclusive.",
+                "No prompt hit the cache when it was sent again. Use prompts longer than a cache \
+                 block."
+                    .into(),
+            ),
         },
     }
 }

@@ -108,7 +108,8 @@ fn capacity(cache: &Cache) -> Option<String> {
             " Try a lower load."
         };
         return Some(format!(
-            "The capacity is unknown: hits do not follow reuse distance, as they would in one LRU cache.{advice}"
+            "The capacity is unknown: hits do not follow reuse distance, as they would in one LRU \
+             cache.{advice}"
         ));
     }
     let Capacity { capacity_tokens, capacity_min_tokens, capacity_max_tokens, .. } = cache.capacity;
@@ -146,11 +147,17 @@ pub fn forfeits(cache: &Cache) -> impl Iterator<Item = String> {
     cache.forfeited.iter().map(|forfeit| {
         let (cause, advice) = match forfeit.cause {
             Rewrite::Template => ("the chat template rewrites earlier turns", ""),
-            Rewrite::DroppedReasoning => ("reasoning is dropped from the history", " --keep-reasoning sends it back, if the template takes it."),
-            Rewrite::RecordedAnswer => ("the history holds the dataset's answer and not the server's", ""),
+            Rewrite::DroppedReasoning => (
+                "reasoning is dropped from the history",
+                " --keep-reasoning sends it back, if the template takes it.",
+            ),
+            Rewrite::RecordedAnswer => {
+                ("the history holds the dataset's answer and not the server's", "")
+            }
         };
         format!(
-            "In {} {cause}, which forfeits {} that had been computed, or {} of the input (modelled).{advice}",
+            "In {} {cause}, which forfeits {} that had been computed, or {} of the input \
+             (modelled).{advice}",
             counted(forfeit.requests, "request"),
             counted(forfeit.tokens, "token"),
             percent(forfeit.share_of_input)
@@ -160,7 +167,8 @@ pub fn forfeits(cache: &Cache) -> impl Iterator<Item = String> {
 
 fn cost(cache: &Cache) -> Option<String> {
     let Some(uncached) = cache.cost.uncached_ms_per_1k_tokens else {
-        let why = "The cost of a token is unknown: TTFT did not follow the token counts closely enough. Try more requests, or a lower -p.";
+        let why = "The cost of a token is unknown: TTFT did not follow the token counts closely \
+                   enough. Try more requests, or a lower -p.";
         return cache.hit_rate.and(cache.by_turn.first()?.ttft_p50_ms).map(|_| why.into());
     };
     let cached = cache
@@ -232,7 +240,8 @@ pub fn tier_source(source: TierSource) -> &'static str {
 pub fn method(cache: &Cache) -> Vec<String> {
     let Some(audit) = &cache.audit else {
         return vec![
-            "There is no audit: it takes a tokenizer, every shard, and a run that was not stopped at once."
+            "There is no audit: it takes a tokenizer, every shard, and a run that was not stopped \
+             at once."
                 .into(),
         ];
     };
@@ -246,7 +255,8 @@ pub fn method(cache: &Cache) -> Vec<String> {
     };
     let check = match (audit.mean_difference_tokens, audit.requests_compared) {
         (Some(mean), compared) => format!(
-            " It is approximate: in {} of {} the server counted other input tokens, {} {} on average. Check that -m has the server's tokenizer and template.",
+            " It is approximate: in {} of {} the server counted other input tokens, {} {} on \
+             average. Check that -m has the server's tokenizer and template.",
             grouped(audit.requests_differing as u64),
             counted(compared, "request"),
             figure(mean.abs()),
@@ -259,7 +269,12 @@ pub fn method(cache: &Cache) -> Vec<String> {
         "The audit used blocks of {} and {template}.{check}",
         counted(audit.block_size, "token")
     );
-    let step = audit.hit_step.map(|step| format!("Hits came in steps of {step} tokens. For an exact ideal, pass --cache-block-size {step} to a run or to `convbench report`."));
+    let step = audit.hit_step.map(|step| {
+        format!(
+            "Hits came in steps of {step} tokens. For an exact ideal, pass --cache-block-size \
+             {step} to a run or to `convbench report`."
+        )
+    });
     let skipped = (audit.requests_skipped > 0).then(|| {
         format!(
             "It leaves out {} that the template or tokenizer refused.",

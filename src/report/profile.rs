@@ -23,7 +23,8 @@ pub fn profile_text(profile: &Profile, styled: bool) -> String {
     let advice = if *unit == "characters" { " (pass -m for tokens)" } else { "" };
     let rows: Vec<_> = profile.metrics.iter().map(|(name, stats)| (*name, stats)).collect();
     format!(
-        "{read}{notes}\n{totals}\n\nSizes in {unit}{advice}; an input is a question with its history\n{}",
+        "{read}{notes}\n{totals}\n\nSizes in {unit}{advice}; an input is a question with its \
+         history\n{}",
         aligned(&statistics_cells(&rows, &[]), styled)
     )
 }

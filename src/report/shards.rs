@@ -38,7 +38,8 @@ pub fn shards_table(summary: &Summary) -> Option<Table> {
 pub fn about(summary: &Summary) -> Option<(&'static str, String)> {
     if let Some(shard) = summary.shard.filter(|shard| shard.count > 1) {
         let text = format!(
-            "{shard} alone. `convbench report` on the shards' folder merges them, audits the cache and judges the SLOs"
+            "{shard} alone. `convbench report` on the shards' folder merges them, audits the \
+             cache and judges the SLOs"
         );
         return Some(("Shard", text));
     }

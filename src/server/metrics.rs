@@ -123,10 +123,9 @@ impl Scraper {
         for source in given.unwrap_or_else(|| vec![Address::of(pages.access.address.page(path))]) {
             let text =
                 pages.get(source.url().clone()).and_then(|text| match readings(&text).is_empty() {
-                    true => {
-                        Err("it has no metric of vLLM, SGLang, TensorRT-LLM, LMCache or llama.cpp"
-                            .into())
-                    }
+                    true => Err("it has no metric of vLLM, SGLang, TensorRT-LLM, LMCache or \
+                                 llama.cpp"
+                        .into()),
                     false => Ok(text),
                 });
             match text {
@@ -135,8 +134,14 @@ impl Scraper {
                     sources.push(source);
                 }
                 Err(cause) if is_given => {
-                    return Err(Error::broken(format!("--metrics-url {}: {cause}", source.masked()))
-                        .hint("name the Prometheus page in full; SGLang needs --enable-metrics, and llama.cpp --metrics"));
+                    return Err(Error::broken(format!(
+                        "--metrics-url {}: {cause}",
+                        source.masked()
+                    ))
+                    .hint(
+                        "name the Prometheus page in full; SGLang needs --enable-metrics, and \
+                         llama.cpp --metrics",
+                    ));
                 }
                 Err(_) => {}
             }

@@ -19,7 +19,8 @@ pub fn find(
     let prewarmed = verdicts.iter().filter(|verdict| **verdict == Some(Verdict::Prewarmed)).count();
     let warm = (prewarmed > 0).then(|| {
         let message = format!(
-            "{} hit more than this run had ever sent, so the cache was warm beforehand, which flatters TTFT and the hit rate. {START_COLD}",
+            "{} hit more than this run had ever sent, so the cache was warm beforehand, which \
+             flatters TTFT and the hit rate. {START_COLD}",
             counted(prewarmed, "request")
         );
         Warning::new("cache_warm", message)
@@ -54,7 +55,8 @@ fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
         false => "was in no reply".into(),
     };
     let message = format!(
-        "The header {header} {problem}, so there are no figures by replica. --debug shows the headers of a reply."
+        "The header {header} {problem}, so there are no figures by replica. --debug shows the \
+         headers of a reply."
     );
     (cache.routing.is_none() && !cache.by_turn.is_empty())
         .then(|| Warning::new("replicas_unknown", message))
@@ -81,7 +83,8 @@ fn reset_ineffective(cache: &Cache, cases: &[Case]) -> Option<Warning> {
         _ => ("reset_unverified", "nothing shows that they came from another tier"),
     };
     let message = format!(
-        "{} from before --reset-after-warmup hit, and {problem}. Check that the reset reaches every replica.",
+        "{} from before --reset-after-warmup hit, and {problem}. Check that the reset reaches \
+         every replica.",
         counted(survived, "token")
     );
     (survived as f64 > 2.0 * reloaded + 0.01 * all as f64).then(|| Warning::new(code, message))

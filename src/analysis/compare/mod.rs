@@ -211,9 +211,10 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
     const NOTABLE: f64 = 0.1;
     let mut warnings = Vec::new();
     if sides.iter().all(|side| side.runs.len() == 1) {
-        let message = "One pair of runs can't show how much the server varies from run to run: the intervals cover only the \
-                       choice of conversations, and whole-run figures have none. For that, give each side a folder of three or \
-                       more runs, as `sweep --repeats` makes.";
+        let message = "One pair of runs can't show how much the server varies from run to run: \
+                       the intervals cover only the choice of conversations, and whole-run \
+                       figures have none. For that, give each side a folder of three or more \
+                       runs, as `sweep --repeats` makes.";
         warnings.push(Warning::new("single_runs", message));
     }
     for (name, side) in ["A", "B"].into_iter().zip(sides) {
@@ -227,7 +228,8 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
         );
         if failed > 0 || (pairs.len() as f64) < (1.0 - NOTABLE) * most as f64 {
             let message = format!(
-                "{name} had {} and up to {} in a run, and {} are in every run of both sides. The rest are left out, which may flatter a side that lost its slowest.",
+                "{name} had {} and up to {} in a run, and {} are in every run of both sides. The \
+                 rest are left out, which may flatter a side that lost its slowest.",
                 counted(failed, "failure"),
                 counted(most, "successful request"),
                 grouped(pairs.len() as u64)
@@ -262,7 +264,8 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
     let unlike = pairs.count_unlike_prompts();
     if unlike as f64 > NOTABLE * pairs.len() as f64 {
         let message = format!(
-            "In {} of {} the prompts' lengths differ by over 5%, so the work was not the same. Use one input, and --history dataset.",
+            "In {} of {} the prompts' lengths differ by over 5%, so the work was not the same. \
+             Use one input, and --history dataset.",
             grouped(unlike as u64),
             counted(pairs.len(), "pair")
         );

@@ -80,14 +80,19 @@ fn reset_and_check(
     let canary = Canary::plant(&errands, words, server, like)?;
     reset.ask(Depth::AllTiers)?;
     let Some(canary) = canary else {
-        let message = "The server accepted the reset, but reported no hit on a test prompt to check it by, \
-                       as happens behind a router too. \
-                       --cache-isolation run needs no check.";
+        let message = "The server accepted the reset, but reported no hit on a test prompt to \
+                       check it by, as happens behind a router too. --cache-isolation run needs \
+                       no check.";
         return Ok(Some(Warning::new("reset_unverified", message)));
     };
     if canary.is_cached(&errands)? {
-        return Err(Error::broken("the server accepted the reset, and still had a test prompt cached after it")
-            .hint("the reset may miss a tier or a replica; --cache-isolation run gives a cold start on any server"));
+        return Err(Error::broken(
+            "the server accepted the reset, and still had a test prompt cached after it",
+        )
+        .hint(
+            "the reset may miss a tier or a replica; --cache-isolation run gives a cold start on \
+             any server",
+        ));
     }
     reset.ask(Depth::AllTiers)?;
     contact.note("Reset the server's cache, and saw that a test prompt was gone from it");

@@ -70,8 +70,9 @@ impl<'a> Contact<'a> {
         if self.with_probe(|probe| probe.is_answering())? {
             self.warnings.push(Warning::new(
                 "address_in_use",
-                "Something answered at --url before --launch ran, so the figures may be another server's. \
-                 Unless that is a router for the launched one, stop it or use another port.",
+                "Something answered at --url before --launch ran, so the figures may be another \
+                 server's. Unless that is a router for the launched one, stop it or use another \
+                 port.",
             ));
         }
         let output = &self.flags.output;

@@ -129,8 +129,14 @@ impl Model {
             return Ok(None);
         }
         let missing = || {
-            Error::usage(format!("--api completions needs a chat template, and none was found for {}", self.name))
-                .hint("name a model that has one with --tokenizer, or send bare text with --no-chat-template")
+            Error::usage(format!(
+                "--api completions needs a chat template, and none was found for {}",
+                self.name
+            ))
+            .hint(
+                "name a model that has one with --tokenizer, or send bare text with \
+                 --no-chat-template",
+            )
         };
         self.find_template()?.map(Some).ok_or_else(missing)
     }
@@ -167,8 +173,9 @@ impl Model {
 
     pub fn warning(&self) -> Option<Warning> {
         let message = format!(
-            "There is no tokenizer for {}: {}. Token counts are the server's own. The lengths of answers and \
-             of generated text are estimates, answers at {CHARACTERS_PER_TOKEN} characters to a token. For exact ones, pass --tokenizer.",
+            "There is no tokenizer for {}: {}. Token counts are the server's own. The lengths of \
+             answers and of generated text are estimates, answers at {CHARACTERS_PER_TOKEN} \
+             characters to a token. For exact ones, pass --tokenizer.",
             self.name,
             self.tokenizer.as_ref().err()?
         );

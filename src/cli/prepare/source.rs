@@ -37,8 +37,10 @@ pub fn read(flags: &RunFlags, tokenizer: Option<&Tokenizer>) -> Result<Input> {
                 .map_err(|error| error.at("--prompt"))?,
         ),
         (None, None) => {
-            return Err(Error::usage("-i (--input-file) is needed")
-                .hint("name a dataset, or a built-in workload such as `-i chat`; --prompt sends a single prompt"));
+            return Err(Error::usage("-i (--input-file) is needed").hint(
+                "name a dataset, or a built-in workload such as `-i chat`; --prompt sends a \
+                 single prompt",
+            ));
         }
     };
     let has_answers = match &input {

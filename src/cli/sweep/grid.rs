@@ -153,7 +153,8 @@ impl Axis {
                 && !value.chars().all(|c| c.is_ascii_alphanumeric() || "._-+:/%".contains(c))
             {
                 return Err(Error::usage(format!(
-                    "{name}={value}: a value for --launch may hold only letters, digits and . _ - + : / %"
+                    "{name}={value}: a value for --launch may hold only letters, digits and . _ - \
+                     + : / %"
                 )));
             }
         }

@@ -49,8 +49,8 @@ impl Watch {
             let out_dir = files::folder_of(&meeting.folder).display();
             let problem = format!("{absent} of {count} did not join {out_dir} within {timeout:?}");
             return Err(Error::broken(problem).hint(
-                "check that all are started (under Slurm, by srun) and share that folder, or raise \
-                 --shard-timeout; then use a new --out-dir",
+                "check that all are started (under Slurm, by srun) and share that folder, or \
+                 raise --shard-timeout; then use a new --out-dir",
             ));
         }
         self.mention(awaited, waiter);

@@ -110,11 +110,15 @@ pub fn choose(named: Option<FormatName>, document: &Document) -> Result<&'static
     document.take_mended();
     found.ok_or_else(|| {
         let keys: Vec<&str> = first.keys().map(String::as_str).take(20).collect();
-        let problem = if named.is_some() { "not the format that --format names" } else { "unknown format" };
-        Error::usage(format!("{problem}; its keys are: {}", keys.join(", "))).at(document.place(0)).hint(
-            "a record needs one of messages, conversations, conversation, data, turns, user_questions, question, \
-             instruction, prompt, hash_ids or requests; or conversation_id with role",
-        )
+        let problem =
+            if named.is_some() { "not the format that --format names" } else { "unknown format" };
+        Error::usage(format!("{problem}; its keys are: {}", keys.join(", ")))
+            .at(document.place(0))
+            .hint(
+                "a record needs one of messages, conversations, conversation, data, turns, \
+                 user_questions, question, instruction, prompt, hash_ids or requests; or \
+                 conversation_id with role",
+            )
     })
 }
 

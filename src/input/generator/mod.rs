@@ -186,7 +186,10 @@ impl Generator {
                 return Ok(());
             }
             Err(Error::usage(format!("the config asks for more than {} {what}", grouped(limit)))
-                .hint("lower its sizes, give unbounded distributions a `max`, or use less of it with -n"))
+                .hint(
+                    "lower its sizes, give unbounded distributions a `max`, or use less of it \
+                     with -n",
+                ))
         };
         let (mut messages, mut tokens, mut image_bytes) = (0, 0, 0);
         let draw = |index: usize| {

@@ -44,8 +44,12 @@ impl Visualizer {
         let (client, python) =
             (name_of(&tracker), std::env::var("CONVBENCH_PYTHON").unwrap_or("python3".into()));
         let missing = |why: String| {
-            Error::usage(format!("--visualizer: {python} cannot load {client}: {why}"))
-                .hint(format!("run `{python} -m pip install {client}`, or set CONVBENCH_PYTHON to a Python that has it"))
+            Error::usage(format!("--visualizer: {python} cannot load {client}: {why}")).hint(
+                format!(
+                    "run `{python} -m pip install {client}`, or set CONVBENCH_PYTHON to a Python \
+                     that has it"
+                ),
+            )
         };
         let bridge = Bridge::start(&python, &client).map_err(|error| missing(error.to_string()))?;
         bridge.expect("imported", PATIENCE, || true).map_err(missing)?;

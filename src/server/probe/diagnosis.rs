@@ -51,7 +51,8 @@ impl Probe<'_> {
                 ("the server wants an API key", "pass --api-key, or set OPENAI_API_KEY")
             }
             _ if is_not_ready(exchange) => {
-                let hint = "start the server, check --url and its scheme, or wait longer with --ready-timeout";
+                let hint = "start the server, check --url and its scheme, or wait longer with \
+                            --ready-timeout";
                 return (
                     format!("the server did not become ready within {:?}", self.ready_timeout),
                     hint.into(),
