@@ -203,6 +203,16 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Changes when the file does, or one in the folder. None for a built-in workload.
+pub fn digest(path: &Path) -> Result<Option<Vec<u64>>> {
+    let files = match path {
+        _ if path.is_dir() => data_files(path)?,
+        _ if path.is_file() => vec![path.to_owned()],
+        _ => return Ok(None),
+    };
+    files.iter().map(|file| file::digest(file).map(Some)).collect()
+}
+
 fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder).map_err(|error| cannot_read(folder, &error))?;
     let is_data = |path: &PathBuf| {

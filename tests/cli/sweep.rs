@@ -110,6 +110,34 @@ fn an_interrupted_sweep_resumes_and_loses_nothing() {
 }
 
 #[test]
+fn a_sweep_does_not_resume_once_its_files_have_changed() {
+    let (bench, mock) = (Bench::with_turns(&[3]), Mock::healthy());
+    let run = |values: &str| {
+        sweep(&bench, &mock.url, &format!("--system-prompt @system --vary n={values}")).wait()
+    };
+    bench.write("system", "be brief");
+    run("1").expect_code(0);
+    for (file, setting, from) in
+        [("in.json", "input_file", "t2"), ("system", "system_prompt", "be")]
+    {
+        let before = bench.read(file);
+        bench.write(file, before.replace(from, "xx"));
+        assert_has(&run("1,2").expect_code(2).stderr, &format!("the content of {setting}"));
+        bench.write(file, before);
+    }
+    run("1,2").expect_code(0);
+    assert_eq!(mock.count(), 1 + 2);
+}
+
+#[test]
+fn a_pause_comes_between_runs() {
+    let (bench, mock) = (Bench::with_turns(&[3]), Mock::healthy());
+    let began = std::time::Instant::now();
+    sweep(&bench, &mock.url, "--vary n=1,2 --pause 2s").wait().expect_code(0);
+    assert!(began.elapsed().as_secs() >= 2 && mock.count() == 3);
+}
+
+#[test]
 fn a_bad_point_is_found_before_the_first_is_run() {
     let (bench, mock) = (Bench::with_turns(&[2; 3]), Mock::healthy());
     let cases = [

@@ -3,22 +3,23 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_write;
 use crate::cli::flags::RunFlags;
 use crate::cli::prepare;
-use crate::records::{Choice, FORMAT_VERSION, RunFolder, SweepInfo};
+use crate::cli::reading::text_or_file;
+use crate::input;
+use crate::records::{Choice, FORMAT_VERSION, Fingerprint, RunFolder, SweepInfo};
 
 const SET_ASIDE: &str = "unfinished";
 const LONGEST_VALUE: usize = 40;
 
 /// The sweep to go on with, if the folder holds this one, or else a new one.
 pub fn open(flags: &RunFlags, repeats: usize) -> Result<(PathBuf, SweepInfo)> {
-    let (chosen, mut fingerprint) = (flags.output.out_dir.as_deref(), prepare::fingerprint(flags));
-    // More repeats can be added later, but one run has another place than several.
-    fingerprint.set("repeats", &(repeats > 1).into());
+    let (chosen, fingerprint) = (flags.output.out_dir.as_deref(), fingerprint(flags, repeats)?);
     if let Some((folder, earlier)) = chosen.zip(chosen.map(SweepInfo::read).transpose()?.flatten())
     {
         if let Some(differing) = fingerprint.differences(&earlier.fingerprint) {
@@ -26,13 +27,35 @@ pub fn open(flags: &RunFlags, repeats: usize) -> Result<(PathBuf, SweepInfo)> {
                 "--out-dir: {} holds a sweep with other settings: {differing}",
                 folder.display()
             ))
-            .hint("give the same flags to resume it, or name another folder"));
+            .hint("give the same flags and files to resume it, or name another folder"));
         }
     } else {
         RunFolder::check(chosen)?;
     }
     let folder = RunFolder::make(chosen, flags.output.name.as_deref().or(Some("sweep")))?;
     Ok((folder, SweepInfo { format_version: FORMAT_VERSION, fingerprint, ..SweepInfo::default() }))
+}
+
+fn fingerprint(flags: &RunFlags, repeats: usize) -> Result<Fingerprint> {
+    let mut fingerprint = prepare::fingerprint(flags);
+    // More repeats can be added later, but one run has another place than several.
+    fingerprint.set("repeats", &(repeats > 1).into());
+
+    // A file that was edited since would put unlike runs in one table.
+    let input = flags.input.input_file.as_deref().map(input::digest).transpose()?;
+    fingerprint.set("the content of input_file", &json!(input));
+    let texts = [
+        ("prompt", &flags.input.prompt),
+        ("system_prompt", &flags.input.reading.system_prompt),
+        ("extra_args", &flags.request.extra_args),
+        ("query_template", &flags.request.query_template),
+    ];
+    for (name, given) in texts {
+        let file = given.as_deref().filter(|given| given.starts_with('@'));
+        let text = file.map(text_or_file).transpose()?;
+        fingerprint.set(&format!("the content of {name}"), &json!(text));
+    }
+    Ok(fingerprint)
 }
 
 /// `num-clients=4`, or `num-clients=4/repeat-2`, so that `compare` takes a point as a side.

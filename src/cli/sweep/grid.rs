@@ -2,14 +2,12 @@
 
 use clap::{ArgAction, Args, Command};
 
+use super::list::{self, MOST_POINTS, too_many};
 use crate::base::error::{Error, Result};
 use crate::cli::config::{check_value, find_flag, no_such_flag};
 use crate::cli::flags::RunFlags;
 use crate::records::Choice;
 
-const MOST_POINTS: usize = 10_000;
-/// Between neighbours in a searched range. Ten runs then cover a range of 1 to a billion.
-const SEARCH_STEP: f64 = 1.025;
 /// These say where results go, and change no run.
 const NOT_VARIED: [&str; 5] = ["out_dir", "config", "name", "output_file", "stats_json_output"];
 /// Values end up in folders' names and in tables.
@@ -88,7 +86,8 @@ impl Grid {
             .hint("use --repeats"));
         }
         if is_search {
-            steps.sort_by(|a, b| magnitude(&a[0].1).total_cmp(&magnitude(&b[0].1)));
+            let size = list::measure(&varied[0].values);
+            steps.sort_by(|a, b| size(&a[0].1).total_cmp(&size(&b[0].1)));
         }
         let cross = |crossings: Vec<Vec<Choice>>, axis: &Axis| {
             crossings
@@ -103,16 +102,6 @@ impl Grid {
     }
 }
 
-/// Values that are no numbers keep their order.
-fn magnitude(value: &str) -> f64 {
-    value.parse().unwrap_or(0.0)
-}
-
-fn too_many() -> Error {
-    Error::usage(format!("that is over {MOST_POINTS} points"))
-        .hint("give a range a step, as in 10..1000:10, or use --search")
-}
-
 /// The ways that a name may stand in `--launch`.
 pub fn placeholders(name: &str) -> [String; 2] {
     [name.replace('_', "-"), name.replace('-', "_")].map(|name| format!("{{{name}}}"))
@@ -120,7 +109,7 @@ pub fn placeholders(name: &str) -> [String; 2] {
 
 impl Axis {
     fn parse(text: &str, launch: Option<&str>, is_searched: bool) -> Result<Self> {
-        let (given, list) = text.split_once('=').ok_or_else(|| {
+        let (given, written) = text.split_once('=').ok_or_else(|| {
             Error::usage("expected a name and its values, as in num-clients=1,2,4")
         })?;
         let command = RunFlags::augment_args(Command::new(""));
@@ -142,9 +131,9 @@ impl Axis {
             }
             _ => {}
         }
-        let takes_fractions = flag
-            .map_or(list.replace("..", "").contains('.'), |flag| check_value(flag, "0.5").is_ok());
-        let values = values(list, is_searched, takes_fractions).map_err(|error| error.at(&name))?;
+        let accepts = |value: &str| flag.map(|flag| check_value(flag, value).is_ok());
+        let values =
+            list::values(written, is_searched, accepts).map_err(|error| error.at(&name))?;
         for value in &values {
             flag.map_or(Ok(()), |flag| check_value(flag, value))
                 .map_err(|error| error.at(format!("{name}={value}")))?;
@@ -164,61 +153,6 @@ impl Axis {
     fn choice(&self, at: usize) -> Choice {
         (self.name.clone(), self.values[at].clone())
     }
-}
-
-/// From `1,2,4`, `1..8` or `10..50:10`. For a search, two numbers are a range too.
-fn values(list: &str, is_searched: bool, takes_fractions: bool) -> Result<Vec<String>> {
-    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite());
-    let (ends, step) = list
-        .split_once(':')
-        .filter(|(ends, _)| ends.contains(".."))
-        .map_or((list, None), |(ends, step)| (ends, Some(step)));
-    let range = ends.split_once("..").or(ends.split_once(',').filter(|_| is_searched));
-    let Some((low, high)) = range.and_then(|(low, high)| number(low).zip(number(high))) else {
-        let listed: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
-        return if listed.iter().any(String::is_empty) {
-            Err(Error::usage("a value is missing"))
-        } else {
-            Ok(listed)
-        };
-    };
-    let (low, high) = (low.min(high), low.max(high));
-    let numbers: Vec<f64> = match step.map(|step| number(step).filter(|&step| step > 0.0)) {
-        Some(None) => return Err(Error::usage("a range's step must be a number above 0")),
-        None if is_searched && low >= 0.0 => {
-            let rising =
-                std::iter::successors(Some(if low > 0.0 { low } else { high / 1000.0 }), |value| {
-                    Some(value * SEARCH_STEP)
-                });
-            let inner = rising
-                .take_while(|&value| value < high)
-                .take(MOST_POINTS)
-                .map(|value| if takes_fractions { to_digits(value, 3) } else { value.round() });
-            [low]
-                .into_iter()
-                .chain(inner.filter(|value| (low..high).contains(value)))
-                .chain([high])
-                .collect()
-        }
-        None if to_digits(high - low, 9).fract() != 0.0 => {
-            return Err(Error::usage("steps of 1 would miss the range's end").hint(format!(
-                "give a step, as in {low}..{high}:{}",
-                to_digits((high - low) / 4.0, 9)
-            )));
-        }
-        step => {
-            let spaced = (0..=MOST_POINTS)
-                .map(|at| to_digits(low + at as f64 * step.flatten().unwrap_or(1.0), 12));
-            spaced.take_while(|&value| value <= high).collect()
-        }
-    };
-    let mut values: Vec<String> = numbers.iter().map(f64::to_string).collect();
-    values.dedup();
-    if values.is_empty() || values.len() > MOST_POINTS { Err(too_many()) } else { Ok(values) }
-}
-
-fn to_digits(value: f64, digits: usize) -> f64 {
-    format!("{value:.0$e}", digits - 1).parse().unwrap_or(value)
 }
 
 /// Finds the last place that passes, given that none passes after one has failed.
@@ -244,25 +178,6 @@ mod tests {
     use super::*;
     use crate::base::seed::property_config;
 
-    #[test]
-    fn lists_and_ranges_become_values() {
-        let cases = [
-            ("1, 2,4", "1 2 4"),
-            ("1..4", "1 2 3 4"),
-            ("0.1..0.4:0.1", "0.1 0.2 0.3 0.4"),
-            ("1s..2s,3s", "1s..2s 3s"),
-            ("exp:1s", "exp:1s"),
-        ];
-        for (list, expected) in cases {
-            assert_eq!(values(list, false, true).unwrap().join(" "), expected);
-        }
-        assert!(
-            ["", "1,,2", "0.5..2", "1..4:0", "1..1e9"]
-                .iter()
-                .all(|list| values(list, false, true).is_err())
-        );
-    }
-
     proptest! {
         #![proptest_config(property_config())]
 
@@ -270,7 +185,8 @@ mod tests {
         fn a_search_lands_within_five_percent_in_ten_runs(low in 1..100u32, span in 1..1_000_000u32, at in 0.0..1.0f64, fractions: bool) {
             let (low, high) = (f64::from(low), f64::from(low + span));
             let limit = low * (high / low).powf(at);
-            let grid: Vec<f64> = values(&format!("{low},{high}"), true, fractions).unwrap().iter().map(|value| magnitude(value)).collect();
+            let values = list::values(&format!("{low},{high}"), true, |_| Some(fractions)).unwrap();
+            let grid: Vec<f64> = values.iter().map(|value| value.parse().unwrap()).collect();
             let mut runs = 0;
             let best = bisect(grid.len(), |at| {
                 runs += 1;
@@ -278,11 +194,6 @@ mod tests {
             });
             let densest = if fractions { limit } else { limit.floor() };
             prop_assert!(runs <= 10 && (0.95 * densest..=densest).contains(&grid[best.unwrap().unwrap()]));
-        }
-
-        #[test]
-        fn any_list_is_read_or_refused(list in "[0-9.,:e -]{0,12}", is_searched: bool) {
-            prop_assert!(values(&list, is_searched, true).map_or(true, |values| (1..=MOST_POINTS).contains(&values.len())));
         }
     }
 }

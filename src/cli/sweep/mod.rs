@@ -2,6 +2,7 @@
 
 mod folder;
 mod grid;
+mod list;
 mod points;
 
 use std::collections::BTreeMap;
