@@ -267,6 +267,29 @@ fn convert_filters_then_samples_by_its_seed() {
 }
 
 #[test]
+fn each_filter_keeps_what_its_flag_says() {
+    let bench = Bench::new();
+    let chat = |words: usize| json!({"id": words.to_string(), "messages": [{"role": "user", "content": "waa ".repeat(words)}]});
+    let unasked = json!({"id": "none", "messages": [{"role": "assistant", "content": "waa"}]});
+    bench.write("in.json", json!([chat(2), chat(5), chat(9), unasked]));
+    let cases = [
+        ("--min-prompt-length 5", ["5", "9"]),
+        ("--max-prompt-length 5", ["2", "5"]),
+        ("--min-content-len 12", ["5", "9"]),
+    ];
+    for (flag, kept) in cases {
+        bench.convbench(&format!("convert in.json out.json -m model {flag}")).expect_code(0);
+        let written = bench.json("out.json");
+        assert_eq!(
+            Vec::from_iter(written.as_array().unwrap().iter().map(|chat| &chat["id"])),
+            kept
+        );
+    }
+    let refusal = bench.convbench("convert in.json out.json --strict").expect_code(2).stderr;
+    assert_has(&refusal, "record 4");
+}
+
+#[test]
 fn plain_output_is_question_and_answer_by_turns() {
     let (bench, said) = (Bench::new(), |role, content| json!({"role": role, "content": content}));
     bench.write("in.json", json!([

@@ -1,9 +1,10 @@
 //! A child process that is always ended, with its output kept.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
@@ -25,6 +26,14 @@ pub struct Ended {
 impl Running {
     pub fn start(mut command: Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        // Or tests that were started under nohup would pass that on.
+        // SAFETY: setting a default action is safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigDfl)?;
+                Ok(())
+            })
+        };
         let child = command
             .stdout(stdout.reopen().unwrap())
             .stderr(stderr.reopen().unwrap())
