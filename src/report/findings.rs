@@ -5,6 +5,7 @@ use crate::analysis::Cache;
 use crate::analysis::cache::{Capacity, TierSource};
 use crate::base::text::{counted, grouped};
 use crate::prefix::{Rewrite, TemplateSource};
+use crate::records::Verdict;
 use crate::server::Metric;
 
 /// Less than this share of the input is not worth a sentence.
@@ -17,7 +18,7 @@ pub fn main_findings(cache: &Cache) -> Vec<String> {
     let never_hit = cache.hit_rate == Some(0.0) && cache.ideal_hit_rate > Some(WORTH_CACHING);
     let check =
         never_hit.then(|| "Nothing hit at all: check that the server's prefix cache is on.".into());
-    [Some(hits(cache)), check.or(misses(cache)), capacity(cache), remedy(cache)]
+    [Some(hits(cache)), check.or(misses(cache)).or(surplus(cache)), capacity(cache), remedy(cache)]
         .into_iter()
         .flatten()
         .collect()
@@ -85,6 +86,19 @@ fn misses(cache: &Cache) -> Option<String> {
     }
 }
 
+/// Why more hit than could have.
+fn surplus(cache: &Cache) -> Option<String> {
+    let is_notable = cache.hit_rate? > cache.ideal_hit_rate? + NOTABLE;
+    let causes = [
+        (Verdict::InFlight, "requests that were still in flight when these were sent"),
+        (Verdict::Prewarmed, "what the server had cached before the run"),
+    ];
+    let found = causes.into_iter().filter(|(verdict, _)| cache.verdicts.contains_key(verdict));
+    let found = Vec::from_iter(found.map(|(_, cause)| cause));
+    (is_notable && !found.is_empty())
+        .then(|| format!("The extra hits were on {}.", found.join(", and on ")))
+}
+
 /// `410,000 tokens`, `at least 12,000 tokens`, and so on. None if nothing is known.
 pub fn size(capacity: &Capacity) -> Option<String> {
     let best = capacity.capacity_tokens.map(rounded);
@@ -123,9 +137,8 @@ fn capacity(cache: &Cache) -> Option<String> {
             rounded_up(max)
         ));
     }
-    let advice = cache.suggested_max_active_conversations.map_or(String::new(), |open| {
-        format!(" To find it, try -k {open} --conversation-sampling random.")
-    });
+    let advice = (cache.suggested_flags.as_ref())
+        .map_or(String::new(), |flags| format!(" To find it, try {flags}."));
     Some(format!(
         "{subject} holds {size} (modelled); this run did not straddle its capacity.{advice}"
     ))

@@ -79,6 +79,20 @@ fn one_run_finds_the_capacity_and_the_hit_rate_of_twice_that() {
 }
 
 #[test]
+fn following_the_advice_of_a_run_finds_the_capacity() {
+    let cases = [(40_000, "-p 2 -k 2", "--repeat"), (1200, "-p 24 -k 24 --no-early-stop", "-p 1")];
+    for (capacity, first, needed) in cases {
+        let bench = Bench::with_chats(24, 150);
+        let simulator = format!("--cache-tokens {capacity} --slots 1 --token-gap-ms 2");
+        let cache = cache_of(&bench, &simulator, first);
+        let advice = cache["suggested_flags"].as_str().unwrap_or_else(|| panic!("{cache}"));
+        assert_has(advice, needed);
+        let found = cache_of(&bench, &simulator, &format!("{first} {advice}"));
+        assert_near(&found["capacity_tokens"], capacity.into(), 0.2);
+    }
+}
+
+#[test]
 fn large_blocks_that_the_server_does_not_state_leave_the_capacity_right() {
     let bench = Bench::with_chats(40, 900);
     let cache = cache_of(

@@ -32,6 +32,7 @@ fn isolation_keeps_the_intended_sharing_and_removes_the_rest() {
     };
     assert_eq!([hits(""), hits("")], [[false, true, true], [true; 3]]);
     assert_eq!(bench.column("cache_verdict")[0], "prewarmed");
+    assert_has(&bench.convbench("report run").stdout, "The extra hits were on what the server had");
     for api in ["chat", "anthropic --system-prompt 'waa wab'", "chat --warmup-step"] {
         let scopes = ["run", "conversation", "request"]
             .map(|scope| hits(&format!("--cache-isolation {scope} --api {api}")));

@@ -159,38 +159,3 @@ fn is_erratic(signs: &[Sign], min: u64, max: Option<u64>) -> bool {
     are_many(count(&|sign| sign.hit > Some(far)), count(&|sign| sign.deepest > far), MOST_FAR_HITS)
         || are_many(count(&is_near_miss), count(&is_near), MOST_NEAR_MISSES)
 }
-
-/// The `-k` that would bring the reuse distances to a capacity that the run did not straddle.
-/// Distances grow in step with it.
-pub fn suggest_open_conversations(
-    cases: &[Case],
-    capacity: &Capacity,
-    stated: Option<u64>,
-    open: usize,
-) -> Option<u64> {
-    /// How far to go beyond a lone bound.
-    const LEAP: f64 = 4.0;
-    let reuses_history = |case: &&Case| {
-        case.record.turn > 1
-            && case.chance.as_ref().is_some_and(|chance| chance.ideal > case.input / 4)
-    };
-    let later_turns = cases.iter().filter(reuses_history);
-    let typical = super::median(
-        later_turns.filter_map(|case| Some(case.chance.as_ref()?.distance()? as f64)).collect(),
-    )?;
-    let Capacity {
-        capacity_tokens: None, capacity_min_tokens: min, capacity_max_tokens: max, ..
-    } = *capacity
-    else {
-        return None;
-    };
-    let guess = match (min.map(|min| min as f64), max.map(|max| max as f64)) {
-        (Some(min), Some(max)) => (min * max).sqrt().max(max / LEAP),
-        (Some(min), None) => min * LEAP,
-        (None, Some(max)) => max / LEAP,
-        (None, None) => return None,
-    };
-    let stated = stated.filter(|&stated| min < Some(stated) && max.is_none_or(|max| stated <= max));
-    Some((open as f64 * stated.map_or(guess, |stated| stated as f64) / typical).round().max(1.0)
-        as u64)
-}

@@ -1,5 +1,6 @@
 //! The cache audit: what could have hit, what did, and why not. `docs/cache.md` gives the method.
 
+mod admission;
 mod capacity;
 mod case;
 mod cost;
@@ -9,6 +10,7 @@ mod doubts;
 mod forecast;
 mod groups;
 mod method;
+mod next_run;
 mod regression;
 mod replay;
 mod replicas;
@@ -26,15 +28,11 @@ pub use forecast::forecast;
 pub use groups::Group;
 pub use tiers::{Tier, TierSource};
 
-use capacity::Exemptions;
-use case::{Assumptions, Case};
+use case::Case;
 use curve::Curve;
 use verdict::{Judge, Missed};
 
 use crate::records::{Record, Run, Verdict, Warning};
-
-/// Hosted APIs cache no prefix below about this length.
-const HOSTED_MINIMUM: u32 = 1024;
 
 /// Of the successful measured requests, though the warm-up's tell of the capacity too.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -48,6 +46,7 @@ pub struct Cache {
     pub follows_reuse_distance: Option<bool>,
     /// Where the run did not straddle the capacity.
     pub suggested_max_active_conversations: Option<u64>,
+    pub suggested_flags: Option<String>,
     /// The size that would reach nearly all of the ideal.
     pub enough: Option<CurvePoint>,
     pub curve: Vec<CurvePoint>,
@@ -110,7 +109,7 @@ impl Finding {
 }
 
 pub fn audit(run: &Run) -> (Cache, Vec<Finding>) {
-    let (cases, judge) = explain(run);
+    let (cases, judge) = admission::explain(run, block_size(run));
     let mut cache = describe(run, &cases, &judge);
 
     let mut verdicts = Vec::with_capacity(cases.len());
@@ -139,41 +138,8 @@ pub fn audit(run: &Run) -> (Cache, Vec<Finding>) {
     (cache, cases.iter().zip(verdicts).filter_map(finding).collect())
 }
 
-/// No server says when it admitted a request, so where that matters both extremes are tried.
-fn explain(run: &Run) -> (Vec<Case<'_>>, Judge) {
-    /// Of the requests.
-    const NEGLIGIBLE: f64 = 0.01;
-    let block_size = block_size(run);
-    let step = case::hit_step(&run.records, block_size).unwrap_or(block_size);
-    let [early, late] = [false, true].map(|admits_late| {
-        move || {
-            let cases = case::cases(run, Assumptions { block_size, step, admits_late });
-            let exemptions = exemptions(run, &cases, step);
-            let judge = Judge {
-                capacity: capacity::fit(&cases, exemptions, |case| case.cached),
-                exemptions,
-            };
-            (cases, judge)
-        }
-    });
-    let early = early();
-    let contradictions = early.1.capacity.contradictions;
-    let late = (contradictions as f64 > NEGLIGIBLE * early.0.len() as f64).then(late);
-    late.filter(|(_, judge)| 2 * judge.capacity.contradictions < contradictions).unwrap_or(early)
-}
-
 fn block_size(run: &Run) -> u32 {
     run.info.settings.cache_block_size.or(run.info.server.cache.block_size).unwrap_or(1).max(1)
-}
-
-fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {
-    let shortest = cases.iter().filter_map(|case| case.cached).filter(|&cached| cached > 0).min();
-    let is_hosted = run.info.server.engine.is_none() && shortest >= Some(HOSTED_MINIMUM);
-    Exemptions {
-        block_size,
-        opening_tokens: run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens),
-        shortest_hit: if is_hosted { HOSTED_MINIMUM } else { 0 },
-    }
 }
 
 /// All but the verdicts.
@@ -199,16 +165,17 @@ fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) 
     let curve = Curve::of(&measured);
     let has_evidence = capacity.is_erratic
         || capacity.capacity_min_tokens.or(capacity.capacity_max_tokens).is_some();
-    let (stated, open) =
-        (info.server.cache.capacity_tokens, info.settings.max_active_conversations);
+    let stated = info.server.cache.capacity_tokens;
+    let suggested = (info.settings.max_active_conversations)
+        .filter(|_| info.offered.is_none())
+        .and_then(|open| next_run::open_conversations(cases, &capacity, stated, open));
     Cache {
         hit_rate: hit_rate(&measured),
         ideal_hit_rate: ideal_hit_rate(&measured),
         capacity: capacity.sized(bytes_per_token),
         follows_reuse_distance: has_evidence.then_some(!capacity.is_erratic),
-        suggested_max_active_conversations: open
-            .filter(|_| info.offered.is_none())
-            .and_then(|open| capacity::suggest_open_conversations(cases, &capacity, stated, open)),
+        suggested_max_active_conversations: suggested,
+        suggested_flags: suggested.map(|open| next_run::flags(open, info)),
         enough: curve.as_ref().and_then(Curve::enough),
         curve: curve.map_or(Vec::new(), |curve| {
             curve.points(capacity.capacity_tokens, &info.settings.cache_sizes)

@@ -216,12 +216,10 @@ fn an_opening_that_the_server_adds_takes_its_room_once() {
     assert_near(size(&audited(&mut run).capacity), 10_100.0, 0.02);
 }
 
-#[test]
-fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
-    let mut run = chats([10_000; 2], |_, _| {});
+/// Each turn is sent as soon as the one before has ended, and served much later.
+fn queued(mut run: Run) -> Run {
     let mut answered = HashMap::new();
     for record in &mut run.records {
-        // Sent as soon as the turn before had ended, and served much later.
         let (served, sent) = (
             record.start_time_ms.unwrap(),
             answered.insert(record.conversation_id.clone(), record.end_time_ms),
@@ -229,7 +227,29 @@ fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
         (record.start_time_ms, record.ttft_ms) =
             (sent.or(Some(served)), Some(served + 10.0 - sent.unwrap_or(served)));
     }
+    run
+}
+
+#[test]
+fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
+    let mut run = queued(chats([10_000; 2], |_, _| {}));
     assert_near(size(&audited(&mut run).capacity), 10_000.0, 0.01);
+}
+
+#[test]
+fn a_queue_in_which_every_history_is_evicted_is_not_taken_for_a_tiny_cache() {
+    let mut script = Script::new(50);
+    for turn in 1..=4 {
+        for id in 1..=16 {
+            let units = [vec![0], vec![id; 2 + 2 * turn]].concat();
+            let [cached] = script.hits(&units[..units.len() - 1], [1500]);
+            script.send(id as usize, &units, units.len() - 1, cached);
+        }
+    }
+    let Capacity { capacity_tokens, capacity_min_tokens, capacity_max_tokens, .. } =
+        audited(&mut queued(script.run)).capacity;
+    assert_eq!((capacity_tokens, capacity_min_tokens), (None, Some(50)));
+    assert!(capacity_max_tokens >= Some(1500), "{capacity_max_tokens:?}");
 }
 
 #[test]

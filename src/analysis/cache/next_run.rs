@@ -1,0 +1,61 @@
+//! What to run next, when this run did not straddle the capacity.
+
+use super::capacity::Capacity;
+use super::case::Case;
+use crate::records::RunInfo;
+
+/// For most requests to be later turns, which alone tell of the capacity.
+const REQUESTS_PER_OPEN: u64 = 4;
+const FEWEST_REQUESTS: u64 = 100;
+
+/// The `-k` that would bring the reuse distances to a capacity that the run did not straddle.
+/// Distances grow in step with it.
+pub fn open_conversations(
+    cases: &[Case],
+    capacity: &Capacity,
+    stated: Option<u64>,
+    open: usize,
+) -> Option<u64> {
+    /// How far to go beyond a lone bound.
+    const LEAP: f64 = 4.0;
+    let reuses_history = |case: &&Case| {
+        case.record.turn > 1
+            && case.chance.as_ref().is_some_and(|chance| chance.ideal > case.input / 4)
+    };
+    let later_turns = cases.iter().filter(reuses_history);
+    let typical = super::median(
+        later_turns.filter_map(|case| Some(case.chance.as_ref()?.distance()? as f64)).collect(),
+    )?;
+    let Capacity {
+        capacity_tokens: None, capacity_min_tokens: min, capacity_max_tokens: max, ..
+    } = *capacity
+    else {
+        return None;
+    };
+    let guess = match (min.map(|min| min as f64), max.map(|max| max as f64)) {
+        (Some(min), Some(max)) => (min * max).sqrt().max(max / LEAP),
+        (Some(min), None) => min * LEAP,
+        (None, Some(max)) => max / LEAP,
+        (None, None) => return None,
+    };
+    let stated = stated.filter(|&stated| min < Some(stated) && max.is_none_or(|max| stated <= max));
+    Some((open as f64 * stated.map_or(guess, |stated| stated as f64) / typical).round().max(1.0)
+        as u64)
+}
+
+/// The flags that make that `-k` work with this run's clients and input.
+pub fn flags(open: u64, info: &RunInfo) -> String {
+    let requests = (REQUESTS_PER_OPEN * open).max(FEWEST_REQUESTS);
+    // Without conversations to spare, a run stops when the first one ends.
+    let is_input_short = (info.input.conversations as u64) < 2 * open;
+    let is_cut_short = info.settings.max_num_requests.is_some_and(|most| most < requests);
+    // Random sampling spreads the distances only if most open conversations are idle.
+    let has_too_many_clients = info.settings.num_clients > Some((open as usize / 2).max(1));
+    let flags = [
+        has_too_many_clients.then(|| format!("-p {}", (open / 4).max(1))),
+        Some(format!("-k {open} --conversation-sampling random")),
+        is_input_short.then(|| "--repeat --cache-isolation conversation".into()),
+        (is_input_short || is_cut_short).then(|| format!("-n {requests}")),
+    ];
+    Vec::from_iter(flags.into_iter().flatten()).join(" ")
+}
