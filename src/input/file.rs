@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{encoding, parquet};
 use crate::base::error::{Error, Result};
@@ -31,17 +30,6 @@ pub fn read_records(path: &Path) -> Result<(String, bool)> {
         false => encoding::decode(bytes).map(|text| (text, true)),
     };
     text.map_err(|error| error.at(path.display()))
-}
-
-/// Of the length and the start, since a run may use little of a large file.
-pub fn digest(path: &Path) -> Result<u64> {
-    const MOST_HASHED: u64 = 64 << 20;
-    let hash = |file: File| {
-        let (length, mut start) = (file.metadata()?.len(), Vec::new());
-        file.take(MOST_HASHED).read_to_end(&mut start)?;
-        Ok(xxh3_64_with_seed(&start, length))
-    };
-    File::open(path).and_then(hash).map_err(|error| cannot_read(path, &error))
 }
 
 pub fn most_unpacked(packed_len: usize) -> u64 {

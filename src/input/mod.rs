@@ -1,6 +1,7 @@
 //! Reading the user's files into conversations.
 
 mod builtin;
+mod digest;
 mod document;
 mod encoding;
 mod file;
@@ -15,6 +16,7 @@ mod writer;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+pub use digest::digest;
 use document::Document;
 pub use file::read_text;
 pub use filter::Filter;
@@ -201,16 +203,6 @@ impl<'a> Reader<'a> {
         }
         Ok(self.dataset)
     }
-}
-
-/// Changes when the file does, or one in the folder. None for a built-in workload.
-pub fn digest(path: &Path) -> Result<Option<Vec<u64>>> {
-    let files = match path {
-        _ if path.is_dir() => data_files(path)?,
-        _ if path.is_file() => vec![path.to_owned()],
-        _ => return Ok(None),
-    };
-    files.iter().map(|file| file::digest(file).map(Some)).collect()
 }
 
 fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -1,5 +1,6 @@
 //! `sweep.json`: which runs in a folder make up a sweep.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,9 @@ pub struct SweepInfo {
     pub format_version: u32,
     /// Of the settings that all points share, to tell that a resumed sweep is the same one.
     pub fingerprint: Fingerprint,
+    /// The digest of each input that a finished run has read, by its path.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, u64>,
     pub is_search: bool,
     /// The arguments that repeat it, with secrets masked.
     pub command: Vec<String>,

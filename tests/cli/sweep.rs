@@ -117,9 +117,7 @@ fn a_sweep_does_not_resume_once_its_files_have_changed() {
     };
     bench.write("system", "be brief");
     run("1").expect_code(0);
-    for (file, setting, from) in
-        [("in.json", "input_file", "t2"), ("system", "system_prompt", "be")]
-    {
+    for (file, setting, from) in [("in.json", "in.json", "t2"), ("system", "system_prompt", "be")] {
         let before = bench.read(file);
         bench.write(file, before.replace(from, "xx"));
         assert_has(&run("1,2").expect_code(2).stderr, &format!("the content of {setting}"));
@@ -127,6 +125,26 @@ fn a_sweep_does_not_resume_once_its_files_have_changed() {
     }
     run("1,2").expect_code(0);
     assert_eq!(mock.count(), 1 + 2);
+}
+
+#[test]
+fn a_sweep_watches_each_input_that_it_has_used_and_a_generators_text() {
+    let (bench, mock) = (Bench::with_chats(2, 10), Mock::healthy());
+    let mut config: Value = serde_json::from_str(&bench.read("in.json")).unwrap();
+    config["text_files"] = json!(["words.txt"]);
+    bench.write("a.json", config);
+    bench.write("words.txt", "waa wab wac ".repeat(100));
+    bench.write("b.json", bench.read("in.json"));
+    let run = |files: &str| sweep(&bench, &mock.url, &format!("-n 1 --vary i={files}")).wait();
+    run("a.json").expect_code(0);
+    run("a.json,b.json").expect_code(0);
+    for (file, named) in [("words.txt", "a.json"), ("b.json", "b.json")] {
+        let before = bench.read(file);
+        bench.write(file, format!("{before} "));
+        assert_has(&run("a.json,b.json").expect_code(2).stderr, &format!("content of {named}"));
+        bench.write(file, before);
+    }
+    assert_eq!(mock.count(), 2);
 }
 
 #[test]

@@ -20,20 +20,41 @@ const LONGEST_VALUE: usize = 40;
 /// The sweep to go on with, if the folder holds this one, or else a new one.
 pub fn open(flags: &RunFlags, repeats: usize) -> Result<(PathBuf, SweepInfo)> {
     let (chosen, fingerprint) = (flags.output.out_dir.as_deref(), fingerprint(flags, repeats)?);
-    if let Some((folder, earlier)) = chosen.zip(chosen.map(SweepInfo::read).transpose()?.flatten())
-    {
-        if let Some(differing) = fingerprint.differences(&earlier.fingerprint) {
-            return Err(Error::usage(format!(
-                "--out-dir: {} holds a sweep with other settings: {differing}",
-                folder.display()
-            ))
-            .hint("give the same flags and files to resume it, or name another folder"));
-        }
-    } else {
-        RunFolder::check(chosen)?;
+    let earlier = chosen.map(SweepInfo::read).transpose()?.flatten();
+    match chosen.zip(earlier.as_ref()) {
+        Some((folder, earlier)) => check_is_same(folder, earlier, &fingerprint)?,
+        None => RunFolder::check(chosen)?,
     }
     let folder = RunFolder::make(chosen, flags.output.name.as_deref().or(Some("sweep")))?;
-    Ok((folder, SweepInfo { format_version: FORMAT_VERSION, fingerprint, ..SweepInfo::default() }))
+    let inputs = earlier.map(|earlier| earlier.inputs).unwrap_or_default();
+    let info =
+        SweepInfo { format_version: FORMAT_VERSION, fingerprint, inputs, ..SweepInfo::default() };
+    Ok((folder, info))
+}
+
+/// A flag or a file that has changed since would put unlike runs in one table.
+fn check_is_same(folder: &Path, earlier: &SweepInfo, fingerprint: &Fingerprint) -> Result<()> {
+    let mut differing = Vec::from_iter(fingerprint.differences(&earlier.fingerprint));
+    for (path, digest) in &earlier.inputs {
+        if input::digest(Path::new(path))? != Some(*digest) {
+            differing.push(format!("the content of {path}"));
+        }
+    }
+    if differing.is_empty() {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "--out-dir: {} holds a sweep with other settings: {}",
+        folder.display(),
+        differing.join(", ")
+    ))
+    .hint("give the same flags and files to resume it, or name another folder"))
+}
+
+/// The entry for `SweepInfo::inputs` of a point with these flags.
+pub fn input_of(flags: &RunFlags) -> Result<Option<(String, u64)>> {
+    let Some(path) = flags.input.input_file.as_deref() else { return Ok(None) };
+    Ok(path.to_str().map(String::from).zip(input::digest(path)?))
 }
 
 fn fingerprint(flags: &RunFlags, repeats: usize) -> Result<Fingerprint> {
@@ -41,9 +62,6 @@ fn fingerprint(flags: &RunFlags, repeats: usize) -> Result<Fingerprint> {
     // More repeats can be added later, but one run has another place than several.
     fingerprint.set("repeats", &(repeats > 1).into());
 
-    // A file that was edited since would put unlike runs in one table.
-    let input = flags.input.input_file.as_deref().map(input::digest).transpose()?;
-    fingerprint.set("the content of input_file", &json!(input));
     let texts = [
         ("prompt", &flags.input.prompt),
         ("system_prompt", &flags.input.reading.system_prompt),

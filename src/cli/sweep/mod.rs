@@ -219,7 +219,10 @@ impl Sweep<'_> {
         let (mut flags, folder) = (self.points.flags(choices)?, self.folder.join(name));
         flags.output.move_into(folder);
         flags.output.results.is_silent = true;
-        match run::replay(&flags, None, &mut self.session, None)? {
+        let input = folder::input_of(&flags)?;
+        let ended = run::replay(&flags, None, &mut self.session, None)?;
+        self.info.inputs.extend(input.filter(|_| ended.summary.status == Status::Complete));
+        match ended {
             Ended { summary, exit: Exit::Broken, .. } if summary.status != Status::Failed => {
                 Err(Error::broken("its results could not be written"))
             }

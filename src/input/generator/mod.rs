@@ -36,7 +36,7 @@ pub struct Generator {
     pub config: Map<String, Value>,
     pub print_stats: bool,
     pub num_conversations: usize,
-    source_text: String,
+    pub(super) source_text: String,
     num_messages: Distribution,
     common_prefix: Distribution,
     documents: Option<Documents>,
