@@ -22,10 +22,13 @@ pub fn values(
     // To --think-time, `1s..5s` is one value.
     let is_one_value = |range: &Range| !range.unit.is_empty() && accepts(list) == Some(true);
     let Some(range) = Range::parse(list, is_searched).filter(|range| !is_one_value(range)) else {
-        return listed(list, accepts);
+        return listed(list, is_searched, accepts);
     };
+    // What a server takes is unknown, but 1.5k is a whole number too.
+    let half = format!("0.5{}", range.unit);
+    let is_multiple = tokens(&half).is_ok_and(|count| count > 1);
     let takes_fractions =
-        accepts(&format!("0.5{}", range.unit)).unwrap_or(list.replace("..", "").contains('.'));
+        accepts(&half).unwrap_or(is_multiple || list.replace("..", "").contains('.'));
     let numbers = match range.step {
         Some(step) => range.spaced(step)?,
         None if is_searched && range.low >= 0.0 => range.searched(takes_fractions),
@@ -36,7 +39,11 @@ pub fn values(
     if values.is_empty() || values.len() > MOST_POINTS { Err(too_many()) } else { Ok(values) }
 }
 
-fn listed(list: &str, accepts: impl Fn(&str) -> Option<bool>) -> Result<Vec<String>> {
+fn listed(
+    list: &str,
+    is_searched: bool,
+    accepts: impl Fn(&str) -> Option<bool>,
+) -> Result<Vec<String>> {
     let values: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
     if values.iter().any(String::is_empty) {
         return Err(Error::usage("a value is missing"));
@@ -45,7 +52,9 @@ fn listed(list: &str, accepts: impl Fn(&str) -> Option<bool>) -> Result<Vec<Stri
         value.split_once("..").is_some_and(|(low, _)| quantity(low).is_some())
             && accepts(value) != Some(true)
     };
-    match values.iter().find(is_meant_as_range) {
+    let is_pair = values.len() == 2 && values.iter().all(|value| quantity(value).is_some());
+    let unread = values.iter().find(is_meant_as_range).map(String::as_str);
+    match unread.or(Some(list).filter(|_| is_searched && is_pair)) {
         Some(value) => Err(Error::usage(format!("cannot read the range {value}"))
             .hint("give one range alone, with one unit throughout, as in 10k..50k:10k")),
         None => Ok(values),
@@ -170,6 +179,16 @@ mod tests {
         for list in ["", "1,,2", "0.5..2", "1..4:0", "1..1e9", "1..4:x", "500k..2M", "1..4,8"] {
             assert!(values(list, false, |_| None).is_err(), "{list}");
         }
+    }
+
+    #[test]
+    fn a_search_takes_small_steps_wherever_a_server_can_read_them() {
+        for (list, second) in
+            [("1k..3k", "1.02k"), ("1M,2M", "1.02M"), ("1GiB..3GiB", "2GiB"), ("1.0..3", "1.02")]
+        {
+            assert_eq!(values(list, true, |_| None).unwrap()[1], second);
+        }
+        assert!(values("500,3k", true, |_| None).is_err());
     }
 
     #[test]
