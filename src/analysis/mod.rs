@@ -127,8 +127,13 @@ pub fn summarize(run: &mut Run) -> Summary {
     let ((cache, findings), mut summary) = rayon::join(|| cache::audit(run), || without_audit(run));
     summary.cache = cache;
     summary.warnings.append(&mut summary.cache.warnings);
-    let evidence =
-        warnings::Evidence { run, summary: &summary, successes: &successes(&run.records) };
+    let measured = Vec::from_iter(run.records.iter().filter(|record| record.is_measured()));
+    let evidence = warnings::Evidence {
+        run,
+        summary: &summary,
+        successes: &successes(&run.records),
+        span_sec: totals::runtime_sec(&measured),
+    };
     summary.warnings.extend(warnings::find(&evidence));
     findings.into_iter().for_each(|finding| finding.enter(&mut run.records));
     summary

@@ -5,8 +5,8 @@ use crate::base::text::{counted, grouped};
 use crate::records::{Reason, Status, Warning};
 
 /// With any of these, a run that meets its targets does not show that the server holds its load.
-pub const NOT_SUSTAINED: [&str; 4] =
-    ["shorter_run", "brief_arrivals", "ramp_unfinished", "mostly_idle"];
+pub const NOT_SUSTAINED: [&str; 5] =
+    ["shorter_run", "brief_arrivals", "ramp_unfinished", "mostly_idle", "rates_overstated"];
 
 pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let asked = summary.settings.max_num_requests.filter(|_| {
@@ -26,11 +26,12 @@ pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
     (sent < asked).then(|| Warning::new("fewer_requests", message))
 }
 
-pub fn shorter_run(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
+pub fn shorter_run(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
     let message = format!(
         "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or \
          --repeat.",
-        summary.settings.duration?, summary.runtime_sec?
+        summary.settings.duration?,
+        (*span_sec)?
     );
     matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
         .then(|| Warning::new("shorter_run", message))
@@ -59,19 +60,25 @@ pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning>
 }
 
 /// A queue that is given no time to grow hides a rate that the server can't hold.
-pub fn brief_arrivals(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
-    let rate = summary.settings.number("arrival_rate")?;
-    let (seconds, runtime) = (run.info.offered?.arrivals as f64 / rate, summary.runtime_sec?);
+pub fn brief_arrivals(Evidence { run, summary, span_sec, .. }: &Evidence) -> Option<Warning> {
+    let (rate, offered) = (summary.settings.number("arrival_rate")?, run.info.offered?);
+    let seconds = (offered.arrivals as f64 / rate).max(offered.last_sec - offered.first_sec);
+    let runtime = (*span_sec)?;
+    let advice = match summary.ending.reason {
+        Reason::CountReached => "Raise -n, or give --duration in its place.",
+        Reason::DurationReached => "Raise --duration.",
+        _ => "Use a larger input, or --repeat with --duration.",
+    };
     let message = format!(
         "The conversations arrived within about {seconds:.2} s of a run of {runtime:.2} s, so \
-         this was a burst and no steady rate. Use a larger input, or --repeat with --duration."
+         this was a burst and no steady rate. {advice}"
     );
-    (summary.ending.reason == Reason::InputExhausted && seconds < runtime / 2.0)
+    (summary.status == Status::Complete && seconds < runtime / 2.0)
         .then(|| Warning::new("brief_arrivals", message))
 }
 
-pub fn ramp_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
-    let (ramp, runtime) = (summary.settings.number("ramp_up")?, summary.runtime_sec?);
+pub fn ramp_unfinished(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
+    let (ramp, runtime) = (summary.settings.number("ramp_up")?, (*span_sec)?);
     let message = format!(
         "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its \
          load. Use a shorter ramp, or a longer run."
@@ -82,12 +89,28 @@ pub fn ramp_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     is_over_early.then(|| Warning::new("ramp_unfinished", message))
 }
 
-pub fn mostly_idle(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
-    let (duration, runtime) = (summary.settings.duration?, summary.runtime_sec?);
+pub fn mostly_idle(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
+    let (duration, runtime) = (summary.settings.duration?, (*span_sec)?);
     let message = format!(
         "Requests spanned only {runtime:.2} s of the {duration} s of --duration. Rates go by that \
          span, and so are too high for the whole. Use a longer run, or shorter pauses."
     );
     (summary.ending.reason == Reason::DurationReached && runtime < duration / 2.0)
         .then(|| Warning::new("mostly_idle", message))
+}
+
+/// The runtime is that of the successes, which shrinks if the server stops answering in time.
+pub fn rates_overstated(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
+    const LEAST_COVERED: f64 = 0.8;
+    let measured = run.records.iter().filter(|record| record.is_measured());
+    let starts = measured.filter_map(|record| record.start_time_ms);
+    let sending = (starts.clone().reduce(f64::max)? - starts.reduce(f64::min)?) / 1e3;
+    let runtime = summary.runtime_sec?;
+    let message = format!(
+        "Requests were sent for {sending:.2} s, but those that succeeded span only {runtime:.2} s. \
+         Rates go by that span, and so are too high: {:.2} requests a second succeeded over the \
+         whole. Mend the failures or lower the load, or judge the run by --goodput.",
+        summary.requests.ok as f64 / sending
+    );
+    (runtime < LEAST_COVERED * sending).then(|| Warning::new("rates_overstated", message))
 }

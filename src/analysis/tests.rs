@@ -338,6 +338,7 @@ fn a_load_that_was_not_kept_up_is_named() {
     let cases = [
         (json!({"arrival_rate": 10}), Reason::InputExhausted, None),
         (json!({"arrival_rate": 100}), Reason::InputExhausted, Some("brief_arrivals")),
+        (json!({"arrival_rate": 100}), Reason::CountReached, Some("brief_arrivals")),
         (json!({"ramp_up": 9}), Reason::CountReached, None),
         (json!({"ramp_up": 11}), Reason::CountReached, Some("ramp_unfinished")),
         (json!({"duration": 11}), Reason::DurationReached, None),
@@ -355,4 +356,17 @@ fn a_load_that_was_not_kept_up_is_named() {
         run.info.ending = Some(reason.because("done"));
         assert_eq!(codes(&mut run), Vec::from_iter(code));
     }
+}
+
+#[test]
+fn a_server_that_stops_answering_is_not_called_idle_and_its_rate_is_doubted() {
+    let mut run = hundred(|record| match record.start_time_ms < Some(2000.0) {
+        true => record,
+        false => Record { outcome: Outcome::Timeout, ..record },
+    });
+    run.info.settings.duration = Some(10.0);
+    run.info.ending = Some(Reason::DurationReached.because("done"));
+    let [warning] = &summarize(&mut run).warnings[..] else { panic!("{:?}", codes(&mut run)) };
+    assert_eq!(warning.code, "rates_overstated");
+    assert!(warning.message.contains("2.02 requests a second"), "{}", warning.message);
 }

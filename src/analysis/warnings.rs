@@ -12,9 +12,11 @@ pub struct Evidence<'a> {
     pub summary: &'a Summary,
     /// The successful measured requests, by start.
     pub successes: &'a [&'a Record],
+    /// The runtime of all measured requests, failed ones too.
+    pub span_sec: Option<f64>,
 }
 
-const CHECKS: [fn(&Evidence) -> Option<Warning>; 21] = [
+const CHECKS: [fn(&Evidence) -> Option<Warning>; 22] = [
     run_unfinished,
     saturation::client_saturated,
     shards::shard_late,
@@ -28,6 +30,7 @@ const CHECKS: [fn(&Evidence) -> Option<Warning>; 21] = [
     shortfall::brief_arrivals,
     shortfall::ramp_unfinished,
     shortfall::mostly_idle,
+    shortfall::rates_overstated,
     cache_unreported,
     cache_warm,
     usage_missing,
@@ -71,7 +74,7 @@ fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     Some(Warning::new("warmup_failed", message))
 }
 
-fn cache_unreported(Evidence { run, summary, successes }: &Evidence) -> Option<Warning> {
+fn cache_unreported(Evidence { run, summary, successes, .. }: &Evidence) -> Option<Warning> {
     let advice = match summary.server.engine.as_deref() {
         Some("vllm") => "Start vLLM with --enable-prompt-tokens-details.",
         Some("sglang") => "Start SGLang with --enable-cache-report.",
