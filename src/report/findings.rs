@@ -139,8 +139,13 @@ fn capacity(cache: &Cache) -> Option<String> {
     }
     let advice = (cache.suggested_flags.as_ref())
         .map_or(String::new(), |flags| format!(" To find it, try {flags}."));
+    // A request that goes to another replica misses as if it had been evicted.
+    let router = match cache.routing.is_none() && capacity_max_tokens.is_some() {
+        true => " Behind a router, pass --replica-header.",
+        false => "",
+    };
     Some(format!(
-        "{subject} holds {size} (modelled); this run did not straddle its capacity.{advice}"
+        "{subject} holds {size} (modelled); this run did not straddle its capacity.{advice}{router}"
     ))
 }
 
@@ -294,5 +299,10 @@ pub fn method(cache: &Cache) -> Vec<String> {
             counted(audit.requests_skipped, "request")
         )
     });
-    [made].into_iter().chain(skipped).chain(step).collect()
+    let queue = audit.assumes_queue.then(|| {
+        "Requests seem to have waited in the server, so each is taken to meet the cache after its \
+         wait."
+            .into()
+    });
+    [made].into_iter().chain(queue).chain(skipped).chain(step).collect()
 }

@@ -1,65 +1,42 @@
-//! When requests met the cache. No server says, so where it matters both extremes are tried: when
-//! they were sent, and just before their first token.
+//! When requests met the cache. No server says, so it is one of two extremes: when they were sent, or
+//! after all the wait that their times allow.
 
-use super::capacity::{self, Capacity, Exemptions};
+use super::capacity::{self, Exemptions};
 use super::case::{self, Assumptions, Case};
 use super::verdict::Judge;
-use crate::records::{Record, Run};
+use super::waiting::Pace;
+use crate::records::Run;
 
 /// Hosted APIs cache no prefix below about this length.
 const HOSTED_MINIMUM: u32 = 1024;
 /// Contradictions, as a share of the requests.
 const NEGLIGIBLE: f64 = 0.01;
 
-pub fn explain(run: &Run, block_size: u32) -> (Vec<Case<'_>>, Judge) {
+pub struct Explanation<'a> {
+    pub cases: Vec<Case<'a>>,
+    pub judge: Judge,
+    pub assumes_queue: bool,
+}
+
+/// The times decide, unless the hits clearly say otherwise. Hits alone could not: where all hit or all
+/// miss, either extreme explains them, and gives quite another curve.
+pub fn explain(run: &Run, block_size: u32) -> Explanation<'_> {
     let step = case::hit_step(&run.records, block_size).unwrap_or(block_size);
-    let assuming = |admits_late| {
-        let cases = case::cases(run, Assumptions { block_size, step, admits_late });
+    let pace = Pace::of(&run.records);
+    let assuming = |assumes_queue: bool| {
+        let queue = pace.filter(|_| assumes_queue);
+        let cases = case::cases(run, Assumptions { block_size, step, queue });
         let exemptions = exemptions(run, &cases, step);
         let capacity = capacity::fit(&cases, exemptions, |case| case.cached);
-        (cases, Judge { capacity, exemptions })
+        Explanation { cases, judge: Judge { capacity, exemptions }, assumes_queue }
     };
-    let (cases, judge) = assuming(false);
-    let (early, negligible) = (judge.capacity, (NEGLIGIBLE * cases.len() as f64) as usize);
-    // A queue adds its prompts to each reuse distance, so misses behind one look like a tiny cache.
-    let waiting = mean_tokens(&cases, |record| record.ttft_ms);
-    let may_be_queue = early.capacity_max_tokens.is_some_and(|max| max < 2 * waiting);
-    if early.contradictions <= negligible && !may_be_queue {
-        return (cases, judge);
+    let likely = assuming(pace.is_some_and(|pace| pace.shows_queue));
+    let contradictions = likely.judge.capacity.contradictions;
+    if contradictions as f64 <= NEGLIGIBLE * likely.cases.len() as f64 {
+        return likely;
     }
-
-    let (late_cases, late_judge) = assuming(true);
-    let late = late_judge.capacity;
-    let is_as_good = !late.is_erratic && late.contradictions <= early.contradictions + negligible;
-    if early.contradictions > negligible && 2 * late.contradictions < early.contradictions {
-        (late_cases, late_judge)
-    } else if may_be_queue && is_as_good {
-        let in_flight = mean_tokens(&cases, |record| record.latency_ms);
-        (late_cases, Judge { capacity: covering(early, late, in_flight), ..late_judge })
-    } else {
-        (cases, judge)
-    }
-}
-
-/// The prompts' tokens at an average moment, if each counts for this long.
-fn mean_tokens(cases: &[Case], duration_ms: fn(&Record) -> Option<f64>) -> u64 {
-    let weight = |case: &Case| Some(duration_ms(case.record)? * f64::from(case.input));
-    let starts = cases.iter().filter_map(|case| case.record.start_time_ms);
-    let ends = cases.iter().map(|case| case.record.end_time_ms);
-    let span = ends.fold(f64::MIN, f64::max) - starts.fold(f64::MAX, f64::min);
-    if span > 0.0 { (cases.iter().filter_map(weight).sum::<f64>() / span) as u64 } else { 0 }
-}
-
-/// Bounds that hold whichever is right.
-fn covering(early: Capacity, late: Capacity, tokens_in_flight: u64) -> Capacity {
-    let min = early.capacity_min_tokens.min(late.capacity_min_tokens);
-    let max = early.capacity_max_tokens.zip(late.capacity_max_tokens).map(|(a, b)| a.max(b));
-    let mut both = Capacity::between(min, late.capacity_tokens, max);
-    if both.capacity_tokens.is_none() {
-        // The bound then rests on the nearest miss, and requests in flight may have come in any order.
-        both.capacity_max_tokens = max.map(|max| max.max(tokens_in_flight));
-    }
-    Capacity { contradictions: late.contradictions, ..both }
+    let other = assuming(!likely.assumes_queue);
+    if 2 * other.judge.capacity.contradictions < contradictions { other } else { likely }
 }
 
 fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
+use super::waiting::Pace;
 use crate::analysis::totals::claims_too_many_cached;
 use crate::base::failure::Outcome;
 use crate::base::shard::common_factor;
@@ -105,9 +106,8 @@ pub struct Assumptions {
     pub block_size: u32,
     /// The block size, or the coarser step that hits were seen to come in.
     pub step: u32,
-    /// A request looks into the cache just before its first token, as it does after a long queue,
-    /// and not when it is sent.
-    pub admits_late: bool,
+    /// With it, a request looks into the cache after its wait, and not when it is sent.
+    pub queue: Option<Pace>,
 }
 
 /// One for each request that left, in the records' order.
@@ -134,7 +134,7 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: 
     let (mut cases, visits): (Vec<&mut Case>, Vec<Visit>) = cases
         .par_iter_mut()
         .filter_map(|case| {
-            visit(case.record, prefixes, assumptions.admits_late).map(|visit| (case, visit))
+            visit(case.record, prefixes, assumptions.queue).map(|visit| (case, visit))
         })
         .unzip();
     let replay =
@@ -171,7 +171,7 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: 
     });
 }
 
-fn visit(record: &Record, prefixes: &Prefixes, admits_late: bool) -> Option<Visit> {
+fn visit(record: &Record, prefixes: &Prefixes, queue: Option<Pace>) -> Option<Visit> {
     let (mut path, sent) =
         (prefixes.path(&record.conversation_id, record.turn)?, record.start_time_ms?);
     if !record.is_ok() {
@@ -179,7 +179,7 @@ fn visit(record: &Record, prefixes: &Prefixes, admits_late: bool) -> Option<Visi
     }
     let computed =
         record.ttft_ms.map(|ttft| sent + ttft).or(record.is_ok().then_some(record.end_time_ms));
-    let admitted = sent + record.ttft_ms.filter(|_| admits_late).unwrap_or(0.0);
+    let admitted = sent + queue.map_or(0.0, |pace| pace.wait_ms(record));
     let was_refused = matches!(record.outcome, Outcome::HttpError | Outcome::ConnectError);
     Some(Visit { path, sent, admitted, computed, ended: record.end_time_ms, was_refused })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::admission::Explanation;
 use super::case::{Case, hit_step, server_input};
 use crate::prefix::{Prefixes, Rewrite, TemplateSource};
 use crate::records::Run;
@@ -15,6 +16,8 @@ pub struct Method {
     pub block_size: u32,
     /// Where hits came in coarser steps than that.
     pub hit_step: Option<u32>,
+    /// Requests were taken to meet the cache after a wait, and not when they were sent.
+    pub assumes_queue: bool,
     /// The local counts differ from the server's, or rest on a template that nothing confirms.
     pub approximate: bool,
     pub requests_compared: usize,
@@ -35,7 +38,8 @@ pub struct Forfeit {
 }
 
 impl Method {
-    pub fn of(run: &Run, prefixes: &Prefixes, cases: &[Case], block_size: u32) -> Self {
+    pub fn of(run: &Run, prefixes: &Prefixes, explanation: &Explanation, block_size: u32) -> Self {
+        let cases = &explanation.cases;
         let difference = |case: &Case| {
             Some(
                 f64::from(server_input(case.record)?)
@@ -53,6 +57,7 @@ impl Method {
             template_problem: run.info.cache.template_problem.clone(),
             block_size,
             hit_step: hit_step(&run.records, block_size),
+            assumes_queue: explanation.assumes_queue,
             approximate: !differences.is_empty() || is_unconfirmed || requests_skipped > 0,
             requests_compared,
             requests_differing: differences.len(),

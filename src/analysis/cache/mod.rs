@@ -16,6 +16,7 @@ mod replay;
 mod replicas;
 mod tiers;
 mod verdict;
+mod waiting;
 
 use std::collections::BTreeMap;
 
@@ -28,6 +29,7 @@ pub use forecast::forecast;
 pub use groups::Group;
 pub use tiers::{Tier, TierSource};
 
+use admission::Explanation;
 use case::Case;
 use curve::Curve;
 use verdict::{Judge, Missed};
@@ -109,8 +111,9 @@ impl Finding {
 }
 
 pub fn audit(run: &Run) -> (Cache, Vec<Finding>) {
-    let (cases, judge) = admission::explain(run, block_size(run));
-    let mut cache = describe(run, &cases, &judge);
+    let explanation = admission::explain(run, block_size(run));
+    let mut cache = describe(run, &explanation);
+    let Explanation { cases, judge, .. } = explanation;
 
     let mut verdicts = Vec::with_capacity(cases.len());
     for case in &cases {
@@ -143,7 +146,8 @@ fn block_size(run: &Run) -> u32 {
 }
 
 /// All but the verdicts.
-fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) -> Cache {
+fn describe(run: &Run, explanation: &Explanation) -> Cache {
+    let Explanation { ref cases, judge: Judge { capacity, exemptions }, .. } = *explanation;
     let (info, prefixes) = (&run.info, run.whole_prefixes());
     let measured: Vec<&Case> = cases.iter().filter(|case| case.counts()).collect();
     let counters = counters::Counters::of(&run.scrapes, cases).filter(|_| !run.is_partial);
@@ -168,14 +172,15 @@ fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) 
     let stated = info.server.cache.capacity_tokens;
     let suggested = (info.settings.max_active_conversations)
         .filter(|_| info.offered.is_none())
-        .and_then(|open| next_run::open_conversations(cases, &capacity, stated, open));
+        .and_then(|open| next_run::open_conversations(cases, &capacity, stated, open))
+        .map(|open| open.max(next_run::machines(run)));
     Cache {
         hit_rate: hit_rate(&measured),
         ideal_hit_rate: ideal_hit_rate(&measured),
         capacity: capacity.sized(bytes_per_token),
         follows_reuse_distance: has_evidence.then_some(!capacity.is_erratic),
         suggested_max_active_conversations: suggested,
-        suggested_flags: suggested.map(|open| next_run::flags(open, info)),
+        suggested_flags: suggested.map(|open| next_run::flags(open, run)),
         enough: curve.as_ref().and_then(Curve::enough),
         curve: curve.map_or(Vec::new(), |curve| {
             curve.points(capacity.capacity_tokens, &info.settings.cache_sizes)
@@ -188,7 +193,8 @@ fn describe(run: &Run, cases: &[Case], &Judge { capacity, exemptions }: &Judge) 
         tiers_from: tiers.source,
         routing: replicas::Routing::of(cases),
         counters,
-        audit: prefixes.map(|prefixes| method::Method::of(run, prefixes, cases, block_size(run))),
+        audit: prefixes
+            .map(|prefixes| method::Method::of(run, prefixes, explanation, block_size(run))),
         ..Cache::default()
     }
 }

@@ -2,11 +2,12 @@
 
 use super::capacity::Capacity;
 use super::case::Case;
-use crate::records::RunInfo;
+use crate::records::Run;
 
 /// For most requests to be later turns, which alone tell of the capacity.
 const REQUESTS_PER_OPEN: u64 = 4;
 const FEWEST_REQUESTS: u64 = 100;
+const AMPLE_SECONDS: f64 = 3600.0;
 
 /// The `-k` that would bring the reuse distances to a capacity that the run did not straddle.
 /// Distances grow in step with it.
@@ -43,19 +44,28 @@ pub fn open_conversations(
         as u64)
 }
 
-/// The flags that make that `-k` work with this run's clients and input.
-pub fn flags(open: u64, info: &RunInfo) -> String {
+/// Each shard needs a client and a conversation of its own.
+pub fn machines(run: &Run) -> u64 {
+    run.parts.len().max(1) as u64
+}
+
+/// The flags that make that `-k` work with this run's clients, input and limits.
+pub fn flags(open: u64, run: &Run) -> String {
+    let (settings, fewest_clients) = (&run.info.settings, machines(run));
     let requests = (REQUESTS_PER_OPEN * open).max(FEWEST_REQUESTS);
     // Without conversations to spare, a run stops when the first one ends.
-    let is_input_short = (info.input.conversations as u64) < 2 * open;
-    let is_cut_short = info.settings.max_num_requests.is_some_and(|most| most < requests);
+    let is_input_short = (run.info.input.conversations as u64) < 2 * open;
+    let is_cut_short = settings.max_num_requests.is_some_and(|most| most < requests);
+    // There is no telling how long those requests will take, so their count has to end the run.
+    let is_timed = settings.duration.is_some_and(|seconds| seconds < AMPLE_SECONDS);
     // Random sampling spreads the distances only if most open conversations are idle.
-    let has_too_many_clients = info.settings.num_clients > Some((open as usize / 2).max(1));
+    let has_too_many_clients = settings.num_clients > Some((open / 2).max(fewest_clients) as usize);
     let flags = [
-        has_too_many_clients.then(|| format!("-p {}", (open / 4).max(1))),
+        has_too_many_clients.then(|| format!("-p {}", (open / 4).max(fewest_clients))),
         Some(format!("-k {open} --conversation-sampling random")),
         is_input_short.then(|| "--repeat --cache-isolation conversation".into()),
-        (is_input_short || is_cut_short).then(|| format!("-n {requests}")),
+        (is_input_short || is_cut_short || is_timed).then(|| format!("-n {requests}")),
+        is_timed.then(|| format!("--duration {AMPLE_SECONDS}s")),
     ];
     Vec::from_iter(flags.into_iter().flatten()).join(" ")
 }
