@@ -80,7 +80,11 @@ fn one_run_finds_the_capacity_and_the_hit_rate_of_twice_that() {
 
 #[test]
 fn following_the_advice_of_a_run_finds_the_capacity() {
-    let cases = [(40_000, "-p 2 -k 2", "--repeat"), (1200, "-p 24 -k 24 --no-early-stop", "-p 1")];
+    let cases = [
+        (40_000, "-p 2 -k 2", "--repeat"),
+        (40_000, "-p 2 -k 2 --duration 1s", "--duration"),
+        (1200, "-p 24 -k 24 --no-early-stop", "-p 1"),
+    ];
     for (capacity, first, needed) in cases {
         let bench = Bench::with_chats(24, 150);
         let simulator = format!("--cache-tokens {capacity} --slots 1 --token-gap-ms 2");

@@ -131,6 +131,15 @@ fn the_merged_audit_finds_the_capacity_as_one_run_does() {
 }
 
 #[test]
+fn the_merged_audit_advises_no_fewer_clients_than_there_are_shards() {
+    let bench = Bench::with_chats(12, 600);
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} --cache-tokens 0"));
+    replay(&bench, &url, "-p 6 -k 12 --no-early-stop");
+    bench.convbench("report run").expect_code(0);
+    assert_has(bench.summary()["cache"]["suggested_flags"].as_str().unwrap(), "-p 3 -k 3 ");
+}
+
+#[test]
 fn a_shard_that_cannot_meet_its_share_warns() {
     let (bench, server) = (Bench::with_turns(&[4, 1, 4]), Mock::healthy());
     let warned = replay(&bench, &server.url, "-p 3 -n 8")

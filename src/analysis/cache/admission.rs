@@ -36,7 +36,13 @@ pub fn explain(run: &Run, block_size: u32) -> Explanation<'_> {
         return likely;
     }
     let other = assuming(!likely.assumes_queue);
-    if 2 * other.judge.capacity.contradictions < contradictions { other } else { likely }
+    let fewer = other.judge.capacity.contradictions;
+    if is_clearly_less(fewer as f64, contradictions as f64) { other } else { likely }
+}
+
+/// Under half, and by two standard deviations, since a few contradictions come from jitter alone.
+fn is_clearly_less(count: f64, than: f64) -> bool {
+    2.0 * count < than && than - count > 2.0 * (count + than).sqrt()
 }
 
 fn exemptions(run: &Run, cases: &[Case], block_size: u32) -> Exemptions {

@@ -236,20 +236,47 @@ fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
     assert_near(size(&audited(&mut run).capacity), 10_000.0, 0.01);
 }
 
-#[test]
-fn a_queue_in_which_every_history_is_evicted_is_not_taken_for_a_tiny_cache() {
+/// Sixteen chats take turns, so that every history hits or none does.
+fn in_rotation(sizes: [u32; 2]) -> Run {
     let mut script = Script::new(50);
     for turn in 1..=4 {
         for id in 1..=16 {
             let units = [vec![0], vec![id; 2 + 2 * turn]].concat();
-            let [cached] = script.hits(&units[..units.len() - 1], [1500]);
-            script.send(id as usize, &units, units.len() - 1, cached);
+            let [first, both] = script.hits(&units[..units.len() - 1], sizes);
+            let record = script.send(id as usize, &units, units.len() - 1, both);
+            (record.cached_gpu_tokens, record.cached_host_tokens) =
+                (Some(first), Some(both - first));
         }
     }
-    let Capacity { capacity_tokens, capacity_min_tokens, capacity_max_tokens, .. } =
-        audited(&mut queued(script.run)).capacity;
-    assert_eq!((capacity_tokens, capacity_min_tokens), (None, Some(50)));
-    assert!(capacity_max_tokens >= Some(1500), "{capacity_max_tokens:?}");
+    script.run
+}
+
+fn unstreamed(mut run: Run) -> Run {
+    for record in &mut run.records {
+        (record.ttft_ms, record.output_num_tokens) = (None, Some(50));
+        record.latency_ms = record.start_time_ms.map(|start| record.end_time_ms - start);
+    }
+    run
+}
+
+#[test]
+fn a_queue_changes_neither_the_curve_nor_the_bounds_where_hits_cannot_show_it() {
+    let (small, ample) = (1500, 1_000_000);
+    for sizes in [[small; 2], [small, ample], [ample; 2]] {
+        for reply in [std::convert::identity, unstreamed] {
+            let direct = audited(&mut reply(in_rotation(sizes)));
+            let waited = audited(&mut reply(queued(in_rotation(sizes))));
+            let assumes_queue = |cache: &Cache| cache.audit.as_ref().unwrap().assumes_queue;
+            assert_eq!([assumes_queue(&direct), assumes_queue(&waited)], [false, true]);
+            assert_eq!(waited.enough, direct.enough, "{sizes:?}");
+            assert_eq!(waited.capacity, direct.capacity, "{sizes:?}");
+
+            let first = waited.tiers[0].capacity;
+            let bounds = first.capacity_min_tokens.unwrap_or(0)
+                ..=first.capacity_max_tokens.unwrap_or(u64::MAX);
+            assert!(bounds.contains(&sizes[0].into()), "{bounds:?} for {sizes:?}");
+        }
+    }
 }
 
 #[test]
