@@ -132,7 +132,7 @@ pub fn summarize(run: &mut Run) -> Summary {
         run,
         summary: &summary,
         successes: &successes(&run.records),
-        span_sec: totals::runtime_sec(&measured),
+        measured: &measured,
     };
     summary.warnings.extend(warnings::find(&evidence));
     findings.into_iter().for_each(|finding| finding.enter(&mut run.records));

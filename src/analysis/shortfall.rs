@@ -1,5 +1,6 @@
 //! Warnings that the server met less load than was asked for.
 
+use super::totals::runtime_sec;
 use super::warnings::Evidence;
 use crate::base::text::{counted, grouped};
 use crate::records::{Reason, Status, Warning};
@@ -26,12 +27,12 @@ pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
     (sent < asked).then(|| Warning::new("fewer_requests", message))
 }
 
-pub fn shorter_run(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
+pub fn shorter_run(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
     let message = format!(
         "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or \
          --repeat.",
         summary.settings.duration?,
-        (*span_sec)?
+        runtime_sec(measured)?
     );
     matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
         .then(|| Warning::new("shorter_run", message))
@@ -60,10 +61,10 @@ pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning>
 }
 
 /// A queue that is given no time to grow hides a rate that the server can't hold.
-pub fn brief_arrivals(Evidence { run, summary, span_sec, .. }: &Evidence) -> Option<Warning> {
+pub fn brief_arrivals(Evidence { run, summary, measured, .. }: &Evidence) -> Option<Warning> {
     let (rate, offered) = (summary.settings.number("arrival_rate")?, run.info.offered?);
     let seconds = (offered.arrivals as f64 / rate).max(offered.last_sec - offered.first_sec);
-    let runtime = (*span_sec)?;
+    let runtime = runtime_sec(measured)?;
     let advice = match summary.ending.reason {
         Reason::CountReached => "Raise -n, or give --duration in its place.",
         Reason::DurationReached => "Raise --duration.",
@@ -77,8 +78,8 @@ pub fn brief_arrivals(Evidence { run, summary, span_sec, .. }: &Evidence) -> Opt
         .then(|| Warning::new("brief_arrivals", message))
 }
 
-pub fn ramp_unfinished(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
-    let (ramp, runtime) = (summary.settings.number("ramp_up")?, (*span_sec)?);
+pub fn ramp_unfinished(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
+    let (ramp, runtime) = (summary.settings.number("ramp_up")?, runtime_sec(measured)?);
     let message = format!(
         "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its \
          load. Use a shorter ramp, or a longer run."
@@ -89,8 +90,8 @@ pub fn ramp_unfinished(Evidence { summary, span_sec, .. }: &Evidence) -> Option<
     is_over_early.then(|| Warning::new("ramp_unfinished", message))
 }
 
-pub fn mostly_idle(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warning> {
-    let (duration, runtime) = (summary.settings.duration?, (*span_sec)?);
+pub fn mostly_idle(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
+    let (duration, runtime) = (summary.settings.duration?, runtime_sec(measured)?);
     let message = format!(
         "Requests spanned only {runtime:.2} s of the {duration} s of --duration. Rates go by that \
          span, and so are too high for the whole. Use a longer run, or shorter pauses."
@@ -100,10 +101,9 @@ pub fn mostly_idle(Evidence { summary, span_sec, .. }: &Evidence) -> Option<Warn
 }
 
 /// The runtime is that of the successes, which shrinks if the server stops answering in time.
-pub fn rates_overstated(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
+pub fn rates_overstated(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
     const LEAST_COVERED: f64 = 0.8;
-    let measured = run.records.iter().filter(|record| record.is_measured());
-    let starts = measured.filter_map(|record| record.start_time_ms);
+    let starts = measured.iter().filter_map(|record| record.start_time_ms);
     let sending = (starts.clone().reduce(f64::max)? - starts.reduce(f64::min)?) / 1e3;
     let runtime = summary.runtime_sec?;
     let message = format!(

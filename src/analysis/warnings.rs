@@ -12,8 +12,8 @@ pub struct Evidence<'a> {
     pub summary: &'a Summary,
     /// The successful measured requests, by start.
     pub successes: &'a [&'a Record],
-    /// The runtime of all measured requests, failed ones too.
-    pub span_sec: Option<f64>,
+    /// All the measured requests, failed ones too.
+    pub measured: &'a [&'a Record],
 }
 
 const CHECKS: [fn(&Evidence) -> Option<Warning>; 22] = [
