@@ -51,10 +51,11 @@ fn check_is_same(folder: &Path, earlier: &SweepInfo, fingerprint: &Fingerprint) 
     .hint("give the same flags and files to resume it, or name another folder"))
 }
 
-/// The entry for `SweepInfo::inputs` of a point with these flags.
-pub fn input_of(flags: &RunFlags) -> Result<Option<(String, u64)>> {
-    let Some(path) = flags.input.input_file.as_deref() else { return Ok(None) };
-    Ok(path.to_str().map(String::from).zip(input::digest(path)?))
+/// The entry that a point with these flags adds to the sweep's `inputs`, unless it is there.
+pub fn new_input(flags: &RunFlags, info: &SweepInfo) -> Result<Option<(String, u64)>> {
+    let path = flags.input.input_file.as_deref().and_then(Path::to_str);
+    let Some(path) = path.filter(|path| !info.inputs.contains_key(*path)) else { return Ok(None) };
+    Ok(input::digest(Path::new(path))?.map(|digest| (path.to_owned(), digest)))
 }
 
 fn fingerprint(flags: &RunFlags, repeats: usize) -> Result<Fingerprint> {

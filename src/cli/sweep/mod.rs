@@ -219,7 +219,7 @@ impl Sweep<'_> {
         let (mut flags, folder) = (self.points.flags(choices)?, self.folder.join(name));
         flags.output.move_into(folder);
         flags.output.results.is_silent = true;
-        let input = folder::input_of(&flags)?;
+        let input = folder::new_input(&flags, &self.info)?;
         let ended = run::replay(&flags, None, &mut self.session, None)?;
         self.info.inputs.extend(input.filter(|_| ended.summary.status == Status::Complete));
         match ended {
