@@ -260,6 +260,14 @@ fn unstreamed(mut run: Run) -> Run {
 }
 
 #[test]
+fn a_queue_in_which_every_history_is_evicted_is_not_taken_for_a_tiny_cache() {
+    let Capacity { capacity_tokens, capacity_min_tokens, capacity_max_tokens, .. } =
+        audited(&mut queued(in_rotation([1500; 2]))).capacity;
+    assert_eq!((capacity_tokens, capacity_min_tokens), (None, Some(50)));
+    assert!(capacity_max_tokens >= Some(1500), "{capacity_max_tokens:?}");
+}
+
+#[test]
 fn a_queue_changes_neither_the_curve_nor_the_bounds_where_hits_cannot_show_it() {
     let (small, ample) = (1500, 1_000_000);
     for sizes in [[small; 2], [small, ample], [ample; 2]] {
