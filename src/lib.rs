@@ -15,7 +15,7 @@
 
 mod base;
 
-mod tokenizer;
+mod model;
 
 mod input;
 
@@ -27,13 +27,13 @@ mod prefix;
 
 mod plan;
 
+mod transport;
+
 mod server;
 
 mod records;
 
-mod worker;
-
-mod coordinator;
+mod load;
 
 mod determinism;
 
@@ -47,6 +47,8 @@ mod cli;
 
 mod library;
 
+pub use base::cancel::CancelToken;
+pub use base::error::ErrorKind;
 pub use cli::main;
 pub use dialect::own::{Delta, Dialect};
 pub use library::{Benchmark, Conversation, Error, Request, Results};

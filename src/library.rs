@@ -11,9 +11,9 @@ use crate::Dialect;
 use crate::base::conversation::{self, Message, Role};
 use crate::base::error;
 use crate::cli::{self, Embedded};
-use crate::coordinator::Observer;
 use crate::dialect::OwnDialect;
-use crate::worker::Attempt;
+use crate::load::Observer;
+use crate::load::worker::Attempt;
 
 /// A run, as the `convbench` command would make it.
 ///

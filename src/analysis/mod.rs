@@ -30,8 +30,9 @@ pub use totals::Tokens;
 pub use window::{ITL, Window};
 
 use crate::base::shard::Shard;
+use crate::base::warning::Warning;
 use crate::records::{
-    Ending, FORMAT_VERSION, InputInfo, Record, Run, Settings, Status, Verification, Warning,
+    Ending, FORMAT_VERSION, InputInfo, Record, Run, Settings, Status, Verification,
 };
 use crate::server::{GpuMemory, ServerInfo};
 

@@ -8,7 +8,7 @@ use super::window::as_map;
 use super::{Cache, Stats};
 use crate::base::conversation::{Conversation, Message};
 use crate::input::Dataset;
-use crate::tokenizer::{Counts, Pieces};
+use crate::model::{Counts, TokenCache};
 
 #[derive(Serialize)]
 pub struct Profile {
@@ -31,7 +31,7 @@ pub struct Profile {
 impl Profile {
     pub fn of(
         dataset: &Dataset,
-        pieces: Option<&Pieces>,
+        pieces: Option<&TokenCache>,
         mut on_progress: impl FnMut(u64, u64),
     ) -> Self {
         let conversations = &dataset.conversations;
@@ -63,10 +63,13 @@ impl Profile {
             let mut history = 0.0;
             for turn in &conversation.turns {
                 let added: f64 = turn.prompt.iter().map(message_size).sum();
-                history =
-                    added + turn.recipe.as_ref().map_or(history, |recipe| recipe.tokens.into());
+                history = added
+                    + turn
+                        .traced_prompt
+                        .as_ref()
+                        .map_or(history, |traced_prompt| traced_prompt.tokens.into());
                 inputs.push(history);
-                questions.extend(turn.recipe.is_none().then_some(added));
+                questions.extend(turn.traced_prompt.is_none().then_some(added));
                 if turn.answer.is_some() || turn.answer_tokens.is_some() {
                     answers.push(size(turn.answer_tokens, &turn.answer_text().unwrap_or_default()));
                 }

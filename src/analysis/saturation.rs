@@ -6,7 +6,8 @@
 use super::warnings::Evidence;
 use super::{Clock, ITL};
 use crate::base::text::counted;
-use crate::records::{Buckets, Record, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Buckets, Record};
 
 /// Above what an idle loop shows, given timers that step in milliseconds.
 const LATE_MS: f64 = 2.0;
@@ -35,7 +36,7 @@ pub fn client_saturated(evidence: &Evidence) -> Option<Warning> {
          --workers and idle cores, run it apart from the server, or lower the load.",
         signs.join("; ")
     );
-    (!signs.is_empty()).then(|| Warning::new("client_saturated", message))
+    (!signs.is_empty()).then(|| Warning::new(WarningCode::ClientSaturated, message))
 }
 
 fn late_reads(Evidence { successes, .. }: &Evidence) -> Option<String> {

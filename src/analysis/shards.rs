@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::warnings::Evidence;
 use super::{Requests, Stats};
 use crate::base::shard::listed;
-use crate::records::{Ending, Part, Record, Run, Status, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Ending, Part, Record, Run, Status};
 
 #[derive(Serialize)]
 pub struct ShardSummary {
@@ -72,7 +73,7 @@ pub fn shard_late(evidence: &Evidence) -> Option<Warning> {
         "The load began unevenly, with {shards} up to {ms:.0} ms late. The shared folder may be \
          slow, or a clock ahead. Leave the start out with --warmup-percentages."
     );
-    Some(Warning::new("shard_late", message))
+    Some(Warning::new(WarningCode::ShardLate, message))
 }
 
 pub fn clocks_differ(evidence: &Evidence) -> Option<Warning> {
@@ -82,7 +83,7 @@ pub fn clocks_differ(evidence: &Evidence) -> Option<Warning> {
          times hold, but their order, which the cache audit rests on, may not. Synchronise the \
          clocks."
     );
-    Some(Warning::new("clocks_differ", message))
+    Some(Warning::new(WarningCode::ClocksDiffer, message))
 }
 
 pub fn shards_uneven(evidence: &Evidence) -> Option<Warning> {
@@ -99,5 +100,5 @@ pub fn shards_uneven(evidence: &Evidence) -> Option<Warning> {
          open conversations than were asked for. Use --duration, with an input that outlasts it.",
         100.0 * share
     );
-    Some(Warning::new("shards_uneven", message))
+    Some(Warning::new(WarningCode::ShardsUneven, message))
 }

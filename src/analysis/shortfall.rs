@@ -3,11 +3,17 @@
 use super::totals::runtime_sec;
 use super::warnings::Evidence;
 use crate::base::text::{counted, grouped};
-use crate::records::{Reason, Status, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Reason, Status};
 
 /// With any of these, a run that meets its targets does not show that the server holds its load.
-pub const NOT_SUSTAINED: [&str; 5] =
-    ["shorter_run", "brief_arrivals", "ramp_unfinished", "mostly_idle", "rates_overstated"];
+pub const NOT_SUSTAINED: [WarningCode; 5] = [
+    WarningCode::ShorterRun,
+    WarningCode::BriefArrivals,
+    WarningCode::RampUnfinished,
+    WarningCode::MostlyIdle,
+    WarningCode::RatesOverstated,
+];
 
 pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     let asked = summary.settings.max_num_requests.filter(|_| {
@@ -24,7 +30,7 @@ pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warnin
         counted(asked, "request"),
         grouped(sent)
     );
-    (sent < asked).then(|| Warning::new("fewer_requests", message))
+    (sent < asked).then(|| Warning::new(WarningCode::FewerRequests, message))
 }
 
 pub fn shorter_run(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
@@ -35,7 +41,7 @@ pub fn shorter_run(Evidence { summary, measured, .. }: &Evidence) -> Option<Warn
         runtime_sec(measured)?
     );
     matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
-        .then(|| Warning::new("shorter_run", message))
+        .then(|| Warning::new(WarningCode::ShorterRun, message))
 }
 
 pub fn requests_queued(evidence: &Evidence) -> Option<Warning> {
@@ -46,7 +52,7 @@ pub fn requests_queued(evidence: &Evidence) -> Option<Warning> {
          that wait out: read ttft_from_due_ms, or lift the limit.",
         evidence.share_that(|record| record.queued_ms > Some(QUEUED_MS))?
     );
-    Some(Warning::new("requests_queued", message))
+    Some(Warning::new(WarningCode::RequestsQueued, message))
 }
 
 pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
@@ -57,12 +63,12 @@ pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning>
         grouped(arrivals.unserved),
         counted(arrivals.offered, "arrival")
     );
-    Some(Warning::new("arrivals_unserved", message))
+    Some(Warning::new(WarningCode::ArrivalsUnserved, message))
 }
 
 /// A queue that is given no time to grow hides a rate that the server can't hold.
 pub fn brief_arrivals(Evidence { run, summary, measured, .. }: &Evidence) -> Option<Warning> {
-    let (rate, offered) = (summary.settings.number("arrival_rate")?, run.info.offered?);
+    let (rate, offered) = (summary.settings.arrival_rate?, run.info.offered?);
     let seconds = (offered.arrivals as f64 / rate).max(offered.last_sec - offered.first_sec);
     let runtime = runtime_sec(measured)?;
     let advice = match summary.ending.reason {
@@ -75,11 +81,11 @@ pub fn brief_arrivals(Evidence { run, summary, measured, .. }: &Evidence) -> Opt
          this was a burst and no steady rate. {advice}"
     );
     (summary.status == Status::Complete && seconds < runtime / 2.0)
-        .then(|| Warning::new("brief_arrivals", message))
+        .then(|| Warning::new(WarningCode::BriefArrivals, message))
 }
 
 pub fn ramp_unfinished(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
-    let (ramp, runtime) = (summary.settings.number("ramp_up")?, runtime_sec(measured)?);
+    let (ramp, runtime) = (summary.settings.ramp_up?, runtime_sec(measured)?);
     let message = format!(
         "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its \
          load. Use a shorter ramp, or a longer run."
@@ -87,7 +93,7 @@ pub fn ramp_unfinished(Evidence { summary, measured, .. }: &Evidence) -> Option<
     let is_over_early = runtime < ramp
         && summary.status == Status::Complete
         && summary.ending.reason != Reason::DurationReached;
-    is_over_early.then(|| Warning::new("ramp_unfinished", message))
+    is_over_early.then(|| Warning::new(WarningCode::RampUnfinished, message))
 }
 
 pub fn mostly_idle(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
@@ -97,7 +103,7 @@ pub fn mostly_idle(Evidence { summary, measured, .. }: &Evidence) -> Option<Warn
          span, and so are too high for the whole. Use a longer run, or shorter pauses."
     );
     (summary.ending.reason == Reason::DurationReached && runtime < duration / 2.0)
-        .then(|| Warning::new("mostly_idle", message))
+        .then(|| Warning::new(WarningCode::MostlyIdle, message))
 }
 
 /// The runtime is that of the successes, which shrinks if the server stops answering in time.
@@ -112,5 +118,5 @@ pub fn rates_overstated(Evidence { summary, measured, .. }: &Evidence) -> Option
          whole. Mend the failures or lower the load, or judge the run by --goodput.",
         summary.requests.ok as f64 / sending
     );
-    (runtime < LEAST_COVERED * sending).then(|| Warning::new("rates_overstated", message))
+    (runtime < LEAST_COVERED * sending).then(|| Warning::new(WarningCode::RatesOverstated, message))
 }

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::shortfall::NOT_SUSTAINED;
 use super::stats::quantile;
 use super::{Figure, SloVerdict, Summary};
-use crate::records::{Choice, FORMAT_VERSION, Point, Status, SweepInfo, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Choice, FORMAT_VERSION, Point, Status, SweepInfo};
 
 /// Of each run's most trimmed window, beside the ideal hit rate.
 const FIGURES: [&str; 15] = [
@@ -60,7 +61,7 @@ pub struct Row {
     pub ranges: BTreeMap<String, [f64; 2]>,
     /// Of a repeat that failed it, if any did.
     pub slos: Vec<SloVerdict>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<WarningCode>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +71,7 @@ pub struct Found {
     pub best: Option<Map<String, Value>>,
     pub first_failing: Option<Map<String, Value>>,
     /// The best point's warning that its load was not kept up, if it has one.
-    pub doubt: Option<String>,
+    pub doubt: Option<WarningCode>,
 }
 
 impl Row {
@@ -99,7 +100,7 @@ pub fn summarize(info: &SweepInfo, summaries: &BTreeMap<PathBuf, Summary>) -> Sw
         Found {
             crossed: values(&points[0].crossed),
             best: best.map(varied),
-            doubt: codes.find(|code| NOT_SUSTAINED.contains(&code.as_str())).cloned(),
+            doubt: codes.find(|code| NOT_SUSTAINED.contains(code)).copied(),
             first_failing: points.iter().find(|point| !has_passed(point)).map(varied),
         }
     };
@@ -175,7 +176,7 @@ fn row(point: &Point, runs: &[&Summary]) -> Row {
         verdicts(at).find(|verdict| !verdict.passed).or(verdicts(at).next()).cloned()
     });
     let mut warnings = Vec::from_iter(
-        runs.iter().flat_map(|summary| &summary.warnings).map(|warning| warning.code.clone()),
+        runs.iter().flat_map(|summary| &summary.warnings).map(|warning| warning.code),
     );
     warnings.sort();
     warnings.dedup();

@@ -38,7 +38,7 @@ fn hundred(change: impl Fn(Record) -> Record) -> Run {
 }
 
 fn codes(run: &mut Run) -> Vec<String> {
-    summarize(run).warnings.into_iter().map(|warning| warning.code).collect()
+    summarize(run).warnings.into_iter().map(|warning| warning.code.to_string()).collect()
 }
 
 #[test]
@@ -367,6 +367,6 @@ fn a_server_that_stops_answering_is_not_called_idle_and_its_rate_is_doubted() {
     run.info.settings.duration = Some(10.0);
     run.info.ending = Some(Reason::DurationReached.because("done"));
     let [warning] = &summarize(&mut run).warnings[..] else { panic!("{:?}", codes(&mut run)) };
-    assert_eq!(warning.code, "rates_overstated");
+    assert_eq!(warning.code.to_string(), "rates_overstated");
     assert!(warning.message.contains("2.02 requests a second"), "{}", warning.message);
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::cache::START_COLD;
 use super::{Summary, saturation, shards, shortfall, totals};
 use crate::base::text::{counted, grouped};
-use crate::records::{Reason, Record, Run, TokenSource, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Reason, Record, Run, TokenSource};
 
 pub struct Evidence<'a> {
     pub run: &'a Run,
@@ -58,7 +59,7 @@ fn run_unfinished(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
     let message = "The run did not finish, so these figures cover only what it had written. Those \
                    that need the tokenizer may be unknown. Run it again for complete figures.";
     let is_unfinished = summary.ending.reason == Reason::Unfinished && summary.shards.is_empty();
-    is_unfinished.then(|| Warning::new("run_unfinished", message))
+    is_unfinished.then(|| Warning::new(WarningCode::RunUnfinished, message))
 }
 
 fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
@@ -71,7 +72,7 @@ fn warmup_failed(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
         counted(lost, "conversation"),
         warmup().find_map(|record| record.error.as_ref())?
     );
-    Some(Warning::new("warmup_failed", message))
+    Some(Warning::new(WarningCode::WarmupFailed, message))
 }
 
 fn cache_unreported(Evidence { run, summary, successes, .. }: &Evidence) -> Option<Warning> {
@@ -89,14 +90,16 @@ fn cache_unreported(Evidence { run, summary, successes, .. }: &Evidence) -> Opti
     let message =
         format!("The server never reported cached tokens, so the hit rate is unknown. {advice}");
     (!successes.is_empty() && run.records.iter().all(|record| record.cached_tokens.is_none()))
-        .then(|| Warning::new("cache_unreported", message))
+        .then(|| Warning::new(WarningCode::CacheUnreported, message))
 }
 
 /// Of the requests sent before any had been computed, one at least must miss on a cold server. This
 /// holds even where the audit is missing or too rough to tell.
 fn cache_warm(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
     const FEWEST_TOKENS: u32 = 16;
-    if run.is_partial || summary.warnings.iter().any(|warning| warning.code == "cache_warm") {
+    if run.is_partial
+        || summary.warnings.iter().any(|warning| warning.code == WarningCode::CacheWarm)
+    {
         return None;
     }
     let computed_at =
@@ -123,7 +126,7 @@ fn cache_warm(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
          flatters TTFT and the hit rate. {START_COLD}",
         counted(least, "token")
     );
-    Some(Warning::new("cache_warm", message))
+    Some(Warning::new(WarningCode::CacheWarm, message))
 }
 
 fn usage_missing(evidence: &Evidence) -> Option<Warning> {
@@ -137,7 +140,7 @@ fn usage_missing(evidence: &Evidence) -> Option<Warning> {
         "The server sent no usage for {without}, so {consequence}. They are no part of the hit \
          rate. For its own counts, have it honour stream_options.include_usage."
     );
-    Some(Warning::new("usage_missing", message))
+    Some(Warning::new(WarningCode::UsageMissing, message))
 }
 
 fn usage_impossible(evidence: &Evidence) -> Option<Warning> {
@@ -148,7 +151,7 @@ fn usage_impossible(evidence: &Evidence) -> Option<Warning> {
         evidence.share_that(|record| record.token_source == Some(TokenSource::Server)
             && totals::claims_too_many_cached(record))?
     );
-    Some(Warning::new("usage_impossible", message))
+    Some(Warning::new(WarningCode::UsageImpossible, message))
 }
 
 fn not_streamed(evidence: &Evidence) -> Option<Warning> {
@@ -158,14 +161,13 @@ fn not_streamed(evidence: &Evidence) -> Option<Warning> {
         "The server answered {whole} in one piece, so their TTFT and TPOT are unknown. Turn on \
          streaming in the server or the gateway before it."
     );
-    Some(Warning::new("not_streamed", message))
+    Some(Warning::new(WarningCode::NotStreamed, message))
 }
 
 fn output_length_differs(evidence: &Evidence) -> Option<Warning> {
     /// Counts differ by a token or two for innocent reasons, such as the end marker.
     const TOLERANCE: f64 = 0.05;
-    let choices =
-        evidence.summary.settings.other.get("n_choices").and_then(|n| n.as_u64()).unwrap_or(1);
+    let choices = evidence.summary.settings.n_choices.unwrap_or(1);
     let (mut asked, mut received, mut off) = (0, 0, 0);
     for record in evidence.successes {
         let Some(tokens) = record.output_num_tokens.map(u64::from) else { continue };
@@ -184,7 +186,8 @@ fn output_length_differs(evidence: &Evidence) -> Option<Warning> {
         counted(asked, "output token"),
         grouped(received)
     );
-    (off as f64 > TOLERANCE * asked as f64).then(|| Warning::new("output_length_differs", message))
+    (off as f64 > TOLERANCE * asked as f64)
+        .then(|| Warning::new(WarningCode::OutputLengthDiffers, message))
 }
 
 /// A history only grows, so a server whose count of it shrinks has dropped some. So has one that
@@ -216,7 +219,7 @@ fn prompt_truncated(evidence: &Evidence) -> Option<Warning> {
         grouped(seen.into()),
         grouped(sent.into())
     );
-    Some(Warning::new("prompt_truncated", message))
+    Some(Warning::new(WarningCode::PromptTruncated, message))
 }
 
 fn hidden_reasoning(evidence: &Evidence) -> Option<Warning> {
@@ -234,5 +237,5 @@ fn hidden_reasoning(evidence: &Evidence) -> Option<Warning> {
          time and TPOT divides by them, so compare latency instead.",
         evidence.share_that(is_hidden)?
     );
-    Some(Warning::new("hidden_reasoning", message))
+    Some(Warning::new(WarningCode::HiddenReasoning, message))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::recipe::Recipe;
+use super::traced_prompt::TracedPrompt;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
@@ -21,7 +21,7 @@ pub struct Conversation {
 pub struct Turn {
     pub prompt: Vec<Message>,
     /// A trace's question, which follows `prompt`. It stands for the history too, so none is sent.
-    pub recipe: Option<Recipe>,
+    pub traced_prompt: Option<TracedPrompt>,
     pub answer: Option<Message>,
     /// The recorded answer's length with its reasoning, once it is known.
     pub answer_tokens: Option<u32>,
@@ -128,12 +128,12 @@ impl Conversation {
     }
 
     pub fn is_traced(&self) -> bool {
-        self.turns.iter().any(|turn| turn.recipe.is_some())
+        self.turns.iter().any(|turn| turn.traced_prompt.is_some())
     }
 
     /// When it began, if it is from a trace that says.
     pub fn start(&self) -> Option<Duration> {
-        self.turns.first().filter(|turn| turn.recipe.is_some())?.delay
+        self.turns.first().filter(|turn| turn.traced_prompt.is_some())?.delay
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
@@ -156,8 +156,17 @@ pub fn request_points(messages: &[Message]) -> Vec<usize> {
 }
 
 impl Turn {
-    pub fn traced(recipe: Recipe, answer_tokens: u32, delay: Option<Duration>) -> Self {
-        Self { delay, recipe: Some(recipe), answer_tokens: Some(answer_tokens), ..Self::default() }
+    pub fn traced(
+        traced_prompt: TracedPrompt,
+        answer_tokens: u32,
+        delay: Option<Duration>,
+    ) -> Self {
+        Self {
+            delay,
+            traced_prompt: Some(traced_prompt),
+            answer_tokens: Some(answer_tokens),
+            ..Self::default()
+        }
     }
 
     /// All that the model had to generate for the recorded answer.

@@ -65,11 +65,11 @@ pub fn check_writable(path: &Path) -> Result<()> {
 }
 
 pub fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::broken(format!("cannot write {}: {}", path.display(), plain(error)))
+    Error::system(format!("cannot write {}: {}", path.display(), plain(error)))
 }
 
 pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
-    Error::usage(format!("cannot read {}: {}", path.display(), plain(error)))
+    Error::input(format!("cannot read {}: {}", path.display(), plain(error)))
 }
 
 /// The system's words alone, without the error number or a temporary file's name.

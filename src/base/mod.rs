@@ -1,5 +1,6 @@
 //! The vocabulary that every stage shares.
 
+pub mod cancel;
 pub mod clock;
 pub mod conversation;
 pub mod error;
@@ -7,7 +8,8 @@ pub mod failure;
 pub mod files;
 pub mod net;
 pub mod process;
-pub mod recipe;
 pub mod seed;
 pub mod shard;
 pub mod text;
+pub mod traced_prompt;
+pub mod warning;

@@ -38,12 +38,12 @@ impl Shard {
 
 /// The conversations that a shard is dealt, on through any later passes over the input.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Hand {
+pub struct InputShare {
     pub shard: Shard,
     pub input_len: usize,
 }
 
-impl Hand {
+impl InputShare {
     pub fn whole(input_len: usize) -> Self {
         Self { shard: Shard::default(), input_len }
     }

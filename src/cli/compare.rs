@@ -65,10 +65,7 @@ pub fn execute(flags: CompareFlags) -> Result<Exit> {
         true => print_json(&comparison)?,
         false => console::result(&comparison_text(&comparison))?,
     }
-    comparison
-        .warnings
-        .iter()
-        .for_each(|warning| console::warning(&warning.code, &warning.message));
+    comparison.warnings.iter().for_each(|warning| console::warning(warning.code, &warning.message));
     let folder = RunFolder::make(flags.out_dir.as_deref(), Some("compare"))?;
     files::replace_with_json(&folder.join(SUMMARY_FILE), &comparison)?;
     comparison_page(&comparison, &sides, &flags.command()).write(&folder.join(REPORT_FILE))?;

@@ -11,10 +11,11 @@ use super::values;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::text::counted;
+use crate::base::warning::WarningCode;
 use crate::base::{files, seed};
 use crate::input::{Dataset, make_plain, write_conversations};
 use crate::report::{console, print_json};
-use crate::workload::{Speller, spelled_out};
+use crate::workload::{Synthesizer, with_synthetic_text};
 
 #[derive(clap::Args)]
 pub struct ConvertFlags {
@@ -71,15 +72,15 @@ pub fn execute(flags: ConvertFlags) -> Result<Exit> {
         (flags.min_content_len, flags.max_content_len);
     let Dataset { format, mut conversations, mut notes } = reading.dataset(&flags.input, true)?;
 
-    let speller = Speller::if_needed(
+    let synthesizer = Synthesizer::if_needed(
         &conversations,
         tokenizer.as_ref(),
         flags.reading.seed,
         Default::default(),
     )?;
-    if tokenizer.is_none() && (speller.is_some() || format == "generated") {
+    if tokenizer.is_none() && (synthesizer.is_some() || format == "generated") {
         console::warning(
-            "no_tokenizer",
+            WarningCode::NoTokenizer,
             "The text has its sizes by the simulator's tokenizer. For a real model's, pass -m.",
         );
     }
@@ -90,15 +91,15 @@ pub fn execute(flags: ConvertFlags) -> Result<Exit> {
     };
     conversations = conversations
         .into_iter()
-        .filter_map(|conversation| plain(conversation, speller.is_none()))
+        .filter_map(|conversation| plain(conversation, synthesizer.is_none()))
         .collect();
     if conversations.is_empty() {
         return Err(Error::usage("--plain leaves nothing: every conversation has tools or images"));
     }
     let mut written = 0;
     let spelled = sample(conversations, flags.max_items, flags.reading.seed)
-        .flat_map(|conversation| spelled_out(conversation, speller.as_ref()));
-    let finished = spelled.filter_map(|conversation| plain(conversation, speller.is_some()));
+        .flat_map(|conversation| with_synthetic_text(conversation, synthesizer.as_ref()));
+    let finished = spelled.filter_map(|conversation| plain(conversation, synthesizer.is_some()));
     write_conversations(&flags.output, finished.inspect(|_| written += 1))?;
 
     if flags.json {

@@ -9,12 +9,14 @@ use super::run::Session;
 use super::values;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
+use crate::base::warning::WarningCode;
 
 use crate::determinism::{self, Conclusion, Eviction, Subject};
+use crate::model::Vocabulary;
 use crate::records::{DETERMINISM_FILE, RunFolder};
 use crate::report::{WorkBar, console, determinism_text, print_json};
-use crate::server::{Pages, Reset, Secrets};
-use crate::tokenizer::Words;
+use crate::server::{PageClient, Reset};
+use crate::transport::Secrets;
 use crate::workload::History;
 
 const DEFAULT_PROMPTS: usize = 32;
@@ -68,7 +70,7 @@ pub fn execute(
         .collect();
     if !idle.is_empty() {
         console::warning(
-            "flags_ignored",
+            WarningCode::FlagsIgnored,
             &format!("These have no effect on this command: {}", idle.join(", ")),
         );
     }
@@ -100,16 +102,16 @@ fn study(flags: &RunFlags, evict: Option<Option<usize>>, session: &mut Session) 
     let Prepared { job, info, model, folder, .. } =
         prepare::prepare(flags, None, None, &session.signals, &mut session.server)?;
     let mut subject = Subject {
-        errands: prepare::errands(flags, &job.access, job.speaker.options()),
-        reset: Reset::new(Pages::new(&job.access, &job.speaker)?, &info.server),
+        admin: prepare::admin(flags, &job.access, job.codec.options()),
+        reset: Reset::new(PageClient::new(&job.access, &job.codec)?, &info.server),
         server: &info.server,
         scraper: &job.scraper,
-        words: Words::of_any(model.tokenizer.as_ref().ok())?,
+        words: Vocabulary::of_any(model.tokenizer.as_ref().ok())?,
         like: prepare::length_rule(flags)?.typical(),
     };
     let prompts = determinism::prompts(
         &job.workload,
-        &job.speaker,
+        &job.codec,
         flags.load.max_num_requests.unwrap_or(DEFAULT_PROMPTS),
     );
     let eviction = evict

@@ -9,9 +9,9 @@ use super::flags::RunFlags;
 use super::run::{self, Ended, Session};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
-use crate::coordinator::{Observer, Signals};
 use crate::dialect::OwnDialect;
 use crate::input::Input;
+use crate::load::{Observer, Signals};
 
 /// What the program brings.
 pub struct Embedded<'a> {

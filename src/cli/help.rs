@@ -14,7 +14,7 @@ const EXAMPLES: [(&str, &str); 8] = [
   # 16 clients take turns over 64 open conversations
   convbench -i sharegpt.json -m ./model -p 16 -k 64
 
-  # Find the cache's capacity, with no dataset at hand
+  # Find the cache's capacity, with no dataset at share
   convbench -i chat -m ./model -p 8 -k 128 --conversation-sampling random
 
   # Two new users a second, against a target

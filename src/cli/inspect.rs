@@ -11,11 +11,11 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Exit, Result};
 use crate::base::text::counted;
 use crate::dialect::RequestOptions;
+use crate::model::{TokenCache, Tokenizer};
 use crate::plan::{Plan, Sampling};
-use crate::prefix::{Layout, Tracer};
+use crate::prefix::{Layout, PrefixBuilder};
 use crate::records::Run;
 use crate::report::{WorkBar, console, forecast_text, print_json, profile_text};
-use crate::tokenizer::{Pieces, Tokenizer};
 
 #[derive(clap::Args)]
 pub struct InspectFlags {
@@ -59,7 +59,7 @@ pub fn execute(flags: InspectFlags) -> Result<Exit> {
     let tokenizer = model.as_ref().and_then(|model| model.tokenizer.as_ref().ok());
     let dataset = flags.reading.begin(tokenizer, usize::MAX)?.dataset(&flags.input_file, false)?;
     let builtin = Tokenizer::builtin();
-    let pieces = Pieces::new(tokenizer.unwrap_or(&builtin));
+    let pieces = TokenCache::new(tokenizer.unwrap_or(&builtin));
     let mut profile = profile(&dataset, tokenizer.and(Some(&pieces)));
 
     let conversations = &dataset.conversations;
@@ -109,7 +109,7 @@ impl InspectFlags {
         conversations: &[Conversation],
         plan: &Plan,
         model: Option<&Model>,
-        pieces: &Pieces,
+        pieces: &TokenCache,
     ) -> Cache {
         let mut run = Run::default();
         self.audit.apply_to(&mut run.info.settings);
@@ -120,14 +120,14 @@ impl InspectFlags {
             Some(model) => model.layout(&RequestOptions::default()),
             None => (Layout::ChatMl, None),
         };
-        let tracer = Tracer {
+        let builder = PrefixBuilder {
             layout,
             pieces,
-            speller: None,
+            synthesizer: None,
             image_patch_size: self.image_patch_size,
             is_for_shard: false,
         };
         let mut bar = WorkBar::new("auditing the cache", false);
-        forecast(run, conversations, &tracer, plan, |done, total| bar.show(done, total))
+        forecast(run, conversations, &builder, plan, |done, total| bar.show(done, total))
     }
 }

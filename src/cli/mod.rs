@@ -28,7 +28,7 @@ pub(crate) use embedded::{Embedded, run_embedded};
 
 use crate::base::error::{Error, Exit, Result};
 use crate::report::console;
-use crate::{coordinator, server};
+use crate::{load, server};
 
 /// Replays conversations against an LLM server and reports how it behaved
 #[derive(Parser)]
@@ -67,7 +67,7 @@ enum Command {
     Determinism(Box<determinism::DeterminismFlags>),
     /// Print the completions for a shell
     Completions(help::CompletionsFlags),
-    #[command(name = coordinator::WORKER_COMMAND, hide = true)]
+    #[command(name = load::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = server::GUARD_COMMAND, hide = true)]
     Guard,
@@ -78,7 +78,7 @@ pub fn main() -> ExitCode {
     let arguments = config::expand(&Cli::command(), std::env::args_os().collect());
     let exit = arguments.and_then(|arguments| execute(&arguments)).unwrap_or_else(|error| {
         console::error(&error);
-        error.exit
+        error.exit()
     });
     exit.code().into()
 }
@@ -103,13 +103,13 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Compare(flags) => compare::execute(flags),
         Command::Completions(flags) => help::print_completions(flags, Cli::command()),
         Command::Determinism(flags) => determinism::execute(*flags, matches),
-        Command::Worker => role_ended(coordinator::serve_as_worker()),
+        Command::Worker => role_ended(load::serve_as_worker()),
         Command::Guard => role_ended(server::serve_as_guard()),
     }
 }
 
 fn role_ended(result: std::io::Result<()>) -> Result<Exit> {
-    result.map(|()| Exit::Success).map_err(|error| Error::broken(error.to_string()))
+    result.map(|()| Exit::Success).map_err(|error| Error::system(error.to_string()))
 }
 
 /// An unquoted `--header Authorization: KEY` leaves the key standing alone, and clap would repeat it.

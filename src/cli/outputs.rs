@@ -113,7 +113,7 @@ impl Outputs {
         }
         self.errors.iter().for_each(console::error);
         match summary.passed_checks() {
-            _ if !self.errors.is_empty() => Exit::Broken,
+            _ if !self.errors.is_empty() => Exit::Failure,
             false => Exit::CheckFailed,
             true => Exit::Success,
         }
@@ -126,7 +126,7 @@ impl Outputs {
         summary
             .warnings
             .iter()
-            .for_each(|warning| console::warning(&warning.code, &warning.message));
+            .for_each(|warning| console::warning(warning.code, &warning.message));
         if !self.quiet {
             console::note(&format!("Run folder: {}", folder.display()));
             self.written

@@ -9,8 +9,8 @@ use super::values;
 use crate::analysis::Profile;
 use crate::base::error::{Error, Result};
 use crate::input::{Dataset, Filter, FormatName, Generator, Input, Reader, read_text};
+use crate::model::{TokenCache, Tokenizer};
 use crate::report::{WorkBar, console, profile_text};
-use crate::tokenizer::{Pieces, Tokenizer};
 
 #[derive(clap::Args, Serialize)]
 pub struct ReadingFlags {
@@ -111,13 +111,16 @@ impl<'a> Reading<'a> {
             .and_then(|all| self.reader().take("generated", all))
             .map_err(|error| error.at(path.display()))?;
         if generator.print_stats && honour_print_stats {
-            console::note(&profile_text(&profile(&dataset, Some(&Pieces::new(tokenizer))), false));
+            console::note(&profile_text(
+                &profile(&dataset, Some(&TokenCache::new(tokenizer))),
+                false,
+            ));
         }
         Ok(dataset)
     }
 }
 
-pub fn profile(dataset: &Dataset, pieces: Option<&Pieces>) -> Profile {
+pub fn profile(dataset: &Dataset, pieces: Option<&TokenCache>) -> Profile {
     let mut bar = WorkBar::new("counting tokens", false);
     Profile::of(dataset, pieces, |done, total| bar.show(done, total))
 }

@@ -133,5 +133,5 @@ fn report_sweep(flags: &ReportFlags, info: &SweepInfo, folder: &Path) -> Result<
         info.points.iter().flat_map(|point| &point.runs).map(summarized).collect::<Result<_>>()?;
     let exit = sweep::publish(info, &summaries, folder, results.json)?;
     // As with a run that broke, the report of it has not.
-    Ok(if exit == Exit::Broken { Exit::Success } else { exit })
+    Ok(if exit == Exit::Failure { Exit::Success } else { exit })
 }

@@ -10,13 +10,15 @@ use super::prepare::{self, KeptServer, Model, Prepared};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::net::is_loopback;
-use crate::coordinator::{self, Job, Meeting, Observer, Signals, Transcript};
+use crate::base::warning::{Warning, WarningCode};
 use crate::input::{self, Input};
-use crate::prefix::Tracer;
-use crate::records::{self, Run, RunFolder, Status, Warning};
+use crate::load::{self, Job, Observer, Rendezvous, Signals, Transcript};
+use crate::model::TokenCache;
+use crate::prefix::PrefixBuilder;
+use crate::records::{self, Run, RunFolder, Status};
 use crate::report::{Progress, Verbosity, Visualizer, WorkBar, console, dry_run_text, print_json};
-use crate::server::{GpuWatch, Secrets};
-use crate::tokenizer::Pieces;
+use crate::server::GpuWatch;
+use crate::transport::Secrets;
 
 /// How long counting may go on once the user has asked to stop at once.
 const HURRIED_COUNTING: Duration = Duration::from_secs(1);
@@ -96,7 +98,7 @@ pub fn replay(
 fn send_and_publish(
     flags: &RunFlags,
     built_in: Option<Input>,
-    meeting: Option<Arc<Meeting>>,
+    meeting: Option<Arc<Rendezvous>>,
     mut outputs: Outputs,
     Session { signals, server }: &mut Session,
     host: Option<&mut dyn Observer>,
@@ -129,16 +131,17 @@ fn send_and_publish(
     let mut observers: Vec<&mut dyn Observer> = vec![&mut progress];
     observers.extend(visualizer.as_mut().map(|visualizer| visualizer as &mut dyn Observer));
     observers.extend(host.map(|host| host as &mut dyn Observer));
-    let (mut run, mut transcript) =
-        coordinator::run(&job, info, &mut folder, signals, &mut observers)?;
+    let (mut run, mut transcript) = load::run(&job, info, &mut folder, signals, &mut observers)?;
     progress.end_phase();
 
     run.info.gpu = gpu.and_then(GpuWatch::finish);
     if let Some(Err(exited)) = launched.as_ref().map(|server| server.check_running()) {
-        run.info.warnings.push(Warning::new("server_exited", format!("During the run {exited}")));
+        run.info
+            .warnings
+            .push(Warning::new(WarningCode::ServerExited, format!("During the run {exited}")));
     }
     run.info.verification =
-        output.verify_output.then(|| coordinator::verify(&transcript, &job.workload, &secrets));
+        output.verify_output.then(|| load::verify(&transcript, &job.workload, &secrets));
     tokenize(&mut run, &mut transcript, &job, &model, flags, signals);
     let summary = analysis::summarize(&mut run);
 
@@ -156,13 +159,13 @@ fn send_and_publish(
     if let Some(Err(problem)) = visualizer
         .map(|visualizer| visualizer.finish(&summary, || signals.count() <= signals_so_far))
     {
-        console::warning("visualizer_failed", &secrets.scrub(&problem));
+        console::warning(WarningCode::VisualizerFailed, &secrets.scrub(&problem));
     }
     if summary.status == Status::Failed && !job.on_threads {
-        console::error(&Error::broken(summary.ending.message.clone()));
+        console::error(&Error::system(summary.ending.message.clone()));
     }
     let exit = match (summary.status, signals.first()) {
-        (Status::Failed, _) => Exit::Broken,
+        (Status::Failed, _) => Exit::Failure,
         (_, Some(signal)) => Exit::Signal(signal),
         _ => exit,
     };
@@ -188,8 +191,8 @@ fn tokenize(
         }
     };
     let (pieces, image_patch_size) =
-        (model.tokenizer.as_ref().ok().map(Pieces::new), flags.input.image_patch_size);
-    coordinator::complete_records(
+        (model.tokenizer.as_ref().ok().map(TokenCache::new), flags.input.image_patch_size);
+    load::complete_records(
         &mut run.records,
         transcript,
         &job.workload,
@@ -199,22 +202,22 @@ fn tokenize(
     );
 
     let Some(pieces) = &pieces else { return };
-    let (layout, problem) = model.layout(job.speaker.options());
+    let (layout, problem) = model.layout(job.codec.options());
     let setup = &mut run.info.cache;
     setup.template_problem = problem;
     setup.bytes_per_token = model.bytes_per_token(run.info.server.cache.value_type.as_deref());
-    let tracer = Tracer {
+    let builder = PrefixBuilder {
         layout,
         pieces,
-        speller: job.workload.speller.as_ref(),
+        synthesizer: job.workload.synthesizer.as_ref(),
         image_patch_size,
         is_for_shard: job.meeting.is_some(),
     };
-    run.prefixes = coordinator::trace_prefixes(
+    run.prefixes = load::trace_prefixes(
         job,
         transcript,
         &run.records,
-        &tracer,
+        &builder,
         progress("auditing the cache"),
     );
 }

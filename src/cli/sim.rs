@@ -3,10 +3,10 @@
 use super::prepare::Model;
 use super::values;
 use crate::base::error::{Exit, Result};
-use crate::coordinator::raise_open_file_limit;
+use crate::load::raise_open_file_limit;
+use crate::model::Tokenizer;
 use crate::report::console;
 use crate::sim::{Config, Router, Simulator, Tier};
-use crate::tokenizer::Tokenizer;
 
 #[derive(clap::Parser)]
 pub struct SimFlags {

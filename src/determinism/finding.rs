@@ -6,7 +6,7 @@ use super::ColdMethod;
 use super::subject::is_warm;
 use crate::dialect::{Answer, Usage};
 use crate::records::Mismatch;
-use crate::server::Secrets;
+use crate::transport::Secrets;
 use crate::workload::Script;
 
 /// The chance of blaming the cache of a server that is merely noisy, for each pass.

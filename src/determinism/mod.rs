@@ -12,19 +12,19 @@ use finding::{Said, Trial};
 
 use crate::base::error::Result;
 use crate::base::seed::unique_number;
-use crate::dialect::{Answer, Speaker};
-use crate::server::Secrets;
+use crate::dialect::{Answer, Codec};
+use crate::transport::Secrets;
 use crate::workload::{Script, Workload};
 
 /// The workload's first requests, each with the dataset's history.
-pub fn prompts(workload: &Workload, speaker: &Speaker, count: usize) -> Vec<Script> {
+pub fn prompts(workload: &Workload, codec: &Codec, count: usize) -> Vec<Script> {
     let turns = |index| {
-        let mut script = workload.script(index, speaker);
+        let mut script = workload.script(index, codec);
         std::iter::from_fn(move || {
             (!script.is_over()).then(|| {
-                script.spell_out(workload.speller.as_ref(), speaker);
+                script.synthesize(workload.synthesizer.as_ref(), codec);
                 let prompt = script.clone();
-                script.advance(&Answer::default(), speaker);
+                script.advance(&Answer::default(), codec);
                 prompt
             })
         })
@@ -64,7 +64,7 @@ fn round(
         done += 1;
         subject.set_up(method, salt, cold)?;
         let place = format!("conversation {}, turn {}", prompt.id, prompt.turn_number());
-        subject.errands.send(&prompt.ask()).map(Said::from).map_err(|error| error.at(place))
+        subject.admin.send(&prompt.ask()).map(Said::from).map_err(|error| error.at(place))
     };
     let salts: Vec<u64> = prompts.iter().map(|_| unique_number()).collect();
     let mut trials = Vec::new();

@@ -6,8 +6,10 @@ use serde_json::json;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
 use crate::dialect::{Lengths, Usage};
-use crate::server::{Canary, Depth, Errands, Metric, Reset, Scraper, ServerInfo, unseen_prompt};
-use crate::tokenizer::Words;
+use crate::model::Vocabulary;
+use crate::server::{
+    AdminClient, Canary, Metric, Reset, ResetDepth, Scraper, ServerInfo, unseen_prompt,
+};
 
 const FILLER_TOKENS: u64 = 4000;
 /// How far beyond its stated size a tier is filled.
@@ -31,11 +33,11 @@ pub enum Eviction {
 }
 
 pub struct Subject<'a> {
-    pub errands: Errands<'a>,
+    pub admin: AdminClient<'a>,
     pub reset: Reset,
     pub scraper: &'a Scraper,
     pub server: &'a ServerInfo,
-    pub words: Words,
+    pub words: Vocabulary,
     /// Which lengths the server is known to take.
     pub like: Lengths,
 }
@@ -48,9 +50,9 @@ pub fn is_warm(usage: &Usage) -> bool {
 impl Subject<'_> {
     /// The gentlest that works: a reset empties the cache for the server's other users too.
     pub(super) fn find_cold_method(&mut self) -> Result<ColdMethod> {
-        let canary = Canary::plant(&self.errands, &self.words, self.server, self.like)?
-            .ok_or_else(|| {
-                Error::broken(
+        let canary =
+            Canary::plant(&self.admin, &self.words, self.server, self.like)?.ok_or_else(|| {
+                Error::server(
                     "the server reports no cached tokens for a prompt that it has just seen, so \
                      warm can't be told from cold",
                 )
@@ -64,12 +66,12 @@ impl Subject<'_> {
             let salt = unique_number();
             let mut hits = |cold| {
                 self.set_up(method, salt, cold).ok()?;
-                canary.send(&self.errands).ok().as_ref().map(is_warm)
+                canary.send(&self.admin).ok().as_ref().map(is_warm)
             };
             hits(true) == Some(false) && hits(false) == Some(true)
         };
         methods.into_iter().find(works).ok_or_else(|| {
-            Error::broken(
+            Error::server(
                 "no request could be made cold: not by cache_salt, by cache_prompt: false, or by \
                  a reset",
             )
@@ -79,14 +81,14 @@ impl Subject<'_> {
 
     /// For the next request. A warm one hits what was sent under the same salt.
     pub(super) fn set_up(&mut self, method: ColdMethod, salt: u64, cold: bool) -> Result<()> {
-        let fields = &mut self.errands.options.sampling;
+        let fields = &mut self.admin.options.sampling;
         fields.retain(|name, _| name != "cache_salt" && name != "cache_prompt");
         match method {
             ColdMethod::CacheSalt => {
                 drop(fields.insert("cache_salt".into(), json!(format!("{salt:016x}"))))
             }
             ColdMethod::CachePrompt => drop(fields.insert("cache_prompt".into(), json!(!cold))),
-            ColdMethod::Reset if cold => self.reset.ask(Depth::AllTiers)?,
+            ColdMethod::Reset if cold => self.reset.ask(ResetDepth::AllTiers)?,
             ColdMethod::Reset => {}
         }
         Ok(())
@@ -106,12 +108,12 @@ impl Subject<'_> {
             (Eviction::Automatic, None) => {
                 let hint = "the server does not state its first tier's size; give --evict a \
                             number of tokens above it";
-                return self.reset.ask(Depth::GpuTier).map_err(|error| error.hint(hint));
+                return self.reset.ask(ResetDepth::GpuTier).map_err(|error| error.hint(hint));
             }
         };
         let each = self.server.fitting(FILLER_TOKENS.min(tokens));
         for _ in 0..tokens.div_ceil(each.into()) {
-            self.errands
+            self.admin
                 .send_prompt(&unseen_prompt(&self.words, each), self.like)
                 .map_err(|error| error.at("--evict"))?;
         }

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::template::Renderer;
-use super::{Ask, Dialect, Event, Fields, Reply, body, chat};
+use super::{Dialect, Event, Fields, Reply, TurnRequest, body, chat};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
+use crate::model::Renderer;
 
 /// A renderer with the run's variables for it. Without one, the prompt is the messages' bare text.
 pub struct Completions(pub Option<Renderer>, pub Map<String, Value>);
@@ -35,7 +35,7 @@ impl Dialect for Completions {
     }
 
     /// A template may rewrite earlier turns, so each request renders the whole history.
-    fn history(&self, ask: &Ask) -> Result<Vec<Bytes>, String> {
+    fn history(&self, ask: &TurnRequest) -> Result<Vec<Bytes>, String> {
         let json = body::list(ask.history).concat();
         let messages: Vec<Message> =
             serde_json::from_slice(&json).map_err(|error| error.to_string())?;
@@ -71,4 +71,20 @@ pub fn bare_text(messages: &[Message]) -> String {
         text += &message.generated_text();
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::ChatTemplate;
+
+    #[test]
+    fn the_opening_token_is_not_doubled() {
+        let config = json!({"bos_token": "<s>", "chat_template": "{{ bos_token }}go"});
+        let renderer = ChatTemplate::find(&config, None, |_| true).unwrap().compile().unwrap();
+        let completions = Completions(Some(renderer), Map::new());
+        assert_eq!(completions.history(&TurnRequest::default()).unwrap(), [r#""go""#]);
+    }
 }

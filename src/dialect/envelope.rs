@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::placeholders::{fill_object, mentions};
-use super::{Adaptation, Ask, Dialect, Fields, Lengths, RequestOptions};
+use super::{Adaptation, Dialect, Fields, Lengths, RequestOptions, TurnRequest};
 
 pub const HISTORY: &str = "\0convbench history\0";
 pub const HISTORY_JSON: &[u8] = br#""\u0000convbench history\u0000""#;
@@ -27,7 +27,7 @@ const ESSENTIAL: [&str; 9] = [
 pub struct Envelope(pub Map<String, Value>);
 
 impl Envelope {
-    pub(super) fn new(dialect: &dyn Dialect, options: &RequestOptions, ask: &Ask) -> Self {
+    pub(super) fn new(dialect: &dyn Dialect, options: &RequestOptions, ask: &TurnRequest) -> Self {
         let mut envelope = Self(fill_object(&options.query_template, options, ask));
         if is_whole_body(&options.query_template, dialect) {
             envelope.settings().extend(options.sampling.clone());

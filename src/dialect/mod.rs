@@ -3,6 +3,7 @@
 mod anthropic;
 mod body;
 mod chat;
+mod codec;
 mod completions;
 mod dashscope;
 mod decoder;
@@ -12,26 +13,22 @@ mod options;
 pub mod own;
 mod pattern;
 mod placeholders;
-mod python;
 mod reply;
-mod speaker;
 mod sse;
-mod template;
 mod usage;
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
 pub use body::Body;
+pub use codec::Codec;
 pub use completions::bare_text;
 pub use decoder::Decoder;
 pub use json::error_message;
-pub use options::{Adaptation, Api, Ask, Lengths, RequestOptions};
+pub use options::{Adaptation, Api, Lengths, RequestOptions, TurnRequest};
 pub use own::OwnDialect;
 pub use reply::{Answer, Reply};
-pub use speaker::Speaker;
 use sse::Event;
-pub use template::{ChatTemplate, Renderer, TemplateMessage};
 pub use usage::Usage;
 
 use crate::base::conversation::Message;
@@ -75,7 +72,7 @@ trait Dialect: Send + Sync {
     }
 
     /// The history's JSON, from what `encode` made.
-    fn history(&self, ask: &Ask) -> Result<Vec<Bytes>, String> {
+    fn history(&self, ask: &TurnRequest) -> Result<Vec<Bytes>, String> {
         Ok(body::list(ask.history))
     }
 

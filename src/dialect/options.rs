@@ -4,9 +4,21 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ChatTemplate, OwnDialect};
+use super::OwnDialect;
+use crate::model::ChatTemplate;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     #[default]
@@ -81,7 +93,7 @@ pub struct Lengths {
 
 /// What differs from one request to the next.
 #[derive(Default)]
-pub struct Ask<'a> {
+pub struct TurnRequest<'a> {
     pub conversation_id: &'a str,
     /// The conversation's own fields: a JSON object, or nothing.
     pub fields: &'a [u8],
@@ -91,7 +103,7 @@ pub struct Ask<'a> {
     pub lengths: Lengths,
 }
 
-impl Ask<'_> {
+impl TurnRequest<'_> {
     pub(super) fn own_fields(&self) -> Map<String, Value> {
         serde_json::from_slice(self.fields).unwrap_or_default()
     }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::envelope::HISTORY;
-use super::{Ask, RequestOptions};
+use super::{RequestOptions, TurnRequest};
 
 pub fn mentions(value: &Value, placeholder: &str) -> bool {
     match value {
@@ -23,13 +23,13 @@ fn leading_name(text: &str) -> &str {
 pub fn fill_object(
     template: &Map<String, Value>,
     options: &RequestOptions,
-    ask: &Ask,
+    ask: &TurnRequest,
 ) -> Map<String, Value> {
     template.iter().map(|(key, value)| (key.clone(), fill(value, options, ask))).collect()
 }
 
 /// In one pass, so that a placeholder inside a question stays text.
-fn fill(template: &Value, options: &RequestOptions, ask: &Ask) -> Value {
+fn fill(template: &Value, options: &RequestOptions, ask: &TurnRequest) -> Value {
     match template {
         Value::Object(fields) => fill_object(fields, options, ask).into(),
         Value::Array(items) => items.iter().map(|item| fill(item, options, ask)).collect(),

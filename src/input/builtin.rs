@@ -17,7 +17,7 @@ const WORKLOADS: [(&str, &str); 7] = [
 pub fn config(name: &Path) -> Result<&'static str> {
     let found = WORKLOADS.into_iter().find(|(known, _)| name == Path::new(known));
     found.map(|(_, config)| config).ok_or_else(|| {
-        Error::usage(format!(
+        Error::input(format!(
             "cannot read {}: no such file, folder or built-in workload",
             name.display()
         ))

@@ -34,10 +34,10 @@ impl<'a> Document<'a> {
                      --format lines"
                 }
             };
-            Error::usage(format!("not valid JSON: {error}")).hint(hint)
+            Error::input(format!("not valid JSON: {error}")).hint(hint)
         })?;
         if records.is_empty() {
-            return Err(Error::usage("the file is empty: it holds no conversations"));
+            return Err(Error::input("the file is empty: it holds no conversations"));
         }
         Ok(Self { text, has_lines, records, mended: Cell::new(false) })
     }
@@ -82,7 +82,7 @@ impl<'a> Document<'a> {
     pub fn fields<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
         let json = self.records[index].get();
         if !json.starts_with('{') {
-            return Err(Error::usage("expected an object in braces").at(self.place(index)));
+            return Err(Error::input("expected an object in braces").at(self.place(index)));
         }
         serde_json::from_str(json)
             .or_else(|_| {
@@ -94,7 +94,7 @@ impl<'a> Document<'a> {
                 let message = error
                     .to_string()
                     .replace("recursion limit exceeded", "nested over 128 levels deep");
-                Error::usage(message.split(" at line ").next().unwrap_or(&message))
+                Error::input(message.split(" at line ").next().unwrap_or(&message))
                     .at(self.place(index))
             })
     }

@@ -23,5 +23,5 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<String> {
 }
 
 fn not_text(message: String) -> Error {
-    Error::usage(message).hint("save the file as UTF-8")
+    Error::input(message).hint("save the file as UTF-8")
 }

@@ -37,7 +37,7 @@ pub fn most_unpacked(packed_len: usize) -> u64 {
 }
 
 pub fn too_large(limit: u64) -> Error {
-    Error::usage(format!("its text is over the limit of {} MiB", limit >> 20))
+    Error::input(format!("its text is over the limit of {} MiB", limit >> 20))
         .hint("unpack it if it is packed, and split it into a folder of files of at most 4 GiB")
 }
 
@@ -54,7 +54,7 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
             return Ok(packed);
         }
         let damaged = |error| {
-            Error::usage(format!("damaged gzip: {error}")).hint("was its download cut short?")
+            Error::input(format!("damaged gzip: {error}")).hint("was its download cut short?")
         };
         read_up_to(MultiGzDecoder::new(&packed[..]), 0, most_unpacked(packed.len()))
             .map_err(damaged)?
@@ -70,7 +70,7 @@ fn read_up_to(mut source: impl Read, expected: u64, limit: u64) -> io::Result<Re
     source.by_ref().take(4096).read_to_end(&mut bytes)?;
     let is_packed = bytes.starts_with(GZIP_MARK) || bytes.starts_with(PARQUET_MARK);
     if !is_packed && bytes.windows(3).any(|run| run == [0; 3]) {
-        return Ok(Err(Error::usage("it is neither text, gzip nor Parquet")
+        return Ok(Err(Error::input("it is neither text, gzip nor Parquet")
             .hint("unpack it if it is an archive, and save text as UTF-8")));
     }
     source.take(limit).read_to_end(&mut bytes)?;

@@ -3,7 +3,7 @@
 use super::notes::{self, Notes};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::Result;
-use crate::tokenizer::Tokenizer;
+use crate::model::Tokenizer;
 
 #[derive(Clone, Default)]
 pub struct Filter<'a> {
@@ -67,7 +67,11 @@ impl Filter<'_> {
         let (mut history, mut kept) = (0, 0);
         for turn in &conversation.turns {
             let added = turn.prompt.iter().map(length_of).sum::<Result<usize>>()?;
-            history = added + turn.recipe.as_ref().map_or(history, |recipe| recipe.tokens as usize);
+            history = added
+                + turn
+                    .traced_prompt
+                    .as_ref()
+                    .map_or(history, |traced_prompt| traced_prompt.tokens as usize);
             if history > *allowed.end() || (kept == 0 && history < *allowed.start()) {
                 break;
             }
@@ -94,7 +98,7 @@ fn set_system_prompt(conversation: &mut Conversation, text: &str) {
         .turns
         .iter_mut()
         .enumerate()
-        .filter(|(index, turn)| *index == 0 || turn.recipe.is_some());
+        .filter(|(index, turn)| *index == 0 || turn.traced_prompt.is_some());
     for (_, turn) in openings {
         let own = turn.prompt.iter().take_while(|message| message.is_instruction()).count();
         turn.prompt.splice(..own, [Message::new(Role::System, text)]);

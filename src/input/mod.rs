@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
             match self.add_text(&text, has_lines, folder_of(file)).map_err(at_file)? {
                 Some(generator) if files.len() == 1 => return Ok(Input::Generator(generator)),
                 Some(_) => {
-                    return Err(at_file(Error::usage(
+                    return Err(at_file(Error::input(
                         "a generator config can't be one of a folder's files",
                     )));
                 }
@@ -166,7 +166,7 @@ impl<'a> Reader<'a> {
             if let Some(irregularity) =
                 self.dataset.notes.first_irregularity().filter(|_| self.strict)
             {
-                let refusal = Error::usage(format!("--strict refuses {irregularity}"));
+                let refusal = Error::input(format!("--strict refuses {irregularity}"));
                 return Err(at_record(refusal.hint("mend the record, or leave --strict out")));
             }
         }
@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
 
     fn finish(self) -> Result<Dataset> {
         if self.dataset.conversations.is_empty() {
-            return Err(Error::usage(format!(
+            return Err(Error::input(format!(
                 "no conversation is left to use: {}",
                 self.dataset.notes.lines().join("; ")
             )));
@@ -219,7 +219,7 @@ fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {
         entries.flatten().map(|entry| entry.path()).filter(is_data).collect();
     files.sort();
     if files.is_empty() {
-        return Err(Error::usage(format!(
+        return Err(Error::input(format!(
             "the folder {} holds no file that ends in .{}",
             folder.display(),
             DATA_ENDINGS.join(", .")

@@ -18,7 +18,7 @@ pub fn to_json_lines(bytes: Vec<u8>) -> Result<String> {
     let read =
         read.unwrap_or_else(|_| Err(ParquetError::General("its layout makes no sense".into())));
     read.map_err(|error| {
-        Error::usage(format!("unreadable Parquet: {error}")).hint("was its download cut short?")
+        Error::input(format!("unreadable Parquet: {error}")).hint("was its download cut short?")
     })?
 }
 

@@ -424,7 +424,7 @@ proptest! {
             1 => format!("\u{feff}{record}\r\n\r\n{record}\r\n"),
             _ => format!("{:#}", json!([record, record])),
         };
-        let loaded = try_load(&text).map(|dataset| dataset.conversations).map_err(|error| error.exit.code());
+        let loaded = try_load(&text).map(|dataset| dataset.conversations).map_err(|error| error.exit().code());
         prop_assert_eq!(&loaded, &try_load(&json!([record, record]).to_string()).map(|dataset| dataset.conversations).map_err(|_| 2));
         if let Ok(conversations) = loaded {
             let again = try_load(&saved(&conversations)).unwrap();
@@ -451,7 +451,7 @@ proptest! {
         text.insert_str(cut.min(text.len()), &junk);
         match try_load(&text) {
             Ok(dataset) => prop_assert_eq!((dataset.conversations.len(), dataset.format), (1, "sharegpt")),
-            Err(error) => prop_assert_eq!(error.exit.code(), 2),
+            Err(error) => prop_assert_eq!(error.exit().code(), 2),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Who sends what, and when. No I/O happens here, so all of it is tested on virtual time.
 
+mod client_queue;
 mod counters;
 mod pacing;
-mod roster;
 mod timetable;
 
 use std::collections::VecDeque;
@@ -15,8 +15,8 @@ pub use pacing::{Pacing, ThinkTime};
 pub use timetable::{Arrivals, OpenLoop};
 
 use crate::base::clock::Time;
-use crate::base::shard::{Hand, Shard};
-pub use roster::{Roster, Seat};
+use crate::base::shard::{InputShare, Shard};
+pub use client_queue::{ClientQueue, OpenConversation};
 
 /// One phase of load.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct Plan {
 pub struct Repeat {
     /// Where on the shelf a lap of the conversations starts, in their unused state.
     pub start: usize,
-    pub hand: Hand,
+    pub share: InputShare,
 }
 
 /// A conversation that is sent again.
@@ -58,7 +58,18 @@ pub struct Rerun {
 }
 
 /// Which of its open conversations a client serves next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum Sampling {
@@ -78,7 +89,7 @@ impl Plan {
             num_conversations: shard.share(self.num_conversations),
             repeat: self
                 .repeat
-                .map(|repeat| Repeat { hand: Hand { shard, ..repeat.hand }, ..repeat }),
+                .map(|repeat| Repeat { share: InputShare { shard, ..repeat.share }, ..repeat }),
             open_loop: self.open_loop.map(|open| OpenLoop {
                 most_in_flight: limit(open.most_in_flight),
                 most_open: limit(open.most_open),
@@ -123,26 +134,27 @@ impl Plan {
     pub fn rehearse(&self, turns_of: impl Fn(usize) -> u64, mut send: impl FnMut(usize, u64)) {
         let (plan, counters) = (Self { open_loop: None, ..*self }, Counters::default());
         counters.begin(&plan);
-        let mut clients: VecDeque<Roster<u64>> =
-            (0..plan.num_clients).map(|client| Roster::new(client, &plan, &counters)).collect();
-        while let Some(mut roster) = clients.pop_front() {
-            let Some(seat) = roster.next_turn(Time::default()) else { continue };
+        let mut clients: VecDeque<ClientQueue<u64>> = (0..plan.num_clients)
+            .map(|client| ClientQueue::new(client, &plan, &counters))
+            .collect();
+        while let Some(mut queue) = clients.pop_front() {
+            let Some(seat) = queue.next_turn(Time::default()) else { continue };
             let turn = seat.state.unwrap_or(0) + 1;
             send(seat.conversation, turn);
             match turn < turns_of(seat.conversation) {
-                true => roster.requeue(Seat { state: Some(turn), ..seat }),
-                false => roster.replace(),
+                true => queue.requeue(OpenConversation { state: Some(turn), ..seat }),
+                false => queue.replace(),
             }
-            clients.push_back(roster);
+            clients.push_back(queue);
         }
     }
 
     /// The place on the shelf of the conversation with this number.
     pub fn locate(&self, number: usize) -> (usize, Option<Rerun>) {
         match (self.repeat, number.checked_sub(self.num_conversations)) {
-            (Some(Repeat { start, hand }), Some(beyond)) => {
-                let index = hand.first_pass() + beyond;
-                (start + index % hand.lap(), Some(Rerun { index, pass: hand.pass(index) }))
+            (Some(Repeat { start, share }), Some(beyond)) => {
+                let index = share.first_pass() + beyond;
+                (start + index % share.lap(), Some(Rerun { index, pass: share.pass(index) }))
             }
             _ => (number, None),
         }

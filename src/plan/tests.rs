@@ -22,9 +22,9 @@ struct Played {
 fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
     let counters = Counters::default();
     counters.begin(plan);
-    let mut rosters: Vec<Roster<u64>> =
-        (0..plan.num_clients).map(|c| Roster::new(c, plan, &counters)).collect();
-    let mut events: BTreeMap<(u64, usize), Option<Seat<u64>>> =
+    let mut rosters: Vec<ClientQueue<u64>> =
+        (0..plan.num_clients).map(|c| ClientQueue::new(c, plan, &counters)).collect();
+    let mut events: BTreeMap<(u64, usize), Option<OpenConversation<u64>>> =
         (0..plan.num_clients).map(|c| ((0, c), None)).collect();
     let mut played = Played { sent: Vec::new(), most_in_flight: 0, most_open: 0 };
     let mut open = HashSet::new();
@@ -37,12 +37,15 @@ fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
             Some(seat) => rosters[client].requeue(seat),
             None => {}
         }
-        if let Some(Seat { conversation, state, ready }) =
+        if let Some(OpenConversation { conversation, state, ready }) =
             rosters[client].next_turn(Time::default())
         {
             let turn = state.unwrap_or(0) + 1;
             let ends = now + durations[played.sent.len() % durations.len()];
-            events.insert((ends, client), Some(Seat { conversation, state: Some(turn), ready }));
+            events.insert(
+                (ends, client),
+                Some(OpenConversation { conversation, state: Some(turn), ready }),
+            );
             played.sent.push((conversation, turn));
             open.insert(conversation);
             played.most_open = played.most_open.max(open.len());
@@ -154,7 +157,7 @@ fn the_timeout_grows_with_the_answer() {
 
 #[test]
 fn a_repeated_input_fills_any_number_of_seats() {
-    let repeat = Some(Repeat { start: 0, hand: Hand::whole(2) });
+    let repeat = Some(Repeat { start: 0, share: InputShare::whole(2) });
     let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
     let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
     let places = places.map(|(place, rerun)| (place, rerun.map_or(0, |rerun| rerun.pass)));
@@ -164,7 +167,7 @@ fn a_repeated_input_fills_any_number_of_seats() {
 fn arriving(arrivals: Arrivals, seconds: u64) -> Plan {
     Plan {
         open_loop: Some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
-        repeat: Some(Repeat { start: 0, hand: Hand::whole(1) }),
+        repeat: Some(Repeat { start: 0, share: InputShare::whole(1) }),
         duration: Some(Duration::from_secs(seconds)),
         ..plan(1, 1, 1)
     }
@@ -208,7 +211,7 @@ fn a_ramp_raises_the_rate_or_the_clients_in_a_straight_line() {
 fn a_trace_keeps_its_gaps_from_pass_to_pass() {
     let starts = [100, 100, 104];
     let recorded = Arrivals::recorded(&starts.map(Duration::from_secs), 2.0).unwrap();
-    let repeat = Some(Repeat { start: 0, hand: Hand::whole(3) });
+    let repeat = Some(Repeat { start: 0, share: InputShare::whole(3) });
     assert_eq!(
         seconds(&Plan { num_conversations: 3, repeat, ..arriving(recorded, 7) }, &starts),
         [0.0, 0.0, 2.0, 3.0, 3.0, 5.0, 6.0, 6.0]
@@ -239,13 +242,13 @@ fn a_client_serves_other_conversations_while_one_thinks() {
     for sampling in [Sampling::RoundRobin, Sampling::Random] {
         let (plan, counters) = (Plan { sampling, ..plan(3, 1, 3) }, Counters::default());
         counters.begin(&plan);
-        let mut roster = Roster::<()>::new(0, &plan, &counters);
+        let mut queue = ClientQueue::<()>::new(0, &plan, &counters);
         for _ in 0..3 {
-            let seat = roster.next_turn(at(0)).unwrap();
-            roster.requeue(Seat { ready: at([9, 5, 7][seat.conversation]), ..seat });
+            let seat = queue.next_turn(at(0)).unwrap();
+            queue.requeue(OpenConversation { ready: at([9, 5, 7][seat.conversation]), ..seat });
         }
         let mut next = |free| {
-            roster.next_due(at(free)).map(|due| (due, roster.next_turn(due).unwrap().conversation))
+            queue.next_due(at(free)).map(|due| (due, queue.next_turn(due).unwrap().conversation))
         };
         assert_eq!(
             [1, 8, 8, 20].map(&mut next),
@@ -256,8 +259,8 @@ fn a_client_serves_other_conversations_while_one_thinks() {
 
 /// Each arrival's time, its place in the input and its pass.
 fn arrivals_of(whole: &Plan, shard: Shard, starts: &[Duration]) -> Vec<(Duration, usize, usize)> {
-    let (plan, hand) = (whole.share(shard), Hand { shard, input_len: starts.len() });
-    let shelf = Vec::from_iter((0..hand.lap()).map(|own| hand.place_in_input(own)));
+    let (plan, share) = (whole.share(shard), InputShare { shard, input_len: starts.len() });
+    let shelf = Vec::from_iter((0..share.lap()).map(|own| share.place_in_input(own)));
     let own_starts = Vec::from_iter(shelf.iter().map(|&place| starts[place]));
     let arrival = |(number, time)| {
         let (place, rerun) = plan.locate(number);
@@ -281,7 +284,7 @@ proptest! {
         let at_rate = burstiness.map(|burstiness| Arrivals::Rate { per_sec: 9.0, burstiness });
         let whole = Plan {
             num_conversations: starts.len(),
-            repeat: repeats.then_some(Repeat { start: 0, hand: Hand::whole(starts.len()) }),
+            repeat: repeats.then_some(Repeat { start: 0, share: InputShare::whole(starts.len()) }),
             ramp_up: Duration::from_secs(ramp_sec),
             seed,
             ..arriving(at_rate.or(Arrivals::recorded(&starts, 2.0)).unwrap(), 10)

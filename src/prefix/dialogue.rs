@@ -8,13 +8,13 @@ use super::layout::History;
 use super::span::{Span, spans, stand_in};
 use super::{Layout, Rewrite};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
-use crate::tokenizer::Pieces;
-use crate::workload::{Speller, TAG_TOKENS, tag_message, tag_tools};
+use crate::model::TokenCache;
+use crate::workload::{Synthesizer, TAG_TOKENS, tag_message, tag_tools};
 
-pub struct Tracer<'a> {
+pub struct PrefixBuilder<'a> {
     pub layout: Layout,
-    pub pieces: &'a Pieces<'a>,
-    pub speller: Option<&'a Speller>,
+    pub pieces: &'a TokenCache<'a>,
+    pub synthesizer: Option<&'a Synthesizer>,
     pub image_patch_size: usize,
     /// The tree is to be merged with others.
     pub is_for_shard: bool,
@@ -61,7 +61,7 @@ struct Prompt {
     spans: Vec<(usize, Span)>,
 }
 
-impl Tracer<'_> {
+impl PrefixBuilder<'_> {
     pub(super) fn steps(&self, dialogue: &Dialogue) -> Vec<Step> {
         let (mut texts, mut prompt) = (self.prompts(dialogue).peekable(), Prompt::default());
         let turns = dialogue.conversation.turns.iter().zip(&dialogue.answers).zip(1..);
@@ -77,7 +77,7 @@ impl Tracer<'_> {
                 self.tag(dialogue, number as u32) != self.tag(dialogue, number as u32 + 1);
             let fate = answer
                 .as_ref()
-                .filter(|_| turn.recipe.is_none() && !is_retagged)
+                .filter(|_| turn.traced_prompt.is_none() && !is_retagged)
                 .map(Generated::fate);
             Some(Step {
                 prompt: Change { kept, added: without_ends(added) },
@@ -102,7 +102,7 @@ impl Tracer<'_> {
     }
 
     fn tag(&self, dialogue: &Dialogue, turn: u32) -> Option<String> {
-        self.speller?.tag(&dialogue.id, turn)
+        self.synthesizer?.tag(&dialogue.id, turn)
     }
 
     /// Each request's rendered text.
@@ -113,7 +113,7 @@ impl Tracer<'_> {
         let (mut next, mut tag) = (0, None);
         (0..dialogue.answers.len()).map_while(move |index| {
             let (own_tag, is_traced) =
-                (self.tag(dialogue, index as u32 + 1), turns[index].recipe.is_some());
+                (self.tag(dialogue, index as u32 + 1), turns[index].traced_prompt.is_some());
             if is_traced || own_tag != tag {
                 (history, next, tag) =
                     (History::default(), if is_traced { index } else { 0 }, own_tag);
@@ -167,8 +167,9 @@ impl Tracer<'_> {
         };
         let Some(answer) = answer else {
             // With no server to say otherwise, a trace is taken by its own whole blocks.
-            let unfilled = turn.recipe.as_ref().filter(|_| matches!(self.layout, Layout::BareText));
-            let unfilled = unfilled.and_then(|recipe| recipe.unfilled());
+            let unfilled =
+                turn.traced_prompt.as_ref().filter(|_| matches!(self.layout, Layout::BareText));
+            let unfilled = unfilled.and_then(|traced_prompt| traced_prompt.unfilled());
             return appended(&unfilled.map_or(String::new(), |(seed, rest)| stand_in(seed, rest)));
         };
         let kept_reasoning =
@@ -217,10 +218,10 @@ impl Generated<'_> {
 fn asked(turn: &Turn, tag: Option<&str>) -> Vec<Message> {
     let mut messages = turn.prompt.clone();
     messages.iter_mut().take(1).zip(tag).for_each(|(first, tag)| tag_message(first, tag));
-    if let Some(recipe) = &turn.recipe {
+    if let Some(traced_prompt) = &turn.traced_prompt {
         let tag =
             tag.filter(|_| messages.is_empty()).map(|tag| (xxh3_64(tag.as_bytes()), TAG_TOKENS));
-        let stretches = tag.into_iter().chain(recipe.stretches());
+        let stretches = tag.into_iter().chain(traced_prompt.stretches());
         let text: String = stretches.map(|(seed, tokens)| stand_in(seed, 0..tokens)).collect();
         messages.push(Message::new(Role::User, text));
     }

@@ -6,7 +6,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::span::stand_in;
 use crate::base::conversation::{Message, Role};
-use crate::dialect::{Renderer, TemplateMessage, bare_text};
+use crate::dialect::bare_text;
+use crate::model::{Renderer, TemplateMessage};
 use crate::workload::patches;
 
 /// Servers scale a larger image down, and its header can claim any size.

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use dialogue::{Dialogue, Generated, Tracer};
+pub use dialogue::{Dialogue, Generated, PrefixBuilder};
 pub use layout::{Layout, TemplateSource};
 
 use dialogue::Step;
@@ -65,7 +65,7 @@ impl Prefixes {
     /// `dialogue` makes each of `count` conversations. None if `go_on(done, total)` says to stop.
     /// A conversation that can't be rendered or tokenized is followed up to there.
     pub fn trace<'a>(
-        tracer: &Tracer,
+        builder: &PrefixBuilder,
         count: usize,
         dialogue: impl Fn(usize) -> Dialogue<'a> + Sync,
         mut go_on: impl FnMut(u64, u64) -> bool,
@@ -77,17 +77,17 @@ impl Prefixes {
             }
             let batch = (first..count.min(first + BATCH)).into_par_iter().map(&dialogue);
             let traced: Vec<_> =
-                batch.map(|dialogue| (tracer.steps(&dialogue), dialogue.id)).collect();
+                batch.map(|dialogue| (builder.steps(&dialogue), dialogue.id)).collect();
             for (steps, id) in traced.into_iter().filter(|(steps, _)| !steps.is_empty()) {
                 conversations.insert(id, plant(&mut tree, steps));
             }
         }
         let (nodes, kept) = compact(&tree.nodes(), &mut conversations);
         let hashes =
-            if tracer.is_for_shard { merge::hashes(&tree, &nodes, &kept) } else { Vec::new() };
-        let opening_tokens = tracer.opening_tokens().unwrap_or(0);
+            if builder.is_for_shard { merge::hashes(&tree, &nodes, &kept) } else { Vec::new() };
+        let opening_tokens = builder.opening_tokens().unwrap_or(0);
         Some(Self {
-            template: tracer.layout.source(),
+            template: builder.layout.source(),
             opening_tokens,
             nodes,
             conversations,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use crate::base::seed;
-use crate::tokenizer::Pieces;
+use crate::model::TokenCache;
 
 const OPEN: char = '\u{FDD0}';
 const CLOSE: char = '\u{FDD1}';
@@ -48,7 +48,7 @@ fn read_stand_in(piece: &str) -> Option<Span> {
 }
 
 /// Each span with the bytes of the text that it takes. None if the tokenizer fails.
-pub fn spans(text: &str, pieces: &Pieces) -> Option<Vec<(usize, Span)>> {
+pub fn spans(text: &str, pieces: &TokenCache) -> Option<Vec<(usize, Span)>> {
     let mut spans = Vec::new();
     for part in text.split_inclusive(CLOSE) {
         let opening = part.ends_with(CLOSE).then(|| part.rfind(OPEN)).flatten();

@@ -4,8 +4,8 @@ use serde_json::{Map, json};
 use super::*;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::seed::{self, property_config};
-use crate::dialect::{ChatTemplate, Renderer};
-use crate::tokenizer::{Pieces, Tokenizer, Words};
+use crate::model::{ChatTemplate, Renderer};
+use crate::model::{TokenCache, Tokenizer, Vocabulary};
 
 const PLAIN: &str =
     "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}.\n{% endfor %}[assistant]{{ '\n' }}";
@@ -29,7 +29,7 @@ fn conversation(id: usize, texts: &[String]) -> Conversation {
 /// The server answers as recorded, and `change` has its say.
 fn trace(
     source: &str,
-    pieces: &Pieces,
+    pieces: &TokenCache,
     conversations: &[Conversation],
     change: impl Fn(&mut Generated) + Sync,
 ) -> Prefixes {
@@ -56,8 +56,14 @@ fn trace(
         });
         Dialogue { id: conversation.id.clone(), conversation, answers: answers.collect() }
     };
-    let tracer = Tracer { layout, pieces, speller: None, image_patch_size: 28, is_for_shard: true };
-    Prefixes::trace(&tracer, conversations.len(), dialogue, |_, _| true).unwrap()
+    let builder = PrefixBuilder {
+        layout,
+        pieces,
+        synthesizer: None,
+        image_patch_size: 28,
+        is_for_shard: true,
+    };
+    Prefixes::trace(&builder, conversations.len(), dialogue, |_, _| true).unwrap()
 }
 
 fn shared(prefixes: &Prefixes, one: u32, other: u32) -> u32 {
@@ -69,7 +75,7 @@ fn shared(prefixes: &Prefixes, one: u32, other: u32) -> u32 {
 #[test]
 fn the_tree_has_the_common_prefixes_of_whole_prompts() {
     let tokenizer = Tokenizer::builtin();
-    let pieces = Pieces::new(&tokenizer);
+    let pieces = TokenCache::new(&tokenizer);
     let text = "(the long shared opening of several of these messages ){0,3}(ab|abc| the| then|\n| é){0,12}";
     let texts = prop::collection::vec(prop::collection::vec(text, 1..6), 1..5);
     proptest!(ProptestConfig { cases: 40, ..property_config() }, |(texts in texts, source in prop::sample::select(&[PLAIN, REWRITING][..]))| {
@@ -95,7 +101,7 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
 #[test]
 fn merged_trees_know_what_shards_share_to_within_a_block() {
     let tokenizer = Tokenizer::builtin();
-    let pieces = Pieces::new(&tokenizer);
+    let pieces = TokenCache::new(&tokenizer);
     let text = "(the long shared opening of several of these messages ){0,5}( the| then){0,20}";
     let texts = prop::collection::vec(prop::collection::vec(text, 1..5), 1..9);
     proptest!(ProptestConfig { cases: 60, ..property_config() }, |(texts in texts, count in 1..4usize)| {
@@ -120,8 +126,11 @@ fn merged_trees_know_what_shards_share_to_within_a_block() {
 #[test]
 fn a_long_conversation_is_tokenized_once() {
     let tokenizer = Tokenizer::builtin();
-    let (pieces, words, mut rng) =
-        (Pieces::new(&tokenizer), Words::of(&tokenizer).unwrap(), seed::rng(0, "test", &[]));
+    let (pieces, words, mut rng) = (
+        TokenCache::new(&tokenizer),
+        Vocabulary::of(&tokenizer).unwrap(),
+        seed::rng(0, "test", &[]),
+    );
     let texts = Vec::from_iter(
         (0..100).map(|_| Vec::from_iter((0..1000).map(|_| words.random(&mut rng))).join(" ")),
     );
@@ -135,7 +144,7 @@ fn a_long_conversation_is_tokenized_once() {
 #[test]
 fn what_a_prompt_forfeits_has_its_cause() {
     let tokenizer = Tokenizer::builtin();
-    let pieces = Pieces::new(&tokenizer);
+    let pieces = TokenCache::new(&tokenizer);
     let conversations =
         [conversation(0, &["what is the time", "the time has come", "why"].map(String::from))];
     let second_turn = |source, change: fn(&mut Generated)| {
@@ -169,7 +178,7 @@ fn what_a_prompt_forfeits_has_its_cause() {
 #[test]
 fn text_that_looks_like_a_stand_in_stays_text() {
     let tokenizer = Tokenizer::builtin();
-    let pieces = Pieces::new(&tokenizer);
+    let pieces = TokenCache::new(&tokenizer);
     proptest!(property_config(), |(texts in prop::collection::vec("(\u{FDD0}|\u{FDD1}|\u{FDD0}1:0:4294967295\u{FDD1}|:|0|7|a){0,12}", 1..5))| {
         let prefixes = trace(PLAIN, &pieces, &[conversation(0, &texts)], |_| ());
         prop_assert!(prefixes.is_sound() && prefixes.nodes.iter().all(|node| node.1 < 2000));

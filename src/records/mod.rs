@@ -22,7 +22,7 @@ pub use reading::{Run, for_each_payload, runs_in};
 pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
     CacheSetup, Ending, ExportFormat, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason,
-    RunInfo, Settings, Status, Verification, Warning,
+    RunInfo, Settings, Status, Verification,
 };
 pub use scrape::Scrape;
 pub use shards::{MOST_SHARDS, Part, ShardInfo, shard_folder};

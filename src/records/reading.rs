@@ -11,10 +11,11 @@ use super::folder::{
     DEFAULT_PARENT, HISTOGRAMS_FILE, INFO_FILE, METRICS_FILE, PAYLOADS_FILE, PREFIXES_FILE,
     RECORDS_FILE,
 };
-use super::{FORMAT_VERSION, Histograms, Part, Payload, Record, RunInfo, Scrape, Warning};
+use super::{FORMAT_VERSION, Histograms, Part, Payload, Record, RunInfo, Scrape};
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_read;
 use crate::base::text::counted;
+use crate::base::warning::{Warning, WarningCode};
 use crate::prefix::Prefixes;
 
 /// The source files of a run, in memory.
@@ -59,7 +60,7 @@ impl Run {
     pub fn read(folder: &Path) -> Result<Self> {
         let info_path = folder.join(INFO_FILE);
         if !info_path.exists() {
-            return Err(Error::usage(format!(
+            return Err(Error::input(format!(
                 "{} is not a run folder: it has no {INFO_FILE}",
                 folder.display()
             ))
@@ -67,7 +68,7 @@ impl Run {
         }
         let version = read_json::<serde_json::Value>(&info_path)?["format_version"].as_u64();
         if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION.into()) {
-            return Err(Error::usage(format!(
+            return Err(Error::input(format!(
                 "format version {newer} is newer than this convbench reads"
             ))
             .at(info_path.display())
@@ -93,7 +94,7 @@ impl Run {
         (run.prefixes, (run.records, is_cut)) = (prefixes?, records?);
         run.info.warnings.extend(is_cut.then(|| {
             Warning::new(
-                "record_cut_short",
+                WarningCode::RecordCutShort,
                 format!(
                     "The last line of {RECORDS_FILE} was cut short and is left out. The figures \
                      cover the {} before it.",
@@ -107,7 +108,7 @@ impl Run {
 
 fn read_prefixes(path: &Path) -> Result<Prefixes> {
     Some(read_json(path)?).filter(Prefixes::is_sound).ok_or_else(|| {
-        Error::usage(format!("{} is damaged: it is not a tree", path.display()))
+        Error::input(format!("{} is damaged: it is not a tree", path.display()))
             .hint("remove it to report without the cache audit")
     })
 }
@@ -162,7 +163,7 @@ fn read_batches<T: DeserializeOwned + Send>(
                 Err(_) if !line.ends_with(b"\n") => is_cut = true,
                 Err(error) => {
                     let cause = error.to_string().replace(" at line 1 ", " at ");
-                    return Err(Error::usage(format!(
+                    return Err(Error::input(format!(
                         "{}: line {number} is not a record: {cause}",
                         path.display()
                     ))
@@ -179,5 +180,5 @@ fn read_batches<T: DeserializeOwned + Send>(
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let json = fs::read(path).map_err(|error| cannot_read(path, &error))?;
     serde_json::from_slice(&json)
-        .map_err(|error| Error::usage(format!("{} is damaged: {error}", path.display())))
+        .map_err(|error| Error::input(format!("{} is damaged: {error}", path.display())))
 }

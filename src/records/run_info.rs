@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::ShardInfo;
 use crate::base::text::counted;
+use crate::base::warning::Warning;
 use crate::server::{GpuMemory, ServerInfo};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -35,7 +36,9 @@ pub struct RunInfo {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum ExportFormat {
     Csv,
@@ -109,15 +112,14 @@ pub struct Settings {
     pub cache_sizes: Vec<u64>,
     pub replica_header: Option<String>,
     pub verbose: bool,
+    pub name: Option<String>,
+    pub input_file: Option<String>,
+    pub n_choices: Option<u64>,
+    pub arrival_rate: Option<f64>,
+    pub ramp_up: Option<f64>,
     /// Those that reports only show.
     #[serde(flatten)]
     pub other: Map<String, Value>,
-}
-
-impl Settings {
-    pub fn number(&self, name: &str) -> Option<f64> {
-        self.other.get(name)?.as_f64()
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -238,18 +240,5 @@ impl Mismatch {
             expected: from_there(expected),
             received: from_there(received),
         }
-    }
-}
-
-/// What happened, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Warning {
-    pub code: String,
-    pub message: String,
-}
-
-impl Warning {
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into() }
     }
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::folder::INFO_FILE;
-use super::{Buckets, Ending, Offered, Reason, Run, RunInfo, Status, Warning};
+use super::{Buckets, Ending, Offered, Reason, Run, RunInfo, Status};
 use crate::base::error::{Error, Result};
 use crate::base::shard::{Shard, listed};
+use crate::base::warning::{Warning, WarningCode};
 use crate::prefix::Prefixes;
 
 const FOLDER_PREFIX: &str = "shard-";
@@ -68,7 +69,7 @@ impl Run {
         let parts = parts(&runs).map_err(|error| error.at(folders[0].display()))?;
         let gaps = gaps(&parts);
         if let Some(gaps) = gaps.as_ref().filter(|_| !allow_incomplete) {
-            return Err(Error::usage(format!("the run is incomplete: {gaps}")).hint(
+            return Err(Error::input(format!("the run is incomplete: {gaps}")).hint(
                 "name the folder of all its shards once they have ended, or report on what there \
                  is with --allow-incomplete",
             ));
@@ -81,7 +82,7 @@ impl Run {
 fn parts(runs: &[Run]) -> Result<Vec<Part>> {
     let mut parts: Vec<Part> = Vec::new();
     for run in runs {
-        let refusal = |why: &str| Error::usage(format!("{} {why}", run.folders[0].display()));
+        let refusal = |why: &str| Error::input(format!("{} {why}", run.folders[0].display()));
         let info = run.info.shard.clone().ok_or_else(|| {
             refusal("is no shard, and only shards can be merged")
                 .hint("report on it alone, or set two runs side by side with `convbench compare`")
@@ -104,7 +105,7 @@ fn parts(runs: &[Run]) -> Result<Vec<Part>> {
     }
     if parts.is_empty() {
         return Err(
-            Error::usage("none of its shards has begun to send").hint("their own output says why")
+            Error::input("none of its shards has begun to send").hint("their own output says why")
         );
     }
     Ok(parts)
@@ -136,13 +137,13 @@ fn merge(mut runs: Vec<Run>, parts: Vec<Part>, gaps: Option<String>) -> Run {
     info.ending = Some(ending(&parts));
     info.settings.other.insert("workers".into(), whole.histograms.loop_lag_ns.len().into());
     let mut seen = HashSet::new();
-    info.warnings.retain(|warning| seen.insert(warning.code.clone()));
+    info.warnings.retain(|warning| seen.insert(warning.code));
     if let Some(gaps) = &gaps {
         let message = format!(
             "The run is incomplete: {gaps}. The server may have met more load than these figures \
              cover, so there is no cache audit, and its throughput may have been higher."
         );
-        info.warnings.insert(0, Warning::new("shards_missing", message));
+        info.warnings.insert(0, Warning::new(WarningCode::ShardsMissing, message));
         let cut = Reason::Unfinished.because(gaps);
         info.ending = info
             .ending

@@ -49,12 +49,12 @@ impl SweepInfo {
             info.points.iter().flat_map(|point| &point.runs).flat_map(|run| run.components());
         match () {
             _ if info.format_version > FORMAT_VERSION => {
-                Err(Error::usage("it is of a newer format")
+                Err(Error::input("it is of a newer format")
                     .at(path.display())
                     .hint("upgrade convbench"))
             }
             _ if !parts.all(|part| matches!(part, Component::Normal(_))) => {
-                Err(Error::usage("it names a run outside its folder").at(path.display()))
+                Err(Error::input("it names a run outside its folder").at(path.display()))
             }
             _ => Ok(Some(info)),
         }

@@ -6,13 +6,14 @@ use console::{Term, style};
 
 use crate::base::error::{Error, Result};
 use crate::base::text::printable;
+use crate::base::warning::WarningCode;
 
 /// Results, on standard output. A reader that has left, as `head` does, is no error.
 pub fn result(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     match writeln!(out, "{text}").and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::broken(format!("cannot write to standard output: {error}")))
+            Err(Error::system(format!("cannot write to standard output: {error}")))
         }
         _ => Ok(()),
     }
@@ -27,8 +28,8 @@ pub fn note(text: &str) {
     to_stderr(&printable(text));
 }
 
-pub fn warning(code: &str, message: &str) {
-    let label = style(format!("warning ({}):", printable(code))).for_stderr().yellow().bold();
+pub fn warning(code: WarningCode, message: &str) {
+    let label = style(format!("warning ({code}):")).for_stderr().yellow().bold();
     to_stderr(&format!("{label}\n{}", indented(&printable(message))));
 }
 

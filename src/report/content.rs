@@ -2,8 +2,8 @@
 
 use super::format::{UNKNOWN, figure_or};
 use crate::base::conversation::Conversation;
+use crate::load::worker::Attempt;
 use crate::records::{Phase, Record};
-use crate::worker::Attempt;
 
 pub fn scheduling_line(attempt: &Attempt) -> String {
     let record = &attempt.record;
@@ -15,10 +15,9 @@ pub fn scheduling_line(attempt: &Attempt) -> String {
 pub fn exchange_text(attempt: &Attempt, conversation: &Conversation) -> String {
     let (record, answer) = (&attempt.record, &attempt.answer);
     let turn = &conversation.turns[record.turn as usize - 1];
-    let traced = turn
-        .recipe
-        .iter()
-        .map(|recipe| format!("[user] ({} random words, made from the trace)", recipe.tokens));
+    let traced = turn.traced_prompt.iter().map(|traced_prompt| {
+        format!("[user] ({} random words, made from the trace)", traced_prompt.tokens)
+    });
     let asked = turn.prompt.iter().map(|message| {
         format!("[{}] {}", format!("{:?}", message.role).to_lowercase(), message.generated_text())
     });

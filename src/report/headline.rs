@@ -60,8 +60,7 @@ pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
     lines.push((label, summary.ending.message.clone()));
     lines.extend(client(summary).map(|text| ("Client", text)));
     if !summary.warnings.is_empty() {
-        let codes: Vec<&str> =
-            summary.warnings.iter().map(|warning| warning.code.as_str()).collect();
+        let codes: Vec<&str> = summary.warnings.iter().map(|warning| warning.code.into()).collect();
         lines.push(("Warnings", codes.join(", ")));
     }
     lines

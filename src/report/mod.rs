@@ -30,6 +30,6 @@ pub use profile::{forecast_text, profile_text};
 pub use progress::{Progress, Verbosity, WorkBar};
 pub use settings::plain;
 pub use sweep::sweep_text;
-pub use visualizer::{Tracker, Visualizer};
+pub use visualizer::{Visualizer, VisualizerKind};
 
 pub use terminal::{print_json, print_tables};

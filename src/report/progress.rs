@@ -9,11 +9,11 @@ use super::format::{figure, span};
 use super::{console, content};
 use crate::base::conversation::Conversation;
 use crate::base::text::grouped;
-use crate::coordinator::Observer;
+use crate::load::Observer;
+use crate::load::worker::Attempt;
 use crate::plan::Plan;
 use crate::records::{Phase, Record};
-use crate::server::Secrets;
-use crate::worker::Attempt;
+use crate::transport::Secrets;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 /// The requests that "recent" figures are taken from.
@@ -97,8 +97,8 @@ impl Observer for Progress {
     }
 
     fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation) {
-        if let Some(trace) = &attempt.trace {
-            self.note(&format!("--- {}\n{trace}", content::label(&attempt.record)));
+        if let Some(debug_log) = &attempt.debug_log {
+            self.note(&format!("--- {}\n{debug_log}", content::label(&attempt.record)));
         }
         if self.verbosity.verbose {
             self.note(&content::scheduling_line(attempt));

@@ -170,5 +170,5 @@ fn remark(row: &Row) -> String {
         (Status::Interrupted, _) => Some("interrupted"),
         (_, passed) => passed.map(headline::pass_or_fail),
     };
-    Vec::from_iter(outcome.into_iter().chain(row.warnings.iter().map(String::as_str))).join(" ")
+    Vec::from_iter(outcome.into_iter().chain(row.warnings.iter().map(<&str>::from))).join(" ")
 }

@@ -29,7 +29,7 @@ const METRICS_SHOWN: [&str; 13] = [
 
 pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
     out::result(
-        &serde_json::to_string_pretty(result).map_err(|error| Error::broken(error.to_string()))?,
+        &serde_json::to_string_pretty(result).map_err(|error| Error::system(error.to_string()))?,
     )
 }
 

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, Pages};
+use super::PageClient;
 use crate::base::error::Result;
 use crate::base::text::{excerpt, grouped};
-use crate::dialect::Speaker;
+use crate::dialect::Codec;
+use crate::transport::HttpConfig;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,8 +44,8 @@ pub struct ModelInfo {
 }
 
 impl ServerInfo {
-    pub fn fetch(access: &Access, speaker: &Speaker) -> Result<Self> {
-        let pages = Pages::new(access, speaker)?;
+    pub fn fetch(access: &HttpConfig, codec: &Codec) -> Result<Self> {
+        let pages = PageClient::new(access, codec)?;
         let models = pages.json(access.address.api("/v1/models"));
         Ok(Self::from_pages(&models, |path| pages.json(access.address.page(path))))
     }

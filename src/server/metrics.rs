@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::info::StatedCache;
-use super::{Address, Pages, ServerInfo};
+use super::{PageClient, ServerInfo};
 use crate::base::error::{Error, Result};
+use crate::transport::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -101,7 +102,7 @@ impl Metric {
 /// The pages to scrape.
 #[derive(Clone)]
 pub struct Scraper {
-    pages: Pages,
+    pages: PageClient,
     pub sources: Vec<Address>,
 }
 
@@ -109,7 +110,7 @@ impl Scraper {
     /// With no `given` pages, the server's own is used if it has one. Also fills in what the first
     /// page says of the cache.
     pub fn find(
-        pages: Pages,
+        pages: PageClient,
         given: Option<Vec<Address>>,
         server: &mut ServerInfo,
     ) -> Result<Self> {
@@ -134,7 +135,7 @@ impl Scraper {
                     sources.push(source);
                 }
                 Err(cause) if is_given => {
-                    return Err(Error::broken(format!(
+                    return Err(Error::server(format!(
                         "--metrics-url {}: {cause}",
                         source.masked()
                     ))

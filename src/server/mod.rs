@@ -1,43 +1,20 @@
-//! Reaching the server under test.
+//! All that is asked of the server outside the measured load: probing, metrics, resets and
+//! launching.
 
-mod access;
-mod address;
-mod connection;
-mod errand;
-mod exchange;
+mod admin;
 mod gpu;
-mod inbox;
 mod info;
 mod launch;
-mod link;
-mod lookout;
 mod metrics;
 mod pages;
 mod probe;
-mod proxy;
 mod reset;
-mod secrets;
-mod socket;
-mod system;
-mod target;
-mod tls;
-mod trace;
-mod wire;
 
-pub use access::{Access, parse_header};
-pub use address::Address;
-pub use errand::{Canary, Errands, unseen_prompt};
-pub use exchange::Exchange;
+pub use admin::{AdminClient, Canary, unseen_prompt};
 pub use gpu::{GpuMemory, GpuWatch};
 pub use info::ServerInfo;
 pub use launch::{GUARD_COMMAND, Launched, serve_as_guard};
-pub use link::Link;
 pub use metrics::{Metric, Readings, Scraper};
-pub use pages::Pages;
+pub use pages::PageClient;
 pub use probe::Probe;
-pub use proxy::Proxy;
-pub use reset::{Depth, Reset};
-pub use secrets::{MASK, Secrets};
-pub use system::keep_stamps_on;
-pub use target::Target;
-pub use tls::read_ca_file;
+pub use reset::{Reset, ResetDepth};

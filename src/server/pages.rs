@@ -8,11 +8,11 @@ use reqwest::blocking::Client;
 use serde_json::Value;
 use url::Url;
 
-use super::{Access, Secrets, tls};
 use crate::base::error::{Error, Result, root_cause};
 use crate::base::net::is_loopback;
 use crate::base::text::excerpt;
-use crate::dialect::{Speaker, error_message};
+use crate::dialect::{Codec, error_message};
+use crate::transport::{HttpConfig, Secrets, tls};
 
 const GET_TIMEOUT: Duration = Duration::from_secs(3);
 /// Emptying a large cache takes a while.
@@ -20,15 +20,15 @@ const POST_TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_PAGE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone)]
-pub struct Pages {
-    pub(super) access: Access,
+pub struct PageClient {
+    pub(super) access: HttpConfig,
     client: Client,
     headers: HeaderMap,
     secrets: Secrets,
 }
 
-impl Pages {
-    pub fn new(access: &Access, speaker: &Speaker) -> Result<Self> {
+impl PageClient {
+    pub fn new(access: &HttpConfig, codec: &Codec) -> Result<Self> {
         let mut builder = Client::builder().no_proxy();
         if let Some(proxy) = &access.proxy {
             let (relay, server) = (proxy.url.clone(), access.address.url().origin());
@@ -46,11 +46,11 @@ impl Pages {
             .pool_max_idle_per_host(0)
             .build()
             .map_err(|error| {
-                Error::broken(format!("cannot set up HTTP: {}", root_cause(&error)))
+                Error::server(format!("cannot set up HTTP: {}", root_cause(&error)))
             })?;
         Ok(Self {
             client,
-            headers: access.header_map(speaker)?,
+            headers: access.header_map(codec)?,
             secrets: Secrets::of(access),
             access: access.clone(),
         })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Pages, ServerInfo};
+use super::{PageClient, ServerInfo};
 use crate::base::error::{Error, Result};
 
 /// A server refuses while it still holds the blocks of a request that has only just ended.
@@ -13,19 +13,19 @@ const PAUSE: Duration = Duration::from_millis(250);
 const MOST_SLOTS: u32 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+pub enum ResetDepth {
     GpuTier,
     AllTiers,
 }
 
 pub struct Reset {
-    pages: Pages,
+    pages: PageClient,
     engine: Option<String>,
     slots: u32,
 }
 
 impl Reset {
-    pub fn new(pages: Pages, server: &ServerInfo) -> Self {
+    pub fn new(pages: PageClient, server: &ServerInfo) -> Self {
         Self {
             pages,
             engine: server.engine.clone(),
@@ -34,7 +34,7 @@ impl Reset {
     }
 
     /// Success means only that the server said so.
-    pub fn ask(&self, depth: Depth) -> Result<()> {
+    pub fn ask(&self, depth: ResetDepth) -> Result<()> {
         let (asked, hint) = match self.engine.as_deref() {
             Some("vllm" | "convbench sim") => {
                 (self.vllm(depth), "start vLLM with VLLM_SERVER_DEV_MODE=1")
@@ -49,21 +49,21 @@ impl Reset {
             ),
         };
         asked.map_err(|cause| {
-            Error::broken(format!("the server's cache could not be reset: {cause}"))
+            Error::server(format!("the server's cache could not be reset: {cause}"))
                 .hint(format!("{hint}; --cache-isolation run gives a cold start on any server"))
         })
     }
 
-    fn vllm(&self, depth: Depth) -> std::result::Result<(), String> {
+    fn vllm(&self, depth: ResetDepth) -> std::result::Result<(), String> {
         self.post(match depth {
-            Depth::GpuTier => "/reset_prefix_cache",
-            Depth::AllTiers => "/reset_prefix_cache?reset_external=true",
+            ResetDepth::GpuTier => "/reset_prefix_cache",
+            ResetDepth::AllTiers => "/reset_prefix_cache?reset_external=true",
         })
     }
 
-    fn sglang(&self, depth: Depth) -> std::result::Result<(), String> {
+    fn sglang(&self, depth: ResetDepth) -> std::result::Result<(), String> {
         self.post("/flush_cache?timeout=10")?;
-        if depth == Depth::AllTiers {
+        if depth == ResetDepth::AllTiers {
             // It is refused where there is no storage tier to clear.
             let _ = self.pages.post("/hicache/storage-backend/clear");
         }

@@ -25,8 +25,8 @@ use engine::{Engine, Outcome, Prompt};
 use model::Model;
 
 use crate::base::error::{Error, Result};
-use crate::dialect::Renderer;
-use crate::tokenizer::Tokenizer;
+use crate::model::Renderer;
+use crate::model::Tokenizer;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -48,7 +48,7 @@ pub struct Config {
     pub token_gap_ms: f64,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum, strum::VariantArray)]
 #[value(rename_all = "snake_case")]
 pub enum Router {
     /// By the header X-Session-ID, and in turn without it
@@ -57,7 +57,7 @@ pub enum Router {
     Random,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum, strum::VariantArray)]
 pub enum Tier {
     Gpu,
     Offload,
@@ -136,5 +136,5 @@ impl Simulator {
 }
 
 fn broken(error: std::io::Error) -> Error {
-    Error::broken(format!("the simulator cannot run: {error}"))
+    Error::system(format!("the simulator cannot run: {error}"))
 }

@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use crate::base::conversation::{Message, Role};
 use crate::base::error::Result;
 use crate::base::seed;
-use crate::dialect::Renderer;
-use crate::tokenizer::{Cutter, Tokenizer, Words};
+use crate::model::Renderer;
+use crate::model::{Cutter, Tokenizer, Vocabulary};
 
 /// The template's markers, outside any vocabulary.
 const START: u32 = u32::MAX;
@@ -26,7 +26,7 @@ pub struct Model {
     tokenizer: Tokenizer,
     template: Option<Renderer>,
     cutter: Cutter,
-    words: Words,
+    words: Vocabulary,
     /// Each word's token at the start of a text, and after a space.
     word_tokens: HashMap<String, [u32; 2]>,
     /// A history is sent again with every turn. Tokenizing it again would stall other streams.
@@ -36,7 +36,7 @@ pub struct Model {
 impl Model {
     pub fn new(tokenizer: Tokenizer, template: Option<Renderer>) -> Result<Self> {
         let encoded = RefCell::new(LruCache::new(REMEMBERED_TEXTS));
-        let words = Words::of(&tokenizer)?;
+        let words = Vocabulary::of(&tokenizer)?;
         let with_tokens = |word: &str| {
             Some((
                 word.to_owned(),

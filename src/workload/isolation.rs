@@ -12,9 +12,20 @@ use crate::base::conversation::Message;
 pub const TAG_TOKENS: u32 = 6;
 
 /// Within what a prompt may reuse another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
-pub enum Scope {
+pub enum IsolationScope {
     /// Prompts are sent as they are
     #[default]
     None,
@@ -28,7 +39,7 @@ pub enum Scope {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Isolation {
-    pub scope: Scope,
+    pub scope: IsolationScope,
     /// New for each run, whatever its seed.
     pub salt: u64,
 }
@@ -38,10 +49,10 @@ impl Isolation {
     pub(super) fn keys(&self, conversation_id: &str, turn: u32) -> Option<[u64; 3]> {
         let conversation = xxh3_64(conversation_id.as_bytes());
         match self.scope {
-            Scope::None => None,
-            Scope::Run => Some([self.salt, 0, 0]),
-            Scope::Conversation => Some([self.salt, conversation, 0]),
-            Scope::Request => Some([self.salt, conversation, turn.into()]),
+            IsolationScope::None => None,
+            IsolationScope::Run => Some([self.salt, 0, 0]),
+            IsolationScope::Conversation => Some([self.salt, conversation, 0]),
+            IsolationScope::Request => Some([self.salt, conversation, turn.into()]),
         }
     }
 }

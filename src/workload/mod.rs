@@ -4,19 +4,19 @@ mod images;
 mod isolation;
 mod lengths;
 mod script;
-mod speller;
+mod synthesizer;
 
 pub use images::{image_tokens, patches};
-pub use isolation::{Isolation, Scope, TAG_TOKENS, tag_message, tag_tools};
+pub use isolation::{Isolation, IsolationScope, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{LengthRule, Limit};
 pub use script::Script;
-pub use speller::{Speller, spelled_out};
+pub use synthesizer::{Synthesizer, with_synthetic_text};
 
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
-use crate::base::shard::{Hand, Shard};
-use crate::dialect::{Answer, Speaker};
-use crate::tokenizer::{Counts, Tokenizer};
+use crate::base::shard::{InputShare, Shard};
+use crate::dialect::{Answer, Codec};
+use crate::model::{Counts, Tokenizer};
 
 /// Stands for an answer that the dataset lacks.
 pub const PLACEHOLDER: &str = "Understood.";
@@ -24,7 +24,9 @@ pub const PLACEHOLDER: &str = "Understood.";
 pub const CHARACTERS_PER_TOKEN: usize = 4;
 
 /// Whose answers go into the history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum History {
     Live,
@@ -34,8 +36,8 @@ pub enum History {
 pub struct Workload {
     /// A shard holds its own alone: those of the first pass, or a whole lap if the input repeats.
     pub conversations: Vec<Conversation>,
-    pub hand: Hand,
-    pub speller: Option<Speller>,
+    pub share: InputShare,
+    pub synthesizer: Option<Synthesizer>,
     lengths: LengthRule,
     /// Only where the history is the dataset's.
     placeholder: Option<Message>,
@@ -49,31 +51,31 @@ pub fn repeated_id(id: &str, pass: usize) -> String {
 impl Workload {
     pub fn new(
         conversations: Vec<Conversation>,
-        speller: Option<Speller>,
+        synthesizer: Option<Synthesizer>,
         lengths: LengthRule,
         history: History,
     ) -> Self {
         let placeholder =
             (history == History::Dataset).then(|| Message::new(Role::Assistant, PLACEHOLDER));
         Self {
-            hand: Hand::whole(conversations.len()),
+            share: InputShare::whole(conversations.len()),
             conversations,
-            speller,
+            synthesizer,
             lengths,
             placeholder,
         }
     }
 
     pub fn keep_share(&mut self, shard: Shard, repeats: bool) {
-        self.hand.shard = shard;
+        self.share.shard = shard;
         let mut input = std::mem::take(&mut self.conversations);
-        let kept = if repeats { self.hand.lap() } else { self.hand.first_pass() };
-        let take = |own| std::mem::take(&mut input[self.hand.place_in_input(own)]);
+        let kept = if repeats { self.share.lap() } else { self.share.first_pass() };
+        let take = |own| std::mem::take(&mut input[self.share.place_in_input(own)]);
         self.conversations = (0..kept).map(take).collect();
     }
 
     pub fn first_pass(&self) -> &[Conversation] {
-        &self.conversations[..self.hand.first_pass()]
+        &self.conversations[..self.share.first_pass()]
     }
 
     /// Places past the end are those of later passes over the input.
@@ -81,8 +83,10 @@ impl Workload {
         &self.conversations[index % self.conversations.len()]
     }
 
-    pub fn isolation(&self) -> Scope {
-        self.speller.as_ref().map_or(Scope::None, |speller| speller.isolation.scope)
+    pub fn isolation(&self) -> IsolationScope {
+        self.synthesizer
+            .as_ref()
+            .map_or(IsolationScope::None, |synthesizer| synthesizer.isolation.scope)
     }
 
     pub fn num_turns(&self) -> u64 {
@@ -130,22 +134,22 @@ impl Workload {
         Ok(())
     }
 
-    pub fn script(&self, index: usize, speaker: &Speaker) -> Script {
-        Script::new(index, self, speaker)
+    pub fn script(&self, index: usize, codec: &Codec) -> Script {
+        Script::new(index, self, codec)
     }
 
     /// Makes each conversation's last request, so that a chat template objects now and not mid-run.
-    pub fn check_renders(&self, speaker: &Speaker) -> Result<()> {
+    pub fn check_renders(&self, codec: &Codec) -> Result<()> {
         let answer = Answer { content: PLACEHOLDER.into(), ..Answer::default() };
         // Traced requests all have one shape, so the first stands for the rest.
         let conversations = self.conversations.iter().enumerate();
         for (index, conversation) in
             conversations.filter(|(index, conversation)| *index == 0 || !conversation.is_traced())
         {
-            let mut script = self.script(index, speaker);
-            (1..conversation.turns.len()).for_each(|_| script.advance(&answer, speaker));
-            script.spell_out(self.speller.as_ref(), speaker);
-            speaker.body(&script.ask()).map_err(|why| {
+            let mut script = self.script(index, codec);
+            (1..conversation.turns.len()).for_each(|_| script.advance(&answer, codec));
+            script.synthesize(self.synthesizer.as_ref(), codec);
+            codec.body(&script.ask()).map_err(|why| {
                 Error::usage(format!(
                     "the chat template refuses conversation {}: {why}",
                     conversation.id

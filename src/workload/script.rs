@@ -6,10 +6,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::lengths::LENGTH_FIELDS;
-use super::{Scope, Speller, Workload, repeated_id, tag_message, tag_tools};
+use super::{IsolationScope, Synthesizer, Workload, repeated_id, tag_message, tag_tools};
 use crate::base::conversation::Turn;
-use crate::base::recipe::Recipe;
-use crate::dialect::{Answer, Ask, Lengths, Speaker};
+use crate::base::traced_prompt::TracedPrompt;
+use crate::dialect::{Answer, Codec, Lengths, TurnRequest};
 
 /// Holds the place of the isolation tag, which can differ by pass and by turn.
 const TAG_PLACE: &str = "\u{FDD0}tag\u{FDD0}";
@@ -31,7 +31,7 @@ pub struct Script {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScriptTurn {
     prompt: Bytes,
-    recipe: Option<Recipe>,
+    traced_prompt: Option<TracedPrompt>,
     question: String,
     /// Goes into the history in place of the server's answer.
     fixed_answer: Option<Bytes>,
@@ -43,11 +43,11 @@ pub struct ScriptTurn {
 }
 
 impl Script {
-    pub(super) fn new(index: usize, workload: &Workload, speaker: &Speaker) -> Self {
+    pub(super) fn new(index: usize, workload: &Workload, codec: &Codec) -> Self {
         let conversation = &workload.conversations[index];
         let (mut fields, mut earlier_messages) = (conversation.fields.clone(), 0);
         fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
-        let is_isolated = workload.isolation() != Scope::None;
+        let is_isolated = workload.isolation() != IsolationScope::None;
         if is_isolated {
             tag_tools(&mut fields, TAG_PLACE);
         }
@@ -60,19 +60,20 @@ impl Script {
                     prompt = &tagged;
                 }
                 let lifted;
-                (lifted, prompt) = speaker.lift_out(prompt);
+                (lifted, prompt) = codec.lift_out(prompt);
                 fields.extend(lifted);
             }
-            let num_messages =
-                earlier_messages + turn.prompt.len() as u32 + u32::from(turn.recipe.is_some());
-            earlier_messages = if turn.recipe.is_some() { 0 } else { num_messages + 1 };
+            let num_messages = earlier_messages
+                + turn.prompt.len() as u32
+                + u32::from(turn.traced_prompt.is_some());
+            earlier_messages = if turn.traced_prompt.is_some() { 0 } else { num_messages + 1 };
             ScriptTurn {
-                prompt: speaker.encode(prompt),
-                recipe: turn.recipe.clone(),
-                question: speaker.question(prompt),
+                prompt: codec.encode(prompt),
+                traced_prompt: turn.traced_prompt.clone(),
+                question: codec.question(prompt),
                 fixed_answer: workload
                     .fixed_answer(turn)
-                    .map(|answer| speaker.encode(&[speaker.recorded_message(answer)])),
+                    .map(|answer| codec.encode(&[codec.recorded_message(answer)])),
                 num_messages,
                 lengths: workload.lengths.for_turn(turn, &conversation.fields),
                 delay: turn.delay,
@@ -104,12 +105,13 @@ impl Script {
     }
 
     /// Writes a traced turn's text, and the isolation tag. Call once, before the turn is sent.
-    pub fn spell_out(&mut self, speller: Option<&Speller>, speaker: &Speaker) {
-        let Some(speller) = speller else { return };
-        let tag = speller.tag(&self.id, self.turn_number());
+    pub fn synthesize(&mut self, synthesizer: Option<&Synthesizer>, codec: &Codec) {
+        let Some(synthesizer) = synthesizer else { return };
+        let tag = synthesizer.tag(&self.id, self.turn_number());
         let turn = &mut self.turns[self.answered];
-        if let Some(tag) =
-            tag.as_ref().filter(|&tag| turn.recipe.is_some() || Some(tag) != self.tag.as_ref())
+        if let Some(tag) = tag
+            .as_ref()
+            .filter(|&tag| turn.traced_prompt.is_some() || Some(tag) != self.tag.as_ref())
         {
             for stale in [TAG_PLACE].into_iter().chain(self.tag.as_deref()) {
                 for json in [&mut self.fields, &mut self.history[0]] {
@@ -118,13 +120,13 @@ impl Script {
             }
             turn.question = turn.question.replace(TAG_PLACE, tag);
         }
-        if let Some(recipe) = &turn.recipe {
-            let mut question = [speller.question(recipe)];
+        if let Some(traced_prompt) = &turn.traced_prompt {
+            let mut question = [synthesizer.question(traced_prompt)];
             if let Some(tag) = tag.as_ref().filter(|_| turn.num_messages == 1) {
                 tag_message(&mut question[0], tag);
             }
-            turn.question = speaker.question(&question);
-            self.history.push(speaker.encode(&question));
+            turn.question = codec.question(&question);
+            self.history.push(codec.encode(&question));
         }
         self.tag = tag;
     }
@@ -143,9 +145,9 @@ impl Script {
         self.answered == self.turns.len()
     }
 
-    pub fn ask(&self) -> Ask<'_> {
+    pub fn ask(&self) -> TurnRequest<'_> {
         let ScriptTurn { question, lengths, .. } = self.turn();
-        Ask {
+        TurnRequest {
             conversation_id: &self.id,
             fields: &self.fields,
             history: &self.history,
@@ -154,15 +156,15 @@ impl Script {
         }
     }
 
-    pub fn advance(&mut self, answer: &Answer, speaker: &Speaker) {
+    pub fn advance(&mut self, answer: &Answer, codec: &Codec) {
         let turn = &mut self.turns[self.answered];
-        let (fixed, is_traced) = (turn.fixed_answer.take(), turn.recipe.is_some());
+        let (fixed, is_traced) = (turn.fixed_answer.take(), turn.traced_prompt.is_some());
         turn.question = String::new();
         self.answered += 1;
         if !self.is_over() {
             match is_traced {
                 true => self.history.clear(),
-                false => self.history.push(fixed.unwrap_or_else(|| speaker.encode_answer(answer))),
+                false => self.history.push(fixed.unwrap_or_else(|| codec.encode_answer(answer))),
             }
             self.pose_next_question();
         }

@@ -5,7 +5,8 @@ use super::case::Case;
 use super::replicas::MOST_REPLICAS;
 use super::tiers::TierSource;
 use crate::base::text::{counted, grouped, name_of};
-use crate::records::{Run, Verdict, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Run, Verdict};
 
 pub const START_COLD: &str =
     "Use --cache-isolation run or --reset-cache, or restart the server between runs.";
@@ -23,7 +24,7 @@ pub fn find(
              flatters TTFT and the hit rate. {START_COLD}",
             counted(prewarmed, "request")
         );
-        Warning::new("cache_warm", message)
+        Warning::new(WarningCode::CacheWarm, message)
     });
     [warm, counters_disagree(cache), replicas_unknown(run, cache), reset_ineffective(cache, cases)]
         .into_iter()
@@ -45,7 +46,7 @@ fn counters_disagree(cache: &Cache) -> Option<Warning> {
         name_of(&metric).replace('_', " "),
         grouped(usage as u64)
     );
-    Some(Warning::new("counters_disagree", message))
+    Some(Warning::new(WarningCode::CountersDisagree, message))
 }
 
 fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
@@ -59,7 +60,7 @@ fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
          headers of a reply."
     );
     (cache.routing.is_none() && !cache.by_turn.is_empty())
-        .then(|| Warning::new("replicas_unknown", message))
+        .then(|| Warning::new(WarningCode::ReplicasUnknown, message))
 }
 
 /// Hits on what the reset should have removed must have come from another tier.
@@ -78,9 +79,9 @@ fn reset_ineffective(cache: &Cache, cases: &[Case]) -> Option<Warning> {
     let reloaded = (1.0 - cache.tiers.first()?.share_of_hits?) * all as f64;
     let (code, problem) = match cache.tiers_from {
         Some(TierSource::Usage | TierSource::Counters) => {
-            ("reset_ineffective", "the server says that they came from the GPU")
+            (WarningCode::ResetIneffective, "the server says that they came from the GPU")
         }
-        _ => ("reset_unverified", "nothing shows that they came from another tier"),
+        _ => (WarningCode::ResetUnverified, "nothing shows that they came from another tier"),
     };
     let message = format!(
         "{} from before --reset-after-warmup hit, and {problem}. Check that the reset reaches \

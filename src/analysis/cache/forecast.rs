@@ -3,7 +3,7 @@
 use super::{Cache, audit};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::plan::Plan;
-use crate::prefix::{Dialogue, Generated, Prefixes, Tracer};
+use crate::prefix::{Dialogue, Generated, PrefixBuilder, Prefixes};
 use crate::records::{Record, Run};
 use crate::workload::PLACEHOLDER;
 
@@ -11,7 +11,7 @@ use crate::workload::PLACEHOLDER;
 pub fn forecast(
     mut run: Run,
     conversations: &[Conversation],
-    tracer: &Tracer,
+    builder: &PrefixBuilder,
     plan: &Plan,
     mut on_progress: impl FnMut(u64, u64),
 ) -> Cache {
@@ -24,7 +24,7 @@ pub fn forecast(
         }
     };
 
-    run.prefixes = Prefixes::trace(tracer, conversations.len(), dialogue, |done, total| {
+    run.prefixes = Prefixes::trace(builder, conversations.len(), dialogue, |done, total| {
         on_progress(done, total);
         true
     });
@@ -49,7 +49,7 @@ fn recorded(turn: &Turn) -> Option<Generated<'_>> {
     let missing = || Message::new(Role::Assistant, PLACEHOLDER);
     let in_history =
         Message { reasoning_content: None, ..turn.answer.clone().unwrap_or_else(missing) };
-    turn.recipe.is_none().then(|| Generated {
+    turn.traced_prompt.is_none().then(|| Generated {
         content: in_history.text().into_owned().into(),
         reasoning: "",
         unseen_tokens: None,

@@ -34,7 +34,8 @@ use case::Case;
 use curve::Curve;
 use verdict::{Judge, Missed};
 
-use crate::records::{Record, Run, Verdict, Warning};
+use crate::base::warning::Warning;
+use crate::records::{Record, Run, Verdict};
 
 /// Of the successful measured requests, though the warm-up's tell of the capacity too.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::stats::bucket_statistic;
 use super::{Figure, Statistic, Summary};
 use crate::base::text::{counted, grouped};
-use crate::records::{Run, Status, Warning};
+use crate::base::warning::{Warning, WarningCode};
+use crate::records::{Run, Status};
 use interval::between_runs;
 use pairs::Pairs;
 
@@ -215,7 +216,7 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
                        the intervals cover only the choice of conversations, and whole-run \
                        figures have none. For that, give each side a folder of three or more \
                        runs, as `sweep --repeats` makes.";
-        warnings.push(Warning::new("single_runs", message));
+        warnings.push(Warning::new(WarningCode::SingleRuns, message));
     }
     for (name, side) in ["A", "B"].into_iter().zip(sides) {
         let summaries = || side.runs.iter().map(|(_, summary)| summary);
@@ -234,10 +235,12 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
                 counted(most, "successful request"),
                 grouped(pairs.len() as u64)
             );
-            warnings.push(Warning::new("unpaired", message));
+            warnings.push(Warning::new(WarningCode::Unpaired, message));
         }
         let mut codes = BTreeSet::from_iter(
-            summaries().flat_map(|summary| &summary.warnings).map(|warning| warning.code.as_str()),
+            summaries()
+                .flat_map(|summary| &summary.warnings)
+                .map(|warning| <&str>::from(warning.code)),
         );
         codes.extend(
             summaries().any(|summary| summary.status != Status::Complete).then_some("not complete"),
@@ -247,7 +250,7 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
                 "{name} has warnings of its own: {}. `convbench report` gives them in full.",
                 Vec::from_iter(codes).join(", ")
             );
-            warnings.push(Warning::new("doubtful_run", message));
+            warnings.push(Warning::new(WarningCode::DoubtfulRun, message));
         }
         let unlike = summaries()
             .flat_map(|summary| differences(&side.runs[0].1, summary))
@@ -258,7 +261,7 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
                 "{name}'s runs are taken for repeats, and differ in {}.",
                 Vec::from_iter(unlike).join(", ")
             );
-            warnings.push(Warning::new("unlike_repeats", message));
+            warnings.push(Warning::new(WarningCode::UnlikeRepeats, message));
         }
     }
     let unlike = pairs.count_unlike_prompts();
@@ -269,7 +272,7 @@ fn doubts(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
             grouped(unlike as u64),
             counted(pairs.len(), "pair")
         );
-        warnings.push(Warning::new("prompts_differ", message));
+        warnings.push(Warning::new(WarningCode::PromptsDiffer, message));
     }
     warnings
 }

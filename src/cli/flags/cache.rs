@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::cli::values;
 use crate::records::Settings;
-use crate::workload::Scope;
+use crate::workload::IsolationScope;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Cache")]
@@ -16,7 +16,7 @@ pub struct CacheFlags {
 
     /// Start prompts with a few random words, so that they share a cache only within this scope [default: none]
     #[arg(long, value_name = "SCOPE")]
-    pub cache_isolation: Option<Scope>,
+    pub cache_isolation: Option<IsolationScope>,
 
     /// Empty every tier of the server's cache before the run, and check that it worked
     #[arg(long)]

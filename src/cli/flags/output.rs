@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cli::values::{self, Percentages};
 use crate::records::{ExportFormat, Settings};
-use crate::report::Tracker;
+use crate::report::VisualizerKind;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Output")]
@@ -54,7 +54,7 @@ pub struct OutputFlags {
 
     /// Send live figures and the summary to this client, which must be installed for python3
     #[arg(long, value_name = "CLIENT")]
-    pub visualizer: Option<Tracker>,
+    pub visualizer: Option<VisualizerKind>,
 
     /// Log each request, and add the time between turns to the table
     #[arg(short, long)]

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cli::values;
 use crate::dialect::Api;
-use crate::server::Address;
+use crate::transport::Address;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Server")]

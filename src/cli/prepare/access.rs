@@ -6,17 +6,17 @@ use serde_json::json;
 
 use crate::base::error::Result;
 use crate::cli::flags::{RunFlags, ServerFlags};
-use crate::dialect::{Api, Speaker};
-use crate::server::{Access, Address, Proxy, Secrets, Target, parse_header, read_ca_file};
+use crate::dialect::{Api, Codec};
+use crate::transport::{Address, HttpConfig, Proxy, Secrets, Target, parse_header, read_ca_file};
 
-pub fn from_flags(run: &RunFlags, speaker: &Speaker) -> Result<Access> {
+pub fn from_flags(run: &RunFlags, codec: &Codec) -> Result<HttpConfig> {
     let flags = &run.server;
     let pages = super::cache::metrics_pages(&run.cache)?.unwrap_or_default();
     let address = Address::parse(&flags.url).map_err(|error| error.at("--url"))?;
-    let options = speaker.options();
+    let options = codec.options();
     let in_bodies = Secrets::in_json(&json!([options.extra_args, options.query_template]), false);
     let ca_certificates = flags.ca_file.as_deref().map(read_ca_file).transpose();
-    let access = Access {
+    let access = HttpConfig {
         api_key: api_key(flags),
         headers: flags.header.iter().map(|header| parse_header(header)).collect::<Result<_>>()?,
         affinity_header: flags.affinity_header.clone(),
@@ -37,11 +37,11 @@ pub fn from_flags(run: &RunFlags, speaker: &Speaker) -> Result<Access> {
             .chain(in_bodies)
             .chain(pages.iter().flat_map(|page| Secrets::in_url(page.url())))
             .collect(),
-        url_is_endpoint: speaker.has_own_body() && address.may_be_endpoint(),
+        url_is_endpoint: codec.has_own_body() && address.may_be_endpoint(),
         keeps_connections: None,
         address,
     };
-    Target::new(access.clone(), speaker)?;
+    Target::new(access.clone(), codec)?;
     Ok(access)
 }
 

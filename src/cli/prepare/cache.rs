@@ -5,12 +5,13 @@ use serde_json::json;
 use super::contact::Contact;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
+use crate::base::warning::{Warning, WarningCode};
 use crate::cli::flags::{CacheFlags, RunFlags};
-use crate::dialect::{Api, Lengths, Speaker};
-use crate::records::Warning;
-use crate::server::{Address, Canary, Depth, Pages, Reset, Scraper, ServerInfo};
-use crate::tokenizer::{Tokenizer, Words};
-use crate::workload::{Isolation, Scope};
+use crate::dialect::{Api, Codec, Lengths};
+use crate::model::{Tokenizer, Vocabulary};
+use crate::server::{Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo};
+use crate::transport::Address;
+use crate::workload::{Isolation, IsolationScope};
 
 /// None if the flag was not given.
 pub fn metrics_pages(flags: &CacheFlags) -> Result<Option<Vec<Address>>> {
@@ -26,7 +27,7 @@ pub fn metrics_pages(flags: &CacheFlags) -> Result<Option<Vec<Address>>> {
 
 pub fn isolation(flags: &RunFlags) -> Result<Isolation> {
     let scope = flags.cache.cache_isolation.unwrap_or_default();
-    if scope != Scope::None && flags.output.verify_output {
+    if scope != IsolationScope::None && flags.output.verify_output {
         return Err(Error::usage(
             "--cache-isolation changes the prompts, so --verify-output would find other answers",
         )
@@ -44,14 +45,14 @@ pub fn get_ready(
     tokenizer: Option<&Tokenizer>,
     like: Lengths,
 ) -> Result<(Scraper, Option<Reset>)> {
-    let speaker = Speaker::new(contact.options.clone())?;
+    let codec = Codec::new(contact.options.clone())?;
     if server.splits_tiers()
         && matches!(flags.server.api(), Api::Chat | Api::Completions)
-        && !speaker.has_own_body()
+        && !codec.has_own_body()
     {
         contact.options.sampling.insert("return_cached_tokens_details".into(), json!(true));
     }
-    let pages = Pages::new(&contact.access, &speaker)?;
+    let pages = PageClient::new(&contact.access, &codec)?;
     // The first shard resets the server and reads its metrics for all.
     if super::shard::of(flags).index > 0 {
         return Ok((Scraper::find(pages, Some(Vec::new()), server)?, None));
@@ -59,11 +60,12 @@ pub fn get_ready(
     let scraper = Scraper::find(pages.clone(), metrics_pages(&flags.cache)?, server)?;
     let reset = Reset::new(pages, server);
     if flags.cache.reset_cache {
-        let warning = reset_and_check(contact, &reset, server, &Words::of_any(tokenizer)?, like);
+        let warning =
+            reset_and_check(contact, &reset, server, &Vocabulary::of_any(tokenizer)?, like);
         contact.warnings.extend(warning.map_err(|error| error.at("--reset-cache"))?);
     } else if flags.cache.reset_after_warmup {
         // Better to learn now than after the warm-up that it is refused.
-        reset.ask(Depth::GpuTier).map_err(|error| error.at("--reset-after-warmup"))?;
+        reset.ask(ResetDepth::GpuTier).map_err(|error| error.at("--reset-after-warmup"))?;
     }
     Ok((scraper, flags.cache.reset_after_warmup.then_some(reset)))
 }
@@ -72,21 +74,21 @@ fn reset_and_check(
     contact: &Contact,
     reset: &Reset,
     server: &ServerInfo,
-    words: &Words,
+    words: &Vocabulary,
     like: Lengths,
 ) -> Result<Option<Warning>> {
-    reset.ask(Depth::AllTiers)?;
-    let errands = contact.errands();
-    let canary = Canary::plant(&errands, words, server, like)?;
-    reset.ask(Depth::AllTiers)?;
+    reset.ask(ResetDepth::AllTiers)?;
+    let admin = contact.admin();
+    let canary = Canary::plant(&admin, words, server, like)?;
+    reset.ask(ResetDepth::AllTiers)?;
     let Some(canary) = canary else {
         let message = "The server accepted the reset, but reported no hit on a test prompt to \
                        check it by, as happens behind a router too. --cache-isolation run needs \
                        no check.";
-        return Ok(Some(Warning::new("reset_unverified", message)));
+        return Ok(Some(Warning::new(WarningCode::ResetUnverified, message)));
     };
-    if canary.is_cached(&errands)? {
-        return Err(Error::broken(
+    if canary.is_cached(&admin)? {
+        return Err(Error::server(
             "the server accepted the reset, and still had a test prompt cached after it",
         )
         .hint(
@@ -94,7 +96,7 @@ fn reset_and_check(
              any server",
         ));
     }
-    reset.ask(Depth::AllTiers)?;
+    reset.ask(ResetDepth::AllTiers)?;
     contact.note("Reset the server's cache, and saw that a test prompt was gone from it");
     Ok(None)
 }

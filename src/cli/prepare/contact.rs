@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use super::KeptServer;
 use crate::base::error::Result;
+use crate::base::warning::{Warning, WarningCode};
 use crate::cli::flags::RunFlags;
-use crate::coordinator::Signals;
-use crate::dialect::{Adaptation, Lengths, RequestOptions, Speaker};
-use crate::records::{RunFolder, SERVER_LOG_FILE, Warning};
+use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions};
+use crate::load::Signals;
+use crate::records::{RunFolder, SERVER_LOG_FILE};
 use crate::report::console;
-use crate::server::{Access, Errands, Launched, Probe, Secrets, ServerInfo};
+use crate::server::{AdminClient, Launched, Probe, ServerInfo};
+use crate::transport::{HttpConfig, Secrets};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A large model takes minutes to load, and a launched server that dies is noticed at once.
@@ -19,7 +21,7 @@ const READY_TIMEOUT_AFTER_LAUNCH: Duration = Duration::from_secs(600);
 
 pub struct Contact<'a> {
     flags: &'a RunFlags,
-    pub access: Access,
+    pub access: HttpConfig,
     pub options: RequestOptions,
     pub launched: Option<Arc<Launched>>,
     /// Made early only to hold a launched server's log.
@@ -29,7 +31,7 @@ pub struct Contact<'a> {
 }
 
 impl<'a> Contact<'a> {
-    pub fn new(flags: &'a RunFlags, access: Access, options: RequestOptions) -> Self {
+    pub fn new(flags: &'a RunFlags, access: HttpConfig, options: RequestOptions) -> Self {
         Self {
             flags,
             access,
@@ -47,8 +49,8 @@ impl<'a> Contact<'a> {
         }
     }
 
-    pub fn errands(&self) -> Errands<'_> {
-        super::errands(self.flags, &self.access, &self.options)
+    pub fn admin(&self) -> AdminClient<'_> {
+        super::admin(self.flags, &self.access, &self.options)
     }
 
     /// Call before anything else talks to the server. A second call does nothing.
@@ -69,7 +71,7 @@ impl<'a> Contact<'a> {
         }
         if self.with_probe(|probe| probe.is_answering())? {
             self.warnings.push(Warning::new(
-                "address_in_use",
+                WarningCode::AddressInUse,
                 "Something answered at --url before --launch ran, so the figures may be another \
                  server's. Unless that is a router for the launched one, stop it or use another \
                  port.",
@@ -100,7 +102,7 @@ impl<'a> Contact<'a> {
     }
 
     pub fn describe(&self) -> Result<ServerInfo> {
-        ServerInfo::fetch(&self.access, &Speaker::new(self.options.clone())?)
+        ServerInfo::fetch(&self.access, &Codec::new(self.options.clone())?)
     }
 
     /// `like` says which lengths the run's requests have.
@@ -122,8 +124,10 @@ impl<'a> Contact<'a> {
         let in_effect = adaptations.iter().filter(|adaptation| {
             !(has_no_limit && **adaptation == Adaptation::UseMaxCompletionTokens)
         });
-        self.warnings
-            .extend(in_effect.map(|adaptation| Warning::new("field_refused", explain(adaptation))));
+        self.warnings.extend(
+            in_effect
+                .map(|adaptation| Warning::new(WarningCode::FieldRefused, explain(adaptation))),
+        );
         Ok(())
     }
 
@@ -136,6 +140,7 @@ impl<'a> Contact<'a> {
             options: &mut self.options,
             ready_timeout: server.ready_timeout.map_or(default, Duration::from_secs_f64),
             launched: self.launched.as_deref(),
+            cancel: &crate::CancelToken::new(),
             note: &|text| {
                 if !quiet || server.debug {
                     console::note(text);

@@ -6,7 +6,7 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::cli::flags::{LoadFlags, RunFlags};
-use crate::coordinator::raise_open_file_limit;
+use crate::load::raise_open_file_limit;
 use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, ThinkTime};
 use crate::workload::Workload;
 
@@ -196,7 +196,7 @@ pub fn plan(flags: &RunFlags, workload: &Workload) -> Result<Plan> {
     });
     Ok(Plan {
         num_conversations,
-        repeat: flags.input.repeat.then_some(Repeat { start: 0, hand: workload.hand }),
+        repeat: flags.input.repeat.then_some(Repeat { start: 0, share: workload.share }),
         open_loop,
         num_clients: clients,
         num_open: if open_loop.is_some() { clients } else { num_open(load) },

@@ -25,13 +25,14 @@ use super::flags::RunFlags;
 use crate::analysis::Slo;
 use crate::base::error::Result;
 use crate::base::text::counted;
-use crate::coordinator::{Job, Meeting, Signals};
-use crate::dialect::{Api, RequestOptions, Speaker};
+use crate::dialect::{Api, Codec, RequestOptions};
 use crate::input::Input;
+use crate::load::{Job, Rendezvous, Signals};
 use crate::plan::Plan;
 use crate::records::{CacheSetup, FORMAT_VERSION, Fingerprint, InputInfo, RunFolder, RunInfo};
 use crate::report::{DryRun, WorkBar, console};
-use crate::server::{Access, Address, Errands, Launched, ServerInfo};
+use crate::server::{AdminClient, Launched, ServerInfo};
+use crate::transport::{Address, HttpConfig};
 use crate::workload::Workload;
 
 pub struct Prepared {
@@ -60,9 +61,8 @@ struct Load {
 
 /// What can be found wrong from the flags alone.
 pub fn check(flags: &RunFlags) -> Result<Contact<'_>> {
-    let speaker = request::speaker(flags)?;
-    let contact =
-        Contact::new(flags, access::from_flags(flags, &speaker)?, speaker.options().clone());
+    let codec = request::codec(flags)?;
+    let contact = Contact::new(flags, access::from_flags(flags, &codec)?, codec.options().clone());
     load::check(flags)?;
     shard::check(flags)?;
     let checks = &flags.checks;
@@ -110,7 +110,7 @@ fn gather<'a>(
     let early_stop_waived = load::waive_early_stop(&mut plan, &flags.load, &workload);
     let num_workers = load::num_workers(&flags.load, &plan)?;
     if flags.server.api() == Api::Completions {
-        workload.check_renders(&Speaker::new(contact.options.clone())?)?;
+        workload.check_renders(&Codec::new(contact.options.clone())?)?;
     }
     Ok((
         Load { model, input, whole_plan, workload, plan, terms, early_stop_waived, num_workers },
@@ -128,7 +128,7 @@ pub fn dry_run(flags: &RunFlags) -> Result<DryRun> {
 pub fn prepare(
     flags: &RunFlags,
     built_in: Option<Input>,
-    meeting: Option<Arc<Meeting>>,
+    meeting: Option<Arc<Rendezvous>>,
     signals: &Signals,
     kept: &mut KeptServer,
 ) -> Result<Prepared> {
@@ -138,7 +138,10 @@ pub fn prepare(
     })?;
     if let Some(meeting) = &meeting {
         let salt = meeting.agree(load.terms.clone(), &mut contact)?;
-        load.workload.speller.iter_mut().for_each(|speller| speller.isolation.salt = salt);
+        load.workload
+            .synthesizer
+            .iter_mut()
+            .for_each(|synthesizer| synthesizer.isolation.salt = salt);
     }
     contact.open(signals, kept)?;
     let like = length_rule(flags)?.typical();
@@ -166,7 +169,7 @@ pub fn prepare(
         num_workers,
         on_threads: false,
         access: contact.access,
-        speaker: Speaker::new(contact.options)?,
+        codec: Codec::new(contact.options)?,
         scraper,
         reset_after_warmup,
         meeting,
@@ -189,9 +192,13 @@ pub fn prepare(
     Ok(Prepared { job, info, model, folder, launched: contact.launched })
 }
 
-pub fn errands<'a>(flags: &RunFlags, access: &'a Access, options: &RequestOptions) -> Errands<'a> {
+pub fn admin<'a>(
+    flags: &RunFlags,
+    access: &'a HttpConfig,
+    options: &RequestOptions,
+) -> AdminClient<'a> {
     let timeout = Duration::from_secs_f64(flags.server.request_timeout_sec);
-    Errands { access, options: options.clone(), timeout, note: &console::note }
+    AdminClient { access, options: options.clone(), timeout, note: &console::note }
 }
 
 fn announce(flags: &RunFlags, contact: &Contact, server: &ServerInfo, input: &InputInfo) {

@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
+use crate::base::warning::{Warning, WarningCode};
 use crate::cli::flags::RunFlags;
-use crate::dialect::{Api, ChatTemplate, Renderer, RequestOptions};
+use crate::dialect::{Api, RequestOptions};
+use crate::model::{ChatTemplate, Renderer};
+use crate::model::{ModelFiles, Tokenizer, bytes_per_token};
 use crate::prefix::Layout;
-use crate::records::Warning;
 use crate::server::ServerInfo;
-use crate::tokenizer::{ModelFiles, Tokenizer, bytes_per_token};
 use crate::workload::CHARACTERS_PER_TOKEN;
 
 pub struct Model {
@@ -38,7 +39,7 @@ impl Model {
             (Some(name), _) => name,
             (None, [only]) => &only.id,
             (None, models) => {
-                return Err(Error::usage(format!(
+                return Err(Error::model(format!(
                     "--model is needed, as the server lists {}",
                     counted(models.len(), "model")
                 ))
@@ -84,7 +85,7 @@ impl Model {
         match &model.tokenizer {
             Ok(_) => Ok(model),
             Err(why) => {
-                Err(Error::usage(format!("--tokenizer: there is none for {source}: {why}")))
+                Err(Error::model(format!("--tokenizer: there is none for {source}: {why}")))
             }
         }
     }
@@ -101,7 +102,7 @@ impl Model {
             model
                 .tokenizer
                 .as_ref()
-                .map_err(|why| Error::usage(format!("no tokenizer for {name}: {why}")))?;
+                .map_err(|why| Error::model(format!("no tokenizer for {name}: {why}")))?;
             Ok(model)
         };
         model.map(load).transpose().map_err(|error: Error| error.at("--model"))
@@ -110,7 +111,7 @@ impl Model {
     fn json(&self, name: &str) -> Result<Value> {
         let text = self.files.as_ref().and_then(|files| files.read(name));
         text.map_or(Ok(Value::Null), |text| serde_json::from_str(&text))
-            .map_err(|error| Error::usage(format!("the model's {name} is not valid JSON: {error}")))
+            .map_err(|error| Error::model(format!("the model's {name} is not valid JSON: {error}")))
     }
 
     fn find_template(&self) -> Result<Option<ChatTemplate>> {
@@ -129,7 +130,7 @@ impl Model {
             return Ok(None);
         }
         let missing = || {
-            Error::usage(format!(
+            Error::model(format!(
                 "--api completions needs a chat template, and none was found for {}",
                 self.name
             ))
@@ -179,6 +180,6 @@ impl Model {
             self.name,
             self.tokenizer.as_ref().err()?
         );
-        Some(Warning::new("no_tokenizer", message))
+        Some(Warning::new(WarningCode::NoTokenizer, message))
     }
 }

@@ -5,16 +5,16 @@ use serde_json::{Map, Value, json};
 use crate::base::error::{Error, Result};
 use crate::cli::flags::{RunFlags, SamplingFlags};
 use crate::cli::reading::text_or_file;
-use crate::dialect::{Api, RequestOptions, Speaker};
+use crate::dialect::{Api, Codec, RequestOptions};
 
 /// Without the model's name and chat template, which may have to wait for the server.
-pub fn speaker(flags: &RunFlags) -> Result<Speaker> {
+pub fn codec(flags: &RunFlags) -> Result<Codec> {
     let request = &flags.request;
     if request.no_chat_template && flags.server.api() != Api::Completions {
         return Err(Error::usage("--no-chat-template needs --api completions")
             .hint("with the other APIs, the server applies the template"));
     }
-    let speaker = Speaker::new(RequestOptions {
+    let codec = Codec::new(RequestOptions {
         api: flags.server.api(),
         own_dialect: flags.own_dialect.clone(),
         stream: !request.no_stream,
@@ -28,8 +28,8 @@ pub fn speaker(flags: &RunFlags) -> Result<Speaker> {
             .map_err(|error| error.at("--extra-args"))?,
         ..RequestOptions::default()
     })?;
-    let flag = match speaker.unsupported_field() {
-        None => return Ok(speaker),
+    let flag = match codec.unsupported_field() {
+        None => return Ok(codec),
         Some("n") => "n-choices".to_owned(),
         Some("seed") => "request-seed".to_owned(),
         Some(field) => field.replace('_', "-"),

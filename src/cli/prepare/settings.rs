@@ -13,13 +13,13 @@ use crate::base::text::counted;
 use crate::cli::flags::RunFlags;
 use crate::dialect::RequestOptions;
 use crate::records::{Fingerprint, Settings};
-use crate::server::{Access, MASK, Secrets};
+use crate::transport::{HttpConfig, MASK, Secrets};
 
 /// With what was worked out from the flags filled in.
 pub fn settings(
     flags: &RunFlags,
     load: &Load,
-    access: &Access,
+    access: &HttpConfig,
     options: &RequestOptions,
 ) -> Settings {
     let plan = &load.whole_plan;
@@ -41,8 +41,8 @@ pub fn settings(
 
 /// The flags that are not at their defaults, as arguments. The key is left to its variable.
 pub fn command(flags: &RunFlags) -> Result<Vec<String>> {
-    let speaker = super::request::speaker(flags)?;
-    let given = masked(flags, &super::access::from_flags(flags, &speaker)?, speaker.options());
+    let codec = super::request::codec(flags)?;
+    let given = masked(flags, &super::access::from_flags(flags, &codec)?, codec.options());
     let (defaults, known) =
         (json!(RunFlags::parse([])), RunFlags::augment_args(clap::Command::new("")));
     let mut arguments = Vec::new();
@@ -95,7 +95,7 @@ pub fn fingerprint(flags: &RunFlags) -> Fingerprint {
 }
 
 /// The flags by name, without secrets or prompts.
-fn masked(flags: &RunFlags, access: &Access, options: &RequestOptions) -> Value {
+fn masked(flags: &RunFlags, access: &HttpConfig, options: &RequestOptions) -> Value {
     let header = |(name, value): &(String, String)| {
         format!("{name}: {}", if Secrets::is_public_header(name) { value } else { MASK })
     };

@@ -12,8 +12,8 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::shard::Shard;
 use crate::cli::flags::RunFlags;
-use crate::coordinator::{Meeting, Waiter};
 use crate::dialect::RequestOptions;
+use crate::load::{Rendezvous, Waiter};
 use crate::plan::Plan;
 use crate::records::Fingerprint;
 use crate::workload::Workload;
@@ -76,14 +76,14 @@ fn check_totals<const N: usize>(
 }
 
 /// None without `--shard`. Bad flags are found first, since they would spoil the folder for the next try.
-pub fn join(flags: &RunFlags) -> Result<Option<Arc<Meeting>>> {
+pub fn join(flags: &RunFlags) -> Result<Option<Arc<Rendezvous>>> {
     let Some(shard) = flags.machines.shard else { return Ok(None) };
     super::check(flags)?;
     let own_folder = flags.output.out_dir.as_deref().expect("it has been checked");
     let timeout =
         flags.machines.shard_timeout.or(flags.server.ready_timeout).unwrap_or(TIMEOUT_SEC);
     Ok(Some(
-        Meeting::join(files::folder_of(own_folder), shard, Duration::from_secs_f64(timeout))?
+        Rendezvous::join(files::folder_of(own_folder), shard, Duration::from_secs_f64(timeout))?
             .into(),
     ))
 }
@@ -107,8 +107,9 @@ pub fn terms(
             .messages()
             .for_each(|message| input.update(json!(message).to_string().as_bytes()));
         for turn in &conversation.turns {
-            input
-                .update(format!("{:?}", (turn.delay, &turn.recipe, turn.answer_tokens)).as_bytes());
+            input.update(
+                format!("{:?}", (turn.delay, &turn.traced_prompt, turn.answer_tokens)).as_bytes(),
+            );
         }
     }
     let worked_out = [

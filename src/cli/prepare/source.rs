@@ -8,8 +8,8 @@ use crate::cli::reading::{Reading, text_or_file};
 use crate::input::{Dataset, Input};
 use crate::records::InputInfo;
 
-use crate::tokenizer::Tokenizer;
-use crate::workload::{Isolation, LengthRule, Limit, Speller, Workload};
+use crate::model::Tokenizer;
+use crate::workload::{Isolation, LengthRule, Limit, Synthesizer, Workload};
 
 pub fn length_rule(flags: &RunFlags) -> Result<LengthRule> {
     let (min, max) = (flags.request.limit_min_tokens.into(), flags.request.limit_max_tokens.into());
@@ -95,9 +95,14 @@ pub fn workload(
     if load::goes_by_trace(&flags.load, &dataset.conversations) {
         dataset.conversations.sort_by_key(Conversation::start);
     }
-    let speller =
-        Speller::if_needed(&dataset.conversations, tokenizer, flags.input.reading.seed, isolation)?;
-    let workload = Workload::new(dataset.conversations, speller, lengths, flags.request.history);
+    let synthesizer = Synthesizer::if_needed(
+        &dataset.conversations,
+        tokenizer,
+        flags.input.reading.seed,
+        isolation,
+    )?;
+    let workload =
+        Workload::new(dataset.conversations, synthesizer, lengths, flags.request.history);
     let info = InputInfo {
         format: dataset.format.into(),
         conversations: workload.conversations.len(),

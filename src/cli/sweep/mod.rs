@@ -205,7 +205,7 @@ impl Sweep<'_> {
         self.info.write(&self.folder)?;
         self.session.signals.hand_back();
         match self.session.signals.first() {
-            Some(_) => Err(Error::broken("the sweep was stopped")),
+            Some(_) => Err(Error::system("the sweep was stopped")),
             None => Ok(passed),
         }
     }
@@ -223,8 +223,8 @@ impl Sweep<'_> {
         let ended = run::replay(&flags, None, &mut self.session, None)?;
         self.info.inputs.extend(input.filter(|_| ended.summary.status == Status::Complete));
         match ended {
-            Ended { summary, exit: Exit::Broken, .. } if summary.status != Status::Failed => {
-                Err(Error::broken("its results could not be written"))
+            Ended { summary, exit: Exit::Failure, .. } if summary.status != Status::Failed => {
+                Err(Error::system("its results could not be written"))
             }
             ended => Ok(ended.summary),
         }
@@ -259,13 +259,13 @@ pub fn publish(
     let written = files::replace_with_json(&folder.join(SUMMARY_FILE), &sweep)
         .and(sweep_page(&sweep, &info.command).write(&folder.join(REPORT_FILE)));
     if json { print_json(&sweep) } else { console::result(&sweep_text(&sweep)) }.and(written)?;
-    sweep.warnings.iter().for_each(|warning| console::warning(&warning.code, &warning.message));
+    sweep.warnings.iter().for_each(|warning| console::warning(warning.code, &warning.message));
     let has_missed = match info.is_search {
         true => sweep.search.iter().any(|found| found.best.is_none()),
         false => sweep.points.iter().any(|row| row.passed == Some(false)),
     };
     Ok(match sweep.status {
-        Status::Failed => Exit::Broken,
+        Status::Failed => Exit::Failure,
         _ if has_missed => Exit::CheckFailed,
         _ => Exit::Success,
     })

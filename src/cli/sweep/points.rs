@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::cli::flags::RunFlags;
 use crate::cli::{config, prepare};
 use crate::records::Choice;
-use crate::workload::Scope;
+use crate::workload::IsolationScope;
 
 /// Makes a point's flags by reading the command line again with its values after it.
 pub struct Points<'a> {
@@ -45,7 +45,7 @@ impl Points<'_> {
         }
         flags.fill_in();
         if !flags.output.verify_output {
-            flags.cache.cache_isolation.get_or_insert(Scope::Run);
+            flags.cache.cache_isolation.get_or_insert(IsolationScope::Run);
         }
         Ok(flags)
     }

@@ -7,7 +7,7 @@ use crate::base::failure::{Failure, Outcome};
 use crate::base::seed::property_config;
 use crate::dialect::decoder::{MOST_RESPONSE_BYTES, MOST_TEXT_BYTES, MOST_WHOLE_BYTES};
 use crate::dialect::sse::MOST_EVENT_BYTES;
-use crate::dialect::{Api, Reply, RequestOptions, Speaker};
+use crate::dialect::{Api, Codec, Reply, RequestOptions};
 
 /// The same answer in each dialect, streamed and whole, with every quirk that the dialect has.
 const SAMPLES: [(Api, &str); 8] = [
@@ -41,8 +41,8 @@ fn decode(
     api: Api,
     reads: impl IntoIterator<Item = (u64, impl AsRef<[u8]>)>,
 ) -> Result<Reply, Failure> {
-    let speaker = Speaker::new(RequestOptions { api, ..RequestOptions::default() }).unwrap();
-    let (mut decoder, mut last) = (speaker.decoder(), 0);
+    let codec = Codec::new(RequestOptions { api, ..RequestOptions::default() }).unwrap();
+    let (mut decoder, mut last) = (codec.decoder(), 0);
     for (ms, bytes) in reads {
         decoder.feed(bytes.as_ref(), at(ms))?;
         last = ms;
@@ -266,8 +266,8 @@ fn a_usage_of_zeros_is_no_usage() {
 #[test]
 fn a_connection_that_breaks_before_every_choice_has_appeared_is_a_failure() {
     let sampling = [("n".to_owned(), 2.into())].into_iter().collect();
-    let speaker = Speaker::new(RequestOptions { sampling, ..RequestOptions::default() }).unwrap();
-    let mut decoder = speaker.decoder();
+    let codec = Codec::new(RequestOptions { sampling, ..RequestOptions::default() }).unwrap();
+    let mut decoder = codec.decoder();
     decoder.feed((token("a") + STOP).as_bytes(), at(0)).unwrap();
     assert_eq!(
         decoder.finish(at(0), Some("reset".into())).unwrap_err().outcome,

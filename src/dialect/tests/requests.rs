@@ -2,7 +2,7 @@ use bytes::Buf;
 use serde_json::{Value, json};
 
 use crate::base::conversation::{Message, Role};
-use crate::dialect::{Adaptation, Api, Ask, Lengths, RequestOptions, Speaker};
+use crate::dialect::{Adaptation, Api, Codec, Lengths, RequestOptions, TurnRequest};
 
 fn options(api: Api) -> RequestOptions {
     RequestOptions { api, model: "m".into(), stream: true, ..RequestOptions::default() }
@@ -13,14 +13,14 @@ fn object(value: Value) -> serde_json::Map<String, Value> {
 }
 
 fn body_for(options: RequestOptions, messages: Value) -> Value {
-    let (speaker, messages) =
-        (Speaker::new(options).unwrap(), serde_json::from_value::<Vec<Message>>(messages).unwrap());
-    let (lifted, rest) = speaker.lift_out(&messages);
+    let (codec, messages) =
+        (Codec::new(options).unwrap(), serde_json::from_value::<Vec<Message>>(messages).unwrap());
+    let (lifted, rest) = codec.lift_out(&messages);
     let fields = Value::from(lifted).to_string();
     let (history, question, lengths) =
-        ([speaker.encode(rest)], speaker.question(rest), Lengths { min: Some(9), max: Some(9) });
-    let (body, _) = speaker
-        .body(&Ask {
+        ([codec.encode(rest)], codec.question(rest), Lengths { min: Some(9), max: Some(9) });
+    let (body, _) = codec
+        .body(&TurnRequest {
             conversation_id: "c",
             fields: fields.as_bytes(),
             history: &history,
@@ -134,10 +134,11 @@ fn adaptations_reach_nested_fields() {
 
 #[test]
 fn a_body_shares_its_history_and_reads_the_same_in_any_steps() {
-    let speaker = Speaker::new(RequestOptions::default()).unwrap();
+    let codec = Codec::new(RequestOptions::default()).unwrap();
     let history = ["a \"quoted\"\n", "é", "\0convbench history\0"]
-        .map(|text| speaker.encode(&[Message::new(Role::User, text)]));
-    let (body, _) = speaker.body(&Ask { history: &history, ..Ask::default() }).unwrap();
+        .map(|text| codec.encode(&[Message::new(Role::User, text)]));
+    let (body, _) =
+        codec.body(&TurnRequest { history: &history, ..TurnRequest::default() }).unwrap();
 
     let mut slices = [std::io::IoSlice::new(&[]); 16];
     body.chunks_vectored(&mut slices);

@@ -32,7 +32,7 @@ impl Format for AgentLog {
         let (mut groups, mut by_id, mut turns) = (Vec::<Group>::new(), HashMap::new(), Vec::new());
         for index in 0..document.len() {
             let head: Head = document.fields(index)?;
-            let invalid = |problem| Error::usage(problem).at(document.place(index));
+            let invalid = |problem| Error::input(problem).at(document.place(index));
             let id = id_text(&head.conversation_id)
                 .ok_or_else(|| invalid("`conversation_id` is empty"))?;
             let turn =

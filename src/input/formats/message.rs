@@ -48,9 +48,9 @@ pub fn role_in(record: &Record) -> Result<Role> {
     let spelled = record
         .get("role")
         .and_then(Value::as_str)
-        .ok_or_else(|| Error::usage("`role` is missing or is not text"))?;
+        .ok_or_else(|| Error::input("`role` is missing or is not text"))?;
     role(spelled).ok_or_else(|| {
-        Error::usage(format!("unknown role {spelled:?}"))
+        Error::input(format!("unknown role {spelled:?}"))
             .hint("the roles are system, developer, user, assistant and tool")
     })
 }
@@ -58,7 +58,7 @@ pub fn role_in(record: &Record) -> Result<Role> {
 /// Keeps only the keys of the API: datasets put personal data in others.
 pub fn message(item: Value) -> Result<Message> {
     let Value::Object(mut item) = item else {
-        return Err(Error::usage("expected an object with `role` and `content`"));
+        return Err(Error::input("expected an object with `role` and `content`"));
     };
     let role = role_in(&item)?;
     let text_of = |key| {
@@ -72,8 +72,8 @@ pub fn message(item: Value) -> Result<Message> {
         Value::Array(parts) => parts.into_iter().map(without_nulls).collect(),
         Value::Null if !tool_calls.is_empty() => Value::Null,
         Value::Null if reasoning_content.is_some() => "".into(),
-        Value::Null => return Err(Error::usage("`content` is missing or null")),
-        _ => return Err(Error::usage("`content` must be text or a list of parts")),
+        Value::Null => return Err(Error::input("`content` is missing or null")),
+        _ => return Err(Error::input("`content` must be text or a list of parts")),
     };
     Ok(Message { name, tool_calls, tool_call_id, reasoning_content, ..Message::new(role, content) })
 }
@@ -102,7 +102,7 @@ pub fn request_fields(record: &mut Record) -> Result<Record> {
         if NUMBER_FIELDS.contains(&name) {
             value = Some(with_whole_numbers(value))
                 .filter(Value::is_number)
-                .ok_or_else(|| Error::usage(format!("`{name}` is not a number")))?;
+                .ok_or_else(|| Error::input(format!("`{name}` is not a number")))?;
         }
         fields.insert(name.into(), value);
     }

@@ -79,6 +79,6 @@ fn stated_points(points: &Value, messages: &[Message]) -> Result<Vec<usize>> {
     };
     let points = serde_json::from_value(points.clone()).ok().filter(is_sound);
     points.ok_or_else(|| {
-        Error::usage("`requests_after` must be rising counts of the record's messages")
+        Error::input("`requests_after` must be rising counts of the record's messages")
     })
 }

@@ -55,7 +55,9 @@ pub struct Group {
 }
 
 /// In the order of detection: a record with `messages` may have a `prompt` as well.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum FormatName {
     #[value(alias = "messages", alias = "openai")]
@@ -96,7 +98,7 @@ impl FormatName {
 }
 
 pub fn choose(named: Option<FormatName>, document: &Document) -> Result<&'static dyn Format> {
-    let known = <FormatName as clap::ValueEnum>::value_variants().iter();
+    let known = <FormatName as strum::VariantArray>::VARIANTS.iter();
     let candidates: Vec<_> = known
         .filter(|&&name| named.is_none_or(|named| named == name))
         .filter_map(|name| name.format())
@@ -112,7 +114,7 @@ pub fn choose(named: Option<FormatName>, document: &Document) -> Result<&'static
         let keys: Vec<&str> = first.keys().map(String::as_str).take(20).collect();
         let problem =
             if named.is_some() { "not the format that --format names" } else { "unknown format" };
-        Error::usage(format!("{problem}; its keys are: {}", keys.join(", ")))
+        Error::input(format!("{problem}; its keys are: {}", keys.join(", ")))
             .at(document.place(0))
             .hint(
                 "a record needs one of messages, conversations, conversation, data, turns, \
@@ -167,7 +169,7 @@ fn with_whole_numbers(value: Value) -> Value {
 fn numbers_of<T: DeserializeOwned>(document: &Document, index: usize) -> Result<T> {
     from_record(document, index, |record| {
         serde_json::from_value(with_whole_numbers(record.into()))
-            .map_err(|error| Error::usage(error.to_string()))
+            .map_err(|error| Error::input(error.to_string()))
     })
 }
 
@@ -181,7 +183,7 @@ fn take_list(record: &mut Record, key: &str) -> Result<Vec<Value>> {
     match value {
         Some(Value::Array(items)) => Ok(items),
         Some(Value::Null) => Ok(Vec::new()),
-        _ => Err(Error::usage(format!("`{key}` is missing or is not a list"))),
+        _ => Err(Error::input(format!("`{key}` is missing or is not a list"))),
     }
 }
 
@@ -205,6 +207,6 @@ fn span(value: &Value, key: &str, unit: f64) -> Result<Option<Duration>> {
         .map(|number: f64| number * unit)
         .filter(|seconds| seconds.abs() <= LONGEST_SECONDS);
     let seconds =
-        seconds.ok_or_else(|| Error::usage(format!("`{key}` is not a time: expected a number")))?;
+        seconds.ok_or_else(|| Error::input(format!("`{key}` is not a time: expected a number")))?;
     Ok(Some(Duration::from_secs_f64(seconds.max(0.0))))
 }

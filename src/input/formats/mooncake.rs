@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{Document, Format, Notes, Record, numbers_of, span};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
-use crate::base::recipe::Recipe;
+use crate::base::traced_prompt::TracedPrompt;
 
 const BLOCK_SIZE: u32 = 512;
 
@@ -37,10 +37,19 @@ impl Format for Mooncake {
         _: &mut Notes,
     ) -> Result<Option<Conversation>> {
         let row: Row = numbers_of(document, records[0])?;
-        let recipe =
-            Recipe::new(row.input_length, BLOCK_SIZE, "", &row.hash_ids, &records[0].to_string());
-        let turn = recipe.and_then(|recipe| {
-            Ok(Turn::traced(recipe, row.output_length, span(&row.timestamp, "timestamp", 0.001)?))
+        let traced_prompt = TracedPrompt::new(
+            row.input_length,
+            BLOCK_SIZE,
+            "",
+            &row.hash_ids,
+            &records[0].to_string(),
+        );
+        let turn = traced_prompt.and_then(|traced_prompt| {
+            Ok(Turn::traced(
+                traced_prompt,
+                row.output_length,
+                span(&row.timestamp, "timestamp", 0.001)?,
+            ))
         });
         let turn = turn.map_err(|error| error.at(document.place(records[0])))?;
         Ok(Some(Conversation { turns: vec![turn], ..Conversation::default() }))

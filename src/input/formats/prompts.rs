@@ -48,7 +48,7 @@ impl Format for Prompts {
                     system.into_iter().chain([Message::new(Role::User, question)]).collect()
                 }
                 _ => {
-                    return Err(Error::usage(
+                    return Err(Error::input(
                         "none of `question`, `instruction` and `prompt` is text",
                     ));
                 }
@@ -101,7 +101,7 @@ fn check_not_mistaken(text: &str) -> Result<()> {
             }
             _ => continue,
         };
-        return Err(Error::usage(problem)
+        return Err(Error::input(problem)
             .hint("mend it or download it again; for a prompt on each line, pass --format lines"));
     }
     Ok(())

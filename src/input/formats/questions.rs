@@ -33,7 +33,7 @@ impl Format for Questions {
             for (question, number) in take_list(&mut record, key)?.into_iter().zip(1..) {
                 let text = question.as_str().or(question["content"].as_str());
                 if text
-                    .ok_or_else(|| Error::usage(format!("question {number} is not text")))?
+                    .ok_or_else(|| Error::input(format!("question {number} is not text")))?
                     .trim()
                     .is_empty()
                 {

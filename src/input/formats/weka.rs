@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Document, Format, Notes, Record, id_text, numbers_of, span};
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::{Error, Result};
-use crate::base::recipe::Recipe;
+use crate::base::traced_prompt::TracedPrompt;
 
 pub struct Weka;
 
@@ -68,11 +68,11 @@ impl Format for Weka {
             let turn = entry
                 .input
                 .zip(entry.output)
-                .ok_or_else(|| Error::usage("`in` or `out` is missing"))
+                .ok_or_else(|| Error::input("`in` or `out` is missing"))
                 .and_then(|(input, output)| {
                     let scope = if is_global { "" } else { &own_scope };
                     Ok(Turn::traced(
-                        Recipe::new(
+                        TracedPrompt::new(
                             input,
                             trace.block_size,
                             scope,

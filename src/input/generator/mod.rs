@@ -22,7 +22,7 @@ use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::seed::{self, Rng};
 use crate::base::text::grouped;
-use crate::tokenizer::Tokenizer;
+use crate::model::Tokenizer;
 
 const FILETYPE: &str = "generate_conversations";
 /// Limits that turn a slip of the finger into an error, and not into an exhausted machine.
@@ -185,7 +185,7 @@ impl Generator {
             if *total <= limit {
                 return Ok(());
             }
-            Err(Error::usage(format!("the config asks for more than {} {what}", grouped(limit)))
+            Err(Error::input(format!("the config asks for more than {} {what}", grouped(limit)))
                 .hint(
                     "lower its sizes, give unbounded distributions a `max`, or use less of it \
                      with -n",
@@ -227,12 +227,12 @@ impl Generator {
 fn read_text_file(name: &str, config_folder: &Path) -> Result<String> {
     let places = [PathBuf::from(name), config_folder.join(name)];
     let path = places.iter().find(|path| path.exists()).ok_or_else(|| {
-        Error::usage(format!("{name} is neither in the working directory nor beside the config"))
+        Error::input(format!("{name} is neither in the working directory nor beside the config"))
             .hint("put the file there, or remove `text_files` to draw words from the tokenizer")
     })?;
     let text = read_text(path)?;
     if text.trim().is_empty() {
-        return Err(Error::usage(format!("{} is empty", path.display())));
+        return Err(Error::input(format!("{} is empty", path.display())));
     }
     Ok(text)
 }

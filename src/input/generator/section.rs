@@ -20,7 +20,7 @@ impl<'a> Section<'a> {
     /// Refuses other keys: a misspelt one would silently change the workload.
     pub fn allowing(self, known: &[&str]) -> Result<Self> {
         match self.fields.keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(Error::usage(format!("unknown key `{}{key}`", self.path))
+            Some(key) => Err(Error::input(format!("unknown key `{}{key}`", self.path))
                 .hint(suggestion(key, known))),
             None => Ok(self),
         }
@@ -81,6 +81,6 @@ impl<'a> Section<'a> {
     }
 
     pub fn invalid(&self, key: &str, problem: &str) -> Error {
-        Error::usage(format!("`{}{key}` {problem}", self.path))
+        Error::input(format!("`{}{key}` {problem}", self.path))
     }
 }

@@ -9,7 +9,7 @@ use rand::RngExt;
 
 use crate::base::error::{Error, Result};
 use crate::base::seed::{self, Rng};
-use crate::tokenizer::{Counts, Tokenizer, Words};
+use crate::model::{Counts, Tokenizer, Vocabulary};
 
 /// Scripts without spaces make one word of a paragraph, which would rarely fit a message.
 const LONGEST_WORD_BYTES: usize = 48;
@@ -17,7 +17,7 @@ const LONGEST_WORD_BYTES: usize = 48;
 const MARK_TOKENS: u32 = 4;
 
 pub struct Writer<'a> {
-    words: Words,
+    words: Vocabulary,
     /// The words of the user's text files in order, each with its cost. May be empty.
     source: Vec<(&'a str, u32)>,
     mark_offset: usize,
@@ -25,7 +25,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(tokenizer: &Tokenizer, source_text: &'a str, seed: u64) -> Result<Self> {
-        let words = Words::of(tokenizer)?;
+        let words = Vocabulary::of(tokenizer)?;
         let pieces: Vec<&str> = source_text.split_whitespace().flat_map(short_pieces).collect();
         let distinct: Vec<&str> =
             pieces.iter().copied().collect::<HashSet<_>>().into_iter().collect();
@@ -55,7 +55,7 @@ impl<'a> Writer<'a> {
         if tokenizer.count(&text)? == SAMPLE {
             return Ok(());
         }
-        Err(Error::usage(
+        Err(Error::input(
             "this tokenizer merges across words, so `text_files` cannot give exact sizes",
         )
         .hint("remove `text_files` to draw words from the tokenizer"))

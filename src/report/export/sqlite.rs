@@ -31,7 +31,7 @@ fn value(cell: Cell) -> Value {
 impl Export for Sqlite {
     fn write(&self, path: &Path, run: &Run, _: &Summary) -> Result<()> {
         let failed = |error: rusqlite::Error| {
-            Error::broken(format!("cannot write {}: {error}", path.display()))
+            Error::system(format!("cannot write {}: {error}", path.display()))
         };
         files::replace_by_name(path, |draft| {
             let database = Connection::open(draft).map_err(failed)?;

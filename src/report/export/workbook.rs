@@ -32,7 +32,7 @@ impl Export for Workbook {
         }));
         let bytes = built
             .unwrap_or_else(|_| Err("its temporary files could not be written".into()))
-            .map_err(|why| Error::broken(format!("cannot write {}: {why}", path.display())))?;
+            .map_err(|why| Error::system(format!("cannot write {}: {why}", path.display())))?;
         files::replace(path, |writer| writer.write_all(&bytes))
     }
 }

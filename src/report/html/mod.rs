@@ -16,7 +16,7 @@ use super::charts::Chart;
 use super::table::Table;
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::records::Warning;
+use crate::base::warning::Warning;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -65,7 +65,7 @@ impl Page {
         });
         let html = environment.render_named_str("page.html", TEMPLATE, Serde(context));
         let html = html
-            .map_err(|error| Error::broken(format!("cannot make {}: {error}", path.display())))?;
+            .map_err(|error| Error::system(format!("cannot make {}: {error}", path.display())))?;
         files::replace(path, |writer| writer.write_all(html.as_bytes()))
     }
 }

@@ -19,13 +19,14 @@ pub struct Html;
 
 impl Export for Html {
     fn write(&self, path: &Path, run: &Run, summary: &Summary) -> Result<()> {
-        let setting =
-            |name: &str| summary.settings.other.get(name).and_then(|value| value.as_str());
-        let input = setting("input_file")
+        let input = summary
+            .settings
+            .input_file
+            .as_deref()
             .map(|path| path.trim_end_matches('/').rsplit('/').next().unwrap_or(path));
         let title = format!(
             "{} on {}",
-            setting("name").or(input).unwrap_or("A run"),
+            summary.settings.name.as_deref().or(input).unwrap_or("A run"),
             summary.settings.served_model_name
         );
         let started = summary.started_at.get(..16).unwrap_or("").replace('T', " ");

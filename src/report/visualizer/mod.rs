@@ -13,18 +13,18 @@ use crate::analysis::{Statistic, Summary};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
-use crate::coordinator::Observer;
+use crate::load::Observer;
+use crate::load::worker::Attempt;
 use crate::plan::Plan;
 use crate::records::{Phase, Record, Settings};
-use crate::worker::Attempt;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// For each of importing, logging in, and uploading at the end.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Copy, Debug, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Serialize, clap::ValueEnum, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
-pub enum Tracker {
+pub enum VisualizerKind {
     Wandb,
     Swanlab,
 }
@@ -40,7 +40,7 @@ pub struct Visualizer {
 
 impl Visualizer {
     /// Fails if the client is not installed.
-    pub fn find(tracker: Tracker) -> Result<Self> {
+    pub fn find(tracker: VisualizerKind) -> Result<Self> {
         let (client, python) =
             (name_of(&tracker), std::env::var("CONVBENCH_PYTHON").unwrap_or("python3".into()));
         let missing = |why: String| {

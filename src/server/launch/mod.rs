@@ -15,10 +15,10 @@ use crossbeam_channel::Receiver;
 
 pub use guard::{GUARD_COMMAND, serve_as_guard};
 
-use super::Secrets;
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_write;
 use crate::base::process::own_binary;
+use crate::transport::Secrets;
 
 const LAST_LINES_SHOWN: usize = 10;
 const LONGEST_LINE_BYTES: u64 = 1 << 20;
@@ -55,7 +55,7 @@ impl Launched {
             io::Result::Ok((guard, output))
         };
         let (guard, output) = spawn()
-            .map_err(|error| Error::broken(format!("--launch: cannot start it: {error}")))?;
+            .map_err(|error| Error::server(format!("--launch: cannot start it: {error}")))?;
 
         let (last_lines, (open_while_logging, log_ended)) =
             (Arc::default(), crossbeam_channel::bounded(0));
@@ -75,7 +75,7 @@ impl Launched {
         let _ = self.log_ended.recv_timeout(LOG_PATIENCE);
         let last_words: String =
             lock(&self.last_lines).iter().map(|line| format!("\n  {}", line.trim_end())).collect();
-        Err(Error::broken(format!("the launched server has exited. Its log ends:{last_words}"))
+        Err(Error::server(format!("the launched server has exited. Its log ends:{last_words}"))
             .hint(format!("the whole log is {}", self.log_path.display())))
     }
 

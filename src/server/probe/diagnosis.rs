@@ -4,9 +4,10 @@ use super::{Probe, is_not_ready, status};
 use crate::base::error::Error;
 use crate::base::failure::Outcome;
 use crate::base::text::excerpt;
-use crate::dialect::Speaker;
-use crate::server::exchange::{Exchange, Obstacle};
-use crate::server::{Secrets, ServerInfo};
+use crate::dialect::Codec;
+use crate::server::ServerInfo;
+use crate::transport::Secrets;
+use crate::transport::{Exchange, Obstacle};
 
 const MODELS_SHOWN: usize = 10;
 
@@ -24,7 +25,7 @@ impl Probe<'_> {
             status => format!("HTTP {status}: {said}"),
         };
         let (problem, hint) = self.explain(exchange);
-        Error::broken(format!("{problem} ({}): {cause}", self.access.address.masked())).hint(hint)
+        Error::server(format!("{problem} ({}): {cause}", self.access.address.masked())).hint(hint)
     }
 
     fn explain(&self, exchange: &Exchange) -> (String, String) {
@@ -78,8 +79,7 @@ impl Probe<'_> {
 
     fn unknown_model(&self, exchange: &Exchange) -> Option<(String, String)> {
         exchange.status.filter(|status| status.is_client_error())?;
-        let info =
-            ServerInfo::fetch(self.access, &Speaker::new(self.options.clone()).ok()?).ok()?;
+        let info = ServerInfo::fetch(self.access, &Codec::new(self.options.clone()).ok()?).ok()?;
         let served: Vec<&str> = info.models.iter().map(|model| model.id.as_str()).collect();
         if served.is_empty() || served.contains(&self.options.model.as_str()) {
             return None;

@@ -6,15 +6,17 @@ use std::cell::Cell;
 
 use std::time::{Duration, Instant};
 
-use super::errand::with_link;
-use super::exchange::{Exchange, Obstacle};
-use super::{Access, Launched, Secrets};
+use super::Launched;
+use super::admin::with_link;
+use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::Result;
 use crate::base::failure::Outcome;
 use crate::base::seed::unique_number;
 use crate::base::text::excerpt;
-use crate::dialect::{Adaptation, Ask, Lengths, RequestOptions, Speaker};
+use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions, TurnRequest};
+use crate::transport::{Exchange, Obstacle};
+use crate::transport::{HttpConfig, Secrets};
 
 const ANSWER_TOKENS: u32 = 8;
 const LONGER_ANSWER_TOKENS: u32 = 64;
@@ -27,11 +29,13 @@ const TRIES_WHEN_FLAKY: u32 = 4;
 
 pub struct Probe<'a> {
     /// Both are changed to what the server accepts.
-    pub access: &'a mut Access,
+    pub access: &'a mut HttpConfig,
     pub options: &'a mut RequestOptions,
     pub ready_timeout: Duration,
     pub launched: Option<&'a Launched>,
     pub note: &'a dyn Fn(&str),
+    /// Ends the wait for the server.
+    pub cancel: &'a CancelToken,
 }
 
 impl Probe<'_> {
@@ -108,8 +112,8 @@ impl Probe<'_> {
 
     /// The fields that the error names, or else all that are left to try.
     fn suspects(&self, refusal: &Exchange, lengths: Lengths) -> Result<Option<Vec<Adaptation>>> {
-        let possible = Speaker::new(self.options.clone())?
-            .possible_adaptations(&Ask { lengths, ..Ask::default() });
+        let possible = Codec::new(self.options.clone())?
+            .possible_adaptations(&TurnRequest { lengths, ..TurnRequest::default() });
         let message = refusal.failure.as_ref().map_or("", |failure| &failure.message);
         let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named: Vec<_> =
@@ -125,6 +129,7 @@ impl Probe<'_> {
         let left = || self.ready_timeout.saturating_sub(began.elapsed());
         let (mut wait, mut flaky_tries) = (FIRST_WAIT, 1);
         loop {
+            self.cancel.check()?;
             let exchange = attempt(left())?;
             if is_not_ready(&exchange) && !left().is_zero() {
                 self.launched.map_or(Ok(()), Launched::check_running)?;
@@ -156,18 +161,21 @@ impl Probe<'_> {
         // It starts with digits of its own, so it can't leave a prefix for the workload to hit.
         let text = format!("{} is a connection test. Reply with one word.", unique_number());
         let prompt = [Message::new(Role::User, text)];
-        with_link(self.access, self.options, async |mut link, speaker, target| {
-            let (history, question) = ([speaker.encode(&prompt)], speaker.question(&prompt));
-            let ask = Ask {
+        with_link(self.access, self.options, async |mut link, codec, target| {
+            let (history, question) = ([codec.encode(&prompt)], codec.question(&prompt));
+            let ask = TurnRequest {
                 conversation_id: "convbench-probe",
                 history: &history,
                 question: &question,
                 lengths,
-                ..Ask::default()
+                ..TurnRequest::default()
             };
             let mut exchange = link.exchange(&ask, timeout, std::future::pending::<()>()).await;
-            if let Some(trace) = exchange.trace.take() {
-                (self.note)(&format!("--- probe\n{}", trace.into_text(&Secrets::of(self.access))));
+            if let Some(debug_log) = exchange.debug_log.take() {
+                (self.note)(&format!(
+                    "--- probe\n{}",
+                    debug_log.into_text(&Secrets::of(self.access))
+                ));
             }
             link.drop_unless_reusable().await;
             Exchange { keeps_connections: target.keeps_connections.get(), ..exchange }

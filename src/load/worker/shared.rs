@@ -1,0 +1,97 @@
+//! Memory that the coordinator and its workers share: the counters, and the conversations.
+//!
+//! A client that needs a conversation takes the next number and reads it from here. So it never
+//! waits for the coordinator, and no worker sits on conversations while another has none.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+
+use memmap2::{MmapOptions, MmapRaw};
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{pack, unpack};
+use crate::plan::Counters;
+use crate::workload::Script;
+
+const COUNTERS_LEN: usize = size_of::<Counters>();
+
+/// A file with no name: the counters, then a phase's scripts, then a table of their offsets.
+pub struct SharedState {
+    file: File,
+    counters: MmapRaw,
+}
+
+/// Where a phase's scripts are.
+#[derive(Serialize, Deserialize)]
+pub enum ScriptTable {
+    SharedState {
+        table_offset: u64,
+    },
+    /// A copy for each worker, where a limit on file size keeps them off the board.
+    Copied(Vec<Script>),
+}
+
+impl SharedState {
+    pub fn create() -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        let file = File::from(nix::sys::memfd::memfd_create(
+            "convbench",
+            nix::sys::memfd::MFdFlags::MFD_CLOEXEC,
+        )?);
+        #[cfg(not(target_os = "linux"))]
+        let file = tempfile::tempfile()?;
+        file.set_len(COUNTERS_LEN as u64)?;
+        Self::open(file)
+    }
+
+    pub fn open(file: File) -> io::Result<Self> {
+        let counters = MmapOptions::new().len(COUNTERS_LEN).map_raw(&file)?;
+        Ok(Self { file, counters })
+    }
+
+    /// For a worker to `open`.
+    pub fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    pub fn counters(&self) -> &Counters {
+        // SAFETY: the mapping is page-aligned, as long as `Counters`, and lives as long as `self`.
+        // `Counters` holds only atomic integers, for which any bytes are valid, and every process
+        // reaches those bytes through this reference alone.
+        unsafe { &*self.counters.as_ptr().cast::<Counters>() }
+    }
+
+    /// Replaces the scripts of the phase before. Call while no client runs.
+    pub fn shelve(&self, scripts: impl Iterator<Item = Script> + Clone) -> ScriptTable {
+        self.write(scripts.clone()).unwrap_or_else(|_| ScriptTable::Copied(scripts.collect()))
+    }
+
+    fn write(&self, scripts: impl Iterator<Item = Script>) -> io::Result<ScriptTable> {
+        let mut writer = BufWriter::with_capacity(1 << 20, &self.file);
+        let mut offset = writer.seek(SeekFrom::Start(COUNTERS_LEN as u64))?;
+        let mut table = vec![offset.to_ne_bytes()];
+        for script in scripts {
+            let packed = pack(&script);
+            writer.write_all(&packed)?;
+            offset += packed.len() as u64;
+            table.push(offset.to_ne_bytes());
+        }
+        writer.write_all(table.as_flattened())?;
+        writer.flush()?;
+        Ok(ScriptTable::SharedState { table_offset: offset })
+    }
+
+    pub(super) fn script(&self, shelf: &ScriptTable, number: usize) -> io::Result<Script> {
+        let table_offset = match shelf {
+            ScriptTable::SharedState { table_offset } => table_offset,
+            ScriptTable::Copied(scripts) => return Ok(scripts[number].clone()),
+        };
+        let mut bounds = [[0; 8]; 2];
+        self.file.read_exact_at(bounds.as_flattened_mut(), table_offset + 8 * number as u64)?;
+        let [start, end] = bounds.map(u64::from_ne_bytes);
+        let mut packed = vec![0; (end - start) as usize];
+        self.file.read_exact_at(&mut packed, start)?;
+        unpack(&packed)
+    }
+}

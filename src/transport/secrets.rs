@@ -1,0 +1,201 @@
+//! Keeping keys out of everything that is printed or saved, even when a server echoes them.
+
+use base64::Engine;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::address::is_public_query_key;
+use super::{HttpConfig, Proxy};
+
+pub const MASK: &str = "***";
+
+/// Placeholder keys such as `x` or `EMPTY` must not garble the text that happens to hold them.
+/// Answers are ordinary prose, so there the bar is higher.
+const SHORTEST_IN_ERRORS: usize = 4;
+const SHORTEST_IN_ANSWERS: usize = 8;
+
+const PUBLIC_HEADERS: [&str; 7] = [
+    "accept",
+    "accept-encoding",
+    "anthropic-beta",
+    "anthropic-version",
+    "content-type",
+    "host",
+    "user-agent",
+];
+
+/// The last word of a name whose value is a secret.
+const SECRET_WORDS: [&str; 11] = [
+    "key",
+    "keys",
+    "apikey",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "authorization",
+    "bearer",
+    "credentials",
+    "cookie",
+];
+
+/// Longest first, so that a secret inside another leaves no remainder.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn of(access: &HttpConfig) -> Self {
+        let url = access.address.url();
+        // A plain word under a harmless name, as in `X-Env: production`, would garble answers.
+        let may_be_secret = |(name, value): &&(String, String)| {
+            !Self::is_public_header(name)
+                && (names_secret(name) || !value.chars().all(|c| c.is_ascii_lowercase()))
+        };
+        let given = (access.api_key.as_deref().into_iter())
+            .chain(access.headers.iter().filter(may_be_secret).map(|(_, value)| value.as_str()))
+            .chain(access.other_secrets.iter().map(String::as_str))
+            .flat_map(|value| [value, value.rsplit(' ').next().unwrap_or("")])
+            .map(str::to_owned)
+            .chain(Self::in_url(url))
+            .chain(access.basic_credentials())
+            .chain(access.proxy.iter().flat_map(proxy_secrets));
+        let mut secrets: Vec<String> = given.flat_map(spellings).collect();
+        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.dedup();
+        Self(secrets)
+    }
+
+    /// Its password, and the values of its query.
+    pub fn in_url(url: &url::Url) -> Vec<String> {
+        let query_values =
+            url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| {
+                let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+                (!is_public_query_key(key)).then_some(value)
+            });
+        query_values.chain([url.password().unwrap_or(url.username())]).map(str::to_owned).collect()
+    }
+
+    /// What a shell command gives to names such as `--api-key` or `HF_TOKEN`, the passwords in its
+    /// URLs, and the secrets that it inherits from the environment.
+    pub fn in_command(command: &str) -> Vec<String> {
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| names_secret(&name.to_string_lossy()));
+        let mut found: Vec<String> =
+            inherited.filter_map(|(_, value)| value.into_string().ok()).collect();
+        let mut follows_name = false;
+        for word in command
+            .split(|c: char| c.is_whitespace() || "'\";".contains(c))
+            .filter(|word| !word.is_empty())
+        {
+            follows_name &= !word.starts_with(['-', '&', '|', '>', '}', ',']);
+            if follows_name {
+                found.push(word.to_owned());
+                continue;
+            }
+            let assigned = word.match_indices('=').find(|(at, _)| names_secret(&word[..*at]));
+            found.extend(assigned.map(|(at, _)| word[at + 1..].to_owned()));
+            let user = word
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split_once('@'))
+                .map(|(user, _)| user);
+            found.extend(user.map(|user| {
+                user.split_once(':').map_or(user, |(_, password)| password).to_owned()
+            }));
+            follows_name = names_secret(word.trim_end_matches([':', '=']))
+                && (assigned.is_none() || word.ends_with('='));
+        }
+        found
+    }
+
+    /// The strings under such names, at any depth.
+    pub fn in_json(value: &Value, is_secret: bool) -> Vec<String> {
+        match value {
+            Value::String(text) if is_secret => vec![text.clone()],
+            Value::Array(items) => {
+                items.iter().flat_map(|item| Self::in_json(item, is_secret)).collect()
+            }
+            Value::Object(fields) => fields
+                .iter()
+                .flat_map(|(name, field)| Self::in_json(field, is_secret || names_secret(name)))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn is_public_header(name: &str) -> bool {
+        PUBLIC_HEADERS.iter().any(|public| name.eq_ignore_ascii_case(public))
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        self.replace(&mut text, SHORTEST_IN_ERRORS);
+        text
+    }
+
+    pub fn scrub_answer(&self, text: &mut String) {
+        self.replace(text, SHORTEST_IN_ANSWERS);
+    }
+
+    /// Masks every string in the value.
+    pub fn scrub_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub_json(field)),
+            _ => {}
+        }
+    }
+
+    fn replace(&self, text: &mut String, shortest: usize) {
+        for secret in self.0.iter().take_while(|secret| secret.len() >= shortest) {
+            if text.contains(secret.as_str()) {
+                *text = text.replace(secret.as_str(), MASK);
+            }
+        }
+    }
+}
+
+fn names_secret(name: &str) -> bool {
+    let last_word = name.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or("");
+    SECRET_WORDS.iter().any(|word| last_word.eq_ignore_ascii_case(word))
+}
+
+/// The header's value, and the password in it.
+fn proxy_secrets(proxy: &Proxy) -> Vec<String> {
+    let encoded =
+        proxy.credentials.as_deref().and_then(|value| value.strip_prefix("Basic ")).unwrap_or("");
+    let pair = base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default();
+    vec![
+        encoded.to_owned(),
+        String::from_utf8_lossy(&pair).split_once(':').unwrap_or_default().1.to_owned(),
+    ]
+}
+
+/// As given, and as a server might write it back in a URL or in JSON.
+fn spellings(secret: String) -> [String; 5] {
+    let decoded = percent_decode_str(&secret).decode_utf8_lossy().into_owned();
+    let encoded = url::form_urlencoded::byte_serialize(decoded.as_bytes()).collect();
+    let escaped = decoded.replace('\\', "\\\\").replace('"', "\\\"");
+    [secret, decoded, encoded, escaped.replace('/', "\\/"), escaped]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_found_wherever_a_command_puts_them() {
+        let command = "HUB_TOKEN=s1 serve https://me:s2@host/m --api-key s3 s4 --max-num-batched-tokens n1 --hf-token=s5 n2 \
+                       --password='s6' --config '{\"secret_key\": \"s7\", \"size\": \"n3\"}'";
+        let found = Secrets::in_command(command);
+        let is_found = |value: &str| found.iter().any(|secret| secret == value);
+        assert!(["s1", "s2", "s3", "s4", "s5", "s6", "s7"].into_iter().all(is_found), "{command}");
+        assert!(!["serve", "n1", "n2", "n3"].into_iter().any(is_found));
+    }
+
+    #[test]
+    fn secrets_in_json_are_taken_whole() {
+        let body = serde_json::json!({"auth": {"password": "a:b c"}, "Authorization": ["d"], "max_tokens": "e"});
+        assert_eq!(Secrets::in_json(&body, false), ["a:b c", "d"]);
+    }
+}
