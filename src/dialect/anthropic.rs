@@ -4,164 +4,200 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::json::{self, Text};
-use super::reply::Output;
-use super::{Dialect, Event, Fields, Reply, body};
+use super::body;
+use super::json::{self, RawText};
+use super::reply::{OutputKind, Reply};
+use super::usage::{Usage, token_count};
+use super::wire_format::{ApiDefinition, Fields, WireFormat};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
 
+pub const DEFINITION: ApiDefinition = ApiDefinition {
+    endpoint_suffix: "/messages",
+    key_variable: Some("ANTHROPIC_API_KEY"),
+    renders_prompt: false,
+    is_openai: false,
+    essential_fields: &["model", "messages", "system", "stream"],
+    wire_format: |_| Ok(Box::new(Anthropic)),
+};
+
+const SUPPORTED_FIELDS: [&str; 10] = [
+    "model",
+    "stream",
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "stop",
+    "system",
+    "tools",
+    "tool_choice",
+];
 /// The API demands a limit, even when the flags ask for none.
 const FALLBACK_MAX_TOKENS: u32 = 4096;
-/// It also refuses a message with no content.
-const NOTHING_SAID: &str = "(empty)";
+/// The API refuses a message with no content, so this text is sent in its place.
+const EMPTY_CONTENT: &str = "(empty)";
 
-pub struct Anthropic;
+struct Anthropic;
 
-impl Dialect for Anthropic {
+impl WireFormat for Anthropic {
     fn path(&self) -> &'static str {
         "/v1/messages"
     }
 
-    fn headers(&self, api_key: Option<&str>, _: bool) -> Vec<(&'static str, String)> {
-        let key = api_key.map(|key| ("x-api-key", key.to_owned()));
-        key.into_iter().chain([("anthropic-version", "2023-06-01".into())]).collect()
+    fn headers(&self, api_key: Option<&str>, _stream: bool) -> Vec<(&'static str, String)> {
+        let mut headers = Vec::new();
+        if let Some(key) = api_key {
+            headers.push(("x-api-key", key.to_owned()));
+        }
+        headers.push(("anthropic-version", "2023-06-01".into()));
+        headers
     }
 
-    fn takes(&self, field: &str) -> bool {
-        [
-            "model",
-            "stream",
-            "max_tokens",
-            "temperature",
-            "top_p",
-            "top_k",
-            "stop",
-            "system",
-            "tools",
-            "tool_choice",
-        ]
-        .contains(&field)
+    fn supports(&self, field: &str) -> bool {
+        SUPPORTED_FIELDS.contains(&field)
     }
 
-    fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
+    fn translate_fields(&self, mut fields: Fields) -> Map<String, Value> {
         fields.entry("max_tokens").or_insert(FALLBACK_MAX_TOKENS.into());
         if let Some(stop) = fields.shift_remove("stop") {
             fields.insert("stop_sequences".into(), stop);
         }
         if let Some(Value::Array(tools)) = fields.get_mut("tools") {
-            tools
-                .iter_mut()
-                .filter(|tool| tool["function"].is_object())
-                .for_each(|tool| *tool = tool_definition(&tool["function"]));
+            for tool in tools {
+                if tool["function"].is_object() {
+                    *tool = tool_definition(&tool["function"]);
+                }
+            }
         }
         if let Some(choice) = fields.get_mut("tool_choice") {
             *choice = tool_choice(choice);
         }
-        // Nothing is cached unless the request asks.
+        // Nothing is cached unless the request asks for it.
         fields.insert("cache_control".into(), json!({"type": "ephemeral"}));
         fields
     }
 
     fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Map<String, Value>, &'m [Message]) {
-        let instructions = first_prompt.iter().take_while(|said| said.is_instruction());
-        let texts: Vec<_> = instructions.map(Message::text).collect();
-        let system = (!texts.is_empty()).then(|| ("system".to_owned(), texts.join("\n\n").into()));
-        (system.into_iter().collect(), &first_prompt[texts.len()..])
+        let count = first_prompt.iter().take_while(|message| message.is_instruction()).count();
+        let (instructions, rest) = first_prompt.split_at(count);
+        let mut fields = Map::new();
+        if !instructions.is_empty() {
+            let texts: Vec<_> = instructions.iter().map(Message::text).collect();
+            fields.insert("system".into(), texts.join("\n\n").into());
+        }
+        (fields, rest)
     }
 
     fn encode(&self, messages: &[Message]) -> Bytes {
         // The results of one round of tool calls belong in one message.
-        let rounds = messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool);
-        body::list_items(rounds.map(|round| match round[0].role {
-            Role::Assistant => json!({"role": "assistant", "content": content(&round[0])}),
-            Role::Tool => {
-                json!({"role": "user", "content": round.iter().map(tool_result).collect::<Value>()})
-            }
-            _ => json!({"role": "user", "content": content(&round[0])}),
-        }))
+        let groups = messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool);
+        body::list_items(groups.map(translate_messages))
     }
 
-    fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
-        self.decode_whole(event.data, reply)
-    }
-
-    fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
-        let piece: Piece = json::parse(json)?;
-        if json::is_error(&piece.error) {
+    fn decode(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
+        let event: MessageEvent = json::parse(json)?;
+        if json::is_error(&event.error) {
             return Err(json::stream_error(json));
         }
-        piece.add_to(reply);
+        event.add_to(reply);
         Ok(())
     }
 }
 
-fn content(message: &Message) -> Value {
-    let thinking = message.reasoning_content.iter().map(|thinking| {
-        json!({"type": "thinking", "thinking": thinking, "signature": message.reasoning_signature.as_deref().unwrap_or("")})
-    });
-    let said = match &message.content {
-        Value::Array(parts) => parts.iter().map(part).collect(),
-        Value::String(text) if !text.trim().is_empty() => {
-            vec![json!({"type": "text", "text": text})]
+/// Makes one message of this API from a single message, or from consecutive tool results.
+fn translate_messages(group: &[Message]) -> Value {
+    let first = &group[0];
+    match first.role {
+        Role::Assistant => json!({"role": "assistant", "content": content(first)}),
+        Role::Tool => {
+            let results: Value = group.iter().map(tool_result_block).collect();
+            json!({"role": "user", "content": results})
         }
-        _ => Vec::new(),
-    };
-    let blocks: Vec<Value> =
-        thinking.chain(said).chain(message.tool_calls.iter().map(tool_use)).collect();
-    match &blocks[..] {
-        [] => NOTHING_SAID.into(),
+        _ => json!({"role": "user", "content": content(first)}),
+    }
+}
+
+/// A message's content as a list of blocks, or as a string if it is only text.
+fn content(message: &Message) -> Value {
+    let mut blocks = Vec::new();
+    if let Some(thinking) = &message.reasoning_content {
+        let signature = message.reasoning_signature.as_deref().unwrap_or("");
+        blocks.push(json!({"type": "thinking", "thinking": thinking, "signature": signature}));
+    }
+    match &message.content {
+        Value::Array(parts) => blocks.extend(parts.iter().map(part_block)),
+        Value::String(text) if !text.trim().is_empty() => {
+            blocks.push(json!({"type": "text", "text": text}));
+        }
+        _ => {}
+    }
+    blocks.extend(message.tool_calls.iter().map(tool_use_block));
+
+    match blocks.as_slice() {
+        [] => EMPTY_CONTENT.into(),
         [only] if only["type"] == "text" => only["text"].clone(),
         _ => blocks.into(),
     }
 }
 
-fn part(part: &Value) -> Value {
-    let Some(url) = part["image_url"]["url"].as_str() else { return part.clone() };
-    match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
+/// Translates an image. Any other part of a message is sent as it is.
+fn part_block(part: &Value) -> Value {
+    let Some(url) = part["image_url"]["url"].as_str() else {
+        return part.clone();
+    };
+    let source = match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
         Some((media_type, data)) => {
-            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
+            json!({"type": "base64", "media_type": media_type, "data": data})
         }
-        None => json!({"type": "image", "source": {"type": "url", "url": url}}),
-    }
+        None => json!({"type": "url", "url": url}),
+    };
+    json!({"type": "image", "source": source})
 }
 
 fn tool_definition(function: &Value) -> Value {
+    let description = function["description"].as_str().unwrap_or("");
     let schema = function.get("parameters").cloned().unwrap_or(json!({"type": "object"}));
-    json!({"name": function["name"], "description": function["description"].as_str().unwrap_or(""), "input_schema": schema})
+    json!({"name": function["name"], "description": description, "input_schema": schema})
 }
 
 fn tool_choice(choice: &Value) -> Value {
-    match (choice.as_str(), choice["function"]["name"].as_str()) {
-        (Some("required"), _) => json!({"type": "any"}),
-        (Some(mode), _) => json!({"type": mode}),
-        (None, Some(name)) => json!({"type": "tool", "name": name}),
-        (None, None) => choice.clone(),
+    if let Some(mode) = choice.as_str() {
+        let mode = if mode == "required" { "any" } else { mode };
+        return json!({"type": mode});
+    }
+    match choice["function"]["name"].as_str() {
+        Some(name) => json!({"type": "tool", "name": name}),
+        None => choice.clone(),
     }
 }
 
-fn tool_use(call: &Value) -> Value {
-    let arguments = &call["function"]["arguments"];
-    let input =
-        arguments.as_str().map_or(Some(arguments.clone()), |text| serde_json::from_str(text).ok());
-    let input = input.filter(Value::is_object).unwrap_or(json!({}));
+fn tool_use_block(call: &Value) -> Value {
+    let arguments = match &call["function"]["arguments"] {
+        Value::String(text) => serde_json::from_str(text).unwrap_or(Value::Null),
+        other => other.clone(),
+    };
+    let input = if arguments.is_object() { arguments } else { json!({}) };
     json!({"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": input})
 }
 
-fn tool_result(message: &Message) -> Value {
+fn tool_result_block(message: &Message) -> Value {
     json!({"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.text()})
 }
 
-/// An event, or a whole message.
+/// An event of a streamed message, or a whole message.
 #[derive(Deserialize)]
-struct Piece<'a> {
+struct MessageEvent<'a> {
     #[serde(borrow, rename = "type")]
-    kind: Option<Text<'a>>,
+    kind: Option<RawText<'a>>,
     #[serde(borrow, alias = "content_block")]
-    delta: Option<Block<'a>>,
+    delta: Option<ContentBlock<'a>>,
+    /// A whole message's blocks.
     #[serde(borrow)]
-    content: Option<Vec<Block<'a>>>,
+    content: Option<Vec<ContentBlock<'a>>>,
     #[serde(borrow)]
-    stop_reason: Option<Text<'a>>,
+    stop_reason: Option<RawText<'a>>,
+    /// The still empty message that a stream's first event holds.
     message: Option<Value>,
     usage: Option<Value>,
     error: Option<Value>,
@@ -169,41 +205,75 @@ struct Piece<'a> {
 
 /// A block of content, or an addition to one.
 #[derive(Deserialize)]
-struct Block<'a> {
+struct ContentBlock<'a> {
     #[serde(borrow)]
-    text: Option<Text<'a>>,
+    text: Option<RawText<'a>>,
     #[serde(borrow)]
-    thinking: Option<Text<'a>>,
+    thinking: Option<RawText<'a>>,
     #[serde(borrow)]
-    signature: Option<Text<'a>>,
+    signature: Option<RawText<'a>>,
     /// A tool call's name, or a piece of its arguments.
     #[serde(borrow, rename = "name", alias = "partial_json")]
-    tool_text: Option<Text<'a>>,
+    tool_text: Option<RawText<'a>>,
+    /// A tool call's whole arguments.
     input: Option<Value>,
     #[serde(borrow)]
-    stop_reason: Option<Text<'a>>,
+    stop_reason: Option<RawText<'a>>,
 }
 
-impl Piece<'_> {
+impl MessageEvent<'_> {
     fn add_to(&self, reply: &mut Reply) {
-        reply.done |= Text::bytes(&self.kind) == b"message_stop";
+        if RawText::bytes(&self.kind) == b"message_stop" {
+            reply.done = true;
+        }
         if self.message.is_some() || self.content.is_some() {
-            reply.choice(0, Text::bytes(&self.stop_reason));
+            reply.update_choice(0, RawText::bytes(&self.stop_reason));
         }
-        if let Some(usage) =
-            self.usage.as_ref().or(self.message.as_ref().map(|message| &message["usage"]))
-        {
-            reply.usage.update_from_parts(usage);
+        if let Some(usage) = &self.usage {
+            read_usage(usage, &mut reply.usage);
+        } else if let Some(message) = &self.message {
+            read_usage(&message["usage"], &mut reply.usage);
         }
-        for block in self.delta.iter().chain(self.content.iter().flatten()) {
-            reply.add(0, Output::Reasoning, Text::bytes(&block.thinking));
-            reply.add(0, Output::Content, Text::bytes(&block.text));
-            reply.add(0, Output::ToolCall, Text::bytes(&block.tool_text));
-            if let Some(input) = block.input.as_ref().filter(|input| **input != json!({})) {
-                reply.add(0, Output::ToolCall, input.to_string().as_bytes());
+        if let Some(block) = &self.delta {
+            block.add_to(reply);
+        }
+        if let Some(blocks) = &self.content {
+            for block in blocks {
+                block.add_to(reply);
             }
-            reply.add_signature(Text::bytes(&block.signature));
-            reply.choice(0, Text::bytes(&block.stop_reason));
         }
     }
+}
+
+impl ContentBlock<'_> {
+    fn add_to(&self, reply: &mut Reply) {
+        reply.add_text(0, OutputKind::Reasoning, RawText::bytes(&self.thinking));
+        reply.add_text(0, OutputKind::Content, RawText::bytes(&self.text));
+        reply.add_text(0, OutputKind::ToolCall, RawText::bytes(&self.tool_text));
+        if let Some(input) = &self.input
+            && *input != json!({})
+        {
+            reply.add_text(0, OutputKind::ToolCall, input.to_string().as_bytes());
+        }
+        reply.add_signature(RawText::bytes(&self.signature));
+        reply.update_choice(0, RawText::bytes(&self.stop_reason));
+    }
+}
+
+/// This API's `input_tokens` leaves out what was read from the cache or written to it, so the whole
+/// input is the sum of the three.
+fn read_usage(reported: &Value, usage: &mut Usage) {
+    usage.update(reported);
+    usage.uncached = token_count(reported, &["/input_tokens"]).or(usage.uncached);
+    usage.cache_written =
+        token_count(reported, &["/cache_creation_input_tokens"]).or(usage.cache_written);
+
+    let Some(uncached) = usage.uncached else {
+        usage.input = None;
+        return;
+    };
+    let input = uncached
+        .saturating_add(usage.cached.unwrap_or(0))
+        .saturating_add(usage.cache_written.unwrap_or(0));
+    usage.input = if input > 0 { Some(input) } else { None };
 }

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Body {
+    /// The slices that have not been sent yet. None of them is empty.
     slices: VecDeque<Bytes>,
+    /// The total length of the slices.
     remaining: usize,
 }
 
@@ -16,18 +18,20 @@ impl FromIterator<Bytes> for Body {
     fn from_iter<I: IntoIterator<Item = Bytes>>(slices: I) -> Self {
         let slices: VecDeque<Bytes> =
             slices.into_iter().filter(|slice| !slice.is_empty()).collect();
-        Self { remaining: slices.iter().map(Bytes::len).sum(), slices }
+        let remaining = slices.iter().map(Bytes::len).sum();
+        Self { slices, remaining }
     }
 }
 
 impl Body {
-    /// The same slices, with another in front.
+    /// A body that has `first` in front of this body's slices.
     pub fn after(&self, first: Bytes) -> Self {
         [first].into_iter().chain(self.slices.iter().cloned()).collect()
     }
 
     pub fn to_text(&self) -> String {
-        String::from_utf8_lossy(&self.clone().copy_to_bytes(self.remaining)).into_owned()
+        let bytes = self.clone().copy_to_bytes(self.remaining);
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 
@@ -37,12 +41,15 @@ impl Buf for Body {
     }
 
     fn chunk(&self) -> &[u8] {
-        self.slices.front().map_or(&[], |slice| slice)
+        match self.slices.front() {
+            Some(slice) => slice,
+            None => &[],
+        }
     }
 
     fn chunks_vectored<'a>(&'a self, out: &mut [IoSlice<'a>]) -> usize {
-        for (place, slice) in out.iter_mut().zip(&self.slices) {
-            *place = IoSlice::new(slice);
+        for (slot, slice) in out.iter_mut().zip(&self.slices) {
+            *slot = IoSlice::new(slice);
         }
         out.len().min(self.slices.len())
     }
@@ -58,7 +65,8 @@ impl Buf for Body {
     }
 }
 
-/// `,a,b`: with the commas in front, runs of items join without any copying.
+/// Serialises the items `a` and `b` as `,a,b`. With the commas in front, such pieces can be joined
+/// without any copying.
 pub fn list_items(items: impl IntoIterator<Item = impl Serialize>) -> Bytes {
     let mut json = Vec::new();
     for item in items {
@@ -68,10 +76,16 @@ pub fn list_items(items: impl IntoIterator<Item = impl Serialize>) -> Bytes {
     json.into_boxed_slice().into()
 }
 
-/// A JSON list of the runs that `list_items` made.
-pub fn list(runs: &[Bytes]) -> Vec<Bytes> {
-    let mut runs = runs.iter().filter(|run| !run.is_empty());
-    let first = runs.next().map(|run| run.slice(1..));
-    let items = first.into_iter().chain(runs.cloned());
-    [Bytes::from_static(b"[")].into_iter().chain(items).chain([Bytes::from_static(b"]")]).collect()
+/// Joins the pieces that `list_items` made into the slices of one JSON list.
+pub fn list(pieces: &[Bytes]) -> Vec<Bytes> {
+    let mut slices = Vec::with_capacity(pieces.len() + 2);
+    slices.push(Bytes::from_static(b"["));
+    let mut pieces = pieces.iter().filter(|piece| !piece.is_empty());
+    if let Some(first) = pieces.next() {
+        // The list's first item has no comma before it.
+        slices.push(first.slice(1..));
+    }
+    slices.extend(pieces.cloned());
+    slices.push(Bytes::from_static(b"]"));
+    slices
 }

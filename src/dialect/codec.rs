@@ -1,80 +1,80 @@
-//! A dialect together with the run's options: all that the rest of the program needs of either.
+//! An API's wire format together with the run's options. The rest of the program uses only this.
 
 use bytes::Bytes;
 
-use super::envelope::{self, Envelope, HISTORY_JSON};
-use super::{
-    Adaptation, Answer, Api, Body, Decoder, Dialect, Lengths, RequestOptions, TurnRequest,
-};
-use super::{anthropic, chat, completions, dashscope, placeholders};
+use super::body::Body;
+use super::decoder::Decoder;
+use super::envelope::{self, Envelope};
+use super::options::{Adaptation, RequestOptions};
+use super::placeholders::{self, HISTORY_MARKER_JSON};
+use super::reply::Answer;
+use super::turn_request::{Lengths, TurnRequest};
+use super::wire_format::{Fields, PromptSetup, WireFormat};
 use crate::base::conversation::{Message, Role};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 
+/// Encodes a run's requests and decodes its replies.
 pub struct Codec {
     options: RequestOptions,
-    dialect: Box<dyn Dialect>,
+    format: Box<dyn WireFormat>,
 }
 
 impl Codec {
     pub fn new(options: RequestOptions) -> Result<Self> {
-        let dialect: Box<dyn Dialect> = match options.api {
-            _ if let Some(own) = &options.own_dialect => Box::new(own.clone()),
-            Api::Chat => Box::new(chat::Chat),
-            Api::Dashscope => Box::new(dashscope::DashScope),
-            Api::Anthropic => Box::new(anthropic::Anthropic),
-            Api::Completions => {
-                let renderer =
-                    options.chat_template.as_ref().map(|template| template.compile()).transpose();
-                let renderer = renderer.map_err(|why| {
-                    Error::usage(format!("the model's chat template cannot be used: {why}"))
-                        .hint("use --api chat, or --no-chat-template")
-                })?;
-                Box::new(completions::Completions(renderer, options.template_variables()))
+        let format: Box<dyn WireFormat> = match &options.own_dialect {
+            Some(own) => Box::new(own.clone()),
+            None => {
+                let setup = PromptSetup {
+                    chat_template: options.chat_template.as_ref(),
+                    template_variables: options.template_variables(),
+                };
+                (options.api.definition().wire_format)(setup)?
             }
         };
-        Ok(Self { options, dialect })
+        Ok(Self { options, format })
     }
 
     pub fn options(&self) -> &RequestOptions {
         &self.options
     }
 
+    /// The endpoint's path on a server at its usual address.
     pub fn path(&self) -> &'static str {
-        self.dialect.path()
+        self.format.path()
     }
 
     pub fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
-        self.dialect.headers(api_key, self.options.stream)
+        self.format.headers(api_key, self.options.stream)
     }
 
-    /// A sampling field that was given and that the API has no place for.
+    /// The first sampling field that was given and that the API has no equivalent of.
     pub fn unsupported_field(&self) -> Option<&str> {
-        self.options.sampling.keys().map(String::as_str).find(|field| !self.dialect.takes(field))
+        self.options.sampling.keys().map(String::as_str).find(|field| !self.format.supports(field))
     }
 
-    /// Whether the query template is the whole body, for a server of its own kind.
+    /// Whether the query template is the whole body, for a server with a layout of its own.
     pub fn has_own_body(&self) -> bool {
-        envelope::is_whole_body(&self.options.query_template, &*self.dialect)
+        envelope::is_whole_body(&self.options.query_template, &*self.format)
     }
 
-    /// For `TurnRequest::question`.
+    /// The text for `TurnRequest::question`. It is empty unless the query template has a `%p`.
     pub fn question(&self, prompt: &[Message]) -> String {
-        let is_needed =
-            self.options.query_template.values().any(|value| placeholders::mentions(value, "p"));
-        prompt
-            .last()
-            .filter(|_| is_needed)
-            .map_or(String::new(), |message| message.text().into_owned())
+        let is_needed = placeholders::is_used(&self.options.query_template, "p");
+        match prompt.last() {
+            Some(message) if is_needed => message.text().into_owned(),
+            _ => String::new(),
+        }
     }
 
-    /// Fields of the body that this API wants in place of opening messages, and the messages left.
-    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (super::Fields, &'m [Message]) {
-        self.dialect.lift_out(first_prompt)
+    /// Splits off the opening messages that the API wants as fields of the body. Returns those
+    /// fields and the remaining messages.
+    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Fields, &'m [Message]) {
+        self.format.lift_out(first_prompt)
     }
 
-    /// A piece of history, ready to be sent any number of times.
+    /// Encodes messages as a piece of history that can be sent any number of times.
     pub fn encode(&self, messages: &[Message]) -> Bytes {
-        self.dialect.encode(messages)
+        self.format.encode(messages)
     }
 
     /// A dataset's answer as it goes into the history.
@@ -98,25 +98,30 @@ impl Codec {
         self.encode(&[self.answer_message(answer)])
     }
 
-    /// The body, and the lengths that it asks for. Only a chat template can make this fail.
-    pub fn body(&self, ask: &TurnRequest) -> std::result::Result<(Body, Lengths), String> {
-        let mut envelope = Envelope::new(&*self.dialect, &self.options, ask);
-        let json = Bytes::from(serde_json::to_vec(&envelope.0).expect("JSON values serialise"));
-        let (mut slices, mut sent) = (Vec::new(), 0);
-        for at in memchr::memmem::find_iter(&json, HISTORY_JSON) {
-            slices.push(json.slice(sent..at));
-            slices.extend(self.dialect.history(ask)?);
-            sent = at + HISTORY_JSON.len();
+    /// A request's body, and the lengths that it asks for. Only a chat template can make this fail.
+    pub fn body(&self, request: &TurnRequest) -> std::result::Result<(Body, Lengths), String> {
+        let envelope = Envelope::new(&*self.format, &self.options, request);
+        let json = envelope.to_json();
+
+        // The history takes the place of each marker, and its bytes are shared and not copied.
+        let mut slices = Vec::new();
+        let mut rest_start = 0;
+        for marker_start in memchr::memmem::find_iter(&json, HISTORY_MARKER_JSON) {
+            slices.push(json.slice(rest_start..marker_start));
+            slices.extend(self.format.history_json(request)?);
+            rest_start = marker_start + HISTORY_MARKER_JSON.len();
         }
-        let body = slices.into_iter().chain([json.slice(sent..)]).collect();
-        Ok((self.dialect.finish_body(body)?, envelope.lengths()))
+        let body = slices.into_iter().chain([json.slice(rest_start..)]).collect();
+        Ok((self.format.finish_body(body)?, envelope.lengths()))
     }
 
-    pub fn possible_adaptations(&self, ask: &TurnRequest) -> Vec<Adaptation> {
-        Envelope::new(&*self.dialect, &self.options, ask).possible_adaptations(&self.options)
+    /// The changes that are left to try on a server that refuses this request.
+    pub fn possible_adaptations(&self, request: &TurnRequest) -> Vec<Adaptation> {
+        Envelope::new(&*self.format, &self.options, request).possible_adaptations(&self.options)
     }
 
+    /// A decoder for one reply.
     pub fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&*self.dialect, self.options.choices().unwrap_or(1))
+        Decoder::new(&*self.format, self.options.choices().unwrap_or(1))
     }
 }

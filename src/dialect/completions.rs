@@ -1,67 +1,104 @@
-//! OpenAI text completions, with the history rendered into one prompt.
+//! OpenAI's text completions, for which the client renders the history into one prompt.
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::{Dialect, Event, Fields, Reply, TurnRequest, body, chat};
+use super::reply::Reply;
+use super::turn_request::TurnRequest;
+use super::wire_format::{ApiDefinition, Fields, PromptSetup, WireFormat};
+use super::{body, openai_reply};
 use crate::base::conversation::{Message, Role};
+use crate::base::error::Error;
 use crate::base::failure::Failure;
-use crate::model::Renderer;
+use crate::model::{Renderer, TemplateMessage};
 
-/// A renderer with the run's variables for it. Without one, the prompt is the messages' bare text.
-pub struct Completions(pub Option<Renderer>, pub Map<String, Value>);
+pub const DEFINITION: ApiDefinition = ApiDefinition {
+    endpoint_suffix: "/completions",
+    key_variable: None,
+    renders_prompt: true,
+    is_openai: true,
+    essential_fields: &["model", "prompt", "stream"],
+    wire_format: |setup| Ok(Box::new(Completions::new(setup)?)),
+};
 
-impl Dialect for Completions {
+struct Completions {
+    /// The model's chat template. Without one, the prompt is the messages' bare text.
+    renderer: Option<Renderer>,
+    template_variables: Map<String, Value>,
+}
+
+impl Completions {
+    fn new(setup: PromptSetup) -> Result<Self, Error> {
+        let renderer = match setup.chat_template {
+            Some(template) => Some(template.compile().map_err(unusable_template)?),
+            None => None,
+        };
+        Ok(Self { renderer, template_variables: setup.template_variables })
+    }
+
+    fn prompt(&self, messages: &[Message], request: &TurnRequest) -> Result<String, String> {
+        let Some(renderer) = &self.renderer else {
+            return Ok(bare_text(messages));
+        };
+        let mut variables = self.template_variables.clone();
+        if let Some(tools) = request.conversation_fields().shift_remove("tools") {
+            variables.insert("tools".into(), tools);
+        }
+        let messages: Vec<TemplateMessage> = messages.iter().map(TemplateMessage::from).collect();
+        let text = renderer.render(&messages, &variables)?;
+        // The opening token would be doubled if both the template and the server added it.
+        Ok(text.strip_prefix(renderer.added_by_server()).unwrap_or(&text).to_owned())
+    }
+}
+
+fn unusable_template(why: String) -> Error {
+    Error::usage(format!("the model's chat template cannot be used: {why}"))
+        .hint("use --api chat, or --no-chat-template")
+}
+
+impl WireFormat for Completions {
     fn path(&self) -> &'static str {
         "/v1/completions"
     }
 
-    fn history_place(&self) -> &'static [&'static str] {
+    fn history_keys(&self) -> &'static [&'static str] {
         &["prompt"]
     }
 
-    /// Tools go to the template.
-    fn takes(&self, field: &str) -> bool {
-        !["tools", "tool_choice", "parallel_tool_calls"].contains(&field)
+    /// Tools go to the chat template, and not into the body.
+    fn supports(&self, field: &str) -> bool {
+        !matches!(field, "tools" | "tool_choice" | "parallel_tool_calls")
     }
 
-    fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
-        // Here `logprobs` is the number of alternatives, and not a switch.
+    fn translate_fields(&self, mut fields: Fields) -> Map<String, Value> {
+        // In this API `logprobs` is the number of alternatives, and not a switch.
         if let Some(switch) = fields.shift_remove("logprobs") {
-            let count = fields.shift_remove("top_logprobs");
-            fields.insert("logprobs".into(), count.unwrap_or(u8::from(switch == true).into()));
+            let count = match fields.shift_remove("top_logprobs") {
+                Some(count) => count,
+                None if switch == true => 1.into(),
+                None => 0.into(),
+            };
+            fields.insert("logprobs".into(), count);
         }
         fields
     }
 
     /// A template may rewrite earlier turns, so each request renders the whole history.
-    fn history(&self, ask: &TurnRequest) -> Result<Vec<Bytes>, String> {
-        let json = body::list(ask.history).concat();
+    fn history_json(&self, request: &TurnRequest) -> Result<Vec<Bytes>, String> {
+        let json = body::list(request.history).concat();
         let messages: Vec<Message> =
             serde_json::from_slice(&json).map_err(|error| error.to_string())?;
-        let prompt = match &self.0 {
-            Some(renderer) => {
-                let mut variables = self.1.clone();
-                variables.extend(ask.own_fields().shift_remove_entry("tools"));
-                let text = renderer
-                    .render(&Vec::from_iter(messages.iter().map(Into::into)), &variables)?;
-                text.strip_prefix(renderer.added_by_server()).unwrap_or(&text).to_owned()
-            }
-            None => bare_text(&messages),
-        };
+        let prompt = self.prompt(&messages, request)?;
         Ok(vec![Value::String(prompt).to_string().into()])
     }
 
-    fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
-        chat::decode(event.data, reply)
-    }
-
-    fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
-        chat::decode(json, reply)
+    fn decode(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
+        openai_reply::decode(json, reply)
     }
 }
 
-/// An answer follows its prompt directly, as it was generated, so that the cache can hold both.
+/// Joins messages into a prompt without a chat template. An answer follows its prompt directly, as
+/// it was generated, so that the cache can hold both.
 pub fn bare_text(messages: &[Message]) -> String {
     let mut text = String::new();
     for message in messages {
@@ -84,7 +121,7 @@ mod tests {
     fn the_opening_token_is_not_doubled() {
         let config = json!({"bos_token": "<s>", "chat_template": "{{ bos_token }}go"});
         let renderer = ChatTemplate::find(&config, None, |_| true).unwrap().compile().unwrap();
-        let completions = Completions(Some(renderer), Map::new());
-        assert_eq!(completions.history(&TurnRequest::default()).unwrap(), [r#""go""#]);
+        let completions = Completions { renderer: Some(renderer), template_variables: Map::new() };
+        assert_eq!(completions.history_json(&TurnRequest::default()).unwrap(), [r#""go""#]);
     }
 }

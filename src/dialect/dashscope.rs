@@ -3,76 +3,100 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::chat::Choice;
-use super::{Dialect, Event, Fields, Reply, json};
+use super::json::{self, RawText};
+use super::openai_reply::CompletionChoice;
+use super::reply::Reply;
+use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers};
 use crate::base::failure::Failure;
 
-pub struct DashScope;
+pub const DEFINITION: ApiDefinition = ApiDefinition {
+    endpoint_suffix: "/services/aigc/text-generation/generation",
+    key_variable: Some("DASHSCOPE_API_KEY"),
+    renders_prompt: false,
+    is_openai: false,
+    essential_fields: &["model", "input", "parameters", "result_format", "incremental_output"],
+    wire_format: |_| Ok(Box::new(DashScope)),
+};
 
-#[derive(Deserialize)]
-struct Generation<'a> {
-    #[serde(borrow)]
-    output: Option<Output<'a>>,
-    usage: Option<Value>,
-    code: Option<Value>,
-}
+struct DashScope;
 
-#[derive(Deserialize)]
-struct Output<'a> {
-    #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
-    /// Where a model that ignores `result_format` puts its answer.
-    #[serde(borrow)]
-    text: Option<json::Text<'a>>,
-    #[serde(borrow)]
-    finish_reason: Option<json::Text<'a>>,
-}
-
-impl Dialect for DashScope {
+impl WireFormat for DashScope {
     fn path(&self) -> &'static str {
         "/api/v1/services/aigc/text-generation/generation"
     }
 
     fn headers(&self, api_key: Option<&str>, stream: bool) -> Vec<(&'static str, String)> {
-        super::bearer(api_key).chain(stream.then(|| ("x-dashscope-sse", "enable".into()))).collect()
+        let mut headers = bearer_headers(api_key);
+        if stream {
+            headers.push(("x-dashscope-sse", "enable".into()));
+        }
+        headers
     }
 
-    fn history_place(&self) -> &'static [&'static str] {
+    fn history_keys(&self) -> &'static [&'static str] {
         &["input", "messages"]
     }
 
-    fn takes(&self, field: &str) -> bool {
-        !["min_tokens", "stream_options"].contains(&field)
+    fn supports(&self, field: &str) -> bool {
+        !matches!(field, "min_tokens" | "stream_options")
     }
 
-    fn arrange(&self, mut fields: Fields) -> Map<String, Value> {
-        let model = fields.shift_remove("model");
+    fn translate_fields(&self, mut fields: Fields) -> Map<String, Value> {
+        let model = fields.shift_remove("model").unwrap_or(Value::Null);
         fields.insert("result_format".into(), json!("message"));
-        if fields.shift_remove("stream") == Some(json!(true)) {
-            // Without this, each event repeats all the text before it.
+        let stream = fields.shift_remove("stream");
+        if stream == Some(json!(true)) {
+            // Without this field, each event repeats all the text before it.
             fields.insert("incremental_output".into(), json!(true));
         }
-        Map::from_iter([("model".into(), json!(model)), ("parameters".into(), fields.into())])
+        let mut body = Map::new();
+        body.insert("model".into(), model);
+        body.insert("parameters".into(), fields.into());
+        body
     }
 
-    fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
-        self.decode_whole(event.data, reply)
-    }
-
-    fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
+    fn decode(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
         let generation: Generation = json::parse(json)?;
         if let Some(usage) = &generation.usage {
             reply.usage.update(usage);
         }
         match generation.output {
+            Some(output) => output.add_to(reply),
             None if json::is_error(&generation.code) => Err(json::stream_error(json)),
             None => Ok(()),
-            Some(Output { choices: Some(choices), .. }) => {
-                choices.iter().try_for_each(|choice| choice.add_to(reply))
-            }
-            Some(Output { text, finish_reason, .. }) => {
-                Choice::plain(text, finish_reason).add_to(reply)
-            }
         }
+    }
+}
+
+/// An event or a whole reply.
+#[derive(Deserialize)]
+struct Generation<'a> {
+    #[serde(borrow)]
+    output: Option<GenerationOutput<'a>>,
+    usage: Option<Value>,
+    /// An error's code.
+    code: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct GenerationOutput<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<CompletionChoice<'a>>>,
+    /// The answer of a model that ignores `result_format`.
+    #[serde(borrow)]
+    text: Option<RawText<'a>>,
+    #[serde(borrow)]
+    finish_reason: Option<RawText<'a>>,
+}
+
+impl GenerationOutput<'_> {
+    fn add_to(self, reply: &mut Reply) -> Result<(), Failure> {
+        let Some(choices) = &self.choices else {
+            return CompletionChoice::from_text(self.text, self.finish_reason).add_to(reply);
+        };
+        for choice in choices {
+            choice.add_to(reply)?;
+        }
+        Ok(())
     }
 }

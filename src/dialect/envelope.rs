@@ -1,171 +1,224 @@
-//! A request's body with a marker for its history. From weakest to strongest it is made of the
-//! defaults, the conversation's own fields, the query template, the flags and the extra arguments.
+//! A request's body, with a marker where its history goes.
+//!
+//! The body is made of layers. From weakest to strongest, they are the defaults, the conversation's
+//! own fields, the query template, the flags and the extra arguments.
 
+use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::placeholders::{fill_object, mentions};
-use super::{Adaptation, Dialect, Fields, Lengths, RequestOptions, TurnRequest};
+use super::api::Api;
+use super::options::{Adaptation, RequestOptions};
+use super::placeholders::{self, HISTORY_MARKER};
+use super::turn_request::{Lengths, TurnRequest};
+use super::wire_format::{Fields, WireFormat};
 
-pub const HISTORY: &str = "\0convbench history\0";
-pub const HISTORY_JSON: &[u8] = br#""\u0000convbench history\u0000""#;
-
+const MIN_TOKENS: &str = "min_tokens";
 const MAX_TOKENS: &str = "max_tokens";
 const MAX_COMPLETION_TOKENS: &str = "max_completion_tokens";
-/// Without these a request is no longer the same kind of request.
-const ESSENTIAL: [&str; 9] = [
-    "model",
-    "messages",
-    "prompt",
-    "input",
-    "parameters",
-    "system",
-    "stream",
-    "result_format",
-    "incremental_output",
-];
+/// The key under which a body may nest its sampling fields. DashScope's does, and so can a query
+/// template for any API.
+const NESTED_SETTINGS: &str = "parameters";
 
-pub struct Envelope(pub Map<String, Value>);
+pub struct Envelope {
+    fields: Map<String, Value>,
+}
 
 impl Envelope {
-    pub(super) fn new(dialect: &dyn Dialect, options: &RequestOptions, ask: &TurnRequest) -> Self {
-        let mut envelope = Self(fill_object(&options.query_template, options, ask));
-        if is_whole_body(&options.query_template, dialect) {
-            envelope.settings().extend(options.sampling.clone());
+    pub fn new(format: &dyn WireFormat, options: &RequestOptions, request: &TurnRequest) -> Self {
+        let mut template =
+            Self { fields: placeholders::fill_object(&options.query_template, options, request) };
+        let mut envelope = if is_whole_body(&options.query_template, format) {
+            template.settings_mut().extend(options.sampling.clone());
+            template
         } else {
-            let (defaults, given) = fields(options, ask.lengths);
-            let mut template = envelope;
-            template.settings().retain(|name, _| !given.contains_key(name));
-            let mut fields: Fields =
-                defaults.into_iter().chain(ask.own_fields()).chain(given).collect();
-            fields.retain(|name, value| !value.is_null() && dialect.takes(name));
-            envelope = Self(dialect.arrange(fields));
-            let marker = dialect
-                .history_place()
-                .iter()
-                .rev()
-                .fold(json!(HISTORY), |inner, key| json!({*key: inner}));
-
-            for layer in [&template.0, marker.as_object().expect("a place has a key")] {
-                merge(&mut envelope.0, layer);
-            }
-        }
+            Self::in_api_layout(template, format, options, request)
+        };
         if options.send_conversation_id {
-            envelope.0.insert("conversation_id".into(), ask.conversation_id.into());
+            envelope.fields.insert("conversation_id".into(), request.conversation_id.into());
         }
-        envelope.adapt(&options.adaptations);
-        merge(&mut envelope.0, &options.extra_args);
-        envelope.reconcile();
+        for adaptation in &options.adaptations {
+            envelope.adapt(adaptation);
+        }
+        merge(&mut envelope.fields, &options.extra_args);
+        envelope.resolve_conflicts();
         envelope
     }
 
-    /// Where the sampling fields are: DashScope nests them.
-    fn settings(&mut self) -> &mut Map<String, Value> {
-        match self.0.get("parameters").is_some_and(Value::is_object) {
-            true => self.0["parameters"].as_object_mut().expect("it is an object"),
-            false => &mut self.0,
+    /// Makes the API's usual body from every layer but the extra arguments.
+    fn in_api_layout(
+        mut template: Self,
+        format: &dyn WireFormat,
+        options: &RequestOptions,
+        request: &TurnRequest,
+    ) -> Self {
+        let from_flags = flag_fields(options, request.lengths);
+        // The template is merged after the flags, so it must first lose whatever they set.
+        template.settings_mut().retain(|name, _| !from_flags.contains_key(name));
+
+        let mut fields = default_fields(options, request.lengths);
+        fields.extend(request.conversation_fields());
+        fields.extend(from_flags);
+        fields.retain(|name, value| !value.is_null() && format.supports(name));
+
+        let mut fields = format.translate_fields(fields);
+        merge(&mut fields, &template.fields);
+        merge(&mut fields, &history_marker_at(format.history_keys()));
+        Self { fields }
+    }
+
+    /// The object that holds the sampling fields: the nested one if there is one, or else the body.
+    fn settings(&self) -> &Map<String, Value> {
+        match self.fields.get(NESTED_SETTINGS) {
+            Some(Value::Object(nested)) => nested,
+            _ => &self.fields,
         }
     }
 
-    fn adapt(&mut self, adaptations: &[Adaptation]) {
-        for adaptation in adaptations {
-            let removed = self
-                .settings()
-                .shift_remove(adaptation.field())
-                .or_else(|| self.0.shift_remove(adaptation.field()));
-            if let (Adaptation::UseMaxCompletionTokens, Some(limit)) = (adaptation, removed) {
-                self.settings().insert(MAX_COMPLETION_TOKENS.into(), limit);
-            }
+    fn settings_mut(&mut self) -> &mut Map<String, Value> {
+        if self.fields.get(NESTED_SETTINGS).is_some_and(Value::is_object) {
+            self.fields[NESTED_SETTINGS].as_object_mut().expect("it is an object")
+        } else {
+            &mut self.fields
         }
     }
 
-    /// Servers refuse some pairs of fields, which the layers above could have brought together.
-    fn reconcile(&mut self) {
-        if self.0.get("stream") != Some(&Value::Bool(true)) {
-            self.0.shift_remove("stream_options");
+    fn adapt(&mut self, adaptation: &Adaptation) {
+        let field = adaptation.field();
+        let removed =
+            self.settings_mut().shift_remove(field).or_else(|| self.fields.shift_remove(field));
+        if *adaptation == Adaptation::UseMaxCompletionTokens
+            && let Some(limit) = removed
+        {
+            self.settings_mut().insert(MAX_COMPLETION_TOKENS.into(), limit);
         }
-        if self.0.contains_key(MAX_COMPLETION_TOKENS) {
-            self.0.shift_remove(MAX_TOKENS);
+    }
+
+    /// Servers refuse some pairs of fields, which different layers could have brought together.
+    fn resolve_conflicts(&mut self) {
+        if self.fields.get("stream") != Some(&Value::Bool(true)) {
+            self.fields.shift_remove("stream_options");
+        }
+        if self.fields.contains_key(MAX_COMPLETION_TOKENS) {
+            self.fields.shift_remove(MAX_TOKENS);
         }
         if let Lengths { min: Some(min), max: Some(max) } = self.lengths()
             && min > max
         {
-            self.settings().insert("min_tokens".into(), max.into());
+            self.settings_mut().insert(MIN_TOKENS.into(), max.into());
         }
     }
 
-    /// The lengths that are asked for in the end.
-    pub fn lengths(&mut self) -> Lengths {
+    pub fn to_json(&self) -> Bytes {
+        serde_json::to_vec(&self.fields).expect("JSON values serialise").into()
+    }
+
+    /// The lengths that the body asks for once all the layers are in it.
+    pub fn lengths(&self) -> Lengths {
         let settings = self.settings();
         let length = |name: &str| settings.get(name)?.as_u64()?.try_into().ok();
         Lengths {
-            min: length("min_tokens"),
+            min: length(MIN_TOKENS),
             max: length(MAX_COMPLETION_TOKENS).or(length(MAX_TOKENS)),
         }
     }
 
     /// The changes that are left to try on a server that refuses this body.
-    pub fn possible_adaptations(mut self, options: &RequestOptions) -> Vec<Adaptation> {
-        let mut names: Vec<String> = self.settings().keys().cloned().collect();
-        names.extend(self.0.keys().cloned());
+    pub fn possible_adaptations(&self, options: &RequestOptions) -> Vec<Adaptation> {
+        let mut names: Vec<&String> = self.settings().keys().chain(self.fields.keys()).collect();
         names.sort();
         names.dedup();
-        let is_users_own = |name: &String| {
-            options.extra_args.contains_key(name) || options.query_template.contains_key(name)
-        };
-        let adaptation = |name: String| {
-            if name == MAX_TOKENS {
+
+        let mut adaptations = Vec::new();
+        for name in names {
+            let is_from_user =
+                options.extra_args.contains_key(name) || options.query_template.contains_key(name);
+            // A query template can give a body the layout of any API, so every API's needs count.
+            if is_from_user || Api::any_requires(name) {
+                continue;
+            }
+            let adaptation = if name == MAX_TOKENS {
                 Adaptation::UseMaxCompletionTokens
             } else {
-                Adaptation::Omit(name)
+                Adaptation::Omit(name.clone())
+            };
+            if !options.adaptations.contains(&adaptation) {
+                adaptations.push(adaptation);
             }
-        };
-        let optional = names
-            .into_iter()
-            .filter(|name| !ESSENTIAL.contains(&name.as_str()) && !is_users_own(name));
-        optional
-            .map(adaptation)
-            .filter(|adaptation| !options.adaptations.contains(adaptation))
-            .collect()
+        }
+        adaptations
     }
 }
 
-/// The defaults, and what flags have set.
-fn fields(options: &RequestOptions, lengths: Lengths) -> (Fields, Fields) {
-    let named = |(name, value): (&str, Value)| (name.to_owned(), value);
-    let mut defaults = Fields::from_iter(
-        [
-            ("model", json!(options.model)),
-            ("temperature", json!(0)),
-            ("seed", json!(0)),
-            ("stream", json!(options.stream)),
-            ("stream_options", json!({"include_usage": true})),
-        ]
-        .map(named),
-    );
-    let mut given = options.sampling.clone();
+/// The fields that are sent unless a stronger layer sets them.
+fn default_fields(options: &RequestOptions, lengths: Lengths) -> Fields {
+    let mut fields = Fields::new();
+    fields.insert("model".into(), json!(options.model));
+    fields.insert("temperature".into(), json!(0));
+    fields.insert("seed".into(), json!(0));
+    fields.insert("stream".into(), json!(options.stream));
+    fields.insert("stream_options".into(), json!({"include_usage": true}));
+    if !options.lengths_are_given {
+        insert_lengths(&mut fields, lengths);
+    }
+    fields
+}
+
+/// The fields that flags have set.
+fn flag_fields(options: &RequestOptions, lengths: Lengths) -> Fields {
+    let mut fields = options.sampling.clone();
     if !options.stream {
-        given.insert("stream".into(), json!(false));
+        fields.insert("stream".into(), json!(false));
     }
-    let lengths = [("min_tokens", json!(lengths.min)), (MAX_TOKENS, json!(lengths.max))].map(named);
-    if options.lengths_are_given { &mut given } else { &mut defaults }.extend(lengths);
-    (defaults, given)
+    if options.lengths_are_given {
+        insert_lengths(&mut fields, lengths);
+    }
+    fields
 }
 
-/// JSON merge patch: objects merge, null removes, and anything else replaces.
+/// An absent bound is inserted as null, so that it also removes a weaker layer's bound.
+fn insert_lengths(fields: &mut Fields, lengths: Lengths) {
+    fields.insert(MIN_TOKENS.into(), json!(lengths.min));
+    fields.insert(MAX_TOKENS.into(), json!(lengths.max));
+}
+
+/// Nests the history's marker under these keys, as in `{"input": {"messages": MARKER}}`.
+fn history_marker_at(keys: &[&str]) -> Map<String, Value> {
+    let (first, rest) = keys.split_first().expect("the history has a key");
+    let value =
+        if rest.is_empty() { HISTORY_MARKER.into() } else { history_marker_at(rest).into() };
+    let mut object = Map::new();
+    object.insert(first.to_string(), value);
+    object
+}
+
+/// Applies a JSON merge patch: objects merge, null removes, and anything else replaces.
 fn merge(target: &mut Map<String, Value>, patch: &Map<String, Value>) {
     for (key, value) in patch {
-        match (target.get_mut(key), value) {
-            (_, Value::Null) => drop(target.shift_remove(key)),
-            (Some(Value::Object(inner)), Value::Object(patch)) => merge(inner, patch),
-            _ => drop(target.insert(key.clone(), value.clone())),
+        if value.is_null() {
+            target.shift_remove(key);
+        } else if let Value::Object(inner_patch) = value
+            && let Some(Value::Object(inner_target)) = target.get_mut(key)
+        {
+            merge(inner_target, inner_patch);
+        } else {
+            target.insert(key.clone(), value.clone());
         }
     }
 }
 
-/// A template that puts the prompt in a place of its own is for a server with its own body.
-pub(super) fn is_whole_body(template: &Map<String, Value>, dialect: &dyn Dialect) -> bool {
-    let (first, rest) = dialect.history_place().split_first().expect("a place has a key");
-    let usual_place = rest.iter().fold(template.get(*first), |value, key| value?.get(key));
-    usual_place.is_none()
-        && ["p", "messages"].iter().any(|name| template.values().any(|value| mentions(value, name)))
+/// Whether a query template is the whole body. It is if it puts the prompt somewhere other than
+/// where the API does, because it is then meant for a server with a layout of its own.
+pub fn is_whole_body(template: &Map<String, Value>, format: &dyn WireFormat) -> bool {
+    value_at(template, format.history_keys()).is_none()
+        && (placeholders::is_used(template, "p") || placeholders::is_used(template, "messages"))
+}
+
+/// Follows the keys through nested objects.
+fn value_at<'a>(object: &'a Map<String, Value>, keys: &[&str]) -> Option<&'a Value> {
+    let (first, rest) = keys.split_first().expect("the history has a key");
+    let mut value = object.get(*first)?;
+    for key in rest {
+        value = value.get(key)?;
+    }
+    Some(value)
 }

@@ -1,34 +1,13 @@
-//! What a request is made from.
+//! What is the same in every request of a run.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::OwnDialect;
+use super::api::Api;
+use super::own::OwnDialect;
 use crate::model::ChatTemplate;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    #[default]
-    Chat,
-    Completions,
-    Dashscope,
-    Anthropic,
-}
-
-/// What is the same in every request of a run.
+/// The settings that every request of a run is made from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RequestOptions {
     pub api: Api,
@@ -42,10 +21,10 @@ pub struct RequestOptions {
     pub lengths_are_given: bool,
     pub query_template: Map<String, Value>,
     pub extra_args: Map<String, Value>,
-    /// For text completions. Without one, prompts are bare text.
+    /// The template that renders a text completion's prompt. Without one, prompts are bare text.
     pub chat_template: Option<ChatTemplate>,
     pub adaptations: Vec<Adaptation>,
-    /// In place of `api`.
+    /// A dialect that a user of the library supplied. It takes the place of `api`.
     #[serde(skip)]
     pub own_dialect: Option<OwnDialect>,
 }
@@ -53,24 +32,33 @@ pub struct RequestOptions {
 impl RequestOptions {
     /// What the flags hand to the chat template, such as `enable_thinking`.
     pub fn template_variables(&self) -> Map<String, Value> {
-        let layers = [&self.query_template, &self.extra_args].into_iter();
-        layers
-            .filter_map(|layer| layer.get("chat_template_kwargs")?.as_object().cloned())
-            .flatten()
-            .collect()
+        let mut variables = Map::new();
+        for layer in [&self.query_template, &self.extra_args] {
+            if let Some(Value::Object(kwargs)) = layer.get("chat_template_kwargs") {
+                variables.extend(kwargs.clone());
+            }
+        }
+        variables
     }
 
-    /// As asked of the server in the end.
+    /// The number of choices, `n`, that is asked for after the adaptations and the extra arguments.
     pub fn choices(&self) -> Option<u64> {
-        let is_sent = !self.adaptations.contains(&Adaptation::Omit("n".into()));
-        self.extra_args.get("n").or(self.sampling.get("n").filter(|_| is_sent))?.as_u64()
+        if let Some(count) = self.extra_args.get("n") {
+            return count.as_u64();
+        }
+        if self.adaptations.contains(&Adaptation::Omit("n".into())) {
+            return None;
+        }
+        self.sampling.get("n")?.as_u64()
     }
 }
 
-/// A change to every request, for a server that refuses it otherwise.
+/// A change to every request, for a server that refuses the request otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Adaptation {
+    /// Leaves out the field of this name.
     Omit(String),
+    /// Sends `max_tokens` under the name `max_completion_tokens`.
     UseMaxCompletionTokens,
 }
 
@@ -81,30 +69,5 @@ impl Adaptation {
             Adaptation::Omit(field) => field,
             Adaptation::UseMaxCompletionTokens => "max_tokens",
         }
-    }
-}
-
-/// Bounds on an answer's tokens. An absent one is not sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lengths {
-    pub min: Option<u32>,
-    pub max: Option<u32>,
-}
-
-/// What differs from one request to the next.
-#[derive(Default)]
-pub struct TurnRequest<'a> {
-    pub conversation_id: &'a str,
-    /// The conversation's own fields: a JSON object, or nothing.
-    pub fields: &'a [u8],
-    pub history: &'a [Bytes],
-    /// The latest message's text, if the query template needs it.
-    pub question: &'a str,
-    pub lengths: Lengths,
-}
-
-impl TurnRequest<'_> {
-    pub(super) fn own_fields(&self) -> Map<String, Value> {
-        serde_json::from_slice(self.fields).unwrap_or_default()
     }
 }

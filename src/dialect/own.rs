@@ -1,15 +1,18 @@
-//! An API that a program brings with it.
+//! An API that a program defines for itself through the library.
 
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::Value;
 
-use super::reply::Output;
-use super::{Event, Reply};
+use super::body::Body;
+use super::reply::{OutputKind, Reply};
+use super::wire_format::WireFormat;
 use crate::base::failure::{Failure, Outcome};
 
-/// How to talk to a server that takes JSON, and answers with server-sent events or one JSON document.
+/// How to talk to a server that takes JSON, and answers with server-sent events or one JSON
+/// document.
 ///
 /// Its methods run on the threads that time requests, so they should be quick.
 pub trait Dialect: Send + Sync + 'static {
@@ -27,16 +30,22 @@ pub trait Dialect: Send + Sync + 'static {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Delta {
+    /// The next piece of the answer.
     pub text: String,
+    /// The next piece of the model's reasoning.
     pub reasoning: String,
-    /// Such as `stop` or `length`. A stream that ends with neither this nor `[DONE]` has failed.
+    /// Why the answer ended, such as `stop` or `length`. A stream that ends with neither a finish
+    /// reason nor `[DONE]` has failed.
     pub finish_reason: Option<String>,
-    /// The totals so far, where the server gives them.
+    /// The number of tokens in the prompt, if the server gives it.
     pub input_tokens: Option<u32>,
+    /// The total number of tokens generated so far, if the server gives it.
     pub output_tokens: Option<u32>,
+    /// The number of the prompt's tokens that came from the cache, if the server gives it.
     pub cached_tokens: Option<u32>,
 }
 
+/// Makes a wire format of a program's `Dialect`.
 #[derive(Clone)]
 pub struct OwnDialect(pub Arc<dyn Dialect>);
 
@@ -46,29 +55,24 @@ impl fmt::Debug for OwnDialect {
     }
 }
 
-impl super::Dialect for OwnDialect {
+impl WireFormat for OwnDialect {
     fn path(&self) -> &'static str {
         self.0.path()
     }
 
-    fn finish_body(&self, body: super::Body) -> Result<super::Body, String> {
+    fn finish_body(&self, body: Body) -> Result<Body, String> {
         let chat_request =
             serde_json::from_str(&body.to_text()).map_err(|error| error.to_string())?;
-        Ok([self.0.request(chat_request).to_string().into()].into_iter().collect())
+        let json = Bytes::from(self.0.request(chat_request).to_string());
+        Ok([json].into_iter().collect())
     }
 
-    fn decode_event(&self, event: Event, reply: &mut Reply) -> Result<(), Failure> {
-        self.decode_whole(event.data, reply)
-    }
-
-    fn decode_whole(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
-        let delta = self
-            .0
-            .read(&String::from_utf8_lossy(json))
-            .map_err(|why| Outcome::StreamError.because(why))?;
-        reply.add(0, Output::Reasoning, delta.reasoning.as_bytes());
-        reply.add(0, Output::Content, delta.text.as_bytes());
-        reply.choice(0, delta.finish_reason.unwrap_or_default().as_bytes());
+    fn decode(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
+        let data = String::from_utf8_lossy(json);
+        let delta = self.0.read(&data).map_err(|why| Outcome::StreamError.because(why))?;
+        reply.add_text(0, OutputKind::Reasoning, delta.reasoning.as_bytes());
+        reply.add_text(0, OutputKind::Content, delta.text.as_bytes());
+        reply.update_choice(0, delta.finish_reason.unwrap_or_default().as_bytes());
         let usage = &mut reply.usage;
         usage.input = delta.input_tokens.or(usage.input);
         usage.output = delta.output_tokens.or(usage.output);

@@ -1,93 +1,94 @@
-//! Server-sent events, as the HTML standard defines them, from bytes cut at any point.
+//! Parses server-sent events, as the HTML standard defines them, from bytes cut at any point.
 
 use crate::base::failure::{Failure, Outcome};
 
-/// Far above a real event, which holds a few tokens or at most one whole answer.
-pub const MOST_EVENT_BYTES: usize = 16 << 20;
-const STRAY_BYTES_KEPT: usize = 1024;
+/// The limit on one event. A real event holds a few tokens, or at most one whole answer.
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_STRAY_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Event<'a> {
-    /// Empty unless the server names its events.
+pub struct SseEvent<'a> {
+    /// The event's name, which is empty unless the server names its events.
     pub name: &'a [u8],
     pub data: &'a [u8],
 }
 
 #[derive(Default)]
-pub struct Parser {
+pub struct SseParser {
+    /// The start of a line whose end has not arrived yet.
     partial_line: Vec<u8>,
-    /// The last line ended in CR, so an LF that follows belongs to it.
+    /// Whether the last line ended in CR, so that an LF that follows belongs to it.
     after_cr: bool,
+    /// The current event's name.
     name: Vec<u8>,
-    /// Each data line so far, followed by LF.
+    /// The current event's data lines, each followed by LF.
     data: Vec<u8>,
-    /// The first lines that were no field of the standard, to show if no event ever comes.
-    pub stray: Vec<u8>,
+    /// The first lines that were no field of the standard. They are shown if no event ever comes.
+    pub stray_lines: Vec<u8>,
 }
 
-impl Parser {
+impl SseParser {
+    /// Calls `on_event` for each event that these bytes complete.
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
-        mut on_event: impl FnMut(Event) -> Result<(), Failure>,
+        mut on_event: impl FnMut(SseEvent) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         while !bytes.is_empty() {
-            if std::mem::take(&mut self.after_cr) && bytes[0] == b'\n' {
+            let completes_crlf = self.after_cr && bytes[0] == b'\n';
+            self.after_cr = false;
+            if completes_crlf {
                 bytes = &bytes[1..];
                 continue;
             }
-            let end = memchr::memchr2(b'\n', b'\r', bytes);
-            if self.partial_line.len() + self.data.len() + end.unwrap_or(bytes.len())
-                > MOST_EVENT_BYTES
-            {
-                let limit = MOST_EVENT_BYTES >> 20;
-                return Err(Outcome::BadResponse
-                    .because(format!("an event is over the limit of {limit} MiB")));
-            }
-            let Some(end) = end else {
+            let line_end = memchr::memchr2(b'\n', b'\r', bytes);
+            self.check_room_for(line_end.unwrap_or(bytes.len()))?;
+            let Some(line_end) = line_end else {
                 self.partial_line.extend_from_slice(bytes);
                 break;
             };
-            self.after_cr = bytes[end] == b'\r';
+            self.after_cr = bytes[line_end] == b'\r';
             if self.partial_line.is_empty() {
-                self.line(&bytes[..end], &mut on_event)?;
+                self.read_line(&bytes[..line_end], &mut on_event)?;
             } else {
                 let mut line = std::mem::take(&mut self.partial_line);
-                line.extend_from_slice(&bytes[..end]);
-                self.line(&line, &mut on_event)?;
+                line.extend_from_slice(&bytes[..line_end]);
+                self.read_line(&line, &mut on_event)?;
             }
-            bytes = &bytes[end + 1..];
+            bytes = &bytes[line_end + 1..];
         }
         Ok(())
     }
 
-    /// Delivers a last event that lacks its blank line. The standard drops it; servers send it.
+    /// Delivers a last event that lacks its blank line. The standard drops such an event, but
+    /// servers send them.
     pub fn finish(
         &mut self,
-        on_event: impl FnMut(Event) -> Result<(), Failure>,
+        on_event: impl FnMut(SseEvent) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         self.after_cr = false;
         self.feed(b"\n\n", on_event)
     }
 
-    fn line(
+    fn check_room_for(&self, more_bytes: usize) -> Result<(), Failure> {
+        if self.partial_line.len() + self.data.len() + more_bytes > MAX_EVENT_BYTES {
+            let why = format!("an event is over the limit of {} MiB", MAX_EVENT_BYTES >> 20);
+            return Err(Outcome::BadResponse.because(why));
+        }
+        Ok(())
+    }
+
+    fn read_line(
         &mut self,
         line: &[u8],
-        on_event: impl FnOnce(Event) -> Result<(), Failure>,
+        on_event: impl FnOnce(SseEvent) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         if line.is_empty() {
-            let event = Event { name: &self.name, data: self.data.trim_ascii() };
-            let handled = if event.data.is_empty() && event.name != b"error" {
-                Ok(())
-            } else {
-                on_event(event)
-            };
-            self.name.clear();
-            self.data.clear();
-            return handled;
+            return self.dispatch(on_event);
         }
         let colon = memchr::memchr(b':', line).unwrap_or(line.len());
-        let (field, value) = (&line[..colon], line.get(colon + 1..).unwrap_or_default());
+        let field = &line[..colon];
+        let value = line.get(colon + 1..).unwrap_or_default();
         match field {
             b"data" => self.add_data(value),
             b"event" => self.name = value.trim_ascii().into(),
@@ -96,10 +97,11 @@ impl Parser {
                 self.name = field.into();
                 self.add_data(value);
             }
+            // A line with no field name is a comment.
             b"" | b"id" | b"retry" => {}
             _ => {
-                let room = STRAY_BYTES_KEPT.saturating_sub(self.stray.len());
-                self.stray.extend(line.iter().chain(b"\n").take(room));
+                let room = MAX_STRAY_BYTES.saturating_sub(self.stray_lines.len());
+                self.stray_lines.extend(line.iter().chain(b"\n").take(room));
             }
         }
         Ok(())
@@ -108,5 +110,18 @@ impl Parser {
     fn add_data(&mut self, value: &[u8]) {
         self.data.extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
         self.data.push(b'\n');
+    }
+
+    /// Ends the current event. An event with no data is dropped, unless it is an error.
+    fn dispatch(
+        &mut self,
+        on_event: impl FnOnce(SseEvent) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let event = SseEvent { name: &self.name, data: self.data.trim_ascii() };
+        let is_dropped = event.data.is_empty() && event.name != b"error";
+        let result = if is_dropped { Ok(()) } else { on_event(event) };
+        self.name.clear();
+        self.data.clear();
+        result
     }
 }

@@ -1,8 +1,8 @@
-//! Token counts, in each vendor's spelling.
+//! The token counts that a server reports, under any of the names that vendors give them.
 
 use serde_json::Value;
 
-/// What the server has said. Absent means unknown, never zero.
+/// The counts that the server has reported. An absent count is unknown, and never means zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: Option<u32>,
@@ -11,11 +11,14 @@ pub struct Usage {
     pub reasoning: Option<u32>,
     /// The parts of `cached` that came from the GPU, from host memory and from storage.
     pub tiers: [Option<u32>; 3],
-    /// Anthropic's other two parts of the input, beside `cached`.
-    uncached: Option<u32>,
-    cache_written: Option<u32>,
+    /// The input that was neither read from the cache nor written to it, if the API reports the
+    /// input in parts.
+    pub(super) uncached: Option<u32>,
+    /// The input that was written to the cache, if the API reports the input in parts.
+    pub(super) cache_written: Option<u32>,
 }
 
+// These are JSON pointers into a usage object. They are tried in this order, whatever the API.
 const INPUT: [&str; 2] = ["/prompt_tokens", "/input_tokens"];
 const OUTPUT: [&str; 2] = ["/completion_tokens", "/output_tokens"];
 const CACHED: [&str; 5] = [
@@ -33,49 +36,32 @@ const REASONING: [&str; 4] = [
 ];
 
 impl Usage {
-    /// Usage is cumulative wherever it is sent more than once, so the latest figure wins.
-    pub fn update(&mut self, usage: &Value) {
-        // No request has no tokens: these are a gateway's blanks.
-        if [&INPUT, &OUTPUT].iter().all(|places| count(usage, *places) == Some(0))
-            && count(usage, &CACHED) <= Some(0)
-        {
+    /// Reads a usage object. Usage is cumulative wherever it is sent more than once, so the latest
+    /// figure wins.
+    pub fn update(&mut self, reported: &Value) {
+        let input = token_count(reported, &INPUT);
+        let output = token_count(reported, &OUTPUT);
+        let cached = token_count(reported, &CACHED);
+        // Every request has some tokens, so a usage of zeros is a gateway's placeholder.
+        if input == Some(0) && output == Some(0) && cached.unwrap_or(0) == 0 {
             return;
         }
-        self.input = count(usage, &INPUT).or(self.input);
-        self.output = count(usage, &OUTPUT).or(self.output);
-        self.cached = count(usage, &CACHED).or(self.cached);
-        self.reasoning = count(usage, &REASONING).or(self.reasoning);
-    }
-
-    /// Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
-    pub fn update_from_parts(&mut self, usage: &Value) {
-        self.update(usage);
-        self.uncached = count(usage, &["/input_tokens"]).or(self.uncached);
-        self.cache_written = count(usage, &["/cache_creation_input_tokens"]).or(self.cache_written);
-        let others = self.cached.unwrap_or(0).saturating_add(self.cache_written.unwrap_or(0));
-        self.input = self
-            .uncached
-            .map(|uncached| uncached.saturating_add(others))
-            .filter(|&input| input > 0);
-    }
-
-    /// SGLang's split, which a request has to ask for.
-    pub fn fill_from_extension(&mut self, sglext: &Value) {
-        if let Some(split) = sglext.get("cached_tokens_details").filter(|split| split.is_object()) {
-            self.tiers = ["/device", "/host", "/storage"].map(|tier| count(split, &[tier]));
-        }
-    }
-
-    /// llama.cpp's own figures, which are all that its older builds say of the cache.
-    pub fn fill_from_timings(&mut self, timings: &Value) {
-        self.cached = count(timings, &["/cache_n"]).or(self.cached);
+        self.input = input.or(self.input);
+        self.output = output.or(self.output);
+        self.cached = cached.or(self.cached);
+        self.reasoning = token_count(reported, &REASONING).or(self.reasoning);
     }
 }
 
-fn count(object: &Value, places: &[&str]) -> Option<u32> {
-    let is_count = |number: &f64| number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(number);
-    places
-        .iter()
-        .find_map(|place| object.pointer(place)?.as_f64().filter(is_count))
-        .map(|number| number as u32)
+/// The first value at these JSON pointers that is a whole number within the range of a count.
+pub fn token_count(object: &Value, pointers: &[&str]) -> Option<u32> {
+    for pointer in pointers {
+        if let Some(number) = object.pointer(pointer).and_then(Value::as_f64)
+            && number.fract() == 0.0
+            && (0.0..=f64::from(u32::MAX)).contains(&number)
+        {
+            return Some(number as u32);
+        }
+    }
+    None
 }

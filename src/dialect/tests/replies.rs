@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
 use crate::base::seed::property_config;
-use crate::dialect::decoder::{MOST_RESPONSE_BYTES, MOST_TEXT_BYTES, MOST_WHOLE_BYTES};
-use crate::dialect::sse::MOST_EVENT_BYTES;
+use crate::dialect::decoder::{MAX_STREAM_BYTES, MAX_TEXT_BYTES, MAX_WHOLE_BYTES};
+use crate::dialect::sse::MAX_EVENT_BYTES;
 use crate::dialect::{Api, Codec, Reply, RequestOptions};
 
 /// The same answer in each dialect, streamed and whole, with every quirk that the dialect has.
@@ -236,11 +236,11 @@ fn an_error_inside_a_success_keeps_its_message() {
 fn an_endless_reply_stops_at_a_limit() {
     let megabyte = "x".repeat(1 << 20);
     let endless = [
-        ("data: ", megabyte.clone(), "an event", MOST_EVENT_BYTES),
-        ("", format!("data: {megabyte}\n"), "an event", MOST_EVENT_BYTES),
-        ("", token(&megabyte), "the answer", MOST_TEXT_BYTES),
-        ("{\"a\":\"", megabyte.clone(), "the response", MOST_WHOLE_BYTES),
-        ("", format!(":{megabyte}\n"), "the response", MOST_RESPONSE_BYTES),
+        ("data: ", megabyte.clone(), "an event", MAX_EVENT_BYTES),
+        ("", format!("data: {megabyte}\n"), "an event", MAX_EVENT_BYTES),
+        ("", token(&megabyte), "the answer", MAX_TEXT_BYTES),
+        ("{\"a\":\"", megabyte.clone(), "the response", MAX_WHOLE_BYTES),
+        ("", format!(":{megabyte}\n"), "the response", MAX_STREAM_BYTES),
     ];
     for (opening, again, what, limit) in endless {
         let reads = [opening]
