@@ -2,49 +2,76 @@
 
 use serde_json::Value;
 
-/// From `config.json`, over all GPUs. `cache_type` is the server's, if it names one. None for a
-/// model whose layers don't all keep every token, as there a token has no one size.
-pub fn bytes_per_token(config: &Value, cache_type: Option<&str>) -> Option<u64> {
-    let text = config.get("text_config").unwrap_or(config);
-    let number = |names: &[&str]| {
-        names.iter().find_map(|name| text[name].as_u64().filter(|size| (1..1 << 16).contains(size)))
-    };
-    let is_windowed = text["sliding_window"].is_u64() && text["use_sliding_window"] != false;
-    let is_mixed = match text["layer_types"].as_array() {
-        Some(kinds) => kinds.iter().any(|kind| kind != "full_attention"),
-        None => is_windowed || MIXED_LAYER_KEYS.iter().any(|key| !text[key].is_null()),
-    };
-    if is_mixed {
-        return None;
-    }
-    let values_per_layer = match number(&["kv_lora_rank"]) {
-        // Latent attention keeps one compressed vector in place of keys and values.
-        Some(rank) => rank + number(&["qk_rope_head_dim"])?,
-        None => {
-            let heads = number(&["num_attention_heads", "n_head"])?;
-            let head_size = number(&["head_dim"])
-                .or_else(|| Some(number(&["hidden_size", "n_embd"])? / heads))?;
-            2 * number(&["num_key_value_heads"]).unwrap_or(heads) * head_size
-        }
-    };
-    let own_type = [text, config]
-        .into_iter()
-        .find_map(|at| at["dtype"].as_str().or(at["torch_dtype"].as_str()));
-    let value_bytes = match cache_type.filter(|&name| name != "auto").or(own_type)? {
-        "bfloat16" | "float16" | "bf16" => 2,
-        "float32" => 4,
-        name if name.starts_with("fp8") => 1,
-        _ => return None,
-    };
-    Some(number(&["num_hidden_layers", "n_layer"])? * values_per_layer * value_bytes)
-}
-
+/// A config with any of these keys describes a model that has layers without full attention.
 const MIXED_LAYER_KEYS: [&str; 4] = [
     "full_attention_interval",
     "hybrid_override_pattern",
     "attn_layer_period",
     "linear_attn_config",
 ];
+/// A size in a config is believed only if it is below this.
+const SIZE_LIMIT: u64 = 1 << 16;
+
+/// The bytes that a token takes over all GPUs, going by the model's `config.json`. `cache_type` is
+/// the data type of the server's cache, if the server names one.
+///
+/// Returns `None` for a model whose layers don't all keep every token, because a token has no
+/// single size there.
+pub fn bytes_per_token(config: &Value, cache_type: Option<&str>) -> Option<u64> {
+    // A multimodal model nests the config of its language model.
+    let text_config = config.get("text_config").unwrap_or(config);
+    if !all_layers_keep_every_token(text_config) {
+        return None;
+    }
+    let value_type = match cache_type {
+        Some(name) if name != "auto" => name,
+        _ => weight_type(text_config).or(weight_type(config))?,
+    };
+    let layers = size(text_config, &["num_hidden_layers", "n_layer"])?;
+    Some(layers * values_per_layer(text_config)? * bytes_per_value(value_type)?)
+}
+
+fn all_layers_keep_every_token(config: &Value) -> bool {
+    if let Some(layer_types) = config["layer_types"].as_array() {
+        return layer_types.iter().all(|layer_type| layer_type == "full_attention");
+    }
+    let is_windowed = config["sliding_window"].is_u64() && config["use_sliding_window"] != false;
+    !is_windowed && MIXED_LAYER_KEYS.iter().all(|key| config[key].is_null())
+}
+
+/// How many numbers one layer keeps for one token.
+fn values_per_layer(config: &Value) -> Option<u64> {
+    // Multi-head latent attention keeps one compressed vector in place of keys and values.
+    if let Some(rank) = size(config, &["kv_lora_rank"]) {
+        return Some(rank + size(config, &["qk_rope_head_dim"])?);
+    }
+    let heads = size(config, &["num_attention_heads", "n_head"])?;
+    let head_size = match size(config, &["head_dim"]) {
+        Some(head_size) => head_size,
+        None => size(config, &["hidden_size", "n_embd"])? / heads,
+    };
+    let kv_heads = size(config, &["num_key_value_heads"]).unwrap_or(heads);
+    // Each key-value head keeps a key and a value.
+    Some(2 * kv_heads * head_size)
+}
+
+fn weight_type(config: &Value) -> Option<&str> {
+    config["dtype"].as_str().or(config["torch_dtype"].as_str())
+}
+
+fn bytes_per_value(value_type: &str) -> Option<u64> {
+    match value_type {
+        "bfloat16" | "float16" | "bf16" => Some(2),
+        "float32" => Some(4),
+        name if name.starts_with("fp8") => Some(1),
+        _ => None,
+    }
+}
+
+/// The first believable size under any of these keys.
+fn size(config: &Value, keys: &[&str]) -> Option<u64> {
+    keys.iter().filter_map(|key| config[key].as_u64()).find(|size| (1..SIZE_LIMIT).contains(size))
+}
 
 #[cfg(test)]
 mod tests {

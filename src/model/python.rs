@@ -1,10 +1,11 @@
-//! Where Jinja under Python differs from minijinja, in ways that chat templates meet.
+//! Makes minijinja behave as Jinja does under Python, in the ways that matter to chat templates.
 
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind};
 use serde_json::Value;
 
-const DEEPEST_INDENT: usize = 64;
+/// The most spaces by which `tojson` indents one level.
+const MAX_INDENT: usize = 64;
 
 pub fn imitate(environment: &mut Environment) {
     minijinja_contrib::add_to_environment(environment);
@@ -12,90 +13,130 @@ pub fn imitate(environment: &mut Environment) {
     environment.add_filter("tojson", to_json);
     environment.add_filter("string", to_text);
     environment.set_formatter(|out, _, value| {
-        Ok(out.write_str(
-            &value.as_str().map_or_else(|| to_text(value).into(), std::borrow::Cow::from),
-        )?)
+        match value.as_str() {
+            Some(text) => out.write_str(text)?,
+            None => out.write_str(&to_text(value))?,
+        }
+        Ok(())
     });
-    environment.add_test("iterable", |value: &minijinja::Value| {
-        !value.is_none() && value.try_iter().is_ok()
-    });
+    environment.add_test("iterable", is_iterable);
 }
 
-pub fn invalid(message: impl ToString) -> Error {
+pub fn invalid_operation(message: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
 
+/// Python cannot iterate over `None`, though minijinja can.
+fn is_iterable(value: &minijinja::Value) -> bool {
+    !value.is_none() && value.try_iter().is_ok()
+}
+
+/// Writes a value as Python's `str` does.
 fn to_text(value: &minijinja::Value) -> String {
-    match f64::try_from(value.clone()) {
-        Ok(number) if value.kind() == ValueKind::Number && !value.is_integer() => float(number),
-        _ => value.to_string(),
+    let is_float = value.kind() == ValueKind::Number && !value.is_integer();
+    if is_float && let Ok(number) = f64::try_from(value.clone()) {
+        return format_float(number);
     }
+    value.to_string()
 }
 
-/// Rust switches to an exponent where Python does, and writes it without a sign or padding.
-fn float(number: f64) -> String {
+/// Writes a float as Python does. Rust switches to an exponent at the same sizes, but writes the
+/// exponent without a plus sign or padding.
+fn format_float(number: f64) -> String {
     let text = format!("{number:?}");
-    let parts = text
-        .split_once('e')
-        .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
-    parts.map_or(text.clone(), |(digits, exponent)| format!("{digits}e{exponent:+03}"))
+    if let Some((digits, exponent)) = text.split_once('e')
+        && let Ok(exponent) = exponent.parse::<i32>()
+    {
+        return format!("{digits}e{exponent:+03}");
+    }
+    text
 }
 
-/// `json.dumps`: keys in order, spaces after separators, and nothing escaped for HTML.
+/// Writes JSON as Python's `json.dumps` does. Keys keep their order, separators are followed by a
+/// space, and nothing is escaped for HTML.
 fn to_json(value: minijinja::Value, options: Kwargs) -> Result<String, Error> {
-    let mut value = serde_json::to_value(&value).map_err(invalid)?;
+    let mut value = serde_json::to_value(&value).map_err(invalid_operation)?;
     if options.get::<Option<bool>>("sort_keys")? == Some(true) {
         value.sort_all_objects();
     }
-    let indent =
-        options.get::<Option<usize>>("indent")?.map(|width| " ".repeat(width.min(DEEPEST_INDENT)));
+    let indent_width = options.get::<Option<usize>>("indent")?;
+    let indent = indent_width.map(|width| " ".repeat(width.min(MAX_INDENT)));
     let separators = options.get::<Option<Vec<String>>>("separators")?;
-    let (item, key) = match separators.as_deref() {
-        Some([item, key]) => (item.as_str(), key.as_str()),
-        _ => (if indent.is_some() { "," } else { ", " }, ": "),
+    let style = match separators.as_deref() {
+        Some([item_separator, key_separator]) => {
+            JsonStyle { indent, item_separator, key_separator }
+        }
+        _ => {
+            let item_separator = if indent.is_some() { "," } else { ", " };
+            JsonStyle { indent, item_separator, key_separator: ": " }
+        }
     };
-    let json = Style { indent, item, key }.dump(&value, 0);
-    if options.get::<Option<bool>>("ensure_ascii")? != Some(true) {
-        return Ok(json);
+    let json = style.dump(&value, 0);
+    if options.get::<Option<bool>>("ensure_ascii")? == Some(true) {
+        return Ok(escape_non_ascii(&json));
     }
-    let ascii = |unit: u16| {
-        u8::try_from(unit)
-            .ok()
-            .filter(u8::is_ascii)
-            .map_or(format!("\\u{unit:04x}"), |byte| char::from(byte).into())
-    };
-    Ok(json.encode_utf16().map(ascii).collect())
+    Ok(json)
 }
 
-struct Style<'a> {
+/// Writes each UTF-16 code unit that is not ASCII as a `\u` escape.
+fn escape_non_ascii(json: &str) -> String {
+    let mut escaped = String::new();
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => escaped.push(char::from(byte)),
+            _ => escaped += &format!("\\u{unit:04x}"),
+        }
+    }
+    escaped
+}
+
+/// The options of `json.dumps` that decide its layout.
+struct JsonStyle<'a> {
+    /// The spaces for one level of nesting. Without them, everything is on one line.
     indent: Option<String>,
-    item: &'a str,
-    key: &'a str,
+    item_separator: &'a str,
+    key_separator: &'a str,
 }
 
-impl Style<'_> {
+impl JsonStyle<'_> {
     fn dump(&self, value: &Value, depth: usize) -> String {
-        let inner = |value| self.dump(value, depth + 1);
-        let field = |(name, value): (&String, _)| {
-            format!("{}{}{}", Value::from(name.as_str()), self.key, inner(value))
-        };
-        let (open, items, close): (_, Vec<String>, _) = match value {
+        match value {
             Value::Array(items) if !items.is_empty() => {
-                ('[', items.iter().map(inner).collect(), ']')
+                let items: Vec<String> =
+                    items.iter().map(|item| self.dump(item, depth + 1)).collect();
+                self.enclose('[', &items, ']', depth)
             }
             Value::Object(fields) if !fields.is_empty() => {
-                ('{', fields.iter().map(field).collect(), '}')
+                let items: Vec<String> = fields
+                    .iter()
+                    .map(|(key, value)| self.dump_field(key, value, depth + 1))
+                    .collect();
+                self.enclose('{', &items, '}', depth)
             }
             Value::Number(number) if number.is_f64() => {
-                return float(number.as_f64().unwrap_or_default());
+                format_float(number.as_f64().unwrap_or_default())
             }
-            other => return other.to_string(),
-        };
-        let [outer, inner] = [depth, depth + 1].map(|depth| {
-            self.indent
-                .as_ref()
-                .map_or(String::new(), |indent| format!("\n{}", indent.repeat(depth)))
-        });
-        format!("{open}{inner}{}{outer}{close}", items.join(&format!("{}{inner}", self.item)))
+            other => other.to_string(),
+        }
+    }
+
+    fn dump_field(&self, key: &str, value: &Value, depth: usize) -> String {
+        let quoted_key = Value::from(key);
+        format!("{quoted_key}{}{}", self.key_separator, self.dump(value, depth))
+    }
+
+    /// Joins the items of a list or an object, and puts them between its brackets.
+    fn enclose(&self, open: char, items: &[String], close: char, depth: usize) -> String {
+        let before_item = self.line_break(depth + 1);
+        let before_close = self.line_break(depth);
+        let items = items.join(&format!("{}{before_item}", self.item_separator));
+        format!("{open}{before_item}{items}{before_close}{close}")
+    }
+
+    fn line_break(&self, depth: usize) -> String {
+        match &self.indent {
+            Some(indent) => format!("\n{}", indent.repeat(depth)),
+            None => String::new(),
+        }
     }
 }

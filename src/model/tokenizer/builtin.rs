@@ -1,6 +1,6 @@
 //! The simulator's tokenizer: common English words, pairs of letters, and bytes for the rest.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 const WORDS: &str = "\
@@ -25,25 +25,53 @@ together too took town travel tree true try turn two under until use very voice 
 warm was watch water wave way week well went were west what wheel when where which while white who \
 why will wind window winter with wood word work world would write year yellow you young your";
 
-/// How byte-level tokenizers spell a space.
+/// The character that stands for a space in a byte-level tokenizer's vocabulary.
 const SPACE: char = 'Ġ';
 
+/// The text of this tokenizer's `tokenizer.json`.
 pub fn json() -> String {
-    let letters = || 'a'..='z';
-    let merges: Vec<[char; 2]> =
-        [SPACE].into_iter().chain(letters()).flat_map(|a| letters().map(move |b| [a, b])).collect();
-    let mut bytes: Vec<char> = ByteLevel::alphabet().into_iter().collect();
-    bytes.sort_unstable();
-
-    let tokens = (bytes.iter().map(char::to_string))
-        .chain(merges.iter().map(String::from_iter))
-        .chain(WORDS.split(' ').flat_map(|word| [word.to_owned(), format!("{SPACE}{word}")]));
-    let vocab: Map<String, Value> = tokens.zip((0..).map(Value::from)).collect();
-    let byte_level = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": true});
+    let merges = merges();
+    let mut vocab = Map::new();
+    for (id, token) in tokens(&merges).into_iter().enumerate() {
+        vocab.insert(token, id.into());
+    }
+    let byte_level = json!({
+        "type": "ByteLevel",
+        "add_prefix_space": false,
+        "trim_offsets": false,
+        "use_regex": true,
+    });
     json!({
         "pre_tokenizer": byte_level,
         "decoder": byte_level,
         "model": {"type": "BPE", "ignore_merges": true, "vocab": vocab, "merges": merges},
     })
     .to_string()
+}
+
+/// Every pair of a space or a letter with a letter after it.
+fn merges() -> Vec<[char; 2]> {
+    let mut merges = Vec::new();
+    for first in [SPACE].into_iter().chain('a'..='z') {
+        for second in 'a'..='z' {
+            merges.push([first, second]);
+        }
+    }
+    merges
+}
+
+/// The tokens in the order of their ids: bytes, merged pairs, and words with and without a space.
+fn tokens(merges: &[[char; 2]]) -> Vec<String> {
+    let mut bytes: Vec<char> = ByteLevel::alphabet().into_iter().collect();
+    bytes.sort_unstable();
+
+    let mut tokens: Vec<String> = bytes.iter().map(char::to_string).collect();
+    for [first, second] in merges {
+        tokens.push(format!("{first}{second}"));
+    }
+    for word in WORDS.split(' ') {
+        tokens.push(word.to_owned());
+        tokens.push(format!("{SPACE}{word}"));
+    }
+    tokens
 }

@@ -1,42 +1,59 @@
-//! Token counts of many texts, each distinct one tokenized once and on every core.
+//! Token counts of many texts. Each distinct text is tokenized once, and every core takes part.
 
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-const BATCH: usize = 256;
+/// How many texts are counted between two calls of `go_on`.
+const BATCH_LEN: usize = 256;
 
 #[derive(Default)]
-pub struct Counts(HashMap<u128, u32>);
+pub struct Counts {
+    by_text_hash: HashMap<u128, u32>,
+}
 
 impl Counts {
-    /// Works through the texts in order for as long as `go_on(done, total)`.
+    /// Counts the texts in order, for as long as `go_on(done, total)` returns true.
     pub fn of(
         texts: &[impl AsRef<str> + Sync],
         count: impl Fn(&str) -> Option<u32> + Sync,
         mut go_on: impl FnMut(u64, u64) -> bool,
     ) -> Self {
-        let mut seen = HashSet::new();
-        let keyed = texts.iter().map(|text| (key(text.as_ref()), text.as_ref()));
-        let distinct: Vec<(u128, &str)> = keyed.filter(|(key, _)| seen.insert(*key)).collect();
-        let mut counts = HashMap::with_capacity(distinct.len());
-        for (number, batch) in distinct.chunks(BATCH).enumerate() {
-            if !go_on((number * BATCH) as u64, distinct.len() as u64) {
+        let distinct = distinct_with_hashes(texts);
+        let mut by_text_hash = HashMap::with_capacity(distinct.len());
+        let mut done = 0;
+        for batch in distinct.chunks(BATCH_LEN) {
+            if !go_on(done, distinct.len() as u64) {
                 break;
             }
-            counts
-                .par_extend(batch.par_iter().filter_map(|(key, text)| Some((*key, count(text)?))));
+            let counted = batch.par_iter().filter_map(|(hash, text)| Some((*hash, count(text)?)));
+            by_text_hash.par_extend(counted);
+            done += batch.len() as u64;
         }
-        Self(counts)
+        Self { by_text_hash }
     }
 
-    /// None for a text that was not reached, or that the tokenizer cannot encode.
+    /// Returns `None` for a text that was not reached, or that the tokenizer cannot encode.
     pub fn get(&self, text: &str) -> Option<u32> {
-        self.0.get(&key(text)).copied()
+        self.by_text_hash.get(&text_hash(text)).copied()
     }
 }
 
-fn key(text: &str) -> u128 {
+/// The first occurrence of each text, after its hash.
+fn distinct_with_hashes(texts: &[impl AsRef<str>]) -> Vec<(u128, &str)> {
+    let mut seen = HashSet::new();
+    let mut distinct = Vec::new();
+    for text in texts {
+        let text = text.as_ref();
+        let hash = text_hash(text);
+        if seen.insert(hash) {
+            distinct.push((hash, text));
+        }
+    }
+    distinct
+}
+
+fn text_hash(text: &str) -> u128 {
     xxh3_128(text.as_bytes())
 }

@@ -1,0 +1,56 @@
+//! Loads and runs a tokenizer in Hugging Face's `tokenizer.json` format.
+
+use std::path::Path;
+
+use super::builtin;
+use crate::base::error::{Error, Result};
+use crate::base::files::cannot_read;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Tokenizer {
+    pub(super) inner: tokenizers::Tokenizer,
+}
+
+impl Tokenizer {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(|error| cannot_read(path, &error))?;
+        let json = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
+        Self::from_json(json).map_err(|error| {
+            Error::model(format!("{} is not a usable tokenizer: {error}", path.display()))
+                .hint("name the model's folder, its tokenizer.json or its Hugging Face id")
+        })
+    }
+
+    /// A small tokenizer for the simulator, which needs no file.
+    pub fn builtin() -> Self {
+        Self::from_json(builtin::json().as_bytes()).expect("the built-in tokenizer is valid")
+    }
+
+    pub(super) fn from_json(json: &[u8]) -> tokenizers::Result<Self> {
+        let mut inner = tokenizers::Tokenizer::from_bytes(json)?;
+        // A file may ask for padding or truncation, and either would falsify every count.
+        inner.with_padding(None).with_truncation(None)?;
+        Ok(Self { inner })
+    }
+
+    /// The ids of a text's tokens, with no special tokens added.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let encoding = self.inner.encode_fast(text, false).map_err(|error| {
+            Error::model(format!("the tokenizer cannot encode the text: {error}"))
+                .hint("use the tokenizer of the model that the server runs")
+        })?;
+        Ok(encoding.get_ids().to_vec())
+    }
+
+    /// Whether a server that adds special tokens would put this token before a prompt.
+    pub fn opens_with(&self, token: &str) -> bool {
+        let Ok(encoding) = self.inner.encode_fast("a", true) else { return false };
+        let Some(&first_id) = encoding.get_ids().first() else { return false };
+        self.inner.token_to_id(token) == Some(first_id)
+    }
+
+    pub fn count(&self, text: &str) -> Result<u32> {
+        Ok(self.encode(text)?.len() as u32)
+    }
+}

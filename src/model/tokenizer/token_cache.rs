@@ -1,0 +1,53 @@
+//! Tokenizes a text in pieces, and each distinct piece only once. A history is sent again with
+//! every turn, and conversations share their openings, so most pieces have been seen before.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::cutter::Cutter;
+use super::hugging_face::Tokenizer;
+
+pub struct TokenCache<'a> {
+    tokenizer: &'a Tokenizer,
+    pub cutter: Cutter,
+    /// The tokens of each piece that has been encoded, by the hash of its text.
+    known: Mutex<HashMap<u128, Arc<[u32]>>>,
+}
+
+impl<'a> TokenCache<'a> {
+    pub fn new(tokenizer: &'a Tokenizer) -> Self {
+        Self { tokenizer, cutter: Cutter::new(tokenizer), known: Mutex::default() }
+    }
+
+    /// The tokens of one piece, or `None` if the tokenizer cannot encode it.
+    pub fn tokens(&self, piece: &str) -> Option<Arc<[u32]>> {
+        let hash = xxh3_128(piece.as_bytes());
+        if let Some(tokens) = self.lock_known().get(&hash) {
+            return Some(tokens.clone());
+        }
+        // The lock is not held while encoding, so another thread may store the same piece first.
+        let tokens = self.tokenizer.encode(piece).ok()?.into();
+        Some(self.lock_known().entry(hash).or_insert(tokens).clone())
+    }
+
+    /// The number of tokens in a whole text, or `None` if the tokenizer cannot encode it.
+    pub fn count(&self, text: &str) -> Option<u32> {
+        let mut count = 0;
+        for piece in self.cutter.cut(text) {
+            count += self.tokens(piece)?.len() as u32;
+        }
+        Some(count)
+    }
+
+    /// The number of tokens that the tokenizer has had to produce.
+    #[cfg(test)]
+    pub fn tokens_encoded(&self) -> usize {
+        self.lock_known().values().map(|tokens| tokens.len()).sum()
+    }
+
+    fn lock_known(&self) -> MutexGuard<'_, HashMap<u128, Arc<[u32]>>> {
+        self.known.lock().expect("no holder panics")
+    }
+}
