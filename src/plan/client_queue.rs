@@ -4,15 +4,18 @@ use std::collections::VecDeque;
 
 use rand::RngExt;
 
-use super::{Counters, Plan, Sampling, Stage};
+use super::counters::{Counters, Stage};
+use super::phase::{Plan, Sampling};
 use crate::base::clock::Time;
 use crate::base::seed::{self, Rng};
 
-/// An open conversation. `state` is the caller's, and is empty until its first turn.
+/// A conversation that a client has taken and not yet finished.
 pub struct OpenConversation<T> {
+    /// The conversation's number in the plan.
     pub conversation: usize,
+    /// What the caller keeps from one turn to the next. It is `None` before the first turn.
     pub state: Option<T>,
-    /// When its think time is over.
+    /// When the conversation's think time is over.
     pub ready: Time,
 }
 
@@ -30,54 +33,71 @@ pub struct ClientQueue<'a, T> {
 }
 
 impl<'a, T> ClientQueue<'a, T> {
-    /// Takes this client's share of the first conversations, dealt round the clients like cards.
-    /// In an open loop, its share is the conversation of its own number.
+    /// Takes this client's share of the first conversations, which go to the clients in turn. In an
+    /// open loop, its share is the one conversation that has the client's own number.
     pub fn new(client: usize, plan: &'a Plan, counters: &'a Counters) -> Self {
-        let end = if plan.open_loop.is_some() { client + 1 } else { plan.num_dealt() };
+        let end = if plan.open_loop.is_some() { client + 1 } else { plan.initial_conversations() };
         let waiting = (client..end).step_by(plan.num_clients).map(OpenConversation::new).collect();
-        Self {
-            plan,
-            counters,
-            waiting,
-            rng: seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]),
-        }
+        let rng = seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]);
+        Self { plan, counters, waiting, rng }
     }
 
-    /// When a client that is free from this time on has a turn to send. None if it never will.
+    /// When the client next has a turn to send, if it is free from the time `free` on. Returns
+    /// `None` if it has no conversation left.
     pub fn next_due(&self, free: Time) -> Option<Time> {
-        let readiness = || self.waiting.iter().map(|seat| seat.ready);
-        if readiness().any(|ready| ready <= free) { Some(free) } else { readiness().min() }
-    }
-
-    /// The conversation whose turn must be sent at `next_due`, or none if this client is done.
-    pub fn next_turn(&mut self, due: Time) -> Option<OpenConversation<T>> {
-        let ready = || (0..self.waiting.len()).filter(|&place| self.waiting[place].ready <= due);
-        let first = ready().next().filter(|_| self.counters.claim_request())?;
-        if self.plan.sampling == Sampling::RoundRobin {
-            return self.waiting.remove(first);
+        if self.waiting.iter().any(|open| open.ready <= free) {
+            return Some(free);
         }
-        // Without think times every seat is ready, and the first draw will do.
-        let place = match self.rng.random_range(..self.waiting.len()) {
-            place if self.waiting[place].ready <= due => place,
-            _ => ready().nth(self.rng.random_range(..ready().count()))?,
-        };
-        self.waiting.swap_remove_back(place)
+        self.waiting.iter().map(|open| open.ready).min()
     }
 
-    /// The conversation has more turns.
-    pub fn requeue(&mut self, seat: OpenConversation<T>) {
-        self.waiting.push_back(seat);
+    /// Takes out the conversation whose turn must be sent at `due`, the time that `next_due` gave.
+    /// Returns `None` if this client is done.
+    pub fn next_turn(&mut self, due: Time) -> Option<OpenConversation<T>> {
+        let first_ready = self.ready_positions(due).next()?;
+        if !self.counters.claim_request() {
+            return None;
+        }
+        match self.plan.sampling {
+            Sampling::RoundRobin => self.waiting.remove(first_ready),
+            Sampling::Random => {
+                let position = self.random_ready_position(due)?;
+                self.waiting.swap_remove_back(position)
+            }
+        }
     }
 
-    /// The conversation has finished or failed, and another takes its seat.
+    /// The positions in the queue of the conversations whose think time is over at `due`.
+    fn ready_positions(&self, due: Time) -> impl Iterator<Item = usize> {
+        (0..self.waiting.len()).filter(move |&position| self.waiting[position].ready <= due)
+    }
+
+    fn random_ready_position(&mut self, due: Time) -> Option<usize> {
+        // Without think times every conversation is ready, and the first draw will do.
+        let position = self.rng.random_range(..self.waiting.len());
+        if self.waiting[position].ready <= due {
+            return Some(position);
+        }
+        let num_ready = self.ready_positions(due).count();
+        let draw = self.rng.random_range(..num_ready);
+        self.ready_positions(due).nth(draw)
+    }
+
+    /// Puts back a conversation that has more turns.
+    pub fn requeue(&mut self, open: OpenConversation<T>) {
+        self.waiting.push_back(open);
+    }
+
+    /// Opens a new conversation in place of one that has finished or failed. An open loop replaces
+    /// none, as its conversations come by the timetable.
     pub fn replace(&mut self) {
         if self.plan.open_loop.is_some() {
             return;
         }
-        match self.counters.claim_conversation(self.plan) {
-            Some(conversation) => self.waiting.push_back(OpenConversation::new(conversation)),
-            None if self.plan.early_stop => self.counters.close(Stage::StoppedEarly),
-            None => {}
+        if let Some(conversation) = self.counters.claim_conversation(self.plan) {
+            self.waiting.push_back(OpenConversation::new(conversation));
+        } else if self.plan.early_stop {
+            self.counters.close(Stage::StoppedEarly);
         }
     }
 }

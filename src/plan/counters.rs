@@ -3,100 +3,118 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-use super::Plan;
+use super::phase::Plan;
 
-/// How far a phase is from its end. It only moves forward.
+/// How far a phase is from its end. The stage only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// Turns may start.
     Open,
-    /// No further turn starts; the last of the requested ones has.
+    /// No further turn starts, because the last of the requested ones has started.
     CountReached,
-    /// No further turn starts; a finished conversation could not be replaced.
+    /// No further turn starts, because a finished conversation could not be replaced.
     StoppedEarly,
-    /// No further turn starts; the duration is over.
+    /// No further turn starts, because the duration is over.
     TimeUp,
-    /// No retry starts either.
+    /// Neither a turn nor a retry starts.
     Draining,
     /// Requests in flight are given up.
     Cancelled,
 }
 
-/// Holds nothing but atomics, so that it can live in memory shared between processes.
+/// Every stage, at the index that `stage as u8` gives.
+const STAGES: [Stage; 6] = [
+    Stage::Open,
+    Stage::CountReached,
+    Stage::StoppedEarly,
+    Stage::TimeUp,
+    Stage::Draining,
+    Stage::Cancelled,
+];
+
+/// The shared numbers. They are all atomics, so that they can live in memory that processes share.
 #[derive(Default)]
 #[repr(C)]
 pub struct Counters {
     next_conversation: AtomicUsize,
     requests_left: AtomicU64,
     stage: AtomicU8,
-    /// For an open loop's limits.
+    /// The line for an open loop's limit on requests in flight.
     pub in_flight: Line,
+    /// The line for an open loop's limit on open conversations.
     pub open: Line,
 }
 
-/// Places that are given out first come, first served.
+/// A ticket semaphore, which gives out a limited number of places first come, first served.
 #[derive(Default)]
 #[repr(C)]
 pub struct Line {
-    joined: AtomicUsize,
-    left: AtomicUsize,
+    tickets_issued: AtomicUsize,
+    places_released: AtomicUsize,
 }
 
 impl Line {
-    /// Returns a ticket.
+    /// Joins the end of the line, and returns a ticket.
     pub fn join(&self) -> usize {
-        self.joined.fetch_add(1, SeqCst)
+        self.tickets_issued.fetch_add(1, SeqCst)
     }
 
+    /// Whether the ticket's holder has one of the places yet.
     pub fn admits(&self, ticket: usize, places: usize) -> bool {
-        ticket < self.left.load(SeqCst) + places
+        ticket < self.places_released.load(SeqCst) + places
     }
 
+    /// Gives up a place, which admits the next ticket.
     pub fn leave(&self) {
-        self.left.fetch_add(1, SeqCst);
+        self.places_released.fetch_add(1, SeqCst);
     }
 }
 
 impl Counters {
-    /// Call while no client runs.
+    /// Sets the counters for a new phase. No client may be running.
     pub fn begin(&self, plan: &Plan) {
-        self.next_conversation.store(plan.num_dealt(), SeqCst);
+        self.next_conversation.store(plan.initial_conversations(), SeqCst);
         self.requests_left.store(plan.max_requests.unwrap_or(u64::MAX), SeqCst);
         self.stage.store(Stage::Open as u8, SeqCst);
     }
 
     pub fn stage(&self) -> Stage {
-        use Stage::*;
-        [Open, CountReached, StoppedEarly, TimeUp, Draining, Cancelled]
-            [usize::from(self.stage.load(SeqCst))]
+        STAGES[usize::from(self.stage.load(SeqCst))]
     }
 
+    /// Moves to this stage, unless the phase is already further on.
     pub fn advance_to(&self, stage: Stage) {
         self.stage.fetch_max(stage as u8, SeqCst);
     }
 
-    /// For the three ways in which turns stop starting. The first is the one that is kept.
+    /// Moves an open phase to `CountReached`, `StoppedEarly` or `TimeUp`. Only the first call has
+    /// an effect, so the stage keeps the first reason why turns stopped starting.
     pub fn close(&self, stage: Stage) {
         let _ = self.stage.compare_exchange(Stage::Open as u8, stage as u8, SeqCst, SeqCst);
     }
 
     /// Whether a finished conversation has gone without a replacement.
     pub fn ran_dry(&self, plan: &Plan) -> bool {
-        self.next_conversation.load(SeqCst) > plan.supply()
+        self.next_conversation.load(SeqCst) > plan.available_conversations()
     }
 
-    /// The right to send one turn. Whoever gets it must use it, which is what keeps `-n` exact.
+    /// Claims the right to send one turn. A client that gets it must use it, which is what keeps
+    /// `-n` exact.
     pub(super) fn claim_request(&self) -> bool {
         if self.stage() != Stage::Open {
             return false;
         }
-        let left = self.requests_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
-        if left == Ok(1) {
+        let claim = self.requests_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        let Ok(left_before) = claim else { return false };
+        if left_before == 1 {
             self.close(Stage::CountReached);
         }
-        left.is_ok()
+        true
     }
 
+    /// Claims the number of the next unused conversation, if there is one.
     pub(super) fn claim_conversation(&self, plan: &Plan) -> Option<usize> {
-        Some(self.next_conversation.fetch_add(1, SeqCst)).filter(|&index| index < plan.supply())
+        let number = self.next_conversation.fetch_add(1, SeqCst);
+        if number < plan.available_conversations() { Some(number) } else { None }
     }
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::*;
+use crate::base::clock::Time;
 use crate::base::seed::property_config;
+use crate::base::shard::{InputShare, Shard};
 
 fn plan(num_conversations: usize, num_clients: usize, num_open: usize) -> Plan {
     let pacing = Pacing { request_timeout: Duration::from_secs(120), ..Pacing::default() };
@@ -22,7 +24,7 @@ struct Played {
 fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
     let counters = Counters::default();
     counters.begin(plan);
-    let mut rosters: Vec<ClientQueue<u64>> =
+    let mut queues: Vec<ClientQueue<u64>> =
         (0..plan.num_clients).map(|c| ClientQueue::new(c, plan, &counters)).collect();
     let mut events: BTreeMap<(u64, usize), Option<OpenConversation<u64>>> =
         (0..plan.num_clients).map(|c| ((0, c), None)).collect();
@@ -30,15 +32,15 @@ fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
     let mut open = HashSet::new();
     while let Some(((now, client), answered)) = events.pop_first() {
         match answered {
-            Some(seat) if seat.state == Some(turns[seat.conversation]) => {
-                open.remove(&seat.conversation);
-                rosters[client].replace();
+            Some(served) if served.state == Some(turns[served.conversation]) => {
+                open.remove(&served.conversation);
+                queues[client].replace();
             }
-            Some(seat) => rosters[client].requeue(seat),
+            Some(served) => queues[client].requeue(served),
             None => {}
         }
         if let Some(OpenConversation { conversation, state, ready }) =
-            rosters[client].next_turn(Time::default())
+            queues[client].next_turn(Time::default())
         {
             let turn = state.unwrap_or(0) + 1;
             let ends = now + durations[played.sent.len() % durations.len()];
@@ -156,7 +158,7 @@ fn the_timeout_grows_with_the_answer() {
 }
 
 #[test]
-fn a_repeated_input_fills_any_number_of_seats() {
+fn a_repeated_input_fills_any_number_of_open_conversations() {
     let repeat = Some(Repeat { start: 0, share: InputShare::whole(2) });
     let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
     let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
@@ -244,8 +246,8 @@ fn a_client_serves_other_conversations_while_one_thinks() {
         counters.begin(&plan);
         let mut queue = ClientQueue::<()>::new(0, &plan, &counters);
         for _ in 0..3 {
-            let seat = queue.next_turn(at(0)).unwrap();
-            queue.requeue(OpenConversation { ready: at([9, 5, 7][seat.conversation]), ..seat });
+            let served = queue.next_turn(at(0)).unwrap();
+            queue.requeue(OpenConversation { ready: at([9, 5, 7][served.conversation]), ..served });
         }
         let mut next = |free| {
             queue.next_due(at(free)).map(|due| (due, queue.next_turn(due).unwrap().conversation))
@@ -260,11 +262,11 @@ fn a_client_serves_other_conversations_while_one_thinks() {
 /// Each arrival's time, its place in the input and its pass.
 fn arrivals_of(whole: &Plan, shard: Shard, starts: &[Duration]) -> Vec<(Duration, usize, usize)> {
     let (plan, share) = (whole.share(shard), InputShare { shard, input_len: starts.len() });
-    let shelf = Vec::from_iter((0..share.lap()).map(|own| share.place_in_input(own)));
-    let own_starts = Vec::from_iter(shelf.iter().map(|&place| starts[place]));
+    let script_table = Vec::from_iter((0..share.lap()).map(|own| share.place_in_input(own)));
+    let own_starts = Vec::from_iter(script_table.iter().map(|&place| starts[place]));
     let arrival = |(number, time)| {
         let (place, rerun) = plan.locate(number);
-        (time, shelf[place], rerun.map_or(0, |rerun| rerun.pass))
+        (time, script_table[place], rerun.map_or(0, |rerun| rerun.pass))
     };
     plan.timetable(&own_starts).enumerate().map(arrival).collect()
 }

@@ -1,0 +1,146 @@
+//! The plan for one phase of load, and the plans for a shard and a warm-up that follow from it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::open_loop::OpenLoop;
+use super::pacing::Pacing;
+use crate::base::shard::{InputShare, Shard};
+
+/// One phase of load.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub num_conversations: usize,
+    /// How the input starts over when its conversations run out, if it does.
+    pub repeat: Option<Repeat>,
+    /// The arrivals and limits of an open loop. Each arrival is a client of its own, so
+    /// `num_clients` and `num_open` then apply only to the warm-up.
+    pub open_loop: Option<OpenLoop>,
+    pub num_clients: usize,
+    /// The number of conversations that are open at once, over all clients.
+    pub num_open: usize,
+    pub max_requests: Option<u64>,
+    /// The time after which no turn starts.
+    pub duration: Option<Duration>,
+    /// The time over which the load rises from nothing to its full level.
+    pub ramp_up: Duration,
+    /// Whether the phase ends when a finished conversation can't be replaced.
+    pub early_stop: bool,
+    pub sampling: Sampling,
+    pub seed: u64,
+    pub pacing: Pacing,
+    pub shard: Shard,
+    /// The number of clients that the other shards have.
+    pub other_clients: usize,
+}
+
+/// Where the conversations come from once the input has been used up.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    /// The position in the script table at which one lap of the conversations starts, in their
+    /// unused state.
+    pub start: usize,
+    pub share: InputShare,
+}
+
+/// A conversation that is sent again.
+pub struct Rerun {
+    /// The conversation's index in the workload, which goes on counting past the workload's end.
+    pub index: usize,
+    /// The pass over the input that the conversation belongs to, counted from 0.
+    pub pass: usize,
+}
+
+/// Which of its open conversations a client serves next.
+// `help = None` keeps clap from printing a variant's doc comment in `--help`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Sampling {
+    /// The client serves the ready conversation that has been in its queue the longest.
+    #[default]
+    #[value(help = None)]
+    RoundRobin,
+    /// The client draws one of its ready conversations at random, from the run's seed.
+    #[value(help = None)]
+    Random,
+}
+
+impl Plan {
+    /// One shard's part of the whole run's plan.
+    pub fn share(&self, shard: Shard) -> Self {
+        let mut plan = Self { shard, ..*self };
+        plan.num_conversations = shard.share(self.num_conversations);
+        plan.max_requests = self.max_requests.map(|total| shard.share(total as usize) as u64);
+        // An open loop may have fewer clients than shards, as it needs them only for its warm-up.
+        plan.num_clients = shard.share(self.num_clients).max(1);
+        plan.num_open = shard.share(self.num_open).max(1);
+        plan.other_clients = self.num_clients.saturating_sub(plan.num_clients);
+        if let Some(repeat) = &mut plan.repeat {
+            repeat.share.shard = shard;
+        }
+        if let Some(open_loop) = &mut plan.open_loop {
+            open_loop.most_in_flight = open_loop.most_in_flight.map(|total| shard.share(total));
+            open_loop.most_open = open_loop.most_open.map(|total| shard.share(total));
+        }
+        plan
+    }
+
+    /// The plan that sends every conversation's first request, as fast as the same clients can.
+    pub fn warmup(&self) -> Self {
+        Self {
+            num_open: self.num_clients,
+            repeat: None,
+            max_requests: None,
+            open_loop: None,
+            duration: None,
+            ramp_up: Duration::ZERO,
+            early_stop: false,
+            pacing: Pacing { request_rate: 0.0, ..self.pacing },
+            ..*self
+        }
+    }
+
+    /// The position in the script table of the conversation with this number, and a `Rerun` if the
+    /// number is past the end of the input.
+    pub fn locate(&self, number: usize) -> (usize, Option<Rerun>) {
+        let Some(Repeat { start, share }) = self.repeat else {
+            return (number, None);
+        };
+        if number < self.num_conversations {
+            return (number, None);
+        }
+        let index = share.first_pass() + (number - self.num_conversations);
+        let position = start + index % share.lap();
+        (position, Some(Rerun { index, pass: share.pass(index) }))
+    }
+
+    /// The number of conversations that the phase can start. A repeated input has no end.
+    pub(super) fn available_conversations(&self) -> usize {
+        if self.repeat.is_some() { usize::MAX } else { self.num_conversations }
+    }
+
+    /// The number of conversations that are handed to the clients before the first request.
+    pub(super) fn initial_conversations(&self) -> usize {
+        // A repeated input could open any number of conversations, but those beyond the number of
+        // requests would never send one.
+        if self.repeat.is_some()
+            && let Some(requests) = self.max_requests
+        {
+            return self.num_open.min(self.num_clients.max(requests as usize));
+        }
+        self.num_open.min(self.available_conversations())
+    }
+}
