@@ -121,7 +121,9 @@ impl Scraper {
         };
         let is_given = given.is_some();
         let mut sources = Vec::new();
-        for source in given.unwrap_or_else(|| vec![Address::of(pages.access.address.page(path))]) {
+        for source in
+            given.unwrap_or_else(|| vec![Address::from_url(pages.access.address.page(path))])
+        {
             let text =
                 pages.get(source.url().clone()).and_then(|text| match readings(&text).is_empty() {
                     true => Err("it has no metric of vLLM, SGLang, TensorRT-LLM, LMCache or \

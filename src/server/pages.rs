@@ -40,7 +40,7 @@ impl PageClient {
             );
         }
         let client = builder
-            .tls_backend_preconfigured(tls::config(access)?)
+            .tls_backend_preconfigured(tls::client_config(access)?)
             .redirect(reqwest::redirect::Policy::none())
             // A kept connection could meet the server's close.
             .pool_max_idle_per_host(0)

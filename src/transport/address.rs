@@ -1,11 +1,18 @@
 //! The server's URL, in any of the forms that people paste.
+//!
+//! In `http://host/team/v1/chat/completions`, the *endpoint* is `/chat/completions`, the *base* is
+//! `/team/v1`, and the *root* is `/team`.
+
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
+use url::{Position, Url};
 
-use super::MASK;
 use crate::base::error::{Error, Result};
 use crate::dialect::Api;
+
+/// What stands for a secret in everything that is shown or saved.
+pub const MASK: &str = "***";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Address(Url);
@@ -21,22 +28,18 @@ const ENDPOINTS: [(&str, Api); 4] = [
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
-        let invalid = |why: &dyn std::fmt::Display| {
-            Error::usage(format!("not a server's address: {why}"))
-                .hint("write it like http://localhost:8000")
-        };
         let with_scheme =
             if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-        let mut url = Url::parse(&with_scheme).map_err(|error| invalid(&error))?;
+        let mut url = Url::parse(&with_scheme).map_err(invalid_address)?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(invalid(&"the scheme must be http or https"));
+            return Err(invalid_address("the scheme must be http or https"));
         }
         url.set_fragment(None);
-        url.as_str().parse::<http::Uri>().map_err(|error| invalid(&error))?;
+        url.as_str().parse::<http::Uri>().map_err(invalid_address)?;
         Ok(Self(url))
     }
 
-    pub fn of(url: Url) -> Self {
+    pub fn from_url(url: Url) -> Self {
         Self(url)
     }
 
@@ -44,7 +47,7 @@ impl Address {
         &self.0
     }
 
-    /// With this path if it has none.
+    /// Gives the address this path if it has none.
     pub fn or_path(mut self, path: &str) -> Self {
         if self.0.path() == "/" {
             self.0.set_path(path);
@@ -52,42 +55,58 @@ impl Address {
         self
     }
 
+    /// The API whose endpoint the URL ends in.
     pub fn named_api(&self) -> Option<Api> {
-        let path = self.0.path().trim_end_matches('/');
+        let path = self.trimmed_path();
         ENDPOINTS.into_iter().find(|(endpoint, _)| path.ends_with(endpoint)).map(|(_, api)| api)
+    }
+
+    fn trimmed_path(&self) -> &str {
+        self.0.path().trim_end_matches('/')
     }
 
     /// The path without any endpoint: empty, or a prefix that may end in an API version.
     fn base(&self) -> &str {
-        let path = self.0.path().trim_end_matches('/');
+        let path = self.trimmed_path();
         ENDPOINTS.iter().find_map(|(endpoint, _)| path.strip_suffix(endpoint)).unwrap_or(path)
     }
 
     /// The base without its version, where a server's own pages are.
     fn root(&self) -> &str {
         let base = self.base();
-        base.rsplit_once('/').filter(|(_, last)| is_version(last)).map_or(base, |(root, _)| root)
+        match base.rsplit_once('/') {
+            Some((root, last_segment)) if is_version(last_segment) => root,
+            _ => base,
+        }
+    }
+
+    fn names_endpoint(&self) -> bool {
+        self.base() != self.trimmed_path()
     }
 
     /// The URL of an API path such as `/v1/models`, given what the user's URL already holds.
     pub fn api(&self, usual_path: &str) -> Url {
-        let (version, endpoint) =
-            usual_path.split_at(usual_path.find("/v1/").map_or(0, |at| at + 3));
         let base = self.base();
-        let names_endpoint = base != self.0.path().trim_end_matches('/');
-        // Azure keeps its version in the query.
+        // Azure's URLs have `deployments` in the path, and keep their version in the query.
         let is_versioned =
             base.split('/').any(|segment| is_version(segment) || segment == "deployments");
-        let version = if names_endpoint || is_versioned { "" } else { version };
-        self.with_path(&format!("{base}{version}{endpoint}"))
+        let rest = if self.names_endpoint() || is_versioned {
+            after_version(usual_path)
+        } else {
+            usual_path
+        };
+        self.with_path(&format!("{base}{rest}"))
     }
 
     /// Whether the path could be the whole endpoint of a server with its own layout.
     pub fn may_be_endpoint(&self) -> bool {
-        let path = self.0.path().trim_end_matches('/');
-        path.rsplit_once('/').is_some_and(|(_, last)| !is_version(last)) && self.base() == path
+        let Some((_, last_segment)) = self.trimmed_path().rsplit_once('/') else {
+            return false;
+        };
+        !is_version(last_segment) && !self.names_endpoint()
     }
 
+    /// The URL with the path that the user gave.
     pub fn as_endpoint(&self) -> Url {
         self.with_path(self.0.path())
     }
@@ -97,27 +116,37 @@ impl Address {
         self.with_path(&format!("{}{path}", self.root()))
     }
 
+    /// The URL with another path and no credentials.
     fn with_path(&self, path: &str) -> Url {
         let mut url = self.0.clone();
         url.set_path(path);
-        let _ = url.set_username("").and(url.set_password(None));
+        // These calls fail only for a URL that can have no credentials.
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         url
     }
 
-    /// For showing and saving: credentials and query values are masked.
+    /// The URL for showing and saving, with its credentials and query values masked.
     pub fn masked(&self) -> String {
         let url = &self.0;
-        let user = if url.username().is_empty() && url.password().is_none() {
-            String::new()
-        } else {
-            format!("{MASK}@")
-        };
-        let place = &url[url::Position::BeforeHost..url::Position::AfterPath];
-        let pairs: Vec<String> =
-            url.query().into_iter().flat_map(|query| query.split('&')).map(mask_pair).collect();
-        let query = if pairs.is_empty() { String::new() } else { format!("?{}", pairs.join("&")) };
-        format!("{}://{user}{}{query}", url.scheme(), place.trim_end_matches('/'))
+        let mut text = format!("{}://", url.scheme());
+        if !url.username().is_empty() || url.password().is_some() {
+            text.push_str(MASK);
+            text.push('@');
+        }
+        text.push_str(url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/'));
+        if let Some(query) = url.query() {
+            let pairs: Vec<String> = query.split('&').map(mask_pair).collect();
+            text.push('?');
+            text.push_str(&pairs.join("&"));
+        }
+        text
     }
+}
+
+fn invalid_address(why: impl Display) -> Error {
+    Error::usage(format!("not a server's address: {why}"))
+        .hint("write it like http://localhost:8000")
 }
 
 pub fn is_public_query_key(key: &str) -> bool {
@@ -132,12 +161,22 @@ fn mask_pair(pair: &str) -> String {
     }
 }
 
-/// `v1`, `v4`, `v1beta`.
+/// The part of a path that follows `/v1`, or the whole path if it has no such segment.
+fn after_version(path: &str) -> &str {
+    match path.find("/v1/") {
+        Some(start) => &path[start + "/v1".len()..],
+        None => path,
+    }
+}
+
+/// Whether a path's segment is an API version, such as `v1`, `v4` or `v1beta`.
 fn is_version(segment: &str) -> bool {
-    let rest = segment.strip_prefix('v').unwrap_or("");
-    let suffix = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-    suffix.len() < rest.len()
-        && (suffix.is_empty() || suffix.starts_with("beta") || suffix.starts_with("alpha"))
+    let Some(after_v) = segment.strip_prefix('v') else {
+        return false;
+    };
+    let suffix = after_v.trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_number = suffix.len() < after_v.len();
+    has_number && (suffix.is_empty() || suffix.starts_with("beta") || suffix.starts_with("alpha"))
 }
 
 #[cfg(test)]

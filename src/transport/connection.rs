@@ -1,181 +1,207 @@
 //! One HTTP/1.1 connection over a stamping socket.
 //!
 //! It reads only when asked, and one read at a time. So the socket's latest stamp is always that of
-//! the bytes in hand.
+//! the bytes being decoded.
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Buf;
 use http::Request;
+use rustls::CertificateError;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use url::Url;
 
-use super::Target;
-use super::exchange::Obstacle;
-use super::http1::{self, Head, Reader};
-use super::socket::{Marks, Socket};
+use super::exchange::ConnectErrorKind;
+use super::http1::{self, ResponseHead, ResponseReader};
+use super::proxy::{Proxy, TunnelAnswer};
+use super::request_progress::RequestProgress;
+use super::socket::Socket;
+use super::target::Target;
 use crate::base::error::root_cause;
 use crate::base::failure::{Failure, Outcome};
 use crate::dialect::Body;
 
 const READ_BYTES: usize = 16 << 10;
-const SLICES_AT_ONCE: usize = 128;
+const SLICES_PER_WRITE: usize = 128;
 
-type Opened = Result<Connection, (Obstacle, String)>;
+/// Why a connection could not be opened.
+pub struct ConnectError {
+    pub kind: ConnectErrorKind,
+    pub message: String,
+}
 
-trait Stream: AsyncRead + AsyncWrite {}
-impl<T: AsyncRead + AsyncWrite> Stream for T {}
+/// A socket, with or without TLS around it.
+trait ByteStream: AsyncRead + AsyncWrite {}
+impl<T: AsyncRead + AsyncWrite> ByteStream for T {}
 
 pub struct Connection {
-    pub marks: Rc<Marks>,
-    stream: Pin<Box<dyn Stream>>,
+    pub progress: Rc<RequestProgress>,
+    stream: Pin<Box<dyn ByteStream>>,
     /// What is left of the request. A server may answer before it has read it all.
     unsent: Option<Body>,
     write_error: Option<io::Error>,
-    response: Reader,
-    /// The start of the body, which came with the head.
+    response: ResponseReader,
+    /// The start of the body, which came in the same read as the head.
     after_head: Vec<u8>,
 }
 
+/// What one read did for the response's head.
+enum HeadRead {
+    Incomplete,
+    Complete { head: ResponseHead, after_head: Vec<u8> },
+    NotHttp { why: String },
+    Closed,
+}
+
 impl Connection {
-    pub async fn open(target: &Target, marks: &Rc<Marks>) -> Opened {
-        let limit = target.access.connect_timeout;
-        marks.reset();
-        // Boxed, since a TLS handshake's state would otherwise be part of every client.
-        let opened =
-            tokio::time::timeout(limit, Box::pin(Self::connect(target, marks.clone()))).await;
-        opened.unwrap_or_else(|_| {
-            Err((Obstacle::NotListening, format!("no connection within {limit:?}")))
-        })
-    }
-
-    async fn connect(target: &Target, marks: Rc<Marks>) -> Opened {
-        let proxy = target.access.proxy.as_ref();
-        let blocked = |obstacle| {
-            move |error: io::Error| match proxy {
-                Some(proxy) => {
-                    (Obstacle::Proxy, format!("the proxy {}: {}", proxy.url, root_cause(&error)))
-                }
-                None => (obstacle, root_cause(&error)),
-            }
-        };
-        let addresses = target.addresses().await.map_err(blocked(Obstacle::UnknownHost))?;
-        let stream =
-            TcpStream::connect(addresses).await.map_err(blocked(Obstacle::NotListening))?;
-        let mut socket = stream
-            .into_std()
-            .and_then(|stream| Socket::new(stream, marks.clone()))
-            .map_err(blocked(Obstacle::NotListening))?;
-        let Some((tls, name)) = &target.tls else { return Ok(Self::over(socket, marks)) };
-
-        if let Some(proxy) = proxy {
-            let tunnel = proxy.open_tunnel(&mut socket, target.access.address.url()).await;
-            let refusal = |status_line| {
-                (Obstacle::Proxy, format!("the proxy {} answers {status_line}", proxy.url))
-            };
-            tunnel.map_err(blocked(Obstacle::Proxy))?.map_err(refusal)?;
+    pub async fn open(
+        target: &Target,
+        progress: &Rc<RequestProgress>,
+    ) -> Result<Self, ConnectError> {
+        let limit = target.config.connect_timeout;
+        progress.reset();
+        // The future is boxed, since a TLS handshake's state would otherwise be part of every
+        // client.
+        let connecting = Box::pin(Self::connect(target, progress.clone()));
+        match tokio::time::timeout(limit, connecting).await {
+            Ok(result) => result,
+            Err(_) => Err(ConnectError {
+                kind: ConnectErrorKind::NotListening,
+                message: format!("no connection within {limit:?}"),
+            }),
         }
-        Ok(Self::over(tls.connect(name.clone(), socket).await.map_err(handshake_failure)?, marks))
     }
 
-    fn over(stream: impl Stream + 'static, marks: Rc<Marks>) -> Self {
-        let (unsent, write_error, response, after_head) = Default::default();
-        Self { marks, stream: Box::pin(stream), unsent, write_error, response, after_head }
-    }
-
-    pub async fn send(&mut self, request: &Request<Body>) -> Result<Head, Failure> {
-        let broke = |cause: String| {
-            Outcome::ConnectError
-                .because(format!("the connection broke before a response: {cause}"))
+    async fn connect(target: &Target, progress: Rc<RequestProgress>) -> Result<Self, ConnectError> {
+        let proxy = target.config.proxy.as_ref();
+        let addresses = target
+            .addresses()
+            .await
+            .map_err(|error| network_error(ConnectErrorKind::UnknownHost, proxy, &error))?;
+        let mut socket = open_socket(addresses, &progress)
+            .await
+            .map_err(|error| network_error(ConnectErrorKind::NotListening, proxy, &error))?;
+        let Some(tls) = &target.tls else {
+            return Ok(Self::new(socket, progress));
         };
-        self.marks.expect_request();
-        let head = http1::request_head(request, request.body().remaining());
-        (self.unsent, self.response) = (Some(request.body().after(head.into())), Reader::default());
+        if let Some(proxy) = proxy {
+            open_tunnel(proxy, &mut socket, target.config.address.url()).await?;
+        }
+        let handshake = tls.connector.connect(tls.server_name.clone(), socket);
+        let stream = handshake.await.map_err(|error| handshake_error(&error))?;
+        Ok(Self::new(stream, progress))
+    }
+
+    fn new(stream: impl ByteStream + 'static, progress: Rc<RequestProgress>) -> Self {
+        Self {
+            progress,
+            stream: Box::pin(stream),
+            unsent: None,
+            write_error: None,
+            response: ResponseReader::default(),
+            after_head: Vec::new(),
+        }
+    }
+
+    /// Sends a request, and reads until the response's head is whole.
+    pub async fn send(&mut self, request: &Request<Body>) -> Result<ResponseHead, Failure> {
+        self.progress.expect_request();
+        let request_head = http1::request_head(request, request.body().remaining());
+        self.unsent = Some(request.body().after(request_head.into()));
+        self.response = ResponseReader::default();
         loop {
-            let fed = self
-                .read(|response, bytes| (!bytes.is_empty()).then(|| response.feed_head(bytes)))
-                .await;
-            match fed.map_err(|error| broke(root_cause(&error)))? {
-                Some(Ok(None)) => {}
-                Some(Ok(Some((head, rest)))) => {
-                    self.after_head = rest;
+            match self.read(feed_head).await {
+                Ok(HeadRead::Incomplete) => continue,
+                Ok(HeadRead::Complete { head, after_head }) => {
+                    self.after_head = after_head;
                     return Ok(head);
                 }
-                Some(Err(why)) => {
-                    return Err(
-                        Outcome::BadResponse.because(format!("the reply is not HTTP: {why}"))
-                    );
+                Ok(HeadRead::NotHttp { why }) => {
+                    let message = format!("the reply is not HTTP: {why}");
+                    return Err(Outcome::BadResponse.because(message));
                 }
-                None => {
-                    return Err(broke(
-                        self.write_error
-                            .as_ref()
-                            .map_or("the server closed it".into(), |error| root_cause(error)),
-                    ));
+                Ok(HeadRead::Closed) => {
+                    return Err(match &self.write_error {
+                        Some(error) => broke_before_response(&root_cause(error)),
+                        None => broke_before_response("the server closed it"),
+                    });
                 }
+                Err(error) => return Err(broke_before_response(&root_cause(&error))),
             }
         }
     }
 
-    /// Gives `take` what one read holds of the body. Returns whether there is more, or why it broke off.
-    pub async fn read_body(&mut self, mut take: impl FnMut(&[u8])) -> Result<bool, String> {
+    /// Calls `on_data` with what one read holds of the body. Returns whether the body has more, or
+    /// why it broke off.
+    pub async fn read_body(&mut self, mut on_data: impl FnMut(&[u8])) -> Result<bool, String> {
         if !self.after_head.is_empty() {
-            self.response.feed_body(&std::mem::take(&mut self.after_head), &mut take)?;
+            let bytes = std::mem::take(&mut self.after_head);
+            self.response.feed_body(&bytes, &mut on_data)?;
         } else if !self.response.is_done() {
-            let feed = |response: &mut Reader, bytes: &[u8]| {
-                if bytes.is_empty() {
-                    response.close()
-                } else {
-                    response.feed_body(bytes, &mut take)
-                }
-            };
-            self.read(feed).await.map_err(|error| root_cause(&error))??;
+            match self.read(|response, bytes| feed_body(response, bytes, &mut on_data)).await {
+                Ok(fed) => fed?,
+                Err(error) => return Err(root_cause(&error)),
+            }
         }
         Ok(!self.response.is_done())
     }
 
-    /// Whether its last exchange is complete, and the server has not closed it or spoken since.
+    /// Whether the last exchange is complete, and the server has not closed the connection or sent
+    /// anything since.
     pub fn is_reusable(&mut self) -> bool {
-        let is_complete = self.response.leaves_it_open()
+        let is_complete = self.response.allows_reuse()
             && self.after_head.is_empty()
             && self.unsent.is_none()
             && self.write_error.is_none();
-        let (mut cx, mut room) = (Context::from_waker(Waker::noop()), [0]);
-        is_complete
-            && self.stream.as_mut().poll_read(&mut cx, &mut ReadBuf::new(&mut room)).is_pending()
+        if !is_complete {
+            return false;
+        }
+        let mut cx = Context::from_waker(Waker::noop());
+        let mut one_byte = [0];
+        self.stream.as_mut().poll_read(&mut cx, &mut ReadBuf::new(&mut one_byte)).is_pending()
     }
 
-    /// Writes on while it waits. No bytes are the end of the stream.
-    async fn read<T>(&mut self, mut take: impl FnMut(&mut Reader, &[u8]) -> T) -> io::Result<T> {
+    /// Waits for one read and gives its bytes to `feed`, and meanwhile writes what is left of the
+    /// request. An empty read is the end of the stream.
+    async fn read<T>(
+        &mut self,
+        mut feed: impl FnMut(&mut ResponseReader, &[u8]) -> T,
+    ) -> io::Result<T> {
         // A stream that never pauses must not keep out other clients and the timers.
         tokio::task::coop::consume_budget().await;
         poll_fn(|cx| {
             if let Poll::Ready(Err(error)) = self.poll_write(cx) {
-                // The answer that it closed after may still be there to read.
-                (self.unsent, self.write_error) = (None, Some(error));
+                // The server may have answered before it closed, so reading goes on.
+                self.unsent = None;
+                self.write_error = Some(error);
             }
-            let mut room = [const { MaybeUninit::uninit() }; READ_BYTES];
-            let mut buffer = ReadBuf::uninit(&mut room);
+            let mut storage = [const { MaybeUninit::uninit() }; READ_BYTES];
+            let mut buffer = ReadBuf::uninit(&mut storage);
             ready!(self.stream.as_mut().poll_read(cx, &mut buffer))?;
-            Poll::Ready(Ok(take(&mut self.response, buffer.filled())))
+            Poll::Ready(Ok(feed(&mut self.response, buffer.filled())))
         })
         .await
     }
 
     fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
-        let Some(unsent) = &mut self.unsent else { return Poll::Ready(Ok(())) };
+        let Some(unsent) = &mut self.unsent else {
+            return Poll::Ready(Ok(()));
+        };
         while unsent.has_remaining() {
-            let mut slices = [IoSlice::new(&[]); SLICES_AT_ONCE];
+            let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
             let count = unsent.chunks_vectored(&mut slices);
-            match ready!(self.stream.as_mut().poll_write_vectored(cx, &slices[..count]))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => unsent.advance(written),
+            let written = ready!(self.stream.as_mut().poll_write_vectored(cx, &slices[..count]))?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
+            unsent.advance(written);
         }
         ready!(self.stream.as_mut().poll_flush(cx))?;
         self.unsent = None;
@@ -183,16 +209,75 @@ impl Connection {
     }
 }
 
-fn handshake_failure(error: io::Error) -> (Obstacle, String) {
-    use rustls::CertificateError::{Other, UnknownIssuer};
-    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(cause @ (UnknownIssuer | Other(_)))) => (
-            Obstacle::Certificate,
-            format!("the certificate is self-signed, or from an unknown issuer ({cause})"),
-        ),
-        Some(rustls::Error::InvalidCertificate(cause)) => {
-            (Obstacle::Certificate, format!("invalid certificate: {cause}"))
-        }
-        _ => (Obstacle::Handshake, format!("the TLS handshake failed: {}", root_cause(&error))),
+fn feed_head(response: &mut ResponseReader, bytes: &[u8]) -> HeadRead {
+    if bytes.is_empty() {
+        return HeadRead::Closed;
     }
+    match response.feed_head(bytes) {
+        Ok(None) => HeadRead::Incomplete,
+        Ok(Some((head, after_head))) => HeadRead::Complete { head, after_head },
+        Err(why) => HeadRead::NotHttp { why },
+    }
+}
+
+fn feed_body(
+    response: &mut ResponseReader,
+    bytes: &[u8],
+    on_data: &mut impl FnMut(&[u8]),
+) -> Result<(), String> {
+    if bytes.is_empty() {
+        return response.close();
+    }
+    response.feed_body(bytes, on_data)
+}
+
+fn broke_before_response(cause: &str) -> Failure {
+    Outcome::ConnectError.because(format!("the connection broke before a response: {cause}"))
+}
+
+async fn open_socket(
+    addresses: &[SocketAddr],
+    progress: &Rc<RequestProgress>,
+) -> io::Result<Socket> {
+    let stream = TcpStream::connect(addresses).await?;
+    Socket::new(stream.into_std()?, progress.clone())
+}
+
+async fn open_tunnel(proxy: &Proxy, socket: &mut Socket, server: &Url) -> Result<(), ConnectError> {
+    match proxy.request_tunnel(socket, server).await {
+        Ok(TunnelAnswer::Open) => Ok(()),
+        Ok(TunnelAnswer::Refused { status_line }) => Err(ConnectError {
+            kind: ConnectErrorKind::Proxy,
+            message: format!("the proxy {} answers {status_line}", proxy.url),
+        }),
+        Err(error) => Err(proxy_error(proxy, &error)),
+    }
+}
+
+/// With a proxy, it is the proxy that is looked up and connected to, so the error is the proxy's.
+fn network_error(kind: ConnectErrorKind, proxy: Option<&Proxy>, error: &io::Error) -> ConnectError {
+    match proxy {
+        Some(proxy) => proxy_error(proxy, error),
+        None => ConnectError { kind, message: root_cause(error) },
+    }
+}
+
+fn proxy_error(proxy: &Proxy, error: &io::Error) -> ConnectError {
+    let message = format!("the proxy {}: {}", proxy.url, root_cause(error));
+    ConnectError { kind: ConnectErrorKind::Proxy, message }
+}
+
+fn handshake_error(error: &io::Error) -> ConnectError {
+    let tls_error = error.get_ref().and_then(|inner| inner.downcast_ref());
+    let Some(rustls::Error::InvalidCertificate(cause)) = tls_error else {
+        let message = format!("the TLS handshake failed: {}", root_cause(error));
+        return ConnectError { kind: ConnectErrorKind::Handshake, message };
+    };
+    let message = match cause {
+        CertificateError::UnknownIssuer | CertificateError::Other(_) => {
+            format!("the certificate is self-signed, or from an unknown issuer ({cause})")
+        }
+        _ => format!("invalid certificate: {cause}"),
+    };
+    ConnectError { kind: ConnectErrorKind::Certificate, message }
 }

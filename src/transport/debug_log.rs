@@ -1,56 +1,62 @@
 //! A transcript of one exchange, for `--debug`.
 
 use http::Request;
+use http::header::SET_COOKIE;
 
-use super::http1::Head;
-use super::{MASK, Secrets, Target};
+use super::address::MASK;
+use super::http1::ResponseHead;
+use super::secrets::Secrets;
+use super::target::Target;
 use crate::base::clock::Time;
 use crate::dialect::Body;
 
-/// Of the response. The request is shown whole.
-const MOST_BYTES: usize = 1 << 20;
+/// How much of the response's body is shown. The request is shown whole.
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub struct DebugLog {
     lines: Vec<String>,
     /// Lines are shown only when whole, so that a key split over two reads is still masked.
     partial_line: Vec<u8>,
-    received: usize,
+    response_bytes: usize,
 }
 
 impl DebugLog {
-    pub(super) fn request(&mut self, request: &Request<Body>, target: &Target) {
+    pub(super) fn add_request(&mut self, request: &Request<Body>, target: &Target) {
         let query =
             if request.uri().query().is_some() { format!("?{MASK}") } else { String::new() };
         self.lines.push(format!("> {} {}{query}", request.method(), request.uri().path()));
         for (name, value) in request.headers() {
             let is_public =
                 Secrets::is_public_header(name.as_str()) || target.id_headers.contains(name);
-            self.lines.push(format!(
-                "> {name}: {}",
-                value.to_str().ok().filter(|_| is_public).unwrap_or(MASK)
-            ));
+            let shown = if is_public { value.to_str().unwrap_or(MASK) } else { MASK };
+            self.lines.push(format!("> {name}: {shown}"));
         }
         self.lines.push(format!("> {}", request.body().to_text()));
     }
 
-    pub(super) fn head(&mut self, head: &Head) {
+    pub(super) fn add_head(&mut self, head: &ResponseHead) {
         self.lines.push(format!("< {}", head.status));
-        let shown = head.headers.iter().filter(|(name, _)| *name != http::header::SET_COOKIE);
-        self.lines.extend(shown.map(|(name, value)| {
-            format!("< {name}: {}", String::from_utf8_lossy(value.as_bytes()))
-        }));
+        for (name, value) in &head.headers {
+            if name != SET_COOKIE {
+                self.lines.push(format!("< {name}: {}", String::from_utf8_lossy(value.as_bytes())));
+            }
+        }
     }
 
-    pub(super) fn body(&mut self, bytes: &[u8], arrived: Time, written: Option<Time>) {
-        self.received += bytes.len();
-        if self.received > MOST_BYTES {
-            return self.partial_line.clear();
+    /// Adds a piece of the response's body. Each line is labelled with the time from when the
+    /// request was `written` to when the line's end `arrived`.
+    pub(super) fn add_body(&mut self, bytes: &[u8], arrived: Time, written: Option<Time>) {
+        self.response_bytes += bytes.len();
+        if self.response_bytes > MAX_RESPONSE_BYTES {
+            self.partial_line.clear();
+            return;
         }
-        for piece in bytes.split_inclusive(|&byte| matches!(byte, b'\n' | b'\r')) {
+        let elapsed_ms = arrived.ms_since(written.unwrap_or(arrived));
+        for piece in bytes.split_inclusive(is_line_end) {
             self.partial_line.extend_from_slice(piece);
-            if matches!(piece.last(), Some(b'\n' | b'\r')) {
-                self.end_line(&format!("{:.3} ms: ", arrived.ms_since(written.unwrap_or(arrived))));
+            if piece.last().is_some_and(is_line_end) {
+                self.end_line(&format!("{elapsed_ms:.3} ms: "));
             }
         }
     }
@@ -64,9 +70,13 @@ impl DebugLog {
 
     pub fn into_text(mut self, secrets: &Secrets) -> String {
         self.end_line("");
-        if self.received > MOST_BYTES {
-            self.lines.push(format!("< ... and more, {} bytes in all", self.received));
+        if self.response_bytes > MAX_RESPONSE_BYTES {
+            self.lines.push(format!("< ... and more, {} bytes in all", self.response_bytes));
         }
         secrets.scrub(&self.lines.join("\n"))
     }
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
 }

@@ -10,72 +10,100 @@ use crate::base::clock::Time;
 use crate::base::failure::Failure;
 use crate::dialect::{Body, Lengths, Reply};
 
+/// The client errors that a later attempt may get past: Request Timeout, Conflict, Too Early and
+/// Too Many Requests.
+const TRANSIENT_CLIENT_ERRORS: [u16; 4] = [408, 409, 425, 429];
+
 #[derive(Debug, Default)]
 pub struct Exchange {
     pub failure: Option<Failure>,
-    /// Why there was no connection.
-    pub obstacle: Option<Obstacle>,
+    /// Why no connection could be opened.
+    pub connect_error: Option<ConnectErrorKind>,
     pub status: Option<StatusCode>,
+    /// How long the server asked the client to wait before it tries again.
     pub retry_after: Option<Duration>,
+    /// The value of the response header that `HttpConfig::replica_header` names.
     pub replica: Option<String>,
-    /// As the body asked for them.
+    /// The answer lengths that the request's body asked for.
     pub lengths: Lengths,
+    /// The time spent on opening a connection, or on testing a kept one.
     pub connecting: Duration,
-    /// None if the request never left.
+    /// The moment before the request's first byte was written, or None if the request never left.
     pub written: Option<Time>,
+    /// When the reply ended or the attempt failed.
     pub ended: Time,
-    /// A body that goes on after its end marker holds up the next request.
+    /// When the wait for the end of the HTTP body was over. A body that goes on after the stream's
+    /// end marker holds up the next request.
     pub trailed_until: Time,
-    /// The read that brought the first output, or else the last one.
+    /// The read that brought the first output, or the last read if there was no output.
     pub first_read: Option<Arrival>,
     pub reply: Reply,
     /// Whether the connection outlived the reply. Only the probe waits to see.
     pub keeps_connections: Option<bool>,
-    /// With `--debug`.
+    /// The transcript for `--debug`.
     pub debug_log: Option<DebugLog>,
-    /// With `--save-payloads`, the request's body and the response's.
+    /// The request's body and the response's body, for `--save-payloads`.
     pub bodies: Option<(Body, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    /// Nothing answers there, perhaps not yet.
+pub enum ConnectErrorKind {
+    /// Nothing answers at the address, perhaps because the server is still starting.
     NotListening,
     UnknownHost,
     Certificate,
-    /// Any other failure of the TLS handshake.
+    /// The TLS handshake failed for another reason than the certificate.
     Handshake,
     Proxy,
 }
 
 impl Exchange {
-    /// Keeps a piece of the response for the flags that want it.
-    pub fn witness(&mut self, bytes: &[u8], written: Option<Time>) {
-        self.debug_log.iter_mut().for_each(|debug_log| debug_log.body(bytes, self.ended, written));
-        self.bodies.iter_mut().for_each(|(_, response)| response.extend_from_slice(bytes));
+    /// Keeps a piece of the response's body for `--debug` and `--save-payloads`.
+    pub(super) fn save_response_bytes(&mut self, bytes: &[u8], written: Option<Time>) {
+        if let Some(debug_log) = &mut self.debug_log {
+            debug_log.add_body(bytes, self.ended, written);
+        }
+        if let Some((_, response)) = &mut self.bodies {
+            response.extend_from_slice(bytes);
+        }
     }
 
-    /// Whether the same request could succeed later.
+    /// Whether the request failed, and could succeed later.
     pub fn is_worth_retrying(&self) -> bool {
-        let is_final =
-            |status: u16| (300..500).contains(&status) && ![408, 409, 425, 429].contains(&status);
-        self.failure.is_some() && !self.status.is_some_and(|status| is_final(status.as_u16()))
+        self.failure.is_some() && !self.status.is_some_and(is_permanent_failure)
     }
 }
 
+fn is_permanent_failure(status: StatusCode) -> bool {
+    if TRANSIENT_CLIENT_ERRORS.contains(&status.as_u16()) {
+        return false;
+    }
+    status.is_redirection() || status.is_client_error()
+}
+
+/// The wait that a response's headers ask for, in milliseconds, in seconds or until a date.
 pub fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let span =
-        |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * unit).ok();
-    let until_date = || {
-        Some(
-            httpdate::parse_http_date(text("retry-after")?)
-                .ok()?
-                .duration_since(now)
-                .unwrap_or_default(),
-        )
-    };
-    span("retry-after-ms", 0.001).or_else(|| span("retry-after", 1.0)).or_else(until_date)
+    if let Some(text) = header_text(headers, "retry-after-ms")
+        && let Some(wait) = parse_duration(text, 0.001)
+    {
+        return Some(wait);
+    }
+    let text = header_text(headers, "retry-after")?;
+    if let Some(wait) = parse_duration(text, 1.0) {
+        return Some(wait);
+    }
+    let date = httpdate::parse_http_date(text).ok()?;
+    Some(date.duration_since(now).unwrap_or_default())
+}
+
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let text = headers.get(name)?.to_str().ok()?;
+    Some(text.trim())
+}
+
+fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
+    let units: f64 = text.parse().ok()?;
+    Duration::try_from_secs_f64(units * seconds_per_unit).ok()
 }
 
 #[cfg(test)]

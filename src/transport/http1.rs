@@ -1,27 +1,27 @@
-//! HTTP/1.1 as bytes: a request's head, and a response that is cut at any point.
+//! HTTP/1.1 as bytes: writing a request's head, and reading a response that is cut at any point.
 //!
 //! A general client hands each chunk through a channel and a buffer of its own, which for one token
-//! costs several times what the decoding does.
+//! costs several times what the decoding does. This file does no I/O and needs nothing else of the
+//! crate, so that a fuzz target can feed it bytes.
+
+use std::mem::MaybeUninit;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use httparse::Status;
+use httparse::{ParserConfig, Status};
 
-const MOST_HEAD_BYTES: usize = 256 << 10;
-const MOST_HEADERS: usize = 256;
-/// A chunk's size with its extensions, or a trailer.
-const MOST_LINE_BYTES: usize = 16 << 10;
+const MAX_HEAD_BYTES: usize = 256 << 10;
+const MAX_HEADERS: usize = 256;
+/// The limit on a line that holds a chunk's size with its extensions, or a trailer.
+const MAX_LINE_BYTES: usize = 16 << 10;
 
 pub fn request_head<B>(request: &Request<B>, body_len: usize) -> Vec<u8> {
     let mut head = format!("{} {} HTTP/1.1\r\n", request.method(), request.uri()).into_bytes();
     for (name, value) in request.headers() {
-        // Names have no case, but some servers know only the usual one.
-        let mut starts_word = true;
-        for &letter in name.as_str().as_bytes() {
-            let is_capital = std::mem::replace(&mut starts_word, letter == b'-');
-            head.push(if is_capital { letter.to_ascii_uppercase() } else { letter });
-        }
-        [b": ", value.as_bytes(), b"\r\n"].iter().for_each(|part| head.extend_from_slice(part));
+        push_capitalized(&mut head, name);
+        head.extend_from_slice(b": ");
+        head.extend_from_slice(value.as_bytes());
+        head.extend_from_slice(b"\r\n");
     }
     if request.method() != Method::GET {
         head.extend_from_slice(format!("Content-Length: {body_len}\r\n").as_bytes());
@@ -30,189 +30,290 @@ pub fn request_head<B>(request: &Request<B>, body_len: usize) -> Vec<u8> {
     head
 }
 
+/// Writes `x-api-key` as `X-Api-Key`. Header names have no case, but some servers know only the
+/// usual spelling.
+fn push_capitalized(head: &mut Vec<u8>, name: &HeaderName) {
+    let mut starts_word = true;
+    for &letter in name.as_str().as_bytes() {
+        head.push(if starts_word { letter.to_ascii_uppercase() } else { letter });
+        starts_word = letter == b'-';
+    }
+}
+
 #[derive(Debug, PartialEq)]
-pub struct Head {
+pub struct ResponseHead {
     pub status: StatusCode,
     pub headers: HeaderMap,
 }
 
-/// Reads one response. Its errors say what is wrong with the bytes.
+/// Reads one response. Call `feed_head` until it returns the head, and `feed_body` with all that
+/// follows. The errors say what is wrong with the bytes.
 #[derive(Default)]
-pub struct Reader {
-    state: State,
-    /// The head or the line so far.
+pub struct ResponseReader {
+    /// The part of the response that the next byte belongs to.
+    part: ResponsePart,
+    /// The start of a head or a line whose end has not arrived.
     partial: Vec<u8>,
-    is_last: bool,
+    /// Whether no request may follow this response on its connection.
+    ends_connection: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum ResponsePart {
     #[default]
     Head,
-    /// With this many bytes to go.
-    Sized(u64),
-    UntilClose,
+    /// A body with a `Content-Length`.
+    SizedBody {
+        bytes_left: u64,
+    },
+    /// A body that ends when the connection closes.
+    BodyUntilClose,
+    /// The line that gives a chunk's size.
     ChunkSize,
-    Chunk(u64),
+    Chunk {
+        bytes_left: u64,
+    },
+    /// The line break after a chunk.
     ChunkEnd,
     Trailers,
     Done,
 }
 
-impl Reader {
-    /// Once the head is whole, returns it with the bytes that follow.
-    pub fn feed_head(&mut self, bytes: &[u8]) -> Result<Option<(Head, Vec<u8>)>, String> {
+impl ResponseReader {
+    /// Once the head is whole, returns it with the bytes that follow it.
+    pub fn feed_head(&mut self, bytes: &[u8]) -> Result<Option<(ResponseHead, Vec<u8>)>, String> {
         const EARLY_BYTES: usize = 16;
-        // Only a line's end can complete it, but what is not HTTP at all shows at once.
-        let may_tell = bytes.contains(&b'\n') || self.partial.len() < EARLY_BYTES;
+        // Only a line's end can complete the head. The first bytes are parsed in any case, so that
+        // a reply which is not HTTP at all shows at once.
+        let is_worth_parsing = bytes.contains(&b'\n') || self.partial.len() < EARLY_BYTES;
         self.partial.extend_from_slice(bytes);
-        while may_tell && let Some((head, is_old_version, length)) = parse_head(&self.partial)? {
-            self.partial.drain(..length);
-            if !head.status.is_informational() {
-                self.begin_body(&head, is_old_version)?;
-                return Ok(Some((head, std::mem::take(&mut self.partial))));
+        if is_worth_parsing {
+            while let Some(parsed) = parse_head(&self.partial)? {
+                self.partial.drain(..parsed.byte_len);
+                // The real head comes after any such as `100 Continue`.
+                if !parsed.head.status.is_informational() {
+                    self.part = first_body_part(&parsed.head)?;
+                    self.ends_connection = parsed.ends_connection();
+                    return Ok(Some((parsed.head, std::mem::take(&mut self.partial))));
+                }
             }
         }
-        match self.partial.len() > MOST_HEAD_BYTES {
-            true => Err(format!("its head is over the limit of {} KiB", MOST_HEAD_BYTES >> 10)),
-            false => Ok(None),
+        if self.partial.len() > MAX_HEAD_BYTES {
+            return Err(format!("its head is over the limit of {} KiB", MAX_HEAD_BYTES >> 10));
         }
+        Ok(None)
     }
 
-    fn begin_body(
-        &mut self,
-        Head { status, headers }: &Head,
-        is_old_version: bool,
-    ) -> Result<(), String> {
-        let items = |name| {
-            let values = headers.get_all(name).into_iter();
-            values
-                .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
-                .map(<[u8]>::trim_ascii)
-        };
-        let asks = |wish: &[u8]| items(CONNECTION).any(|item| item.eq_ignore_ascii_case(wish));
-        let mut lengths =
-            items(CONTENT_LENGTH).map(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
-        self.state = match (items(TRANSFER_ENCODING).next_back(), lengths.next()) {
-            _ if matches!(status.as_u16(), 204 | 304) => State::Done,
-            (Some(coding), _) if coding.eq_ignore_ascii_case(b"chunked") => State::ChunkSize,
-            (Some(_), _) | (None, None) => State::UntilClose,
-            (None, Some(Some(length))) if lengths.all(|other| other == Some(length)) => {
-                if length > 0 { State::Sized(length) } else { State::Done }
-            }
-            (None, Some(_)) => return Err("its Content-Length is not one number".into()),
-        };
-        self.is_last = asks(b"close") || is_old_version && !asks(b"keep-alive");
-        Ok(())
-    }
-
-    /// Gives `take` the body's own bytes.
+    /// Calls `on_data` with the body's own bytes, without the framing of its chunks.
     pub fn feed_body(
         &mut self,
         mut bytes: &[u8],
-        take: &mut impl FnMut(&[u8]),
+        on_data: &mut impl FnMut(&[u8]),
     ) -> Result<(), String> {
         while !bytes.is_empty() {
-            let mut take_up_to = |most: u64| {
-                let own;
-                (own, bytes) = bytes.split_at(most.min(bytes.len() as u64) as usize);
-                take(own);
-                most - own.len() as u64
-            };
-            self.state = match self.state {
-                State::Sized(left) => Some(take_up_to(left))
-                    .filter(|&left| left > 0)
-                    .map_or(State::Done, State::Sized),
-                State::Chunk(left) => Some(take_up_to(left))
-                    .filter(|&left| left > 0)
-                    .map_or(State::ChunkEnd, State::Chunk),
-                State::UntilClose => {
-                    take_up_to(u64::MAX);
-                    State::UntilClose
-                }
-                State::ChunkSize | State::ChunkEnd | State::Trailers => {
-                    self.feed_line(&mut bytes)?
-                }
-                // They answer no request, so the connection can't be trusted with another.
-                State::Head | State::Done => {
-                    (self.is_last, bytes) = (true, &[]);
-                    State::Done
-                }
-            };
+            let used = self.feed_part(bytes, on_data)?;
+            bytes = &bytes[used..];
         }
         Ok(())
     }
 
-    fn feed_line(&mut self, bytes: &mut &[u8]) -> Result<State, String> {
-        let end = bytes.iter().position(|&byte| byte == b'\n');
-        let mut line;
-        (line, *bytes) = bytes.split_at(end.map_or(bytes.len(), |end| end + 1));
-        if self.partial.len() + line.len() > MOST_LINE_BYTES {
-            return Err("a line between its chunks has no end".into());
-        }
-        if end.is_none() || !self.partial.is_empty() {
-            self.partial.extend_from_slice(line);
-            line = &self.partial;
-        }
-        let next = match self.state {
-            state if end.is_none() => return Ok(state),
-            State::ChunkSize
-                if line[0].is_ascii_hexdigit()
-                    && let Ok(Status::Complete((_, size))) = httparse::parse_chunk_size(line) =>
-            {
-                if size > 0 {
-                    State::Chunk(size)
-                } else {
-                    State::Trailers
-                }
+    /// Reads as many of the bytes as belong to the current part, and returns their count.
+    fn feed_part(
+        &mut self,
+        bytes: &[u8],
+        on_data: &mut impl FnMut(&[u8]),
+    ) -> Result<usize, String> {
+        match self.part {
+            ResponsePart::SizedBody { bytes_left } => {
+                let data = at_most(bytes, bytes_left);
+                on_data(data);
+                self.part = match bytes_left - data.len() as u64 {
+                    0 => ResponsePart::Done,
+                    bytes_left => ResponsePart::SizedBody { bytes_left },
+                };
+                Ok(data.len())
             }
-            State::ChunkEnd if line == b"\r\n" => State::ChunkSize,
-            State::Trailers if line == b"\r\n" => State::Done,
-            State::Trailers => State::Trailers,
-            _ => return Err("its chunks are not of the sizes that they give".into()),
-        };
-        self.partial.clear();
-        Ok(next)
+            ResponsePart::Chunk { bytes_left } => {
+                let data = at_most(bytes, bytes_left);
+                on_data(data);
+                self.part = match bytes_left - data.len() as u64 {
+                    0 => ResponsePart::ChunkEnd,
+                    bytes_left => ResponsePart::Chunk { bytes_left },
+                };
+                Ok(data.len())
+            }
+            ResponsePart::BodyUntilClose => {
+                on_data(bytes);
+                Ok(bytes.len())
+            }
+            ResponsePart::ChunkSize | ResponsePart::ChunkEnd | ResponsePart::Trailers => {
+                self.feed_line(bytes)
+            }
+            // These bytes answer no request, so the connection can't be trusted with another.
+            ResponsePart::Head | ResponsePart::Done => {
+                self.ends_connection = true;
+                self.part = ResponsePart::Done;
+                Ok(bytes.len())
+            }
+        }
     }
 
-    /// The server has closed the connection.
-    pub fn close(&mut self) -> Result<(), String> {
-        self.is_last = true;
-        match std::mem::replace(&mut self.state, State::Done) {
-            State::UntilClose | State::Done => Ok(()),
-            _ => Err("the connection closed before the body's end".into()),
+    /// Reads up to the end of a line of chunked framing, and returns the count of bytes read.
+    fn feed_line(&mut self, bytes: &[u8]) -> Result<usize, String> {
+        let line_end = bytes.iter().position(|&byte| byte == b'\n');
+        let piece = match line_end {
+            Some(end) => &bytes[..=end],
+            None => bytes,
+        };
+        if self.partial.len() + piece.len() > MAX_LINE_BYTES {
+            return Err("a line between its chunks has no end".into());
         }
+        if line_end.is_none() {
+            self.partial.extend_from_slice(piece);
+        } else if self.partial.is_empty() {
+            // A line that came whole needs no copy.
+            self.part = part_after_line(self.part, piece)?;
+        } else {
+            self.partial.extend_from_slice(piece);
+            self.part = part_after_line(self.part, &self.partial)?;
+            self.partial.clear();
+        }
+        Ok(piece.len())
+    }
+
+    /// Notes that the server has closed the connection, which is an error inside a framed body.
+    pub fn close(&mut self) -> Result<(), String> {
+        let is_complete = matches!(self.part, ResponsePart::BodyUntilClose | ResponsePart::Done);
+        self.ends_connection = true;
+        self.part = ResponsePart::Done;
+        if !is_complete {
+            return Err("the connection closed before the body's end".into());
+        }
+        Ok(())
     }
 
     pub fn is_done(&self) -> bool {
-        self.state == State::Done
+        self.part == ResponsePart::Done
     }
 
     /// Whether another request may follow on the connection.
-    pub fn leaves_it_open(&self) -> bool {
-        self.is_done() && !self.is_last
+    pub fn allows_reuse(&self) -> bool {
+        self.is_done() && !self.ends_connection
     }
 }
 
-/// Also whether it is of HTTP/1.0, and its length.
-fn parse_head(bytes: &[u8]) -> Result<Option<(Head, bool, usize)>, String> {
-    let mut room = [const { std::mem::MaybeUninit::uninit() }; MOST_HEADERS];
-    let mut response = httparse::Response::new(&mut []);
-    let parsed = httparse::ParserConfig::default().parse_response_with_uninit_headers(
-        &mut response,
-        bytes,
-        &mut room,
-    );
-    let Status::Complete(length) = parsed.map_err(|error| error.to_string())? else {
+fn at_most(bytes: &[u8], limit: u64) -> &[u8] {
+    let count = limit.min(bytes.len() as u64);
+    &bytes[..count as usize]
+}
+
+/// Works out from a response's head how its body is framed.
+fn first_body_part(head: &ResponseHead) -> Result<ResponsePart, String> {
+    if matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {
+        return Ok(ResponsePart::Done);
+    }
+    if let Some(last_coding) = header_items(&head.headers, TRANSFER_ENCODING).next_back() {
+        if last_coding.eq_ignore_ascii_case(b"chunked") {
+            return Ok(ResponsePart::ChunkSize);
+        }
+        return Ok(ResponsePart::BodyUntilClose);
+    }
+    match content_length(&head.headers)? {
+        None => Ok(ResponsePart::BodyUntilClose),
+        Some(0) => Ok(ResponsePart::Done),
+        Some(length) => Ok(ResponsePart::SizedBody { bytes_left: length }),
+    }
+}
+
+/// The stated length of the body. A server may state it several times, if it is always the same.
+fn content_length(headers: &HeaderMap) -> Result<Option<u64>, String> {
+    let mut lengths = header_items(headers, CONTENT_LENGTH).map(parse_decimal);
+    let Some(first) = lengths.next() else {
         return Ok(None);
     };
-    let header = |header: &httparse::Header| {
-        HeaderName::try_from(header.name).ok().zip(HeaderValue::from_bytes(header.value).ok())
+    if first.is_none() || lengths.any(|other| other != first) {
+        return Err("its Content-Length is not one number".into());
+    }
+    Ok(first)
+}
+
+fn parse_decimal(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// The comma-separated items of all the headers with this name.
+fn header_items(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
+    headers
+        .get_all(name)
+        .into_iter()
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
+        .map(<[u8]>::trim_ascii)
+}
+
+/// The part that follows a whole line of chunked framing.
+fn part_after_line(part: ResponsePart, line: &[u8]) -> Result<ResponsePart, String> {
+    let is_blank = line == b"\r\n";
+    match part {
+        ResponsePart::ChunkSize if let Some(size) = parse_chunk_size(line) => match size {
+            0 => Ok(ResponsePart::Trailers),
+            _ => Ok(ResponsePart::Chunk { bytes_left: size }),
+        },
+        ResponsePart::ChunkEnd if is_blank => Ok(ResponsePart::ChunkSize),
+        ResponsePart::Trailers if is_blank => Ok(ResponsePart::Done),
+        ResponsePart::Trailers => Ok(ResponsePart::Trailers),
+        _ => Err("its chunks are not of the sizes that they give".into()),
+    }
+}
+
+fn parse_chunk_size(line: &[u8]) -> Option<u64> {
+    if !line[0].is_ascii_hexdigit() {
+        return None;
+    }
+    match httparse::parse_chunk_size(line) {
+        Ok(Status::Complete((_, size))) => Some(size),
+        _ => None,
+    }
+}
+
+struct ParsedHead {
+    head: ResponseHead,
+    is_http_1_0: bool,
+    byte_len: usize,
+}
+
+impl ParsedHead {
+    /// Whether the server will close the connection. In HTTP/1.0 it does unless it says otherwise.
+    fn ends_connection(&self) -> bool {
+        self.has_connection_option(b"close")
+            || (self.is_http_1_0 && !self.has_connection_option(b"keep-alive"))
+    }
+
+    fn has_connection_option(&self, option: &[u8]) -> bool {
+        header_items(&self.head.headers, CONNECTION).any(|item| item.eq_ignore_ascii_case(option))
+    }
+}
+
+/// Parses the head at the start of the bytes. Returns None if its end has not arrived.
+fn parse_head(bytes: &[u8]) -> Result<Option<ParsedHead>, String> {
+    let mut header_slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut []);
+    let parsed = ParserConfig::default()
+        .parse_response_with_uninit_headers(&mut response, bytes, &mut header_slots)
+        .map_err(|error| error.to_string())?;
+    let Status::Complete(byte_len) = parsed else {
+        return Ok(None);
     };
-    let headers = response.headers.iter().filter_map(header).collect();
+    let headers = response.headers.iter().filter_map(typed_header).collect();
     let status =
         StatusCode::from_u16(response.code.unwrap_or(0)).map_err(|error| error.to_string())?;
-    Ok(Some((Head { status, headers }, response.version == Some(0), length)))
+    let head = ResponseHead { status, headers };
+    Ok(Some(ParsedHead { head, is_http_1_0: response.version == Some(0), byte_len }))
+}
+
+fn typed_header(header: &httparse::Header) -> Option<(HeaderName, HeaderValue)> {
+    let name = HeaderName::try_from(header.name).ok()?;
+    let value = HeaderValue::from_bytes(header.value).ok()?;
+    Some((name, value))
 }
 
 #[cfg(test)]
@@ -222,20 +323,26 @@ mod tests {
     use super::*;
     use crate::base::seed::property_config;
 
-    /// The status, the body, and whether the connection stays open. The server closes if it has to.
+    /// Returns the status, the body, and whether the connection stays open. The server closes the
+    /// connection if the response has not ended by itself.
     fn read(response: &[u8], read_len: usize) -> Result<(u16, String, bool), String> {
-        let (mut reader, mut body, mut reads) =
-            (Reader::default(), Vec::new(), response.chunks(read_len));
-        let found = reads.by_ref().find_map(|read| reader.feed_head(read).transpose());
-        let (head, rest) = found.ok_or("no head")??;
-        [&rest[..]]
-            .into_iter()
-            .chain(reads)
-            .try_for_each(|read| reader.feed_body(read, &mut |own| body.extend(own)))?;
+        let mut reader = ResponseReader::default();
+        let mut reads = response.chunks(read_len);
+        let (head, rest) = loop {
+            let read = reads.next().ok_or("no head")?;
+            if let Some(found) = reader.feed_head(read)? {
+                break found;
+            }
+        };
+        let mut body = Vec::new();
+        reader.feed_body(&rest, &mut |data| body.extend(data))?;
+        for read in reads {
+            reader.feed_body(read, &mut |data| body.extend(data))?;
+        }
         if !reader.is_done() {
             reader.close()?;
         }
-        Ok((head.status.as_u16(), String::from_utf8_lossy(&body).into(), reader.leaves_it_open()))
+        Ok((head.status.as_u16(), String::from_utf8_lossy(&body).into(), reader.allows_reuse()))
     }
 
     const CHUNKED: &str =
@@ -274,8 +381,8 @@ mod tests {
             (format!("{CHUNKED}1\r\nab\r\n"), Err("sizes")),
             (format!("{CHUNKED}\r\n\r\n"), Err("sizes")),
             (format!("{CHUNKED}10000000000000000\r\n"), Err("sizes")),
-            (format!("{CHUNKED}1;{}", "x".repeat(MOST_LINE_BYTES)), Err("no end")),
-            (format!("HTTP/1.1 200 OK\r\nX: {}", "x".repeat(MOST_HEAD_BYTES)), Err("limit")),
+            (format!("{CHUNKED}1;{}", "x".repeat(MAX_LINE_BYTES)), Err("no end")),
+            (format!("HTTP/1.1 200 OK\r\nX: {}", "x".repeat(MAX_HEAD_BYTES)), Err("limit")),
             ("SSH-2.0".into(), Err("version")),
         ];
         for (response, expected) in cases {

@@ -8,25 +8,51 @@ use tokio::io::ReadBuf;
 
 use crate::base::clock::Time;
 
-/// Beyond this, bytes stay with the kernel, so that a task that is behind holds the server back.
-const MOST_BYTES: usize = 64 << 10;
+/// Beyond this many, bytes stay with the kernel, so that a task that is behind holds the server
+/// back.
+const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    /// When the read's last segment came in.
+    /// When the read's last segment came in. Without a kernel stamp, this is when it was read.
     pub at: Time,
-    /// How long it then waited to be read. None without a kernel stamp, when `at` is the read.
+    /// How long that segment waited to be read, or None without a kernel stamp.
     pub waited: Option<Duration>,
+}
+
+impl Arrival {
+    pub(super) fn stamped(stamp: Time, read_at: Time) -> Self {
+        Self { at: stamp.min(read_at), waited: Some(read_at - stamp) }
+    }
+
+    pub(super) fn unstamped(read_at: Time) -> Self {
+        Self { at: read_at, waited: None }
+    }
 }
 
 #[derive(Default)]
 pub struct Inbox {
+    /// The bytes of all the reads since the inbox was last empty.
     bytes: Vec<u8>,
+    /// How many of the bytes the task has taken.
     taken: usize,
-    /// Where each ends in `bytes`.
-    reads: VecDeque<(usize, Arrival)>,
-    /// How the stream ended, after those.
-    end: Option<(io::Result<()>, Arrival)>,
+    /// The reads that the task has not taken in full, oldest first.
+    reads: VecDeque<QueuedRead>,
+    /// How the stream ended, which the task learns after the last read.
+    end: Option<StreamEnd>,
+}
+
+#[derive(Clone, Copy)]
+struct QueuedRead {
+    /// Where the read ends in `Inbox::bytes`.
+    end: usize,
+    arrival: Arrival,
+}
+
+struct StreamEnd {
+    /// The error that broke the stream, until the task has been told of it.
+    error: Option<io::Error>,
+    arrival: Arrival,
 }
 
 impl Inbox {
@@ -34,38 +60,50 @@ impl Inbox {
         self.bytes.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     pub fn has_room(&self) -> bool {
-        self.end.is_none() && self.len() < MOST_BYTES
+        self.end.is_none() && self.len() < MAX_BYTES
     }
 
     pub fn push(&mut self, bytes: &[u8], arrival: Arrival) {
         self.bytes.extend_from_slice(bytes);
-        self.reads.push_back((self.bytes.len(), arrival));
+        self.reads.push_back(QueuedRead { end: self.bytes.len(), arrival });
     }
 
-    /// The kernel does not stamp the end of a stream, so `at` is when it was seen.
-    pub fn close(&mut self, how: io::Result<()>, at: Time) {
-        self.end = Some((how, Arrival { at, waited: None }));
+    /// Notes the end of the stream. The kernel does not stamp that, so its time is when it was
+    /// seen.
+    pub fn close(&mut self, result: io::Result<()>, seen_at: Time) {
+        self.end = Some(StreamEnd { error: result.err(), arrival: Arrival::unstamped(seen_at) });
     }
 
-    /// The oldest read, or what fits of it, and never two at once.
+    /// Moves the oldest read into `out`, or as much of it as fits, and never two reads at once.
+    /// After the last read comes the end of the stream, which leaves `out` empty.
     pub fn take(&mut self, out: &mut ReadBuf) -> Option<(io::Result<()>, Arrival)> {
-        let Some(&(end, arrival)) = self.reads.front() else {
-            return self
-                .end
-                .as_mut()
-                .map(|(how, arrival)| (std::mem::replace(how, Ok(())), *arrival));
+        let Some(&read) = self.reads.front() else {
+            return self.take_end();
         };
-        let until = end.min(self.taken + out.remaining());
-        out.put_slice(&self.bytes[std::mem::replace(&mut self.taken, until)..until]);
-        if until == end {
+        let until = read.end.min(self.taken + out.remaining());
+        out.put_slice(&self.bytes[self.taken..until]);
+        self.taken = until;
+        if until == read.end {
             self.reads.pop_front();
         }
         if self.reads.is_empty() {
             self.bytes.clear();
             self.taken = 0;
         }
-        Some((Ok(()), arrival))
+        Some((Ok(()), read.arrival))
+    }
+
+    fn take_end(&mut self) -> Option<(io::Result<()>, Arrival)> {
+        let end = self.end.as_mut()?;
+        match end.error.take() {
+            Some(error) => Some((Err(error), end.arrival)),
+            None => Some((Ok(()), end.arrival)),
+        }
     }
 }
 

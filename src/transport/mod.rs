@@ -1,27 +1,34 @@
 //! The timed path to the server: sockets, kernel receive stamps, HTTP/1.1 and TLS.
+//!
+//! From the top down, an `HttpClient` times one `Exchange` at a time on a `Connection`, which
+//! speaks HTTP over a `Socket`. The thread's `Reactor` reads every socket into its `Inbox`.
 
-mod access;
 mod address;
+mod client;
+mod config;
 mod connection;
 mod debug_log;
 mod exchange;
 mod http1;
 mod inbox;
-mod link;
+mod nap_policy;
 mod proxy;
 mod reactor;
+mod request_progress;
 mod secrets;
 mod socket;
+mod socket_state;
 mod system;
 mod target;
 pub mod tls;
 
-pub use access::{HttpConfig, parse_header};
-pub use address::Address;
-pub use exchange::{Exchange, Obstacle};
-pub use link::HttpClient;
+pub use address::{Address, MASK};
+pub use client::HttpClient;
+pub use config::{HttpConfig, parse_header};
+pub use exchange::{ConnectErrorKind, Exchange};
+pub use http1::ResponseReader;
 pub use proxy::Proxy;
-pub use secrets::{MASK, Secrets};
+pub use secrets::Secrets;
 pub use system::keep_stamps_on;
 pub use target::Target;
 pub use tls::read_ca_file;

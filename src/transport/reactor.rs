@@ -3,7 +3,10 @@
 //! A read carries the stamp of its last segment, so a token that is still unread when the next
 //! arrives loses its time. In a burst, a socket's task can wait that long in the queue. So reading
 //! is done here, apart from decoding: by a task of its own, and now and then from within other
-//! tasks' socket calls. Sockets that await a first token are looked at most often.
+//! tasks' socket calls.
+//!
+//! A *sweep* polls a list of sockets and reads those that are ready. Sockets that await a first
+//! token are *urgent*, and are swept most often.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -12,43 +15,79 @@ use std::os::fd::RawFd;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use tokio::io::unix::AsyncFd;
 
-use super::socket::{Filled, Shared};
+use super::nap_policy::{NAP, NapPolicy};
+use super::socket_state::{FillOutcome, SocketState};
 use crate::base::clock::{Time, WallClock};
 
+/// How often the urgent sockets are swept while tasks keep the thread busy.
 const URGENT_INTERVAL: Duration = Duration::from_micros(500);
+/// How often all the sockets are swept while tasks keep the thread busy.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(3);
 /// How long tokens are left to gather before their task is woken for them.
-const LONGEST_HOLD: Duration = Duration::from_millis(100);
-const NAP: Duration = Duration::from_millis(1);
-const EVENTS_AT_ONCE: usize = 1024;
+const MAX_HOLD: Duration = Duration::from_millis(100);
+/// A long sweep stops after every so many reads to see whether the urgent sockets are due.
+const READS_PER_BATCH: usize = 16;
+const EVENTS_PER_POLL: usize = 1024;
 const SCRATCH_BYTES: usize = 64 << 10;
 
 pub struct Reactor {
     all: RefCell<Watchlist>,
     urgent: RefCell<Watchlist>,
-    /// By descriptor. A closed socket leaves the watchlists by itself, and its number is soon used again.
-    sockets: RefCell<Vec<Weak<Shared>>>,
-    /// Those with tokens that their tasks have not been told of, and since when.
-    held: RefCell<VecDeque<(Time, Weak<Shared>)>>,
-    /// One buffer stays in the processor's cache; one for each connection would not.
+    /// The sockets, indexed by descriptor. A closed socket leaves the watchlists by itself, and its
+    /// descriptor is soon used again.
+    sockets: RefCell<Vec<Weak<SocketState>>>,
+    /// The sockets with tokens that their tasks have not been told of, oldest first.
+    held: RefCell<VecDeque<HeldSocket>>,
+    /// The buffer for every read. One buffer stays in the processor's cache; one for each
+    /// connection would not.
     scratch: RefCell<Box<[u8]>>,
-    pace: RefCell<Pace>,
+    nap_policy: RefCell<NapPolicy>,
     last_urgent_sweep: Cell<Time>,
     last_sweep: Cell<Time>,
-    /// Whether a task has used a socket since this was last cleared.
-    has_worked: Cell<bool>,
+    /// Whether a task has used a socket since the reactor last considered a nap.
+    tasks_were_active: Cell<bool>,
 }
 
+struct HeldSocket {
+    /// When the first of the held tokens arrived.
+    since: Time,
+    socket: Weak<SocketState>,
+}
+
+/// A set of sockets that are polled together.
 struct Watchlist {
     poll: Poll,
     events: Events,
-    /// Each with whether its answer has begun.
-    ready: Vec<(bool, Rc<Shared>)>,
+    /// The sockets that the current sweep will read. The vector is kept to save allocating it.
+    ready: Vec<ReadySocket>,
+}
+
+struct ReadySocket {
+    is_streaming: bool,
+    socket: Rc<SocketState>,
+}
+
+impl Watchlist {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            poll: Poll::new()?,
+            events: Events::with_capacity(EVENTS_PER_POLL),
+            ready: Vec::new(),
+        })
+    }
+
+    fn add(&self, descriptor: RawFd, interest: Interest) -> io::Result<()> {
+        let token = Token(descriptor as usize);
+        self.poll.registry().register(&mut SourceFd(&descriptor), token, interest)
+    }
+
+    fn remove(&self, descriptor: RawFd) -> io::Result<()> {
+        self.poll.registry().deregister(&mut SourceFd(&descriptor))
+    }
 }
 
 thread_local! {
@@ -56,117 +95,128 @@ thread_local! {
 }
 
 impl Reactor {
-    /// Call within a `LocalSet`, with which it ends.
+    /// The thread's reactor, which the first call starts. Call this within a `LocalSet`, with which
+    /// the reactor ends.
     pub fn current() -> io::Result<Rc<Self>> {
         if let Some(reactor) = CURRENT.with_borrow(Weak::upgrade) {
             return Ok(reactor);
         }
-        let watchlist = || {
-            io::Result::Ok(Watchlist {
-                poll: Poll::new()?,
-                events: Events::with_capacity(EVENTS_AT_ONCE),
-                ready: Vec::new(),
-            })
-        };
-        let (all, urgent) = (watchlist()?, watchlist()?);
-        let own = all.poll.registry().try_clone()?;
-        // SAFETY: a registry owns its descriptor, and never changes it.
-        let any_ready =
-            unsafe { AsyncFd::register_with_interest(own, tokio::io::Interest::READABLE)? };
-        let reactor = Rc::new(Self {
-            all: all.into(),
-            urgent: urgent.into(),
-            sockets: RefCell::default(),
-            held: RefCell::default(),
-            scratch: RefCell::new(vec![0; SCRATCH_BYTES].into()),
-            pace: RefCell::default(),
-            last_urgent_sweep: Cell::default(),
-            last_sweep: Cell::default(),
-            has_worked: Cell::default(),
-        });
+        let reactor = Self::start()?;
         CURRENT.set(Rc::downgrade(&reactor));
-        tokio::task::spawn_local(reactor.clone().keep_watch(any_ready));
         Ok(reactor)
     }
 
-    pub fn watch(&self, socket: &Rc<Shared>) -> io::Result<()> {
-        let (descriptor, mut sockets) = (socket.descriptor(), self.sockets.borrow_mut());
-        let count = sockets.len().max(descriptor as usize + 1);
-        sockets.resize_with(count, Weak::new);
-        sockets[descriptor as usize] = Rc::downgrade(socket);
-        let (list, interest) = (self.all.borrow(), Interest::READABLE | Interest::WRITABLE);
-        list.poll.registry().register(
-            &mut SourceFd(&descriptor),
-            Token(descriptor as usize),
-            interest,
-        )
+    fn start() -> io::Result<Rc<Self>> {
+        let all = Watchlist::new()?;
+        let urgent = Watchlist::new()?;
+        // A poll's own descriptor is readable when any of its sockets is ready.
+        let registry = all.poll.registry().try_clone()?;
+        // SAFETY: a registry owns its descriptor, and never changes it.
+        let any_ready =
+            unsafe { AsyncFd::register_with_interest(registry, tokio::io::Interest::READABLE)? };
+        let reactor = Rc::new(Self {
+            all: RefCell::new(all),
+            urgent: RefCell::new(urgent),
+            sockets: RefCell::default(),
+            held: RefCell::default(),
+            scratch: RefCell::new(vec![0; SCRATCH_BYTES].into()),
+            nap_policy: RefCell::default(),
+            last_urgent_sweep: Cell::default(),
+            last_sweep: Cell::default(),
+            tasks_were_active: Cell::new(false),
+        });
+        tokio::task::spawn_local(reactor.clone().run(any_ready));
+        Ok(reactor)
     }
 
-    /// A socket that can't be made urgent is still read with the rest.
+    pub fn register(&self, socket: &Rc<SocketState>) -> io::Result<()> {
+        let descriptor = socket.descriptor();
+        let index = descriptor as usize;
+        let mut sockets = self.sockets.borrow_mut();
+        if sockets.len() <= index {
+            sockets.resize_with(index + 1, Weak::new);
+        }
+        sockets[index] = Rc::downgrade(socket);
+        self.all.borrow().add(descriptor, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    /// Errors are ignored, since a socket that can't be made urgent is still read with the rest.
     pub fn set_urgent(&self, descriptor: RawFd, is_urgent: bool) {
-        let (list, source) = (self.urgent.borrow(), &mut SourceFd(&descriptor));
-        let _ = match is_urgent {
-            true => list.poll.registry().register(
-                source,
-                Token(descriptor as usize),
-                Interest::READABLE,
-            ),
-            false => list.poll.registry().deregister(source),
-        };
+        let urgent = self.urgent.borrow();
+        if is_urgent {
+            let _ = urgent.add(descriptor, Interest::READABLE);
+        } else {
+            let _ = urgent.remove(descriptor);
+        }
     }
 
-    /// For a task whose socket has more than was read for it.
-    pub fn fill(&self, socket: &Shared) {
+    /// Reads a socket for its own task, when the kernel may hold more than the sweeps have read.
+    pub fn fill(&self, socket: &SocketState) {
         socket.fill(&mut self.scratch.borrow_mut(), socket.is_streaming(), WallClock::now());
     }
 
-    /// Tasks call this with each use of a socket.
+    /// Makes whichever sweep is due. Tasks call this with each use of a socket.
     pub fn sweep_if_due(&self) {
-        self.has_worked.set(true);
+        self.tasks_were_active.set(true);
         let now = Time::now();
         if now - self.last_sweep.get() > SWEEP_INTERVAL {
-            self.sweep();
+            self.sweep_all();
         } else {
             self.sweep_urgent_if_due(now);
         }
     }
 
-    async fn keep_watch(self: Rc<Self>, any_ready: AsyncFd<Registry>) {
+    /// The reactor's own task, which sweeps whenever it gets a turn.
+    async fn run(self: Rc<Self>, any_ready: AsyncFd<Registry>) {
         loop {
-            self.sweep();
-            if self.pace.borrow().is_brisk {
-                // Waking for each token would cost more than reading it. A first token cuts the nap short.
+            self.sweep_all();
+            if self.nap_policy.borrow().should_nap() {
+                // Waking for each token would cost more than reading it. The nap blocks the thread,
+                // so the other tasks get their turn first.
                 tokio::task::yield_now().await;
-                if !self.has_worked.take() {
+                if self.tasks_were_active.get() {
+                    self.tasks_were_active.set(false);
+                } else {
+                    // The nap is a wait for the urgent sockets, so a first token cuts it short.
                     self.sweep_urgent(NAP);
                 }
-            } else if let Ok(Ok(mut ready)) =
-                tokio::time::timeout(LONGEST_HOLD, any_ready.readable()).await
-            {
-                ready.clear_ready();
+            } else {
+                // The timeout lets held tokens reach their tasks when nothing more arrives.
+                let waited = tokio::time::timeout(MAX_HOLD, any_ready.readable()).await;
+                if let Ok(Ok(mut readiness)) = waited {
+                    readiness.clear_ready();
+                }
             }
         }
     }
 
-    fn sweep(&self) {
-        let mut list = self.all.borrow_mut();
-        // Enough rounds for every socket. What is ready after those has come since, and says so again.
-        for _ in 0..=self.sockets.borrow().len() / EVENTS_AT_ONCE {
-            if self.visit(&mut list, Duration::ZERO, |now| self.sweep_urgent_if_due(now))
-                < EVENTS_AT_ONCE
-            {
+    fn sweep_all(&self) {
+        let mut all = self.all.borrow_mut();
+        // These polls are enough for every socket. What is ready after them has come since, and
+        // will be reported again.
+        let max_polls = self.sockets.borrow().len() / EVENTS_PER_POLL + 1;
+        for _ in 0..max_polls {
+            let event_count =
+                self.poll_and_read(&mut all, Duration::ZERO, |now| self.sweep_urgent_if_due(now));
+            if event_count < EVENTS_PER_POLL {
                 break;
             }
         }
         let now = Time::now();
-        while let Some((_, socket)) =
-            self.held.borrow_mut().pop_front_if(|(since, _)| now - *since > LONGEST_HOLD)
-        {
-            socket.upgrade().inspect(|socket| socket.wake_reader());
-        }
-        self.pace.borrow_mut().review(now);
+        self.wake_overdue(now);
+        self.nap_policy.borrow_mut().review(now);
         self.last_sweep.set(now);
         self.last_urgent_sweep.set(now);
+    }
+
+    /// Wakes the tasks whose tokens have been held for long enough.
+    fn wake_overdue(&self, now: Time) {
+        let mut held = self.held.borrow_mut();
+        while let Some(overdue) = held.pop_front_if(|oldest| now - oldest.since > MAX_HOLD) {
+            if let Some(socket) = overdue.socket.upgrade() {
+                socket.wake_reader();
+            }
+        }
     }
 
     fn sweep_urgent_if_due(&self, now: Time) {
@@ -175,96 +225,64 @@ impl Reactor {
         }
     }
 
-    fn sweep_urgent(&self, wait: Duration) {
-        self.visit(&mut self.urgent.borrow_mut(), wait, |_| {});
+    fn sweep_urgent(&self, max_wait: Duration) {
+        self.poll_and_read(&mut self.urgent.borrow_mut(), max_wait, |_| {});
         self.last_urgent_sweep.set(Time::now());
     }
 
-    /// Reads the list's ready sockets, and returns how many there were.
-    fn visit(
+    /// Polls the list once, reads its ready sockets, and returns the poll's count of events.
+    /// `after_batch` is called with the time after every `READS_PER_BATCH` reads.
+    fn poll_and_read(
         &self,
-        Watchlist { poll, events, ready }: &mut Watchlist,
-        wait: Duration,
-        between: impl Fn(Time),
+        list: &mut Watchlist,
+        max_wait: Duration,
+        after_batch: impl Fn(Time),
     ) -> usize {
-        const READS_BETWEEN_LOOKS: usize = 16;
-        // It fails only when a signal interrupts it, and then has no events.
-        let _ = poll.poll(events, Some(wait));
-        // All are looked up before any is read, so that their misses in the processor's cache overlap.
-        let readable = |event: &Event| {
-            let socket = self.sockets.borrow()[event.token().0].upgrade()?;
-            socket.note_readiness(event).then(|| (socket.is_streaming(), socket))
-        };
-        ready.extend(events.iter().filter_map(readable));
+        // A poll fails only when a signal interrupts it, and then has no events.
+        let _ = list.poll.poll(&mut list.events, Some(max_wait));
+        // All the sockets are looked up before any is read, so that their misses in the processor's
+        // cache overlap.
+        self.collect_ready(list);
         let wall_clock = WallClock::now();
-        for ((is_streaming, socket), number) in ready.drain(..).zip(1usize..) {
-            self.read(&socket, is_streaming, wall_clock);
-            if number.is_multiple_of(READS_BETWEEN_LOOKS) {
-                between(Time::now());
+        for (index, ready) in list.ready.drain(..).enumerate() {
+            self.read(&ready, wall_clock);
+            if (index + 1).is_multiple_of(READS_PER_BATCH) {
+                after_batch(Time::now());
             }
         }
-        events.iter().count()
+        list.events.iter().count()
     }
 
-    fn read(&self, socket: &Rc<Shared>, is_streaming: bool, wall_clock: WallClock) {
-        match socket.fill(&mut self.scratch.borrow_mut(), is_streaming, wall_clock) {
-            Filled::Nothing => {}
-            Filled::Other => socket.wake_reader(),
-            Filled::Tokens { arrival, gap, is_first_held } => {
+    /// Tells each socket of its event, and puts those with something to read in `list.ready`.
+    fn collect_ready(&self, list: &mut Watchlist) {
+        let sockets = self.sockets.borrow();
+        for event in &list.events {
+            let Token(descriptor) = event.token();
+            let Some(socket) = sockets[descriptor].upgrade() else {
+                continue;
+            };
+            socket.note_readiness(event);
+            if socket.is_readable() {
+                list.ready.push(ReadySocket { is_streaming: socket.is_streaming(), socket });
+            }
+        }
+    }
+
+    fn read(&self, ready: &ReadySocket, wall_clock: WallClock) {
+        let socket = &ready.socket;
+        match socket.fill(&mut self.scratch.borrow_mut(), ready.is_streaming, wall_clock) {
+            FillOutcome::Nothing => {}
+            FillOutcome::NeedsTask => socket.wake_reader(),
+            FillOutcome::HeldTokens { arrival, gap, is_first_held } => {
                 if is_first_held {
-                    self.held.borrow_mut().push_back((arrival.at, Rc::downgrade(socket)));
+                    let held = HeldSocket { since: arrival.at, socket: Rc::downgrade(socket) };
+                    self.held.borrow_mut().push_back(held);
                 }
-                if arrival.waited.is_some() {
-                    self.pace.borrow_mut().add(gap);
+                let has_kernel_stamp = arrival.waited.is_some();
+                if has_kernel_stamp {
+                    self.nap_policy.borrow_mut().add_read(gap);
                 }
             }
         }
-    }
-}
-
-/// Whether naps pay, and do no harm.
-#[derive(Default)]
-struct Pace {
-    since: Time,
-    /// Those of tokens with kernel stamps, and the sum of their gaps.
-    reads: u32,
-    gaps: Duration,
-    is_brisk: bool,
-}
-
-impl Pace {
-    fn add(&mut self, gap: Duration) {
-        self.reads += 1;
-        self.gaps += gap;
-    }
-
-    /// A nap must gather several reads, and be far shorter than one stream's gaps.
-    fn review(&mut self, now: Time) {
-        const PERIOD: Duration = Duration::from_millis(10);
-        const FEWEST_READS_PER_NAP: u32 = 8;
-        const FEWEST_NAPS_PER_GAP: u32 = 5;
-        let period = now - self.since;
-        if period >= PERIOD {
-            let naps = NAP * self.reads;
-            let is_brisk =
-                naps >= period * FEWEST_READS_PER_NAP && self.gaps >= naps * FEWEST_NAPS_PER_GAP;
-            *self = Self { since: now, is_brisk, ..Self::default() };
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn it_naps_only_among_many_streams_that_are_each_slow() {
-        let is_brisk = |streams: u32, gap_ms: u32| {
-            let mut pace = Pace::default();
-            (0..streams * 20 / gap_ms).for_each(|_| pace.add(Duration::from_millis(gap_ms.into())));
-            pace.review(Time::default() + Duration::from_millis(20));
-            pace.is_brisk
-        };
-        assert_eq!([is_brisk(1000, 10), is_brisk(16, 10), is_brisk(1000, 2)], [true, false, false]);
     }
 }

@@ -4,10 +4,9 @@ use base64::Engine;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::address::is_public_query_key;
-use super::{HttpConfig, Proxy};
-
-pub const MASK: &str = "***";
+use super::address::{MASK, is_public_query_key};
+use super::config::HttpConfig;
+use super::proxy::Proxy;
 
 /// Placeholder keys such as `x` or `EMPTY` must not garble the text that happens to hold them.
 /// Answers are ordinary prose, so there the bar is higher.

@@ -1,16 +1,22 @@
 //! The socket calls that only Linux has. Elsewhere they do nothing, and the clock is read instead.
 
 #[cfg(target_os = "linux")]
-pub use linux::*;
+pub use linux::{receive, request_stamps, unacknowledged_bytes};
 #[cfg(not(target_os = "linux"))]
-pub use other::*;
+pub use other::{receive, request_stamps, unacknowledged_bytes};
 
-/// Linux starts stamping a moment after the first socket asks, and stops after the last one
-/// closes. While the result is held, every packet is stamped.
+/// Makes the kernel stamp every packet for as long as the result is held. Linux starts stamping a
+/// moment after the first socket asks, and stops after the last one closes.
 pub fn keep_stamps_on() -> Option<impl Sized> {
     let socket = tokio::net::TcpSocket::new_v4().ok()?;
     request_stamps(&socket);
     Some(socket)
+}
+
+pub struct StampedRead {
+    pub byte_count: usize,
+    /// When the kernel received the last of the bytes, on the wall clock.
+    pub stamp_unix_ns: Option<i64>,
 }
 
 #[cfg(target_os = "linux")]
@@ -19,22 +25,25 @@ mod linux {
     use std::net::TcpStream;
     use std::os::fd::{AsFd, AsRawFd};
 
-    use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+    use nix::sys::socket::{ControlMessageOwned, MsgFlags, RecvMsg, recvmsg, setsockopt, sockopt};
     use nix::sys::time::TimeValLike;
 
+    use super::StampedRead;
+
+    /// Room for the control message that holds a stamp, aligned for that message's header.
     #[repr(align(8))]
-    struct Control([u8; 64]);
+    struct ControlBuffer([u8; 64]);
 
     nix::ioctl_read_bad!(output_queue, nix::libc::TIOCOUTQ, nix::libc::c_int);
 
-    /// A sandbox may refuse. Reads then come without stamps, and the run says so.
+    /// Asks the kernel to stamp what the socket receives. A sandbox may refuse. Reads then come
+    /// without stamps, and the run says so.
     pub fn request_stamps(socket: &impl AsFd) {
         let _ = setsockopt(socket, sockopt::ReceiveTimestampns, &true);
     }
 
-    /// The count of bytes, and the stamp in nanoseconds of the wall clock.
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<i64>)> {
-        let mut control = Control([0; 64]);
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<StampedRead> {
+        let mut control = ControlBuffer([0; 64]);
         let mut slices = [IoSliceMut::new(buffer)];
         let message = recvmsg::<()>(
             stream.as_raw_fd(),
@@ -42,14 +51,20 @@ mod linux {
             Some(&mut control.0),
             MsgFlags::empty(),
         )?;
-        let stamp = message.cmsgs().into_iter().flatten().find_map(|item| match item {
-            ControlMessageOwned::ScmTimestampns(stamp) => Some(stamp.num_nanoseconds()),
-            _ => None,
-        });
-        Ok((message.bytes, stamp))
+        Ok(StampedRead { byte_count: message.bytes, stamp_unix_ns: stamp_of(&message) })
     }
 
-    pub fn unacknowledged(stream: &TcpStream) -> usize {
+    fn stamp_of(message: &RecvMsg<()>) -> Option<i64> {
+        for control_message in message.cmsgs().ok()? {
+            if let ControlMessageOwned::ScmTimestampns(stamp) = control_message {
+                return Some(stamp.num_nanoseconds());
+            }
+        }
+        None
+    }
+
+    /// How many of the bytes that were written the peer has not acknowledged.
+    pub fn unacknowledged_bytes(stream: &TcpStream) -> usize {
         let mut bytes = 0;
         // SAFETY: the descriptor is open, and this request writes one int through the pointer.
         let _ = unsafe { output_queue(stream.as_raw_fd(), &mut bytes) };
@@ -63,13 +78,16 @@ mod other {
     use std::net::TcpStream;
     use std::os::fd::AsFd;
 
+    use super::StampedRead;
+
     pub fn request_stamps(_: &impl AsFd) {}
 
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<i64>)> {
-        Ok((nix::unistd::read(stream, buffer)?, None))
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<StampedRead> {
+        let byte_count = nix::unistd::read(stream, buffer)?;
+        Ok(StampedRead { byte_count, stamp_unix_ns: None })
     }
 
-    pub fn unacknowledged(_: &TcpStream) -> usize {
+    pub fn unacknowledged_bytes(_: &TcpStream) -> usize {
         0
     }
 }

@@ -1,6 +1,8 @@
 //! Where requests go, and the headers that they carry.
 
 use std::cell::Cell;
+use std::fmt::Display;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -12,109 +14,154 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
-use super::{HttpConfig, tls};
+use super::config::HttpConfig;
+use super::proxy::Proxy;
+use super::tls;
 use crate::base::error::{Error, Result};
-use crate::dialect::Codec;
+use crate::dialect::{Body, Codec};
 
 const ESCAPED_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%');
 const SESSION_HEADER: &str = "x-session-id";
 
-/// `HttpConfig`, worked out once for every connection of a process.
+/// What follows from an `HttpConfig`, worked out once for all the connections of a process.
 pub struct Target {
-    pub(super) access: HttpConfig,
-    pub(super) tls: Option<(TlsConnector, ServerName<'static>)>,
-    pub keeps_connections: Cell<Option<bool>>,
+    pub(super) config: HttpConfig,
+    pub(super) tls: Option<TlsTarget>,
+    /// Whether the server keeps a connection open after a reply, or None until that is known.
+    pub(super) keeps_connections: Cell<Option<bool>>,
     addresses: OnceCell<Vec<SocketAddr>>,
-    uri: Uri,
+    endpoint_uri: Uri,
     models_uri: Uri,
+    /// The headers that are the same in every request.
     headers: HeaderMap,
     /// The headers that carry the conversation's id.
     pub(super) id_headers: Vec<HeaderName>,
 }
 
+pub(super) struct TlsTarget {
+    pub connector: TlsConnector,
+    pub server_name: ServerName<'static>,
+}
+
 impl Target {
-    pub fn new(access: HttpConfig, codec: &Codec) -> Result<Self> {
-        let url = access.endpoint(codec);
-        let invalid = |error: &dyn std::error::Error| Error::usage(format!("--url: {error}"));
-        // TLS goes through a proxy in a tunnel. Plain requests are handed to it with the whole URL.
-        let relay = access.proxy.as_ref().filter(|_| !access.is_tls());
-        let uri_start = if relay.is_some() { Position::BeforeScheme } else { Position::BeforePath };
-        let uri_of = |url: &Url| url[uri_start..].parse::<Uri>().map_err(|error| invalid(&error));
-
-        let mut headers = HeaderMap::new();
-        headers.insert(
-            HOST,
-            url[Position::BeforeHost..Position::AfterPort]
-                .parse()
-                .map_err(|error| invalid(&error))?,
-        );
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
-        headers.extend(
-            relay.and_then(|proxy| proxy.authorization()).map(|value| (PROXY_AUTHORIZATION, value)),
-        );
-        headers.extend(access.header_map(codec)?);
-
-        let session = codec.options().send_conversation_id.then_some(SESSION_HEADER);
-        let id_headers =
-            session.into_iter().chain(access.affinity_header.as_deref()).map(HeaderName::try_from);
-        let id_headers = id_headers.collect::<std::result::Result<_, _>>();
-        let tls = match access.is_tls() {
-            true => {
-                let name = ServerName::try_from(bare_host(&url).to_owned())
-                    .map_err(|error| invalid(&error))?;
-                Some((TlsConnector::from(Arc::new(tls::config(&access)?)), name))
-            }
-            false => None,
-        };
+    pub fn new(config: HttpConfig, codec: &Codec) -> Result<Self> {
+        let endpoint = config.endpoint(codec);
+        let headers = common_headers(&config, codec, &endpoint)?;
+        let tls = tls_target(&config, &endpoint)?;
+        let endpoint_uri = request_uri(&config, &endpoint)?;
+        let models_uri = request_uri(&config, &config.address.api("/v1/models"))?;
+        let id_headers = id_headers(&config, codec)?;
         Ok(Self {
             tls,
-            keeps_connections: Cell::new(access.keeps_connections),
+            keeps_connections: Cell::new(config.keeps_connections),
             addresses: OnceCell::new(),
-            uri: uri_of(&url)?,
-            models_uri: uri_of(&access.address.api("/v1/models"))?,
+            endpoint_uri,
+            models_uri,
             headers,
-            id_headers: id_headers
-                .map_err(|_| Error::usage("--affinity-header: not a header's name"))?,
-            access,
+            id_headers,
+            config,
         })
     }
 
-    /// Of the proxy, or else the server. Looked up once, so that a slow resolver is not measured
-    /// again with each connection.
-    pub(super) async fn addresses(&self) -> std::io::Result<&[SocketAddr]> {
-        let url = self.access.proxy.as_ref().map_or(self.access.address.url(), |proxy| &proxy.url);
-        let place = (bare_host(url), url.port_or_known_default().unwrap_or(80));
-        let look_up = || async { tokio::net::lookup_host(place).await.map(Vec::from_iter) };
-        self.addresses.get_or_try_init(look_up).await.map(Vec::as_slice)
+    /// The addresses of the proxy, or of the server if there is no proxy. They are looked up once,
+    /// so that a slow resolver is not measured again with each connection.
+    pub(super) async fn addresses(&self) -> io::Result<&[SocketAddr]> {
+        let url = match &self.config.proxy {
+            Some(proxy) => &proxy.url,
+            None => self.config.address.url(),
+        };
+        let addresses = self.addresses.get_or_try_init(|| look_up(url)).await?;
+        Ok(addresses)
     }
 
-    pub(super) fn request<B>(&self, conversation_id: &str, body: B) -> Request<B> {
-        let mut request = self.with_headers(Method::POST, &self.uri, body);
+    pub(super) fn request(&self, conversation_id: &str, body: Body) -> Request<Body> {
+        let mut request = self.build_request(Method::POST, &self.endpoint_uri, body);
         for name in &self.id_headers {
             // An id is the dataset's text, and must not be able to start a header of its own.
             let id = utf8_percent_encode(conversation_id, ESCAPED_IN_HEADERS).to_string();
-            request
-                .headers_mut()
-                .insert(name, id.try_into().expect("control characters are encoded"));
+            let value = HeaderValue::try_from(id).expect("control characters are encoded");
+            request.headers_mut().insert(name, value);
         }
         request
     }
 
-    /// A request that costs the server next to nothing.
-    pub(super) fn idle_request<B: Default>(&self) -> Request<B> {
-        self.with_headers(Method::GET, &self.models_uri, B::default())
+    /// A request for the list of models, which costs the server next to nothing.
+    pub(super) fn ping_request(&self) -> Request<Body> {
+        self.build_request(Method::GET, &self.models_uri, Body::default())
     }
 
-    fn with_headers<B>(&self, method: Method, uri: &Uri, body: B) -> Request<B> {
+    fn build_request(&self, method: Method, uri: &Uri, body: Body) -> Request<Body> {
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut()) = (method, uri.clone());
+        *request.method_mut() = method;
+        *request.uri_mut() = uri.clone();
         *request.headers_mut() = self.headers.clone();
         request
     }
 }
 
-/// Without the brackets of an IPv6 address.
+/// The proxy that reads the requests and passes them on. Only plain HTTP has one, since TLS goes
+/// through a proxy in a tunnel.
+fn forwarding_proxy(config: &HttpConfig) -> Option<&Proxy> {
+    if config.is_tls() { None } else { config.proxy.as_ref() }
+}
+
+/// The URL as the request line gives it. A forwarding proxy needs all of it.
+fn request_uri(config: &HttpConfig, url: &Url) -> Result<Uri> {
+    let start = match forwarding_proxy(config) {
+        Some(_) => Position::BeforeScheme,
+        None => Position::BeforePath,
+    };
+    url[start..].parse().map_err(invalid_url)
+}
+
+fn common_headers(config: &HttpConfig, codec: &Codec, endpoint: &Url) -> Result<HeaderMap> {
+    let host = &endpoint[Position::BeforeHost..Position::AfterPort];
+    let mut headers = HeaderMap::new();
+    headers.insert(HOST, host.parse().map_err(invalid_url)?);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+    if let Some(proxy) = forwarding_proxy(config)
+        && let Some(authorization) = proxy.authorization()
+    {
+        headers.insert(PROXY_AUTHORIZATION, authorization);
+    }
+    headers.extend(config.header_map(codec)?);
+    Ok(headers)
+}
+
+fn id_headers(config: &HttpConfig, codec: &Codec) -> Result<Vec<HeaderName>> {
+    let mut names = Vec::new();
+    if codec.options().send_conversation_id {
+        names.push(HeaderName::from_static(SESSION_HEADER));
+    }
+    if let Some(name) = &config.affinity_header {
+        let name = HeaderName::try_from(name)
+            .map_err(|_| Error::usage("--affinity-header: not a header's name"))?;
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn tls_target(config: &HttpConfig, endpoint: &Url) -> Result<Option<TlsTarget>> {
+    if !config.is_tls() {
+        return Ok(None);
+    }
+    let server_name = ServerName::try_from(bare_host(endpoint).to_owned()).map_err(invalid_url)?;
+    let connector = TlsConnector::from(Arc::new(tls::client_config(config)?));
+    Ok(Some(TlsTarget { connector, server_name }))
+}
+
+async fn look_up(url: &Url) -> io::Result<Vec<SocketAddr>> {
+    let port = url.port_or_known_default().unwrap_or(80);
+    let addresses = tokio::net::lookup_host((bare_host(url), port)).await?;
+    Ok(addresses.collect())
+}
+
+/// The URL's host, without the brackets of an IPv6 address.
 fn bare_host(url: &Url) -> &str {
     url.host_str().unwrap_or("").trim_matches(['[', ']'])
+}
+
+fn invalid_url(error: impl Display) -> Error {
+    Error::usage(format!("--url: {error}"))
 }

@@ -7,7 +7,7 @@ use crate::base::text::excerpt;
 use crate::dialect::Codec;
 use crate::server::ServerInfo;
 use crate::transport::Secrets;
-use crate::transport::{Exchange, Obstacle};
+use crate::transport::{ConnectErrorKind, Exchange};
 
 const MODELS_SHOWN: usize = 10;
 
@@ -30,17 +30,19 @@ impl Probe<'_> {
 
     fn explain(&self, exchange: &Exchange) -> (String, String) {
         let outcome = exchange.failure.as_ref().map(|failure| failure.outcome);
-        let (problem, hint) = match (exchange.obstacle, status(exchange)) {
-            (Some(Obstacle::UnknownHost), _) => ("cannot find the server's host", "check --url"),
-            (Some(Obstacle::Certificate), _) => (
+        let (problem, hint) = match (exchange.connect_error, status(exchange)) {
+            (Some(ConnectErrorKind::UnknownHost), _) => {
+                ("cannot find the server's host", "check --url")
+            }
+            (Some(ConnectErrorKind::Certificate), _) => (
                 "the server's certificate is not trusted",
                 "name its issuer with --ca-file, or skip the check with --insecure",
             ),
-            (Some(Obstacle::Handshake), _) => (
+            (Some(ConnectErrorKind::Handshake), _) => (
                 "cannot speak TLS to the server",
                 "if it is a plain server, write its --url with http://",
             ),
-            (Some(Obstacle::Proxy), _) | (_, 407) => (
+            (Some(ConnectErrorKind::Proxy), _) | (_, 407) => (
                 "cannot get through the proxy",
                 "check --proxy or the proxy variables; --proxy '' uses none",
             ),

@@ -15,7 +15,7 @@ use crate::base::failure::Outcome;
 use crate::base::seed::unique_number;
 use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions, TurnRequest};
-use crate::transport::{Exchange, Obstacle};
+use crate::transport::{ConnectErrorKind, Exchange};
 use crate::transport::{HttpConfig, Secrets};
 
 const ANSWER_TOKENS: u32 = 8;
@@ -154,14 +154,14 @@ impl Probe<'_> {
     }
 
     fn knock(&self) -> Result<Exchange> {
-        with_link(self.access, self.options, async |mut link, _, _| link.knock().await)
+        with_link(self.access, self.options, async |mut link, _, _| link.ping().await)
     }
 
     fn ask(&self, lengths: Lengths, timeout: Duration) -> Result<Exchange> {
         // It starts with digits of its own, so it can't leave a prefix for the workload to hit.
         let text = format!("{} is a connection test. Reply with one word.", unique_number());
         let prompt = [Message::new(Role::User, text)];
-        with_link(self.access, self.options, async |mut link, codec, target| {
+        with_link(self.access, self.options, async |mut link, codec, _| {
             let (history, question) = ([codec.encode(&prompt)], codec.question(&prompt));
             let ask = TurnRequest {
                 conversation_id: "convbench-probe",
@@ -178,7 +178,7 @@ impl Probe<'_> {
                 ));
             }
             link.drop_unless_reusable().await;
-            Exchange { keeps_connections: target.keeps_connections.get(), ..exchange }
+            Exchange { keeps_connections: link.server_keeps_connections(), ..exchange }
         })
     }
 }
@@ -195,8 +195,8 @@ fn is_refusal(exchange: &Exchange) -> bool {
 /// A container's port accepts connections, and drops them, before the server in it listens.
 fn is_not_ready(exchange: &Exchange) -> bool {
     let outcome = exchange.failure.as_ref().map(|failure| failure.outcome);
-    match exchange.obstacle {
-        Some(obstacle) => obstacle == Obstacle::NotListening,
+    match exchange.connect_error {
+        Some(obstacle) => obstacle == ConnectErrorKind::NotListening,
         None => {
             matches!(outcome, Some(Outcome::Timeout | Outcome::ConnectError))
                 || matches!(status(exchange), 429 | 502..=504 | 529)
@@ -205,5 +205,5 @@ fn is_not_ready(exchange: &Exchange) -> bool {
 }
 
 fn is_flaky(exchange: &Exchange) -> bool {
-    exchange.obstacle.is_none() && exchange.is_worth_retrying() && !is_not_ready(exchange)
+    exchange.connect_error.is_none() && exchange.is_worth_retrying() && !is_not_ready(exchange)
 }

@@ -1,4 +1,4 @@
-//! How to reach the server, and who to say that we are.
+//! How to reach the server, and how to authenticate to it.
 
 use std::time::Duration;
 
@@ -9,37 +9,47 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Address, Proxy};
+use super::address::Address;
+use super::proxy::Proxy;
 use crate::base::error::{Error, Result};
 use crate::dialect::Codec;
 
-/// It holds secrets, so it has no `Debug`, and goes to workers over
-/// their socket and never in arguments.
+const OWN_USER_AGENT: &str = concat!("convbench/", env!("CARGO_PKG_VERSION"));
+/// The headers that say where a request's body ends.
+const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
+
+/// The config holds secrets, so it has no `Debug`, and goes to workers over their socket and never
+/// in arguments.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HttpConfig {
     pub address: Address,
     pub api_key: Option<String>,
+    /// The names and values from `--header`.
     pub headers: Vec<(String, String)>,
+    /// The request header that carries the conversation's id to a router.
     pub affinity_header: Option<String>,
-    /// The response header that names who answered.
+    /// The response header that names the replica which answered.
     pub replica_header: Option<String>,
     pub proxy: Option<Proxy>,
-    /// In DER, trusted beside the system's.
+    /// Certificates in DER, which are trusted beside the system's.
     pub ca_certificates: Vec<Vec<u8>>,
+    /// Whether any certificate is accepted.
     pub insecure: bool,
     pub connect_timeout: Duration,
+    /// How long the server may send nothing before a request fails.
     pub read_timeout: Option<Duration>,
     pub debug: bool,
     pub save_payloads: bool,
     /// Keys that were found in other flags.
     pub other_secrets: Vec<String>,
-    /// Requests go to the URL as it was given, and not to the API's usual path under it.
+    /// Whether requests go to the URL as it was given, and not to the API's usual path under it.
     pub url_is_endpoint: bool,
     /// Whether a connection outlives a reply, once that is known.
     pub keeps_connections: Option<bool>,
 }
 
 impl HttpConfig {
+    /// The URL that prompts are sent to.
     pub fn endpoint(&self, codec: &Codec) -> Url {
         if self.url_is_endpoint {
             self.address.as_endpoint()
@@ -55,18 +65,19 @@ impl HttpConfig {
     /// The URL's `user:password`, encoded for basic authentication.
     pub fn basic_credentials(&self) -> Option<String> {
         let url = self.address.url();
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or(""));
-        let decoded: Vec<u8> = percent_decode_str(&pair).collect();
-        (pair != ":").then(|| base64::engine::general_purpose::STANDARD.encode(decoded))
+        let user = url.username();
+        let password = url.password().unwrap_or("");
+        if user.is_empty() && password.is_empty() {
+            return None;
+        }
+        let decoded: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+        Some(base64::engine::general_purpose::STANDARD.encode(decoded))
     }
 
     /// The dialect's headers, overridden by the user's.
     pub fn header_map(&self, codec: &Codec) -> Result<HeaderMap> {
         let mut map = HeaderMap::new();
-        map.insert(
-            USER_AGENT,
-            HeaderValue::from_static(concat!("convbench/", env!("CARGO_PKG_VERSION"))),
-        );
+        map.insert(USER_AGENT, HeaderValue::from_static(OWN_USER_AGENT));
         for (name, value) in codec.headers(self.api_key.as_deref()) {
             let value = HeaderValue::try_from(value).map_err(|_| {
                 Error::usage("--api-key: the key holds a line break or another control character")
@@ -74,46 +85,46 @@ impl HttpConfig {
             map.insert(name, value);
         }
         if let Some(credentials) = self.basic_credentials() {
-            map.insert(
-                AUTHORIZATION,
-                format!("Basic {credentials}").try_into().expect("base64 is plain text"),
-            );
+            let value = HeaderValue::try_from(format!("Basic {credentials}"));
+            map.insert(AUTHORIZATION, value.expect("base64 is plain text"));
         }
-        let mut own = HeaderMap::new();
+        map.extend(self.user_headers()?);
+        Ok(map)
+    }
+
+    fn user_headers(&self) -> Result<HeaderMap> {
+        let mut map = HeaderMap::new();
         for (name, value) in &self.headers {
             let (name, value) = typed_header(name, value)?;
-            own.append(name, value);
+            map.append(name, value);
         }
-        map.extend(own);
         Ok(map)
     }
 }
 
 /// Splits `Name: value` or `Name=value`. Errors never repeat the text, which may be a key.
 pub fn parse_header(text: &str) -> Result<(String, String)> {
-    let (name, value) =
-        text.split_once([':', '=']).ok_or_else(|| bad_header("has no `:` or `=`"))?;
-    let (name, value) = (name.trim(), value.trim());
+    let Some((name, value)) = text.split_once([':', '=']) else {
+        return Err(bad_header("has no `:` or `=`"));
+    };
+    let name = name.trim();
+    let value = value.trim();
     typed_header(name, value)?;
-    if ["content-length", "transfer-encoding"]
-        .iter()
-        .any(|framing| name.eq_ignore_ascii_case(framing))
-    {
-        return Err(Error::usage(format!(
-            "--header: {name} depends on the body, and cannot be set"
-        )));
+    if FRAMING_HEADERS.iter().any(|framing| name.eq_ignore_ascii_case(framing)) {
+        let message = format!("--header: {name} depends on the body, and cannot be set");
+        return Err(Error::usage(message));
     }
     Ok((name.to_owned(), value.to_owned()))
 }
 
 fn typed_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
-    let name = name.try_into().map_err(|_| bad_header("has a name that HTTP does not allow"))?;
-    Ok((
-        name,
-        value
-            .try_into()
-            .map_err(|_| bad_header("holds a line break or another control character"))?,
-    ))
+    let Ok(name) = HeaderName::try_from(name) else {
+        return Err(bad_header("has a name that HTTP does not allow"));
+    };
+    let Ok(value) = HeaderValue::try_from(value) else {
+        return Err(bad_header("holds a line break or another control character"));
+    };
+    Ok((name, value))
 }
 
 fn bad_header(problem: &str) -> Error {
