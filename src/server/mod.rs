@@ -2,6 +2,7 @@
 //! launching.
 
 mod admin;
+mod canary;
 mod gpu;
 mod info;
 mod launch;
@@ -10,7 +11,8 @@ mod pages;
 mod probe;
 mod reset;
 
-pub use admin::{AdminClient, Canary, unseen_prompt};
+pub use admin::AdminClient;
+pub use canary::{Canary, unseen_prompt};
 pub use gpu::{GpuMemory, GpuWatch};
 pub use info::ServerInfo;
 pub use launch::{GUARD_COMMAND, Launched, serve_as_guard};

@@ -2,6 +2,7 @@
 //! standard input closes, which happens however the coordinator ends, `kill -9` included.
 
 use std::collections::HashSet;
+use std::fs::{self, DirEntry};
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -14,70 +15,113 @@ use nix::unistd::{Pid, getpgid};
 
 /// The hidden subcommand that makes this binary a guard.
 pub const GUARD_COMMAND: &str = "guard";
-/// From SIGTERM to SIGKILL, and from that to giving up.
-const GRACE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(50);
+/// How long the guard waits from SIGTERM to SIGKILL, and from SIGKILL to giving up.
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Runs the shell command that comes on standard input, until either it or the coordinator ends.
 pub fn serve_as_guard() -> io::Result<()> {
-    let mut command = Vec::new();
-    io::stdin().lock().read_until(0, &mut command)?;
-    if command.pop() != Some(0) {
+    let Some(command) = read_command()? else {
         return Ok(());
-    }
-    // Processes that leave their parent or their group then come to us, and can be stopped too.
+    };
+    // As a subreaper, the guard adopts processes whose parent ends, so it can stop them even if
+    // they have left the command's group.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
-    let mut shell = Command::new("sh");
-    shell.arg("-c").arg(&*String::from_utf8_lossy(&command)).stdin(Stdio::null()).process_group(0);
-    let group = Pid::from_raw(shell.spawn()?.id() as i32);
+    let group = spawn_in_own_group(&command)?;
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).thread_block()?;
 
-    let coordinator = thread::spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
-    while !coordinator.is_finished() && any_left(group) {
-        thread::sleep(POLL);
+    let input_reader = thread::spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+    while !input_reader.is_finished() && reap_and_check_alive(group) {
+        thread::sleep(POLL_INTERVAL);
     }
-    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-        let (began, mut told) = (Instant::now(), HashSet::new());
-        while any_left(group) && began.elapsed() < GRACE {
-            // Once each: a second SIGTERM makes some servers skip their clean-up.
-            if told.insert(group) {
-                let _ = killpg(group, signal);
-            }
-            for stray in own_children()
-                .filter(|&child| getpgid(Some(child)) != Ok(group) && told.insert(child))
-            {
-                let _ = kill(stray, signal);
-            }
-            thread::sleep(POLL);
-        }
-    }
+    stop_all(group, Signal::SIGTERM);
+    stop_all(group, Signal::SIGKILL);
     Ok(())
 }
 
-/// Reaps what has ended, and logs how the command itself did.
-fn any_left(group: Pid) -> bool {
-    loop {
-        let how = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) => return true,
-            Ok(WaitStatus::Exited(child, code)) if child == group => format!("exit code {code}"),
-            Ok(WaitStatus::Signaled(child, signal, _)) if child == group => signal.to_string(),
-            Ok(_) => continue,
-            Err(_) => return killpg(group, None).is_ok(),
-        };
-        let _ = writeln!(io::stdout(), "[the command ended with {how}]");
+/// Reads the command, which ends in a zero byte. Returns None if the input closes before that.
+fn read_command() -> io::Result<Option<String>> {
+    let mut command = Vec::new();
+    io::stdin().lock().read_until(0, &mut command)?;
+    if command.pop() != Some(0) {
+        return Ok(None);
+    }
+    Ok(Some(String::from_utf8_lossy(&command).into_owned()))
+}
+
+/// Starts a shell, and returns its id, which is also that of its process group.
+fn spawn_in_own_group(command: &str) -> io::Result<Pid> {
+    let shell =
+        Command::new("sh").arg("-c").arg(command).stdin(Stdio::null()).process_group(0).spawn()?;
+    Ok(Pid::from_raw(shell.id() as i32))
+}
+
+/// Signals every process that the command started, until all have ended or the grace period has.
+fn stop_all(group: Pid, signal: Signal) {
+    let began = Instant::now();
+    // Each is signalled once, since a second SIGTERM makes some servers skip their clean-up.
+    let mut signalled = HashSet::new();
+    while reap_and_check_alive(group) && began.elapsed() < GRACE_PERIOD {
+        if signalled.insert(group) {
+            let _ = killpg(group, signal);
+        }
+        signal_strays(group, signal, &mut signalled);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// Empty where there is no `/proc`.
-fn own_children() -> impl Iterator<Item = Pid> {
-    let is_ours = |process: &Pid| {
-        let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-        let parent =
-            stat.rsplit(") ").next().and_then(|fields| fields.split(' ').nth(1)?.parse().ok());
-        parent == Some(std::process::id())
+/// Signals the guard's children that have left the group, except those in `signalled`. Where there
+/// is no `/proc`, they can't be found.
+fn signal_strays(group: Pid, signal: Signal, signalled: &mut HashSet<Pid>) {
+    let Ok(entries) = fs::read_dir("/proc") else {
+        return;
     };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-        .filter(is_ours)
+    for entry in entries.flatten() {
+        let Some(process) = process_of(&entry) else {
+            continue;
+        };
+        let is_stray =
+            parent_of(process) == Some(Pid::this()) && getpgid(Some(process)) != Ok(group);
+        if is_stray && signalled.insert(process) {
+            let _ = kill(process, signal);
+        }
+    }
+}
+
+/// The process that an entry of `/proc` is named for.
+fn process_of(entry: &DirEntry) -> Option<Pid> {
+    let id = entry.file_name().to_str()?.parse().ok()?;
+    Some(Pid::from_raw(id))
+}
+
+fn parent_of(process: Pid) -> Option<Pid> {
+    // The file reads `id (name) state parent ...`, and the name may hold any character.
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let after_name = stat.rsplit(") ").next()?;
+    let id = after_name.split(' ').nth(1)?.parse().ok()?;
+    Some(Pid::from_raw(id))
+}
+
+/// Reaps the children that have ended, and returns whether any process of the command is left. If
+/// the command itself has ended, this logs how.
+fn reap_and_check_alive(group: Pid) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(WaitStatus::Exited(child, code)) if child == group => {
+                log_end(&format!("exit code {code}"));
+            }
+            Ok(WaitStatus::Signaled(child, signal, _)) if child == group => {
+                log_end(signal.as_str());
+            }
+            Ok(_) => {}
+            // The guard has no children, but the group may have members that it did not adopt.
+            Err(_) => return killpg(group, None).is_ok(),
+        }
+    }
+}
+
+fn log_end(how: &str) {
+    let _ = writeln!(io::stdout(), "[the command ended with {how}]");
 }

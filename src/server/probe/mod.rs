@@ -1,150 +1,191 @@
 //! Before the run: waiting for the server, and finding a request that it accepts.
 
 mod diagnosis;
+mod symptoms;
 
-use std::cell::Cell;
-
+use std::future::pending;
 use std::time::{Duration, Instant};
 
-use super::Launched;
-use super::admin::with_link;
+use diagnosis::FailedProbe;
+use symptoms::{
+    failure_message, is_flaky, is_not_found, is_not_ready, is_refusal, is_unauthorized, status_code,
+};
+
+use super::admin::{PROBE_CONVERSATION_ID, with_client};
+use super::launch::Launched;
 use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Message, Role};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::failure::Outcome;
 use crate::base::seed::unique_number;
 use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions, TurnRequest};
-use crate::transport::{ConnectErrorKind, Exchange};
-use crate::transport::{HttpConfig, Secrets};
+use crate::transport::{Exchange, HttpConfig, Secrets};
 
 const ANSWER_TOKENS: u32 = 8;
 const LONGER_ANSWER_TOKENS: u32 = 64;
-const FIRST_WAIT: Duration = Duration::from_millis(20);
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// The pause between tries at a server that is not ready. It doubles up to `MAX_PAUSE`.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 /// Even with no time left to wait, a request gets this long to be answered.
-const SHORTEST_TIMEOUT: Duration = Duration::from_secs(5);
+const MIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// A flaky server may still be worth measuring, so one failure does not settle it.
 const TRIES_WHEN_FLAKY: u32 = 4;
 
 pub struct Probe<'a> {
-    /// Both are changed to what the server accepts.
+    /// How to reach the server. The probe changes this to what the server accepts.
     pub access: &'a mut HttpConfig,
+    /// What requests hold. The probe changes these to what the server accepts.
     pub options: &'a mut RequestOptions,
     pub ready_timeout: Duration,
     pub launched: Option<&'a Launched>,
+    /// Shows a line to the user.
     pub note: &'a dyn Fn(&str),
-    /// Ends the wait for the server.
+    /// The token that ends the wait for the server.
     pub cancel: &'a CancelToken,
+}
+
+/// The settings of a test prompt.
+#[derive(Clone, Copy)]
+struct TestPrompt {
+    lengths: Lengths,
+    timeout: Duration,
 }
 
 impl Probe<'_> {
     /// Whether anything answers at the address now.
     pub fn is_answering(&self) -> Result<bool> {
-        Ok(self.knock()?.status.is_some())
+        Ok(self.ping()?.status.is_some())
     }
 
     /// Waits until the server answers at all, without sending it a prompt.
     pub fn wait(&self) -> Result<()> {
-        let mut last = self.until_ready(|_| self.knock())?;
+        let mut last = self.until_ready(|_| self.ping())?;
         if last.status.is_some() && !is_not_ready(&last) {
             return Ok(());
         }
-        last.failure.get_or_insert_with(|| Outcome::HttpError.because("it is not ready"));
+        if last.failure.is_none() {
+            last.failure = Some(Outcome::HttpError.because("it is not ready"));
+        }
         Err(self.diagnose(&last))
     }
 
     /// Fails if the list of models is refused for want of the right key.
     pub fn check_key(&self) -> Result<()> {
-        let mut knocked = self.knock()?;
-        knocked.failure = Some(Outcome::HttpError.because("it would not list its models"));
-        if matches!(status(&knocked), 401 | 403) { Err(self.diagnose(&knocked)) } else { Ok(()) }
+        let mut exchange = self.ping()?;
+        if !is_unauthorized(&exchange) {
+            return Ok(());
+        }
+        exchange.failure = Some(Outcome::HttpError.because("it would not list its models"));
+        Err(self.diagnose(&exchange))
     }
 
-    /// Sends a small request like the run's, and adapts until it is answered. `like` says which
-    /// lengths the run sends.
-    pub fn run(&mut self, like: Lengths, request_timeout: Duration) -> Result<()> {
-        let sized =
-            |tokens| Lengths { min: like.min.map(|_| tokens), max: like.max.map(|_| tokens) };
-        let lengths = Cell::new(sized(ANSWER_TOKENS));
-        let ask = |probe: &Self| {
-            probe.until_ready(|left| {
-                probe.ask(lengths.get(), request_timeout.min(left.max(SHORTEST_TIMEOUT)))
-            })
-        };
-        let mut last = ask(self)?;
+    /// Sends a small request like the run's, and adapts it until it is answered. `run_lengths` says
+    /// which limits on an answer's length the run sends.
+    pub fn run(&mut self, run_lengths: Lengths, request_timeout: Duration) -> Result<()> {
+        let mut test =
+            TestPrompt { lengths: resized(run_lengths, ANSWER_TOKENS), timeout: request_timeout };
+        let mut last = self.send_when_ready(test)?;
 
-        if matches!(status(&last), 404 | 405) && self.access.address.may_be_endpoint() {
-            self.access.url_is_endpoint ^= true;
-            match ask(self)? {
-                exchange if matches!(status(&exchange), 404 | 405) => {
-                    self.access.url_is_endpoint ^= true
-                }
-                found => last = found,
-            }
+        if is_not_found(&last)
+            && self.access.address.may_be_endpoint()
+            && let Some(exchange) = self.try_other_endpoint(test)?
+        {
+            last = exchange;
         }
         if is_refusal(&last) {
             // It may be only the probe's short limit that the server minds, and not the field.
-            lengths.set(sized(LONGER_ANSWER_TOKENS));
-            last = ask(self)?;
+            test.lengths = resized(run_lengths, LONGER_ANSWER_TOKENS);
+            last = self.send_when_ready(test)?;
         }
-        while is_refusal(&last)
-            && let Some(suspects) = self.suspects(&last, lengths.get())?
-        {
-            self.options.adaptations.extend(suspects);
-            last = ask(self)?;
+        while is_refusal(&last) {
+            let adaptations = self.adaptations_to_try(&last, test.lengths)?;
+            if adaptations.is_empty() {
+                break;
+            }
+            self.options.adaptations.extend(adaptations);
+            last = self.send_when_ready(test)?;
         }
         if last.failure.is_some() {
             return Err(self.diagnose(&last));
         }
-        // An error may name innocent fields too, so each change has to prove that it is needed.
-        let tried = self.options.adaptations.clone();
-        for adaptation in tried.iter().rev().filter(|_| tried.len() > 1) {
-            let with_it = self.options.adaptations.clone();
-            self.options.adaptations.retain(|other| other != adaptation);
-            if ask(self)?.failure.is_some() {
-                self.options.adaptations = with_it;
-            }
-        }
+        self.drop_needless_adaptations(test)?;
         self.access.keeps_connections = last.keeps_connections;
         Ok(())
     }
 
-    /// The fields that the error names, or else all that are left to try.
-    fn suspects(&self, refusal: &Exchange, lengths: Lengths) -> Result<Option<Vec<Adaptation>>> {
-        let possible = Codec::new(self.options.clone())?
-            .possible_adaptations(&TurnRequest { lengths, ..TurnRequest::default() });
-        let message = refusal.failure.as_ref().map_or("", |failure| &failure.message);
-        let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let named: Vec<_> =
-            possible.iter().filter(|change| words.contains(&change.field())).cloned().collect();
-        // An error inside a stream may have nothing to do with the request, unless it names a field.
-        let unnamed = if status(refusal) == 200 { Vec::new() } else { possible };
-        Ok([named, unnamed].into_iter().find(|suspects| !suspects.is_empty()))
+    /// Switches between taking the URL as the endpoint itself and as a prefix of the usual path.
+    /// If nothing is found there either, switches back and returns None.
+    fn try_other_endpoint(&mut self, test: TestPrompt) -> Result<Option<Exchange>> {
+        let url_was_endpoint = self.access.url_is_endpoint;
+        self.access.url_is_endpoint = !url_was_endpoint;
+        let exchange = self.send_when_ready(test)?;
+        if is_not_found(&exchange) {
+            self.access.url_is_endpoint = url_was_endpoint;
+            return Ok(None);
+        }
+        Ok(Some(exchange))
     }
 
-    /// Repeats `attempt(time left)` while the server is starting or busy.
+    /// The adaptations of the fields that the error names, or else all that are left to try.
+    fn adaptations_to_try(&self, refusal: &Exchange, lengths: Lengths) -> Result<Vec<Adaptation>> {
+        let codec = Codec::new(self.options.clone())?;
+        let possible =
+            codec.possible_adaptations(&TurnRequest { lengths, ..TurnRequest::default() });
+        let message = failure_message(refusal).unwrap_or("");
+        let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let named: Vec<Adaptation> =
+            possible.iter().filter(|change| words.contains(&change.field())).cloned().collect();
+        // An error inside a stream may have nothing to do with the request, unless it names a
+        // field.
+        let is_inside_stream = status_code(refusal) == Some(200);
+        if named.is_empty() && !is_inside_stream { Ok(possible) } else { Ok(named) }
+    }
+
+    /// An error may name innocent fields too, so each adaptation has to prove that it is needed.
+    fn drop_needless_adaptations(&mut self, test: TestPrompt) -> Result<()> {
+        let tried = self.options.adaptations.clone();
+        // A single adaptation is known to be needed, since the request failed without it.
+        if tried.len() <= 1 {
+            return Ok(());
+        }
+        for adaptation in tried.iter().rev() {
+            let with_it = self.options.adaptations.clone();
+            self.options.adaptations.retain(|other| other != adaptation);
+            if self.send_when_ready(test)?.failure.is_some() {
+                self.options.adaptations = with_it;
+            }
+        }
+        Ok(())
+    }
+
+    fn send_when_ready(&self, test: TestPrompt) -> Result<Exchange> {
+        self.until_ready(|time_left| {
+            let timeout = test.timeout.min(time_left.max(MIN_TIMEOUT));
+            self.send(TestPrompt { timeout, ..test })
+        })
+    }
+
+    /// Repeats `attempt` while the server is starting or busy, and a few times if it is flaky.
+    /// `attempt` is given the time that is left to wait.
     fn until_ready(&self, attempt: impl Fn(Duration) -> Result<Exchange>) -> Result<Exchange> {
         let began = Instant::now();
-        let left = || self.ready_timeout.saturating_sub(began.elapsed());
-        let (mut wait, mut flaky_tries) = (FIRST_WAIT, 1);
+        let time_left = || self.ready_timeout.saturating_sub(began.elapsed());
+        let mut pause = FIRST_PAUSE;
+        let mut flaky_tries = 1;
         loop {
             self.cancel.check()?;
-            let exchange = attempt(left())?;
-            if is_not_ready(&exchange) && !left().is_zero() {
-                self.launched.map_or(Ok(()), Launched::check_running)?;
-                if wait == FIRST_WAIT {
-                    let why =
-                        exchange.failure.as_ref().map_or("not ready", |failure| &failure.message);
-                    let why = excerpt(&Secrets::of(self.access).scrub(why), 200);
-                    (self.note)(&format!(
-                        "Waiting up to {:?} for {}: {why}",
-                        self.ready_timeout,
-                        self.access.address.masked()
-                    ));
+            let exchange = attempt(time_left())?;
+            if is_not_ready(&exchange) && !time_left().is_zero() {
+                if let Some(launched) = self.launched {
+                    launched.check_running()?;
                 }
-                std::thread::sleep(exchange.retry_after.unwrap_or(wait).max(wait).min(left()));
-                wait = (wait * 2).min(LONGEST_WAIT);
+                if pause == FIRST_PAUSE {
+                    self.announce_wait(&exchange);
+                }
+                let asked_for = exchange.retry_after.unwrap_or(Duration::ZERO);
+                std::thread::sleep(pause.max(asked_for).min(time_left()));
+                pause = (pause * 2).min(MAX_PAUSE);
             } else if is_flaky(&exchange) && flaky_tries < TRIES_WHEN_FLAKY {
                 flaky_tries += 1;
             } else {
@@ -153,57 +194,55 @@ impl Probe<'_> {
         }
     }
 
-    fn knock(&self) -> Result<Exchange> {
-        with_link(self.access, self.options, async |mut link, _, _| link.ping().await)
+    fn announce_wait(&self, exchange: &Exchange) {
+        let why = failure_message(exchange).unwrap_or("not ready");
+        let why = excerpt(&Secrets::of(self.access).scrub(why), 200);
+        let server = self.access.address.masked();
+        (self.note)(&format!("Waiting up to {:?} for {server}: {why}", self.ready_timeout));
     }
 
-    fn ask(&self, lengths: Lengths, timeout: Duration) -> Result<Exchange> {
-        // It starts with digits of its own, so it can't leave a prefix for the workload to hit.
+    fn ping(&self) -> Result<Exchange> {
+        with_client(self.access, self.options, async |mut client, _| client.ping().await)
+    }
+
+    /// Sends a test prompt once, and then sees whether the server keeps the connection.
+    fn send(&self, test: TestPrompt) -> Result<Exchange> {
+        // The text starts with digits of its own, so it can't leave a prefix for the workload to
+        // hit.
         let text = format!("{} is a connection test. Reply with one word.", unique_number());
-        let prompt = [Message::new(Role::User, text)];
-        with_link(self.access, self.options, async |mut link, codec, _| {
-            let (history, question) = ([codec.encode(&prompt)], codec.question(&prompt));
-            let ask = TurnRequest {
-                conversation_id: "convbench-probe",
-                history: &history,
-                question: &question,
-                lengths,
+        let messages = [Message::new(Role::User, text)];
+        with_client(self.access, self.options, async |mut client, codec| {
+            let turn = TurnRequest {
+                conversation_id: PROBE_CONVERSATION_ID,
+                history: &[codec.encode(&messages)],
+                question: &codec.question(&messages),
+                lengths: test.lengths,
                 ..TurnRequest::default()
             };
-            let mut exchange = link.exchange(&ask, timeout, std::future::pending::<()>()).await;
+            let mut exchange = client.exchange(&turn, test.timeout, pending::<()>()).await;
             if let Some(debug_log) = exchange.debug_log.take() {
-                (self.note)(&format!(
-                    "--- probe\n{}",
-                    debug_log.into_text(&Secrets::of(self.access))
-                ));
+                let transcript = debug_log.into_text(&Secrets::of(self.access));
+                (self.note)(&format!("--- probe\n{transcript}"));
             }
-            link.drop_unless_reusable().await;
-            Exchange { keeps_connections: link.server_keeps_connections(), ..exchange }
+            client.drop_unless_reusable().await;
+            exchange.keeps_connections = client.server_keeps_connections();
+            exchange
         })
     }
-}
 
-fn status(exchange: &Exchange) -> u16 {
-    exchange.status.map_or(0, |status| status.as_u16())
-}
-
-fn is_refusal(exchange: &Exchange) -> bool {
-    matches!(status(exchange), 400 | 422)
-        || exchange.failure.as_ref().is_some_and(|failure| failure.outcome == Outcome::StreamError)
-}
-
-/// A container's port accepts connections, and drops them, before the server in it listens.
-fn is_not_ready(exchange: &Exchange) -> bool {
-    let outcome = exchange.failure.as_ref().map(|failure| failure.outcome);
-    match exchange.connect_error {
-        Some(obstacle) => obstacle == ConnectErrorKind::NotListening,
-        None => {
-            matches!(outcome, Some(Outcome::Timeout | Outcome::ConnectError))
-                || matches!(status(exchange), 429 | 502..=504 | 529)
-        }
+    fn diagnose(&self, exchange: &Exchange) -> Error {
+        let failed = FailedProbe {
+            exchange,
+            config: self.access,
+            options: self.options,
+            ready_timeout: self.ready_timeout,
+            launched: self.launched,
+        };
+        failed.to_error()
     }
 }
 
-fn is_flaky(exchange: &Exchange) -> bool {
-    exchange.connect_error.is_none() && exchange.is_worth_retrying() && !is_not_ready(exchange)
+/// Sets to `tokens` whichever limits `lengths` has.
+fn resized(lengths: Lengths, tokens: u32) -> Lengths {
+    Lengths { min: lengths.min.map(|_| tokens), max: lengths.max.map(|_| tokens) }
 }
