@@ -3,35 +3,24 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::PageClient;
+use super::engines::{self, EngineSpec, stated_text};
+use super::pages::PageClient;
+use super::stated_cache::StatedCache;
 use crate::base::error::Result;
-use crate::base::text::{excerpt, grouped};
+use crate::base::text::grouped;
 use crate::dialect::Codec;
 use crate::transport::HttpConfig;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ServerInfo {
-    /// `vllm`, `sglang`, `llama.cpp` and so on.
+    /// The name of a known engine, such as `vllm`, `sglang` or `llama.cpp`.
     pub engine: Option<String>,
     pub version: Option<String>,
     pub models: Vec<ModelInfo>,
+    /// Whether the server is convbench's simulator.
     pub simulated: bool,
     pub cache: StatedCache,
-}
-
-/// The GPU's prefix cache, as far as the server describes it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StatedCache {
-    /// The step in which hits come.
-    pub block_size: Option<u32>,
-    /// Shared with the requests that are running.
-    pub capacity_tokens: Option<u64>,
-    /// Such as `fp8`.
-    pub value_type: Option<String>,
-    /// llama.cpp's, each of which holds one conversation.
-    pub slots: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,87 +28,100 @@ pub struct StatedCache {
 pub struct ModelInfo {
     pub id: String,
     pub context_length: Option<u64>,
-    /// The folder or hub id that the server loaded it from.
+    /// The folder or hub id that the server loaded the model from.
     pub root: Option<String>,
 }
 
 impl ServerInfo {
-    pub fn fetch(access: &HttpConfig, codec: &Codec) -> Result<Self> {
-        let pages = PageClient::new(access, codec)?;
-        let models = pages.json(access.address.api("/v1/models"));
-        Ok(Self::from_pages(&models, |path| pages.json(access.address.page(path))))
-    }
+    /// Reads the server's list of models, which tells its engine, and that engine's version page.
+    pub fn fetch(config: &HttpConfig, codec: &Codec) -> Result<Self> {
+        let pages = PageClient::new(config, codec)?;
+        let listing = pages.json(config.address.api("/v1/models"));
+        let known_engine = listing["data"][0]["owned_by"].as_str().and_then(engines::with_owner);
+        let spec = known_engine.unwrap_or(engines::UNKNOWN);
+        let page = engines::read_version_page(&pages.json(pages.page_url(spec.version_path)));
 
-    fn from_pages(listing: &Value, page: impl Fn(&str) -> Value) -> Self {
-        let text = |value: &Value| value.as_str().map(|text| excerpt(text, 200));
-        let count = |value: &Value| value.as_u64()?.try_into().ok().filter(|&count| count > 0);
-        let entries = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
-        let (engine, version_page) = match listing["data"][0]["owned_by"].as_str() {
-            Some("vllm") => (Some("vllm"), "/version"),
-            Some("sglang") => (Some("sglang"), "/server_info"),
-            Some("tensorrt_llm") => (Some("tensorrt_llm"), "/version"),
-            Some("llamacpp") => (Some("llama.cpp"), "/props"),
-            Some("library") => (Some("ollama"), "/api/version"),
-            Some("convbench") => (Some("convbench sim"), "/version"),
-            _ => (None, "/version"),
-        };
-        let about = page(version_page);
-        // llama.cpp's listing gives the length that the model was trained for, and not a slot's.
-        let slot_length = about["default_generation_settings"]["n_ctx"].as_u64();
-        let model = |entry: &Value| {
-            let stated =
-                ["max_model_len", "context_length"].iter().find_map(|key| entry[key].as_u64());
-            Some(ModelInfo {
-                id: text(&entry["id"])?,
-                context_length: stated.or(slot_length),
-                root: text(&entry["root"]),
-            })
-        };
-        Self {
-            engine: engine.map(Into::into),
-            version: text(&about["version"]).or(text(&about["build_info"])),
-            models: entries.iter().filter_map(model).collect(),
-            simulated: engine == Some("convbench sim"),
-            cache: StatedCache {
-                block_size: count(&about["page_size"])
-                    .or((engine == Some("llama.cpp")).then_some(1)),
-                capacity_tokens: about["max_total_num_tokens"].as_u64(),
-                value_type: text(&about["kv_cache_dtype"]),
-                slots: count(&about["total_slots"]),
-            },
+        let mut models = Vec::new();
+        if let Some(entries) = listing["data"].as_array() {
+            for entry in entries {
+                if let Some(model) = ModelInfo::from_listing(entry, page.context_length) {
+                    models.push(model);
+                }
+            }
         }
+        let mut cache = page.cache;
+        cache.block_size = cache.block_size.or(spec.default_block_size);
+        Ok(Self {
+            engine: known_engine.map(|engine| engine.name.to_owned()),
+            version: page.version,
+            models,
+            simulated: spec.is_simulated,
+            cache,
+        })
     }
 
-    /// A prompt of this many tokens, or fewer if that leaves too little of the context.
-    pub fn fitting(&self, tokens: u64) -> u32 {
-        let context = self.models.iter().filter_map(|model| model.context_length).min();
-        tokens.min(context.map_or(u64::MAX, |context| context / 2)).clamp(1, 1 << 20) as u32
+    pub(super) fn engine_spec(&self) -> &'static EngineSpec {
+        self.engine.as_deref().and_then(engines::with_name).unwrap_or(engines::UNKNOWN)
     }
 
-    /// Whether it can say which tier a request's hits came from.
+    /// Whether the server can say which tier of its cache a request's hits came from.
     pub fn splits_tiers(&self) -> bool {
-        self.simulated || self.engine.as_deref() == Some("sglang")
+        self.engine_spec().splits_tiers
     }
 
-    /// Such as `vllm 0.11.0; model qwen (context 32,768 tokens)`. None if the server said nothing.
+    /// A sentence on how to make the server report each request's cached tokens.
+    pub fn cached_tokens_advice(&self) -> &'static str {
+        self.engine_spec().cached_tokens_advice
+    }
+
+    /// Limits the length of a test prompt to half of the shortest context, which leaves room for
+    /// the chat template and the answer.
+    pub fn fitting(&self, tokens: u64) -> u32 {
+        const MAX_TOKENS: u64 = 1 << 20;
+        let shortest_context = self.models.iter().filter_map(|model| model.context_length).min();
+        let fitting = match shortest_context {
+            Some(context) => tokens.min(context / 2),
+            None => tokens,
+        };
+        fitting.clamp(1, MAX_TOKENS) as u32
+    }
+
+    /// A line such as `vllm 0.11.0; model qwen (context 32,768 tokens)`, or None if the server said
+    /// nothing.
     pub fn describe(&self) -> Option<String> {
         const MODELS_SHOWN: usize = 4;
-        let software = match (&self.engine, &self.version) {
-            (Some(engine), Some(version)) => Some(format!("{engine} {version}")),
-            (None, Some(version)) => Some(format!("version {version}")),
-            (engine, None) => engine.clone(),
-        };
-        let model = |model: &ModelInfo| match model.context_length {
-            Some(tokens) => format!("model {} (context {} tokens)", model.id, grouped(tokens)),
-            None => format!("model {}", model.id),
-        };
-        let more = (self.models.len() > MODELS_SHOWN)
-            .then(|| format!("{} more", self.models.len() - MODELS_SHOWN));
-        let parts: Vec<String> = software
-            .into_iter()
-            .chain(self.models.iter().take(MODELS_SHOWN).map(model))
-            .chain(more)
-            .collect();
-        (!parts.is_empty()).then(|| parts.join("; "))
+        let mut parts = Vec::new();
+        match (&self.engine, &self.version) {
+            (Some(engine), Some(version)) => parts.push(format!("{engine} {version}")),
+            (Some(engine), None) => parts.push(engine.clone()),
+            (None, Some(version)) => parts.push(format!("version {version}")),
+            (None, None) => {}
+        }
+        for model in self.models.iter().take(MODELS_SHOWN) {
+            parts.push(model.describe());
+        }
+        if self.models.len() > MODELS_SHOWN {
+            parts.push(format!("{} more", self.models.len() - MODELS_SHOWN));
+        }
+        if parts.is_empty() { None } else { Some(parts.join("; ")) }
+    }
+}
+
+impl ModelInfo {
+    /// Reads an entry of `/v1/models`. The `default_context` is for an entry that states none.
+    fn from_listing(entry: &Value, default_context: Option<u64>) -> Option<Self> {
+        let stated_context = entry["max_model_len"].as_u64().or(entry["context_length"].as_u64());
+        Some(Self {
+            id: stated_text(&entry["id"])?,
+            context_length: stated_context.or(default_context),
+            root: stated_text(&entry["root"]),
+        })
+    }
+
+    fn describe(&self) -> String {
+        match self.context_length {
+            Some(tokens) => format!("model {} (context {} tokens)", self.id, grouped(tokens)),
+            None => format!("model {}", self.id),
+        }
     }
 }

@@ -3,20 +3,26 @@
 
 mod admin;
 mod canary;
+mod engines;
 mod gpu;
 mod info;
 mod launch;
-mod metrics;
+mod metric;
 mod pages;
 mod probe;
+mod prometheus;
 mod reset;
+mod scraper;
+mod stated_cache;
 
 pub use admin::AdminClient;
 pub use canary::{Canary, unseen_prompt};
+pub use engines::ResetDepth;
 pub use gpu::{GpuMemory, GpuWatch};
 pub use info::ServerInfo;
 pub use launch::{GUARD_COMMAND, Launched, serve_as_guard};
-pub use metrics::{Metric, Readings, Scraper};
+pub use metric::{Metric, Readings};
 pub use pages::PageClient;
 pub use probe::Probe;
-pub use reset::{Reset, ResetDepth};
+pub use reset::Reset;
+pub use scraper::Scraper;

@@ -12,92 +12,110 @@ use crate::base::error::{Error, Result, root_cause};
 use crate::base::net::is_loopback;
 use crate::base::text::excerpt;
 use crate::dialect::{Codec, error_message};
-use crate::transport::{HttpConfig, Secrets, tls};
+use crate::transport::{Address, HttpConfig, Proxy, Secrets, tls};
 
 const GET_TIMEOUT: Duration = Duration::from_secs(3);
 /// Emptying a large cache takes a while.
 const POST_TIMEOUT: Duration = Duration::from_secs(60);
-const MOST_PAGE_BYTES: u64 = 32 << 20;
+const MAX_PAGE_BYTES: u64 = 32 << 20;
+
+/// A page's text, or else the cause of the failure, fit to be shown.
+type PageResult = std::result::Result<String, String>;
 
 #[derive(Clone)]
 pub struct PageClient {
-    pub(super) access: HttpConfig,
+    server: Address,
     client: Client,
     headers: HeaderMap,
     secrets: Secrets,
 }
 
 impl PageClient {
-    pub fn new(access: &HttpConfig, codec: &Codec) -> Result<Self> {
+    pub fn new(config: &HttpConfig, codec: &Codec) -> Result<Self> {
         let mut builder = Client::builder().no_proxy();
-        if let Some(proxy) = &access.proxy {
-            let (relay, server) = (proxy.url.clone(), access.address.url().origin());
-            let relay = reqwest::Proxy::custom(move |url| {
-                (url.origin() == server || !is_loopback(url)).then(|| relay.clone())
-            });
-            builder = builder.proxy(
-                proxy.authorization().into_iter().fold(relay, reqwest::Proxy::custom_http_auth),
-            );
+        if let Some(proxy) = &config.proxy {
+            builder = builder.proxy(reqwest_proxy(proxy, config.address.url()));
         }
         let client = builder
-            .tls_backend_preconfigured(tls::client_config(access)?)
+            .tls_backend_preconfigured(tls::client_config(config)?)
             .redirect(reqwest::redirect::Policy::none())
-            // A kept connection could meet the server's close.
+            // No connection is kept, since a request on one could meet the server's close.
             .pool_max_idle_per_host(0)
             .build()
             .map_err(|error| {
                 Error::server(format!("cannot set up HTTP: {}", root_cause(&error)))
             })?;
         Ok(Self {
+            server: config.address.clone(),
             client,
-            headers: access.header_map(codec)?,
-            secrets: Secrets::of(access),
-            access: access.clone(),
+            headers: config.header_map(codec)?,
+            secrets: Secrets::of(config),
         })
     }
 
-    /// The error is the cause, fit to be shown.
-    pub(super) fn get(&self, url: Url) -> std::result::Result<String, String> {
+    /// The URL of one of the server's pages outside its API, such as `/version`.
+    pub(super) fn page_url(&self, path: &str) -> Url {
+        self.server.page(path)
+    }
+
+    pub(super) fn get(&self, url: Url) -> PageResult {
         self.request(Method::GET, url, GET_TIMEOUT)
     }
 
-    /// Null if there is no such page.
+    /// Gets a JSON page. The result is null if there is no such page, or it is not JSON.
     pub(super) fn json(&self, url: Url) -> Value {
-        self.get(url).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+        match self.get(url) {
+            Ok(text) => serde_json::from_str(&text).unwrap_or(Value::Null),
+            Err(_) => Value::Null,
+        }
     }
 
-    pub(super) fn post(&self, path_and_query: &str) -> std::result::Result<String, String> {
+    /// Posts to one of the server's pages. The query is added to any that the server's URL has.
+    pub(super) fn post(&self, path_and_query: &str) -> PageResult {
         let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
-        let mut url = self.access.address.page(path);
+        let mut url = self.page_url(path);
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
         }
         self.request(Method::POST, url, POST_TIMEOUT)
     }
 
-    fn request(
-        &self,
-        method: Method,
-        url: Url,
-        timeout: Duration,
-    ) -> std::result::Result<String, String> {
+    fn request(&self, method: Method, url: Url, timeout: Duration) -> PageResult {
         // Keys go to the server under test alone.
-        let is_own = url.origin() == self.access.address.url().origin();
-        let headers = if is_own { self.headers.clone() } else { HeaderMap::new() };
-        let shown = |cause: &str| excerpt(&self.secrets.scrub(cause), 200);
-        let sent = self.client.request(method, url).headers(headers).timeout(timeout).send();
-        let response = sent.map_err(|error| shown(&root_cause(&error.without_url())))?;
-        let (status, mut text) = (response.status(), String::new());
-        response
-            .take(MOST_PAGE_BYTES)
-            .read_to_string(&mut text)
-            .map_err(|error| shown(&root_cause(&error)))?;
-        self.secrets.scrub_answer(&mut text);
-        match status.is_success() {
-            true => Ok(text),
-            false => {
-                Err(format!("HTTP {}: {}", status.as_u16(), shown(&error_message(text.as_bytes()))))
-            }
+        let is_server = url.origin() == self.server.url().origin();
+        let headers = if is_server { self.headers.clone() } else { HeaderMap::new() };
+        let request = self.client.request(method, url).headers(headers).timeout(timeout);
+        let response =
+            request.send().map_err(|error| self.fit_to_show(&root_cause(&error.without_url())))?;
+        let status = response.status();
+        let mut text = String::new();
+        if let Err(error) = response.take(MAX_PAGE_BYTES).read_to_string(&mut text) {
+            return Err(self.fit_to_show(&root_cause(&error)));
         }
+        self.secrets.scrub_answer(&mut text);
+        if !status.is_success() {
+            let message = self.fit_to_show(&error_message(text.as_bytes()));
+            return Err(format!("HTTP {}: {message}", status.as_u16()));
+        }
+        Ok(text)
+    }
+
+    fn fit_to_show(&self, cause: &str) -> String {
+        excerpt(&self.secrets.scrub(cause), 200)
+    }
+}
+
+/// The proxy is used for the server, as it is during the load. Other pages go through it unless
+/// they are on this machine, which no proxy could reach.
+fn reqwest_proxy(proxy: &Proxy, server: &Url) -> reqwest::Proxy {
+    let proxy_url = proxy.url.clone();
+    let server_origin = server.origin();
+    let rule = reqwest::Proxy::custom(move |url| {
+        let uses_proxy = url.origin() == server_origin || !is_loopback(url);
+        if uses_proxy { Some(proxy_url.clone()) } else { None }
+    });
+    match proxy.authorization() {
+        Some(authorization) => rule.custom_http_auth(authorization),
+        None => rule,
     }
 }

@@ -1,0 +1,13 @@
+//! convbench's simulator. It has vLLM's reset, and its metrics are read under vLLM's names.
+
+use super::spec::EngineSpec;
+use super::{unknown, vllm};
+
+pub const ENGINE: EngineSpec = EngineSpec {
+    name: "convbench sim",
+    owned_by: "convbench",
+    is_simulated: true,
+    reset: vllm::ENGINE.reset,
+    splits_tiers: true,
+    ..unknown::ENGINE
+};

@@ -1,0 +1,57 @@
+//! What an engine's file has to say.
+
+use serde_json::Value;
+
+use super::reset_method::ResetMethod;
+use super::version_page::VersionPage;
+use crate::server::metric::{Metric, Readings};
+use crate::server::prometheus::PrometheusPage;
+use crate::server::stated_cache::StatedCache;
+
+pub struct EngineSpec {
+    /// The name that is shown and saved. Run folders hold it, so it must not change.
+    pub name: &'static str,
+    /// The `owned_by` of the first model in `/v1/models`, by which the engine is recognised.
+    pub owned_by: &'static str,
+    pub is_simulated: bool,
+    /// The path of the JSON page on which the engine gives its version.
+    pub version_path: &'static str,
+    /// Reads what that page has beside the usual `version` field.
+    pub read_version_page: Option<fn(&Value) -> VersionPage>,
+    /// The cache's block size in tokens, if the version page states none.
+    pub default_block_size: Option<u32>,
+    /// The path of the engine's Prometheus page.
+    pub metrics_path: &'static str,
+    pub metrics: MetricsSpec,
+    pub reset: ResetMethod,
+    /// Whether the engine can say which tier of its cache a request's hits came from.
+    pub splits_tiers: bool,
+    /// A sentence on how to make the engine report each request's cached tokens.
+    pub cached_tokens_advice: &'static str,
+}
+
+/// How to read an engine's Prometheus page.
+pub struct MetricsSpec {
+    /// The engine's names for metrics, without `_total`. If a metric has several names, the first
+    /// that is on the page counts.
+    pub names: &'static [(Metric, &'static str)],
+    /// Corrects the readings, once the names of every engine have been read.
+    pub adjust: Option<fn(&PrometheusPage, &mut Readings)>,
+    /// Reads what the page says of the cache's layout.
+    pub read_cache: Option<fn(&PrometheusPage) -> StatedCache>,
+}
+
+impl MetricsSpec {
+    /// The spec of an engine that has no metric names of its own.
+    pub const NONE: Self = Self::from_names(&[]);
+
+    /// The spec of an engine whose metrics need only be looked up by name.
+    pub const fn from_names(names: &'static [(Metric, &'static str)]) -> Self {
+        Self { names, adjust: None, read_cache: None }
+    }
+}
+
+/// The `cached_tokens_advice` for an engine that reports cached tokens always or never, depending
+/// on its version.
+pub const TRY_A_NEWER_BUILD: &str =
+    "This build of the server has no switch for it; try a newer one.";
