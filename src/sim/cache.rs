@@ -3,83 +3,105 @@
 use lru::LruCache;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+/// Every block is written to both tiers, so the offload tier adds only what it holds beyond the
+/// GPU tier.
 pub struct PrefixCache {
     block_size: usize,
-    /// Every block is written to both, so the second adds only what it holds beyond the first.
-    tiers: [Tier; 2],
+    gpu: BlockPool,
+    offload: BlockPool,
 }
 
-struct Tier {
-    capacity_blocks: usize,
-    /// Whether each block has been computed. A key covers every token before the block too, so
-    /// equal keys mean equal prefixes.
-    blocks: LruCache<u64, bool>,
+/// The tokens of one prompt that each tier supplies.
+#[derive(Clone, Copy)]
+pub struct TierHits {
+    pub gpu: usize,
+    pub offload: usize,
 }
 
 impl PrefixCache {
-    pub fn new(capacity_tokens: [usize; 2], block_size: usize) -> Self {
-        let tier =
-            |tokens| Tier { capacity_blocks: tokens / block_size, blocks: LruCache::unbounded() };
-        Self { block_size, tiers: capacity_tokens.map(tier) }
-    }
-
-    /// The prompt's tokens that each tier supplies; the last one is always computed. The rest of
-    /// the prompt takes its room at once, and can be hit when it has been stored.
-    pub fn admit(&mut self, prompt: &[u32], salt: u64) -> [usize; 2] {
-        let keys = self.keys(prompt, salt);
-        let usable = &keys[..prompt.len().saturating_sub(1) / self.block_size];
-        let mut found = 0;
-        self.tiers.each_mut().map(|tier| {
-            let hits = usable[found..]
-                .iter()
-                .take_while(|key| tier.blocks.peek(*key) == Some(&true))
-                .count();
-            found += hits;
-            tier.touch(&keys);
-            hits * self.block_size
-        })
-    }
-
-    /// The blocks of an admitted prompt that still have their room can be hit from now on.
-    pub fn mark_computed(&mut self, tokens: &[u32], salt: u64) {
-        let keys = self.keys(tokens, salt);
-        self.tiers.iter_mut().for_each(|tier| tier.mark_computed(&keys));
-    }
-
-    pub fn store(&mut self, tokens: &[u32], salt: u64) {
-        let keys = self.keys(tokens, salt);
-        for tier in &mut self.tiers {
-            tier.touch(&keys);
-            tier.mark_computed(&keys);
+    pub fn new(gpu_tokens: usize, offload_tokens: usize, block_size: usize) -> Self {
+        Self {
+            block_size,
+            gpu: BlockPool::new(gpu_tokens / block_size),
+            offload: BlockPool::new(offload_tokens / block_size),
         }
     }
 
-    pub fn clear(&mut self, second_tier_too: bool) {
-        self.tiers
-            .iter_mut()
-            .take(1 + usize::from(second_tier_too))
-            .for_each(|tier| tier.blocks.clear());
+    /// Looks a prompt up. The blocks that it misses take their room at once, but they can be hit
+    /// only after `mark_computed` or `store`.
+    pub fn admit(&mut self, prompt: &[u32], salt: u64) -> TierHits {
+        let keys = self.block_keys(prompt, salt);
+        // The prompt's last token is always computed, so its block cannot be a hit.
+        let usable = &keys[..prompt.len().saturating_sub(1) / self.block_size];
+        let gpu_blocks = self.gpu.leading_hits(usable);
+        let offload_blocks = self.offload.leading_hits(&usable[gpu_blocks..]);
+        self.gpu.touch(&keys);
+        self.offload.touch(&keys);
+        TierHits { gpu: gpu_blocks * self.block_size, offload: offload_blocks * self.block_size }
     }
 
-    /// Of the first tier.
-    pub fn blocks_used(&self) -> usize {
-        self.tiers[0].blocks.len()
+    /// Lets later prompts hit those blocks of an admitted prompt that have not been evicted.
+    pub fn mark_computed(&mut self, tokens: &[u32], salt: u64) {
+        let keys = self.block_keys(tokens, salt);
+        self.gpu.mark_computed(&keys);
+        self.offload.mark_computed(&keys);
     }
 
-    fn keys(&self, tokens: &[u32], salt: u64) -> Vec<u64> {
+    /// Adds blocks that later prompts can hit at once.
+    pub fn store(&mut self, tokens: &[u32], salt: u64) {
+        let keys = self.block_keys(tokens, salt);
+        for pool in [&mut self.gpu, &mut self.offload] {
+            pool.touch(&keys);
+            pool.mark_computed(&keys);
+        }
+    }
+
+    pub fn clear(&mut self, offload_too: bool) {
+        self.gpu.blocks.clear();
+        if offload_too {
+            self.offload.blocks.clear();
+        }
+    }
+
+    pub fn gpu_blocks_used(&self) -> usize {
+        self.gpu.blocks.len()
+    }
+
+    /// Hashes each whole block with the previous block's key as the seed, so that equal keys mean
+    /// equal prefixes.
+    fn block_keys(&self, tokens: &[u32], salt: u64) -> Vec<u64> {
+        let mut keys = Vec::new();
+        let mut key = salt;
         let mut bytes = Vec::new();
-        let chained = tokens.chunks_exact(self.block_size).scan(salt, |key, block| {
+        for block in tokens.chunks_exact(self.block_size) {
             bytes.clear();
             bytes.extend(block.iter().flat_map(|token| token.to_le_bytes()));
-            *key = xxh3_64_with_seed(&bytes, *key);
-            Some(*key)
-        });
-        chained.collect()
+            key = xxh3_64_with_seed(&bytes, key);
+            keys.push(key);
+        }
+        keys
     }
 }
 
-impl Tier {
-    /// Tail first, so that the tail is evicted first: a block is useless without those before it.
+/// The blocks of one tier.
+struct BlockPool {
+    capacity_blocks: usize,
+    /// Whether each block, found by its key, has been computed.
+    blocks: LruCache<u64, bool>,
+}
+
+impl BlockPool {
+    fn new(capacity_blocks: usize) -> Self {
+        Self { capacity_blocks, blocks: LruCache::unbounded() }
+    }
+
+    /// Counts the keys up to the first whose block is missing or not yet computed.
+    fn leading_hits(&self, keys: &[u64]) -> usize {
+        keys.iter().take_while(|key| self.blocks.peek(*key) == Some(&true)).count()
+    }
+
+    /// Makes the blocks the most recently used. The tail is touched first so that it is evicted
+    /// first, because a block is useless without those before it.
     fn touch(&mut self, keys: &[u64]) {
         for &key in keys.iter().take(self.capacity_blocks).rev() {
             self.blocks.get_or_insert(key, || false);
@@ -106,32 +128,38 @@ mod tests {
         (from..from + count).collect()
     }
 
-    /// Three prompts of three blocks, of which the first was used again before the last came.
-    fn used(capacity_tokens: [usize; 2]) -> PrefixCache {
-        let mut cache = PrefixCache::new(capacity_tokens, 4);
-        [(0, 12), (100, 12), (0, 12), (200, 8)]
-            .into_iter()
-            .for_each(|(from, count)| cache.store(&tokens(from, count), 0));
+    fn by_tier(hits: TierHits) -> [usize; 2] {
+        [hits.gpu, hits.offload]
+    }
+
+    /// A cache that has seen three prompts. The first was used again before the last came.
+    fn used(gpu_tokens: usize, offload_tokens: usize) -> PrefixCache {
+        let mut cache = PrefixCache::new(gpu_tokens, offload_tokens, 4);
+        for (from, count) in [(0, 12), (100, 12), (0, 12), (200, 8)] {
+            cache.store(&tokens(from, count), 0);
+        }
         cache
     }
 
     #[test]
     fn hits_are_whole_blocks_and_spare_the_last_token() {
-        let mut cache = PrefixCache::new([100, 0], 4);
+        let mut cache = PrefixCache::new(100, 0, 4);
         cache.store(&tokens(0, 14), 0);
         assert_eq!(
-            [20, 13, 12, 3].map(|count| cache.admit(&tokens(0, count), 0)[0]),
+            [20, 13, 12, 3].map(|count| cache.admit(&tokens(0, count), 0).gpu),
             [12, 12, 8, 0]
         );
     }
 
     #[test]
     fn a_block_hits_only_once_computed_and_after_the_same_prefix_and_salt() {
-        let mut cache = PrefixCache::new([100, 0], 4);
-        assert_eq!([(); 2].map(|()| cache.admit(&tokens(0, 13), 0)[0]), [0, 0]);
+        let mut cache = PrefixCache::new(100, 0, 4);
+        let first = cache.admit(&tokens(0, 13), 0);
+        let second = cache.admit(&tokens(0, 13), 0);
+        assert_eq!([first.gpu, second.gpu], [0, 0]);
         cache.mark_computed(&tokens(0, 13), 0);
         assert_eq!(
-            [(0, 0), (4, 0), (0, 1)].map(|(from, salt)| cache.admit(&tokens(from, 9), salt)[0]),
+            [(0, 0), (4, 0), (0, 1)].map(|(from, salt)| cache.admit(&tokens(from, 9), salt).gpu),
             [8, 0, 0]
         );
     }
@@ -139,18 +167,18 @@ mod tests {
     #[test]
     fn the_tail_of_the_least_recent_prompt_goes_first() {
         assert_eq!(
-            [0, 100, 200].map(|from| used([24, 0]).admit(&tokens(from, 13), 0)[0]),
+            [0, 100, 200].map(|from| used(24, 0).admit(&tokens(from, 13), 0).gpu),
             [12, 4, 8]
         );
     }
 
     #[test]
     fn the_second_tier_supplies_what_the_first_has_lost() {
-        assert_eq!(used([24, 28]).admit(&tokens(100, 13), 0), [4, 4]);
-        let after_clearing = |both| {
-            let mut cache = used([24, 100]);
-            cache.clear(both);
-            cache.admit(&tokens(0, 13), 0)
+        assert_eq!(by_tier(used(24, 28).admit(&tokens(100, 13), 0)), [4, 4]);
+        let after_clearing = |offload_too| {
+            let mut cache = used(24, 100);
+            cache.clear(offload_too);
+            by_tier(cache.admit(&tokens(0, 13), 0))
         };
         assert_eq!([false, true].map(after_clearing), [[0, 12], [0, 0]]);
     }

@@ -3,122 +3,87 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
 use rand::RngExt;
-use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::cache::PrefixCache;
-use super::metrics::Counters;
-use super::model::Model;
-use super::{Config, Router};
+use super::cache::{PrefixCache, TierHits};
+use super::config::{Config, Router, Tier};
+use super::counters::EngineCounters;
+use super::model::SimModel;
+use super::request::{SimRequest, SimSequence};
 use crate::base::clock::Time;
 use crate::base::seed;
 
 pub struct Engine {
     pub config: Config,
-    pub replicas: Vec<Replica>,
-    pub counters: Counters,
-    model: Model,
-    routed: Cell<u64>,
+    pub replicas: Vec<SimReplica>,
+    pub counters: EngineCounters,
+    model: SimModel,
+    requests_routed: Cell<u64>,
 }
 
-pub struct Replica {
+pub struct SimReplica {
     pub cache: RefCell<PrefixCache>,
     slots: Semaphore,
 }
 
-/// A request, whatever API it came by.
-#[derive(Default)]
-pub struct Prompt {
-    pub model: String,
-    /// Roles with their text.
-    pub messages: Vec<(String, String)>,
-    pub tools: Value,
-    /// In place of messages, and taken without a template.
-    pub bare_text: Option<String>,
-    /// All alike, as at temperature 0.
-    pub choices: usize,
-    pub min_tokens: Option<u32>,
-    pub max_tokens: Option<u32>,
-    pub stream: bool,
-    pub wants_usage: bool,
-    pub wants_tiers: bool,
-    /// Prompts share the cache only under the same one.
-    pub salt: u64,
-}
-
-pub struct Outcome {
-    prompt: Vec<u32>,
-    salt: u64,
-    pub replica: usize,
-    /// A piece for each token.
-    pub answer: Vec<String>,
-    pub reached_limit: bool,
-    /// Known once the request has a slot.
-    pub cached_tokens: usize,
-    /// The part of them that came from the second tier.
-    pub reloaded_tokens: usize,
-}
-
-impl Outcome {
-    pub fn prompt_tokens(&self) -> usize {
-        self.prompt.len()
+impl SimReplica {
+    fn new(config: &Config) -> Self {
+        let cache = PrefixCache::new(config.cache_tokens, config.offload_tokens, config.block_size);
+        Self {
+            cache: RefCell::new(cache),
+            slots: Semaphore::new(config.slots.min(Semaphore::MAX_PERMITS)),
+        }
     }
 }
 
 impl Engine {
-    pub fn new(config: Config, model: Model) -> Self {
-        let replica = |_| Replica {
-            cache: RefCell::new(PrefixCache::new(
-                [config.cache_tokens, config.offload_tokens],
-                config.block_size,
-            )),
-            slots: Semaphore::new(config.slots.min(Semaphore::MAX_PERMITS)),
-        };
-        let replicas = (0..config.replicas).map(replica).collect();
-        Self { config, replicas, counters: Counters::default(), model, routed: Cell::new(0) }
-    }
-
-    fn route(&self, session: Option<&[u8]>) -> usize {
-        let number = self.routed.replace(self.routed.get() + 1);
-        let pick = match (self.config.router, session) {
-            (Router::Sticky, Some(session)) => xxh3_64(session),
-            (Router::Random, _) => seed::rng(0, "router", &[number]).random(),
-            _ => number,
-        };
-        (pick % self.replicas.len() as u64) as usize
+    pub fn new(config: Config, model: SimModel) -> Self {
+        let replicas = (0..config.replicas).map(|_| SimReplica::new(&config)).collect();
+        Self {
+            config,
+            replicas,
+            counters: EngineCounters::default(),
+            model,
+            requests_routed: Cell::new(0),
+        }
     }
 
     /// Decides the answer and the replica, or says why the request is refused.
-    pub fn admit(&self, request: &Prompt, session: Option<&[u8]>) -> Result<Outcome, String> {
-        let prompt = match &request.bare_text {
+    pub fn accept(
+        &self,
+        request: &SimRequest,
+        session_id: Option<&[u8]>,
+    ) -> Result<SimSequence, String> {
+        let prompt = match &request.raw_prompt {
             Some(text) => self.model.encode(text),
             None => self.model.render(&request.messages, &request.tools),
         };
         let prompt = prompt.map_err(|error| error.message)?;
-        let context = self.config.context_length;
-        let room = context.saturating_sub(prompt.len() as u32);
+
+        let context_length = self.config.context_length;
+        let room = context_length.saturating_sub(prompt.len() as u32);
         if room == 0 {
             return Err(format!(
-                "the maximum context length is {context} tokens, and the prompt has {}",
+                "the maximum context length is {context_length} tokens, and the prompt has {}",
                 prompt.len()
             ));
         }
-        let min = request.min_tokens.unwrap_or(0);
-        if request.max_tokens.is_some_and(|max| max < min.max(1)) {
+        let min_tokens = request.min_tokens.unwrap_or(0);
+        if request.max_tokens.is_some_and(|max_tokens| max_tokens < min_tokens.max(1)) {
             return Err("max_tokens must be at least 1, and at least min_tokens".into());
         }
-        let answer = self
-            .model
-            .answer(&prompt, |natural| request.max_tokens.unwrap_or(natural.max(min)).min(room));
+
+        let answer = self.model.answer(&prompt, |natural_length| {
+            let wanted = request.max_tokens.unwrap_or(natural_length.max(min_tokens));
+            wanted.min(room)
+        });
         let reached_limit = request.max_tokens.is_some() || answer.len() == room as usize;
-        let (salt, replica) = (request.salt, self.route(session));
-        Ok(Outcome {
+        Ok(SimSequence {
             prompt,
-            salt,
-            replica,
+            salt: request.salt,
+            replica: self.route(session_id),
             answer,
             reached_limit,
             cached_tokens: 0,
@@ -126,62 +91,102 @@ impl Engine {
         })
     }
 
-    /// Waits for a slot and for the prefill, then calls `emit` with each token's position at its
-    /// time, for as long as `emit` says that someone listens.
+    /// Returns the index of the replica that serves the next request.
+    fn route(&self, session_id: Option<&[u8]>) -> usize {
+        let request_number = self.requests_routed.get();
+        self.requests_routed.set(request_number + 1);
+        let pick = match (self.config.router, session_id) {
+            (Router::Sticky, Some(session_id)) => xxh3_64(session_id),
+            (Router::Sticky, None) | (Router::RoundRobin, _) => request_number,
+            (Router::Random, _) => seed::rng(0, "router", &[request_number]).random(),
+        };
+        (pick % self.replicas.len() as u64) as usize
+    }
+
+    /// Waits for a slot and for the prefill, then calls `emit` with each token's position when the
+    /// token is due. `emit` returns false if the client has hung up, which ends the generation.
     pub async fn generate(
         &self,
-        outcome: &mut Outcome,
+        sequence: &mut SimSequence,
         arrived: Time,
-        mut emit: impl AsyncFnMut(&Outcome, usize) -> bool,
+        mut emit: impl AsyncFnMut(&SimSequence, usize) -> bool,
     ) {
-        let Replica { cache, slots } = &self.replicas[outcome.replica];
-        let waiting = self.counters.waiting.enter();
-        let (_slot, admitted) = match slots.try_acquire() {
-            Ok(slot) => (Ok(slot), arrived),
-            Err(_) => (slots.acquire().await, Time::now()),
-        };
-        drop(waiting);
+        let replica = &self.replicas[sequence.replica];
+        let (_slot, started) = self.wait_for_slot(replica, arrived).await;
         let _running = self.counters.running.enter();
-        let ttft_ms = self.look_up(outcome);
+        self.look_up_prompt(sequence);
+        let ttft_ms = self.ttft_ms(sequence);
 
-        for position in 0..outcome.answer.len() {
+        for position in 0..sequence.answer.len() {
+            // Every token is timed from the start, so that the timers' lateness does not add up.
             let due_ms = ttft_ms + position as f64 * self.config.token_gap_ms;
-            (admitted + Duration::from_secs_f64(due_ms / 1e3)).sleep_until().await;
+            let due = started + Duration::from_secs_f64(due_ms / 1e3);
+            due.sleep_until().await;
             if position == 0 {
-                cache.borrow_mut().mark_computed(&outcome.prompt, outcome.salt);
+                replica.cache.borrow_mut().mark_computed(&sequence.prompt, sequence.salt);
             }
-            if position + 1 == outcome.answer.len() {
-                self.store_answer(outcome);
+            if position + 1 == sequence.answer.len() {
+                self.store_answer(sequence);
             }
-            if !emit(outcome, position).await {
+            if !emit(sequence, position).await {
                 return;
             }
         }
     }
 
-    /// Takes what it can from the cache, and returns the time to the first token.
-    fn look_up(&self, outcome: &mut Outcome) -> f64 {
-        let config = &self.config;
-        let hits =
-            self.replicas[outcome.replica].cache.borrow_mut().admit(&outcome.prompt, outcome.salt);
-        (outcome.cached_tokens, outcome.reloaded_tokens) = (hits[0] + hits[1], hits[1]);
-        self.counters.add_prompt(outcome.prompt.len(), hits);
-        if config.corrupt.is_some_and(|tier| hits[tier as usize] > 0) {
-            self.model.corrupt(&mut outcome.answer);
+    /// Returns the slot and the time at which work on the request starts. A request that finds a
+    /// free slot starts when it arrived, so the simulator's own tokenizing does not delay it.
+    async fn wait_for_slot<'a>(
+        &self,
+        replica: &'a SimReplica,
+        arrived: Time,
+    ) -> (SemaphorePermit<'a>, Time) {
+        let _waiting = self.counters.waiting.enter();
+        if let Ok(slot) = replica.slots.try_acquire() {
+            return (slot, arrived);
         }
-        let uncached = (outcome.prompt.len() - outcome.cached_tokens) as f64;
-        let work_us =
-            uncached * config.prefill_us_per_token + hits[1] as f64 * config.reload_us_per_token;
-        config.base_ttft_ms + work_us / 1e3
+        let slot = replica.slots.acquire().await.expect("the semaphore is never closed");
+        (slot, Time::now())
     }
 
-    /// The last token is never fed back, so it is not cached. In an answer that ended by itself,
-    /// that token is the unseen end marker.
-    fn store_answer(&self, outcome: &Outcome) {
-        let mut tokens = outcome.prompt.clone();
-        if self.model.append_text(&mut tokens, &outcome.answer.concat()).is_ok() {
-            let computed = &tokens[..tokens.len() - usize::from(outcome.reached_limit)];
-            self.replicas[outcome.replica].cache.borrow_mut().store(computed, outcome.salt);
+    /// Takes what it can of the prompt from the cache, and corrupts the answer if `--corrupt` asks.
+    fn look_up_prompt(&self, sequence: &mut SimSequence) {
+        let cache = &self.replicas[sequence.replica].cache;
+        let hits = cache.borrow_mut().admit(&sequence.prompt, sequence.salt);
+        sequence.cached_tokens = hits.gpu + hits.offload;
+        sequence.reloaded_tokens = hits.offload;
+        self.counters.add_prompt(sequence.prompt_tokens(), hits);
+        if self.hits_corrupt_tier(hits) {
+            self.model.corrupt(&mut sequence.answer);
         }
+    }
+
+    fn hits_corrupt_tier(&self, hits: TierHits) -> bool {
+        match self.config.corrupt {
+            Some(Tier::Gpu) => hits.gpu > 0,
+            Some(Tier::Offload) => hits.offload > 0,
+            None => false,
+        }
+    }
+
+    /// The time from the start of work to the first token.
+    fn ttft_ms(&self, sequence: &SimSequence) -> f64 {
+        let uncached_tokens = sequence.prompt_tokens() - sequence.cached_tokens;
+        let prefill_us = uncached_tokens as f64 * self.config.prefill_us_per_token;
+        let reload_us = sequence.reloaded_tokens as f64 * self.config.reload_us_per_token;
+        self.config.base_ttft_ms + (prefill_us + reload_us) / 1e3
+    }
+
+    fn store_answer(&self, sequence: &SimSequence) {
+        let mut tokens = sequence.prompt.clone();
+        if self.model.append_text(&mut tokens, &sequence.answer.concat()).is_err() {
+            return;
+        }
+        // The last token is never fed back to the model, so it is not cached. In an answer that
+        // ended by itself, that token is the unseen end marker.
+        if sequence.reached_limit {
+            tokens.pop();
+        }
+        self.replicas[sequence.replica].cache.borrow_mut().store(&tokens, sequence.salt);
     }
 }

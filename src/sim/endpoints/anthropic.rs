@@ -1,0 +1,89 @@
+//! The simulator's Anthropic Messages API.
+
+use serde_json::{Value, json};
+
+use super::endpoint::SimEndpoint;
+use super::parse;
+use crate::sim::request::{SimMessage, SimRequest, SimSequence};
+
+/// This API requires `max_tokens`, and a simulated answer never stops short of its limit.
+const STOP_REASON: &str = "max_tokens";
+
+pub struct AnthropicEndpoint;
+
+impl SimEndpoint for AnthropicEndpoint {
+    fn parse_request(&self, body: &Value) -> Result<SimRequest, String> {
+        let mut messages = parse::messages(&body["messages"])?;
+        for SimMessage { role, .. } in &messages {
+            if role != "user" && role != "assistant" {
+                return Err(format!("messages: unexpected role {role:?}"));
+            }
+        }
+        if !body["system"].is_null() {
+            let text = parse::content_text(&body["system"]);
+            messages.insert(0, SimMessage { role: "system".into(), text });
+        }
+        let options = parse::options(body)?;
+        if options.max_tokens.is_none() {
+            return Err("max_tokens is required".into());
+        }
+        Ok(SimRequest { messages, ..options })
+    }
+
+    fn opening_events(&self, request: &SimRequest, sequence: &SimSequence) -> String {
+        let empty_message = message(request, sequence, json!([]), None, 1);
+        let empty_block = json!({"type": "text", "text": ""});
+        let mut events = event("message_start", json!({"message": empty_message}));
+        events += &event("content_block_start", json!({"index": 0, "content_block": empty_block}));
+        events
+    }
+
+    fn token_event(&self, _: &SimRequest, text: &str) -> String {
+        let data = json!({"index": 0, "delta": {"type": "text_delta", "text": text}});
+        event("content_block_delta", data)
+    }
+
+    fn closing_events(&self, _: &SimRequest, sequence: &SimSequence) -> String {
+        let ending = json!({
+            "delta": {"stop_reason": STOP_REASON},
+            "usage": {"output_tokens": sequence.answer.len()},
+        });
+        let mut events = event("content_block_stop", json!({"index": 0}));
+        events += &event("message_delta", ending);
+        events += &event("message_stop", json!({}));
+        events
+    }
+
+    fn whole_response(&self, request: &SimRequest, sequence: &SimSequence) -> Value {
+        let content = json!([{"type": "text", "text": sequence.answer.concat()}]);
+        message(request, sequence, content, Some(STOP_REASON), sequence.answer.len())
+    }
+}
+
+fn event(kind: &str, mut data: Value) -> String {
+    data["type"] = kind.into();
+    format!("event: {kind}\ndata: {data}\n\n")
+}
+
+fn message(
+    request: &SimRequest,
+    sequence: &SimSequence,
+    content: Value,
+    stop_reason: Option<&str>,
+    output_tokens: usize,
+) -> Value {
+    json!({
+        "id": "sim",
+        "type": "message",
+        "role": "assistant",
+        "model": request.model,
+        "content": content,
+        "stop_reason": stop_reason,
+        "usage": {
+            "input_tokens": sequence.prompt_tokens() - sequence.cached_tokens,
+            "cache_read_input_tokens": sequence.cached_tokens,
+            "cache_creation_input_tokens": 0,
+            "output_tokens": output_tokens,
+        },
+    })
+}
