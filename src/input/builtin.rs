@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::base::error::{Error, Result};
 
+/// Each workload's name and its generator config.
 const WORKLOADS: [(&str, &str); 7] = [
     ("chat", include_str!("../../configs/chat.json")),
     ("small-chat", include_str!("../../configs/small-chat.json")),
@@ -14,13 +15,15 @@ const WORKLOADS: [(&str, &str); 7] = [
     ("demo", include_str!("../../configs/demo.json")),
 ];
 
+/// Returns a built-in workload's generator config. The caller has found no file of that name.
 pub fn config(name: &Path) -> Result<&'static str> {
-    let found = WORKLOADS.into_iter().find(|(known, _)| name == Path::new(known));
-    found.map(|(_, config)| config).ok_or_else(|| {
-        Error::input(format!(
-            "cannot read {}: no such file, folder or built-in workload",
-            name.display()
-        ))
-        .hint(format!("the built-in workloads are {}", WORKLOADS.map(|(name, _)| name).join(", ")))
-    })
+    for (known_name, config) in WORKLOADS {
+        if name == Path::new(known_name) {
+            return Ok(config);
+        }
+    }
+    let known_names = WORKLOADS.map(|(name, _)| name).join(", ");
+    let message =
+        format!("cannot read {}: no such file, folder or built-in workload", name.display());
+    Err(Error::input(message).hint(format!("the built-in workloads are {known_names}")))
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::fmt;
 
 use rayon::prelude::*;
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -10,43 +11,42 @@ use serde_json::{Map, Value};
 
 use crate::base::error::{Error, Result};
 
+pub type JsonObject = Map<String, Value>;
+
+/// The length of an escape such as `\ud83d`.
+const UNICODE_ESCAPE_LEN: usize = 6;
+
 pub struct Document<'a> {
     text: &'a str,
-    /// Whether the text's lines are those of a file that someone could open.
+    /// Whether the text's lines are those of a file that someone could open. Parquet has none.
     has_lines: bool,
+    /// Each record's JSON, as a slice of `text`.
     records: Vec<&'a RawValue>,
+    /// Whether a lone surrogate has been replaced since the last `take_mended`.
     mended: Cell<bool>,
 }
 
 impl<'a> Document<'a> {
-    /// Checks the syntax of the whole text. There is at least one record.
+    /// Checks the syntax of the whole text. A document has at least one record.
     pub fn parse(text: &'a str, has_lines: bool) -> Result<Self> {
         let records: serde_json::Result<Vec<&RawValue>> = if text.trim_start().starts_with('[') {
             serde_json::from_str(text)
         } else {
             serde_json::Deserializer::from_str(text).into_iter().collect()
         };
-        let records = records.map_err(|error| {
-            let hint = match error.is_eof() {
-                true => "the file ends too early; was its download cut short?",
-                false => {
-                    "the file must be a JSON array or JSON Lines; for a prompt on each line, pass \
-                     --format lines"
-                }
-            };
-            Error::input(format!("not valid JSON: {error}")).hint(hint)
-        })?;
+        let records = records.map_err(syntax_error)?;
         if records.is_empty() {
             return Err(Error::input("the file is empty: it holds no conversations"));
         }
         Ok(Self { text, has_lines, records, mended: Cell::new(false) })
     }
 
+    /// The number of records.
     pub fn len(&self) -> usize {
         self.records.len()
     }
 
-    /// Where a record is, in the terms of someone who has the file open.
+    /// Says where a record is, in the terms of someone who has the file open.
     pub fn place(&self, index: usize) -> String {
         if !self.has_lines {
             return format!("row {}", index + 1);
@@ -56,59 +56,88 @@ impl<'a> Document<'a> {
         format!("record {} (line {line})", index + 1)
     }
 
-    /// Whether a record has had to be mended since this was last asked.
+    /// Returns whether a record has had to be mended since the last call.
     pub fn take_mended(&self) -> bool {
         self.mended.take()
     }
 
-    pub fn object(&self, index: usize) -> Result<Map<String, Value>> {
-        self.fields(index)
+    /// Parses a whole record.
+    pub fn object(&self, index: usize) -> Result<JsonObject> {
+        self.deserialize(index)
     }
 
-    /// One field of every record, or null. It reads each only up to that key, which for a
-    /// record's id is usually the first.
-    pub fn field_of_each(&self, key: &str) -> Vec<Value> {
-        let field = |record: &&RawValue| {
-            let mut found = Value::Null;
-            // Leaving the object half read is an error to the parser, and of no concern here.
-            let _ = serde_json::Deserializer::from_str(record.get())
-                .deserialize_map(FindField { key, found: &mut found });
-            found
-        };
-        self.records.par_iter().map(field).collect()
+    /// Parses a record and passes it to `read`. An error from `read` is given the record's place.
+    pub fn read_object<T>(
+        &self,
+        index: usize,
+        read: impl FnOnce(JsonObject) -> Result<T>,
+    ) -> Result<T> {
+        let record = self.object(index)?;
+        read(record).map_err(|error| error.at(self.place(index)))
     }
 
-    /// Parses the fields that `T` names, and passes quickly over the rest.
-    pub fn fields<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
+    /// Parses the fields of a record that `T` names, and passes quickly over the rest.
+    pub fn deserialize<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
         let json = self.records[index].get();
         if !json.starts_with('{') {
             return Err(Error::input("expected an object in braces").at(self.place(index)));
         }
-        serde_json::from_str(json)
-            .or_else(|_| {
-                serde_json::from_str(&replace_lone_surrogates(json))
-                    .inspect(|_| self.mended.set(true))
-            })
-            .map_err(|error| {
-                // The error's own line number counts from the start of the record.
-                let message = error
-                    .to_string()
-                    .replace("recursion limit exceeded", "nested over 128 levels deep");
-                Error::input(message.split(" at line ").next().unwrap_or(&message))
-                    .at(self.place(index))
-            })
+        if let Ok(record) = serde_json::from_str(json) {
+            return Ok(record);
+        }
+        match serde_json::from_str(&replace_lone_surrogates(json)) {
+            Ok(record) => {
+                self.mended.set(true);
+                Ok(record)
+            }
+            Err(error) => Err(record_error(&error).at(self.place(index))),
+        }
+    }
+
+    /// Returns one field of every record, with null where a record lacks it.
+    pub fn field_of_each(&self, key: &str) -> Vec<Value> {
+        self.records.par_iter().map(|record| find_field(record.get(), key)).collect()
     }
 }
 
-struct FindField<'a> {
+fn syntax_error(error: serde_json::Error) -> Error {
+    let hint = if error.is_eof() {
+        "the file ends too early; was its download cut short?"
+    } else {
+        "the file must be a JSON array or JSON Lines; for a prompt on each line, pass \
+         --format lines"
+    };
+    Error::input(format!("not valid JSON: {error}")).hint(hint)
+}
+
+/// Leaves out the parser's line number, which counts from the start of the record and not the file.
+fn record_error(error: &serde_json::Error) -> Error {
+    let message =
+        error.to_string().replace("recursion limit exceeded", "nested over 128 levels deep");
+    match message.split_once(" at line ") {
+        Some((problem, _)) => Error::input(problem),
+        None => Error::input(message),
+    }
+}
+
+/// Reads an object only up to `key`. A record's id, for one, is usually its first key.
+fn find_field(json: &str, key: &str) -> Value {
+    let mut found = Value::Null;
+    let finder = FieldFinder { key, found: &mut found };
+    // The parser reports an object that is left half read as an error, which doesn't matter here.
+    let _ = serde_json::Deserializer::from_str(json).deserialize_map(finder);
+    found
+}
+
+struct FieldFinder<'a> {
     key: &'a str,
     found: &'a mut Value,
 }
 
-impl<'de> Visitor<'de> for FindField<'_> {
+impl<'de> Visitor<'de> for FieldFinder<'_> {
     type Value = ();
 
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
@@ -124,24 +153,36 @@ impl<'de> Visitor<'de> for FindField<'_> {
     }
 }
 
-/// Scraped chats hold halves of emoji, which JSON allows and Rust's strings do not.
+/// Replaces each escape of an unpaired UTF-16 surrogate with that of U+FFFD. Scraped chats hold
+/// halves of emoji, which JSON allows and Rust's strings do not.
 fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
-    let unit_at = |at: usize| {
-        let digits = json.get(at..at + 6)?.strip_prefix("\\u")?;
-        u16::from_str_radix(digits, 16).ok()
-    };
     let mut mended = Cow::Borrowed(json);
-    let mut at = 0;
-    while let Some(found) = json.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found;
-        at += match (unit_at(at), unit_at(at + 6)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
-            (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\uFFFD");
-                6
+    let mut position = 0;
+    while let Some(escape) = next_backslash(json, position) {
+        let escape_end = escape + UNICODE_ESCAPE_LEN;
+        match (code_unit_at(json, escape), code_unit_at(json, escape_end)) {
+            // A high surrogate and a low one are a whole character.
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => {
+                position = escape_end + UNICODE_ESCAPE_LEN;
             }
-            _ => 2,
-        };
+            (Some(0xD800..=0xDFFF), _) => {
+                mended.to_mut().replace_range(escape..escape_end, "\\uFFFD");
+                position = escape_end;
+            }
+            // The escaped character is skipped too, because it may be another backslash.
+            _ => position = escape + 2,
+        }
     }
     mended
+}
+
+fn next_backslash(json: &str, from: usize) -> Option<usize> {
+    let rest = json.as_bytes().get(from..)?;
+    Some(from + memchr::memchr(b'\\', rest)?)
+}
+
+/// Returns the UTF-16 code unit of the `\uXXXX` escape at `position`, if there is one.
+fn code_unit_at(json: &str, position: usize) -> Option<u16> {
+    let escape = json.get(position..position + UNICODE_ESCAPE_LEN)?;
+    u16::from_str_radix(escape.strip_prefix("\\u")?, 16).ok()
 }

@@ -1,5 +1,7 @@
 //! What flags ask to be changed in each conversation, or left out.
 
+use std::ops::RangeInclusive;
+
 use super::notes::{self, Notes};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::Result;
@@ -7,100 +9,131 @@ use crate::model::Tokenizer;
 
 #[derive(Clone, Default)]
 pub struct Filter<'a> {
-    /// Takes the place of a conversation's own.
+    /// A system prompt that replaces each conversation's own.
     pub system_prompt: Option<String>,
-    /// Questions and answers together.
+    /// Conversations with fewer messages, counting questions and answers, are skipped.
     pub min_messages: Option<usize>,
+    /// Conversations with more messages, counting questions and answers, are cut.
     pub max_messages: Option<usize>,
-    /// Of any one message, in characters.
+    /// Conversations with a message of fewer characters are skipped.
     pub min_content_len: Option<usize>,
+    /// Conversations with a message of more characters are skipped.
     pub max_content_len: Option<usize>,
-    /// Of a request's messages, in tokens; in characters without a tokenizer.
+    /// Conversations whose first prompt is shorter are skipped.
     pub min_prompt_len: Option<usize>,
+    /// Conversations are cut before their first longer prompt, and skipped if no turn is left.
     pub max_prompt_len: Option<usize>,
+    /// The tokenizer that measures prompts. Without one, they are measured in characters.
     pub tokenizer: Option<&'a Tokenizer>,
 }
 
 impl Filter<'_> {
-    /// Returns whether the conversation is kept. It has at least one turn.
+    /// Changes a conversation, which must have a turn, and returns whether it is kept.
     pub(super) fn apply(&self, conversation: &mut Conversation, notes: &mut Notes) -> Result<bool> {
         if let Some(text) = &self.system_prompt {
             set_system_prompt(conversation, text);
         }
-        if let Some(messages) = self.max_messages {
-            conversation.turns.truncate(messages.div_ceil(2));
+        if let Some(max_messages) = self.max_messages {
+            conversation.turns.truncate(max_messages.div_ceil(2));
         }
-        let is_answered = conversation.turns.last().is_some_and(|turn| turn.answer.is_some());
-        let refusal =
-            if Some(2 * conversation.turns.len() - usize::from(!is_answered)) < self.min_messages {
-                notes::FEW_TURNS
-            } else if !self.contents_fit(conversation) {
-                notes::CONTENT_LENGTH
-            } else if !self.fit_prompts(conversation, notes)? {
-                notes::PROMPT_LENGTH
-            } else {
-                return Ok(true);
-            };
-        notes.add(refusal);
-        Ok(false)
+        if let Some(min_messages) = self.min_messages
+            && message_count(conversation) < min_messages
+        {
+            notes.add(notes::TOO_FEW_TURNS);
+            return Ok(false);
+        }
+        if !self.contents_fit(conversation) {
+            notes.add(notes::CONTENT_LENGTH);
+            return Ok(false);
+        }
+
+        let fitting_turns = self.turns_within_prompt_length(conversation)?;
+        if fitting_turns == 0 {
+            notes.add(notes::PROMPT_LENGTH);
+            return Ok(false);
+        }
+        if fitting_turns < conversation.turns.len() {
+            notes.add(notes::CUT_AT_LENGTH);
+            conversation.turns.truncate(fitting_turns);
+        }
+        Ok(true)
     }
 
     fn contents_fit(&self, conversation: &Conversation) -> bool {
-        let Some(allowed) = range(self.min_content_len, self.max_content_len) else { return true };
-        conversation
-            .messages()
-            .all(|message| allowed.contains(&message.generated_text().chars().count()))
+        let Some(allowed) = allowed_range(self.min_content_len, self.max_content_len) else {
+            return true;
+        };
+        conversation.messages().all(|message| allowed.contains(&character_count(message)))
     }
 
-    /// The first request must be in range. The conversation is cut before one that grows past it.
-    fn fit_prompts(&self, conversation: &mut Conversation, notes: &mut Notes) -> Result<bool> {
-        let Some(allowed) = range(self.min_prompt_len, self.max_prompt_len) else {
-            return Ok(true);
+    /// Counts the turns before the first whose prompt, with its history, is too long. The count is
+    /// 0 if the first prompt is too short.
+    fn turns_within_prompt_length(&self, conversation: &Conversation) -> Result<usize> {
+        let all_turns = conversation.turns.len();
+        let Some(allowed) = allowed_range(self.min_prompt_len, self.max_prompt_len) else {
+            return Ok(all_turns);
         };
-        let length_of = |message: &Message| match (message.tokens, self.tokenizer) {
-            (Some(tokens), _) => Ok(tokens as usize),
-            (None, Some(tokenizer)) => {
-                tokenizer.count(&message.generated_text()).map(|tokens| tokens as usize)
+        let mut length = 0;
+        for (index, turn) in conversation.turns.iter().enumerate() {
+            // A traced prompt stands for the history too.
+            if let Some(traced_prompt) = &turn.traced_prompt {
+                length = traced_prompt.tokens as usize;
             }
-            (None, None) => Ok(message.generated_text().chars().count()),
-        };
-        let (mut history, mut kept) = (0, 0);
-        for turn in &conversation.turns {
-            let added = turn.prompt.iter().map(length_of).sum::<Result<usize>>()?;
-            history = added
-                + turn
-                    .traced_prompt
-                    .as_ref()
-                    .map_or(history, |traced_prompt| traced_prompt.tokens as usize);
-            if history > *allowed.end() || (kept == 0 && history < *allowed.start()) {
+            for message in &turn.prompt {
+                length += self.length_of(message)?;
+            }
+            if length > *allowed.end() || (index == 0 && length < *allowed.start()) {
+                return Ok(index);
+            }
+            // Without a maximum only the first prompt matters, so the rest need not be tokenized.
+            if self.max_prompt_len.is_none() {
                 break;
             }
-            kept += 1;
-            if self.max_prompt_len.is_none() {
-                return Ok(true);
+            if let Some(answer) = &turn.answer {
+                length += self.length_of(answer)?;
             }
-            history += turn.answer.as_ref().map_or(Ok(0), length_of)?;
         }
-        if (1..conversation.turns.len()).contains(&kept) {
-            notes.add(notes::CUT_AT_LENGTH);
+        Ok(all_turns)
+    }
+
+    /// A message's length in tokens, or in characters if its tokens cannot be known.
+    fn length_of(&self, message: &Message) -> Result<usize> {
+        if let Some(tokens) = message.tokens {
+            return Ok(tokens as usize);
         }
-        conversation.turns.truncate(kept);
-        Ok(kept > 0)
+        match self.tokenizer {
+            Some(tokenizer) => Ok(tokenizer.count(&message.generated_text())? as usize),
+            None => Ok(character_count(message)),
+        }
     }
 }
 
-fn range(min: Option<usize>, max: Option<usize>) -> Option<std::ops::RangeInclusive<usize>> {
-    min.or(max).map(|_| min.unwrap_or(0)..=max.unwrap_or(usize::MAX))
+/// Counts a question and an answer for each turn, less a last answer that is missing.
+fn message_count(conversation: &Conversation) -> usize {
+    let count = 2 * conversation.turns.len();
+    let ends_on_answer = conversation.turns.last().is_some_and(|turn| turn.answer.is_some());
+    if ends_on_answer { count } else { count - 1 }
+}
+
+fn character_count(message: &Message) -> usize {
+    message.generated_text().chars().count()
+}
+
+/// Returns None if there is neither bound.
+fn allowed_range(min: Option<usize>, max: Option<usize>) -> Option<RangeInclusive<usize>> {
+    if min.is_none() && max.is_none() {
+        return None;
+    }
+    Some(min.unwrap_or(0)..=max.unwrap_or(usize::MAX))
 }
 
 fn set_system_prompt(conversation: &mut Conversation, text: &str) {
-    let openings = conversation
-        .turns
-        .iter_mut()
-        .enumerate()
-        .filter(|(index, turn)| *index == 0 || turn.traced_prompt.is_some());
-    for (_, turn) in openings {
-        let own = turn.prompt.iter().take_while(|message| message.is_instruction()).count();
-        turn.prompt.splice(..own, [Message::new(Role::System, text)]);
+    for (index, turn) in conversation.turns.iter_mut().enumerate() {
+        // A traced turn is sent without a history, so each one needs the system prompt.
+        if index == 0 || turn.traced_prompt.is_some() {
+            let instructions =
+                turn.prompt.iter().take_while(|message| message.is_instruction()).count();
+            turn.prompt.splice(..instructions, [Message::new(Role::System, text)]);
+        }
     }
 }

@@ -4,62 +4,72 @@ use std::collections::BTreeMap;
 
 use crate::base::text::counted;
 
+/// One kind of change to the input, in the words of its report: "skipped 2 conversations with no
+/// question". Reports are sorted by these fields, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Note {
+pub struct InputNote {
     action: &'static str,
-    thing: &'static str,
+    noun: &'static str,
     reason: &'static str,
-    /// A fault of the file, and not its format's custom or a flag's doing.
+    /// Whether the cause is a fault in the file, which `--strict` refuses. The other causes are a
+    /// format's custom and a flag.
     is_irregular: bool,
 }
 
-const fn fault(action: &'static str, thing: &'static str, reason: &'static str) -> Note {
-    Note { action, thing, reason, is_irregular: true }
+const fn irregular(action: &'static str, noun: &'static str, reason: &'static str) -> InputNote {
+    InputNote { action, noun, reason, is_irregular: true }
 }
 
-const fn routine(action: &'static str, thing: &'static str, reason: &'static str) -> Note {
-    Note { action, thing, reason, is_irregular: false }
+const fn routine(action: &'static str, noun: &'static str, reason: &'static str) -> InputNote {
+    InputNote { action, noun, reason, is_irregular: false }
 }
 
-pub const NO_QUESTION: Note = fault("skipped", "conversation", "with no question");
-pub const UNKNOWN_ROLE: Note = fault("skipped", "conversation", "with an unknown role");
-pub const NOT_TEXT: Note = fault("skipped", "conversation", "with a message that is not text");
-pub const BAD_TOOLS: Note = fault("skipped", "conversation", "with unreadable tools or tool calls");
-pub const REPEATED_ID: Note = fault("renamed", "conversation", "with a repeated id");
-pub const LONE_SURROGATE: Note = fault("mended", "conversation", "with half a character in it");
-pub const EMPTY_MESSAGE: Note = fault("dropped", "message", "with no text");
-pub const LEADING_ANSWER: Note = fault("dropped", "answer", "with no question before");
-pub const SAME_SIDE: Note = fault("merged", "message", "from the same side as the one before");
+pub const NO_QUESTION: InputNote = irregular("skipped", "conversation", "with no question");
+pub const UNKNOWN_ROLE: InputNote = irregular("skipped", "conversation", "with an unknown role");
+pub const NOT_TEXT: InputNote =
+    irregular("skipped", "conversation", "with a message that is not text");
+pub const BAD_TOOLS: InputNote =
+    irregular("skipped", "conversation", "with unreadable tools or tool calls");
+pub const REPEATED_ID: InputNote = irregular("renamed", "conversation", "with a repeated id");
+pub const LONE_SURROGATE: InputNote =
+    irregular("mended", "conversation", "with half a character in it");
+pub const EMPTY_MESSAGE: InputNote = irregular("dropped", "message", "with no text");
+pub const LEADING_ANSWER: InputNote = irregular("dropped", "answer", "with no question before");
+pub const SAME_SIDE: InputNote =
+    irregular("merged", "message", "from the same side as the one before");
 
-pub const JOINED_PART: Note = routine("joined", "part", "to the part before");
-pub const OVERLAP: Note = routine("dropped", "message", "repeated from the part before");
-pub const PROMPT_LENGTH: Note =
+pub const JOINED_PART: InputNote = routine("joined", "part", "to the part before");
+pub const OVERLAP: InputNote = routine("dropped", "message", "repeated from the part before");
+pub const PROMPT_LENGTH: InputNote =
     routine("skipped", "conversation", "outside the prompt lengths asked for");
-pub const CUT_AT_LENGTH: Note = routine("cut", "conversation", "at --max-prompt-length");
-pub const FEW_TURNS: Note = routine("skipped", "conversation", "below --min-turns");
-pub const CONTENT_LENGTH: Note =
+pub const CUT_AT_LENGTH: InputNote = routine("cut", "conversation", "at --max-prompt-length");
+pub const TOO_FEW_TURNS: InputNote = routine("skipped", "conversation", "below --min-turns");
+pub const CONTENT_LENGTH: InputNote =
     routine("skipped", "conversation", "outside the content lengths asked for");
-pub const NOT_PLAIN: Note = routine("skipped", "conversation", "with tools or images");
+pub const NOT_PLAIN: InputNote = routine("skipped", "conversation", "with tools or images");
 
 #[derive(Debug, Default)]
-pub struct Notes(BTreeMap<Note, usize>);
+pub struct Notes {
+    counts: BTreeMap<InputNote, usize>,
+}
 
 impl Notes {
-    pub fn add(&mut self, note: Note) {
-        *self.0.entry(note).or_default() += 1;
+    pub fn add(&mut self, note: InputNote) {
+        *self.counts.entry(note).or_default() += 1;
     }
 
+    /// A line of text for each kind of note, with its count.
     pub fn lines(&self) -> Vec<String> {
-        let line = |(note, &count): (&Note, &usize)| {
-            format!("{} {} {}", note.action, counted(count, note.thing), note.reason)
-        };
-        self.0.iter().map(line).collect()
+        let mut lines = Vec::new();
+        for (note, &count) in &self.counts {
+            lines.push(format!("{} {} {}", note.action, counted(count, note.noun), note.reason));
+        }
+        lines
     }
 
+    /// Names a fault in the file, such as "this message with no text", if any has been noted.
     pub(super) fn first_irregularity(&self) -> Option<String> {
-        self.0
-            .keys()
-            .find(|note| note.is_irregular)
-            .map(|note| format!("this {} {}", note.thing, note.reason))
+        let note = self.counts.keys().find(|note| note.is_irregular)?;
+        Some(format!("this {} {}", note.noun, note.reason))
     }
 }

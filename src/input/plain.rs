@@ -4,26 +4,34 @@
 use super::notes::{self, Notes};
 use crate::base::conversation::{Conversation, Message, Role};
 
-/// None if it has tools or images, which can't be left out without changing its meaning.
+/// Returns None for a conversation with tools or images, which can't be left out without changing
+/// its meaning.
 pub fn make_plain(conversation: Conversation, notes: &mut Notes) -> Option<Conversation> {
-    let is_text = |message: &Message| {
-        let mut parts = message.content.as_array().into_iter().flatten();
-        message.tool_calls.is_empty()
-            && message.role != Role::Tool
-            && parts.all(|part| part["text"].is_string())
-    };
-    if !conversation.messages().all(is_text) {
+    if !conversation.messages().all(is_only_text) {
         notes.add(notes::NOT_PLAIN);
         return None;
     }
     let mut turns = conversation.turns;
+    // A last question without an answer is dropped, unless the conversation has no answers at all.
     if turns.iter().any(|turn| turn.answer.is_some()) {
         turns.pop_if(|turn| turn.answer.is_none());
     }
-    let pairs = turns.iter().flat_map(|turn| {
-        let question = turn.prompt.iter().map(Message::text).collect::<Vec<_>>().join("\n\n");
+    let mut messages = Vec::new();
+    for turn in &turns {
+        let prompt_texts: Vec<_> = turn.prompt.iter().map(Message::text).collect();
         let answer = turn.answer.as_ref().map(Message::text).unwrap_or_default();
-        [Message::new(Role::User, question), Message::new(Role::Assistant, answer)]
-    });
-    Some(Conversation::from_messages(conversation.id, pairs.collect()))
+        messages.push(Message::new(Role::User, prompt_texts.join("\n\n")));
+        messages.push(Message::new(Role::Assistant, answer));
+    }
+    Some(Conversation::from_messages(conversation.id, messages))
+}
+
+fn is_only_text(message: &Message) -> bool {
+    if message.role == Role::Tool || !message.tool_calls.is_empty() {
+        return false;
+    }
+    match message.content.as_array() {
+        Some(parts) => parts.iter().all(|part| part["text"].is_string()),
+        None => true,
+    }
 }

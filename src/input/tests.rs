@@ -2,7 +2,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::conversation::Turn;
+use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::error::Result;
 use crate::base::seed::property_config;
 
 fn read_with(reader: Reader, bytes: impl AsRef<[u8]>) -> Result<Dataset> {
@@ -28,7 +29,7 @@ fn saved(conversations: &[Conversation]) -> String {
     std::fs::read_to_string(file.path()).unwrap()
 }
 
-/// Each request as `text|text -> answer`.
+/// Writes each request as `text|text -> answer`.
 fn requests(conversation: &Conversation) -> Vec<String> {
     let request = |turn: &Turn| {
         let prompt: Vec<_> = turn.prompt.iter().map(Message::generated_text).collect();
@@ -41,7 +42,7 @@ fn load(records: Value) -> Dataset {
     try_load(&records.to_string()).unwrap()
 }
 
-/// Each conversation as `id: text|text|...`.
+/// Writes each conversation as `id: text|text|...`.
 fn outline(dataset: &Dataset) -> Vec<String> {
     let texts = |conversation: &Conversation| {
         conversation.messages().map(|m| m.text().into_owned()).collect::<Vec<_>>()
@@ -49,9 +50,9 @@ fn outline(dataset: &Dataset) -> Vec<String> {
     dataset.conversations.iter().map(|c| format!("{}: {}", c.id, texts(c).join("|"))).collect()
 }
 
-fn part(id: impl Into<Value>, said: &[(&str, &str)]) -> Value {
+fn part(id: impl Into<Value>, chat: &[(&str, &str)]) -> Value {
     let entries: Vec<Value> =
-        said.iter().map(|(from, value)| json!({"from": from, "value": value})).collect();
+        chat.iter().map(|(from, value)| json!({"from": from, "value": value})).collect();
     json!({"id": id.into(), "conversations": entries})
 }
 
@@ -187,7 +188,9 @@ fn every_encoding_gives_the_same_text() {
         units().flat_map(u16::to_be_bytes).collect(),
         units().skip(1).flat_map(u16::to_le_bytes).collect(),
     ];
-    saved.into_iter().for_each(|bytes| assert_eq!(encoding::decode(bytes).unwrap(), text));
+    for bytes in saved {
+        assert_eq!(encoding::decode(bytes).unwrap(), text);
+    }
     assert_eq!(
         encoding::decode(b"[\n\"\xe9\"]".into()).unwrap_err().message,
         "line 2 is not UTF-8 text"
@@ -196,8 +199,8 @@ fn every_encoding_gives_the_same_text() {
 
 #[test]
 fn each_format_is_detected_and_cut_into_requests() {
-    let said = |role, content| json!({"role": role, "content": content, "hashed_ip": "private"});
-    let chat = [said("user", "q"), said("assistant", "a"), said("user", "r")];
+    let message = |role, content| json!({"role": role, "content": content, "hashed_ip": "private"});
+    let chat = [message("user", "q"), message("assistant", "a"), message("user", "r")];
     let call = json!([{"id": "1", "function": {"name": "f", "arguments": "{}"}}]);
     let cases: [(Value, &str, &str, &[&str]); 10] = [
         (
@@ -392,23 +395,23 @@ fn filters_skip_cut_and_count_towards_what_is_wanted() {
 
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
-    let said = || {
+    let chat = || {
         prop::collection::vec(
             (prop::sample::select(&["system", "User", "assistant", "tool"][..]), text()),
             0..7,
         )
     };
-    let listed = |said: Vec<(&str, String)>| {
-        said.into_iter()
+    let listed = |chat: Vec<(&str, String)>| {
+        chat.into_iter()
             .map(|(role, content)| json!({"role": role, "content": content}))
             .collect::<Value>()
     };
     prop_oneof![
-        (said(), prop::option::of(1..9u8))
-            .prop_map(move |(said, limit)| json!({"messages": listed(said), "max_tokens": limit})),
-        said().prop_map(move |said| json!({"conversation": listed(said)})),
-        said().prop_map(move |said| json!({"id": "a_0", "conversations": listed(said)})),
-        said().prop_map(move |said| json!({"prompt": listed(said)})),
+        (chat(), prop::option::of(1..9u8))
+            .prop_map(move |(chat, limit)| json!({"messages": listed(chat), "max_tokens": limit})),
+        chat().prop_map(move |chat| json!({"conversation": listed(chat)})),
+        chat().prop_map(move |chat| json!({"id": "a_0", "conversations": listed(chat)})),
+        chat().prop_map(move |chat| json!({"prompt": listed(chat)})),
         prop::collection::vec(text(), 1..6).prop_map(|texts| json!({"data": texts})),
         prop::collection::vec(text(), 0..4).prop_map(|texts| json!({"turns": texts})),
     ]
@@ -435,10 +438,10 @@ proptest! {
 
     #[test]
     fn mended_sharegpt_alternates_and_survives_being_saved(
-        said in prop::collection::vec((prop::sample::select(&["human", "gpt"][..]), "[ a-cé\"\\\\]{0,3}"), 0..12),
+        chat in prop::collection::vec((prop::sample::select(&["human", "gpt"][..]), "[ a-cé\"\\\\]{0,3}"), 0..12),
     ) {
-        let said: Vec<(&str, &str)> = said.iter().map(|(from, text)| (*from, text.as_str())).collect();
-        let dataset = load(json!([part("x", &said), part("y", &[("human", "q")])]));
+        let chat: Vec<(&str, &str)> = chat.iter().map(|(from, text)| (*from, text.as_str())).collect();
+        let dataset = load(json!([part("x", &chat), part("y", &[("human", "q")])]));
         for turn in dataset.conversations.iter().flat_map(|conversation| &conversation.turns) {
             prop_assert_eq!(turn.prompt.iter().map(|message| message.role).collect::<Vec<_>>(), [Role::User]);
         }

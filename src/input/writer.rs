@@ -4,60 +4,74 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
 
-use super::formats::usual_request_points;
+use super::document::JsonObject;
+use super::formats::default_request_points;
 use crate::base::conversation::{Conversation, Message};
 use crate::base::error::Result;
 use crate::base::files;
 
-/// Beyond `id` and `messages`, a key appears only where it is needed.
+/// One record of the file. Beyond `id` and `messages`, a key appears only where it is needed.
 #[derive(Serialize)]
-struct Saved {
+struct WrittenConversation {
     id: String,
     messages: Vec<Message>,
+    /// The conversation's own request fields, such as `tools`.
     #[serde(flatten)]
-    fields: Map<String, Value>,
+    fields: JsonObject,
+    /// The counts of messages after which a request is sent, if a reader would assume others.
     #[serde(skip_serializing_if = "Option::is_none")]
     requests_after: Option<Vec<usize>>,
+    /// For each turn, the length that its answer was generated at.
     #[serde(skip_serializing_if = "Option::is_none")]
     generated_tokens: Option<Vec<Option<u32>>>,
+    /// For each turn, the recorded wait before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     delays_sec: Option<Vec<Option<f64>>>,
 }
 
-impl From<Conversation> for Saved {
-    fn from(Conversation { id, turns, fields }: Conversation) -> Self {
-        let lengths: Vec<_> = turns.iter().map(|turn| turn.generated_tokens).collect();
-        let delays: Vec<_> =
-            turns.iter().map(|turn| turn.delay.map(|delay| delay.as_secs_f64())).collect();
-        let (mut messages, mut points) = (Vec::new(), Vec::new());
+impl From<Conversation> for WrittenConversation {
+    fn from(conversation: Conversation) -> Self {
+        let Conversation { id, turns, fields } = conversation;
+        let mut messages = Vec::new();
+        let mut request_points = Vec::new();
+        let mut generated_tokens = Vec::new();
+        let mut delays_sec = Vec::new();
         for turn in turns {
+            generated_tokens.push(turn.generated_tokens);
+            delays_sec.push(turn.delay.map(|delay| delay.as_secs_f64()));
             messages.extend(turn.prompt);
-            points.push(messages.len());
-            messages.extend(turn.answer);
+            request_points.push(messages.len());
+            if let Some(answer) = turn.answer {
+                messages.push(answer);
+            }
         }
+        let default_points = default_request_points(&messages, !fields.is_empty());
         let requests_after =
-            (points != usual_request_points(&messages, !fields.is_empty())).then_some(points);
+            if request_points == default_points { None } else { Some(request_points) };
         Self {
             id,
             messages,
             fields,
             requests_after,
-            generated_tokens: lengths.iter().any(Option::is_some).then_some(lengths),
-            delays_sec: delays.iter().any(Option::is_some).then_some(delays),
+            generated_tokens: omit_if_all_none(generated_tokens),
+            delays_sec: omit_if_all_none(delays_sec),
         }
     }
 }
 
-/// One at a time, so that a trace's text need never be in memory together.
+fn omit_if_all_none<T>(values: Vec<Option<T>>) -> Option<Vec<Option<T>>> {
+    if values.iter().all(Option::is_none) { None } else { Some(values) }
+}
+
+/// Writes the conversations one at a time, so that a trace's text is never all in memory at once.
 pub fn write_conversations(
     path: &Path,
     conversations: impl IntoIterator<Item = Conversation>,
 ) -> Result<()> {
     files::replace(path, |writer| {
-        serde_json::Serializer::pretty(&mut *writer)
-            .collect_seq(conversations.into_iter().map(Saved::from))?;
+        let records = conversations.into_iter().map(WrittenConversation::from);
+        serde_json::Serializer::pretty(&mut *writer).collect_seq(records)?;
         writer.write_all(b"\n")
     })
 }

@@ -1,20 +1,28 @@
-//! Mooncake's traces: a row for each request, with its sizes and the hashes of its prefix.
+//! Mooncake's traces: a record for each request, with its sizes and the hashes of its prefix.
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Document, Format, Notes, Record, numbers_of, span};
+use super::fields::{milliseconds, parse_trace_record};
+use super::format::Format;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
 use crate::base::traced_prompt::TracedPrompt;
+use crate::input::document::{Document, JsonObject};
+use crate::input::notes::Notes;
 
+/// The tokens that each hash stands for.
 const BLOCK_SIZE: u32 = 512;
+/// Equal hashes are the same block in all of the requests, so they share one scope.
+const HASH_SCOPE: &str = "";
 
 pub struct Mooncake;
 
 #[derive(Deserialize)]
-struct Row {
+struct MooncakeRequest {
+    /// When the request was sent, in milliseconds.
     #[serde(default)]
-    timestamp: serde_json::Value,
+    timestamp: Value,
     input_length: u32,
     output_length: u32,
     #[serde(default)]
@@ -26,32 +34,32 @@ impl Format for Mooncake {
         "mooncake"
     }
 
-    fn recognises(&self, record: &Record) -> bool {
+    fn recognises(&self, record: &JsonObject) -> bool {
         record.contains_key("input_length") && record.contains_key("hash_ids")
     }
 
     fn read(
         &self,
         document: &Document,
-        records: &[usize],
+        indices: &[usize],
         _: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        let row: Row = numbers_of(document, records[0])?;
-        let traced_prompt = TracedPrompt::new(
-            row.input_length,
-            BLOCK_SIZE,
-            "",
-            &row.hash_ids,
-            &records[0].to_string(),
-        );
-        let turn = traced_prompt.and_then(|traced_prompt| {
-            Ok(Turn::traced(
-                traced_prompt,
-                row.output_length,
-                span(&row.timestamp, "timestamp", 0.001)?,
-            ))
-        });
-        let turn = turn.map_err(|error| error.at(document.place(records[0])))?;
+        let index = indices[0];
+        let turn = document.read_object(index, |record| read_turn(record, index))?;
         Ok(Some(Conversation { turns: vec![turn], ..Conversation::default() }))
     }
+}
+
+/// The record's index seeds the part of the prompt that no hash covers.
+fn read_turn(record: JsonObject, index: usize) -> Result<Turn> {
+    let request: MooncakeRequest = parse_trace_record(record)?;
+    let prompt = TracedPrompt::new(
+        request.input_length,
+        BLOCK_SIZE,
+        HASH_SCOPE,
+        &request.hash_ids,
+        &index.to_string(),
+    )?;
+    let start = milliseconds(&request.timestamp, "timestamp")?;
+    Ok(Turn::traced(prompt, request.output_length, start))
 }

@@ -2,74 +2,117 @@
 
 use serde_json::Value;
 
-use super::message;
+use super::message::parse_role;
 use crate::base::conversation::{Conversation, Message, Role};
-use crate::input::notes::{self, Note, Notes};
+use crate::input::notes::{self, InputNote, Notes};
 
-/// Or why the conversation must be skipped.
-pub type Said = Result<Message, Note>;
-
-/// Takes the speaker and the text out of an entry, and nothing else.
-pub fn take_entry(mut entry: Value) -> (String, Value) {
-    let mut take = |keys: [&str; 2]| {
-        keys.into_iter().find_map(|key| entry.get_mut(key).map(Value::take)).unwrap_or_default()
-    };
-    (
-        take(["from", "role"]).as_str().unwrap_or("").trim().to_lowercase(),
-        take(["value", "content"]),
-    )
+/// A message as a scraped dataset has it, before any check.
+#[derive(PartialEq)]
+pub struct ScrapedMessage {
+    /// The dataset's name for the role, in lower case.
+    pub speaker: String,
+    pub content: Value,
 }
 
-pub fn said(speaker: &str, text: Value) -> Said {
-    let role = message::role(speaker).ok_or(notes::UNKNOWN_ROLE)?;
-    match text {
-        Value::String(_) => Ok(Message::new(role, text)),
-        Value::Array(ref parts) if parts.iter().all(|part| part["type"].is_string()) => {
-            Ok(Message::new(role, text))
+impl ScrapedMessage {
+    /// Takes the speaker and the content out of an item of a chat, and nothing else.
+    pub fn from_item(mut item: Value) -> Self {
+        let speaker = take_first(&mut item, ["from", "role"]);
+        Self {
+            speaker: speaker.as_str().unwrap_or("").trim().to_lowercase(),
+            content: take_first(&mut item, ["value", "content"]),
         }
-        Value::Null => Ok(Message::new(role, "")),
-        Value::Number(number) => Ok(Message::new(role, number.to_string())),
-        _ => Err(notes::NOT_TEXT),
+    }
+
+    /// Converts to the API's message, or says why the conversation must be skipped.
+    pub fn into_message(self) -> Result<Message, InputNote> {
+        let role = parse_role(&self.speaker).ok_or(notes::UNKNOWN_ROLE)?;
+        match self.content {
+            Value::String(text) => Ok(Message::new(role, text)),
+            Value::Array(parts) if parts.iter().all(|part| part["type"].is_string()) => {
+                Ok(Message::new(role, parts))
+            }
+            Value::Null => Ok(Message::new(role, "")),
+            Value::Number(number) => Ok(Message::new(role, number.to_string())),
+            _ => Err(notes::NOT_TEXT),
+        }
+    }
+}
+
+/// Takes the value of the first key that the item has, or else returns null.
+fn take_first(item: &mut Value, keys: [&str; 2]) -> Value {
+    for key in keys {
+        if let Some(value) = item.get_mut(key) {
+            return value.take();
+        }
+    }
+    Value::Null
+}
+
+/// Converts and mends a chat. It returns None, with a note of why, if a message can't be read.
+pub fn to_conversation(
+    id: String,
+    chat: impl IntoIterator<Item = ScrapedMessage>,
+    notes: &mut Notes,
+) -> Option<Conversation> {
+    match chat.into_iter().map(ScrapedMessage::into_message).collect() {
+        Ok(messages) => Some(mend(id, messages, notes)),
+        Err(reason) => {
+            notes.add(reason);
+            None
+        }
     }
 }
 
 /// Makes the sides take turns, starting with a question, as chat templates demand.
-pub fn mended(
-    id: String,
-    said: Result<Vec<Message>, Note>,
-    notes: &mut Notes,
-) -> Option<Conversation> {
-    let (mut kept, mut asked) = (Vec::<Message>::new(), false);
-    for message in said.map_err(|reason| notes.add(reason)).ok()? {
-        let has_parts = message.content.as_array().is_some_and(|parts| !parts.is_empty());
-        let is_empty =
-            message.role != Role::Tool && !has_parts && message.generated_text().trim().is_empty();
-        match kept.last_mut() {
-            _ if is_empty => notes.add(notes::EMPTY_MESSAGE),
-            _ if matches!(message.role, Role::Assistant | Role::Tool) && !asked => {
-                notes.add(notes::LEADING_ANSWER)
+pub fn mend(id: String, messages: Vec<Message>, notes: &mut Notes) -> Conversation {
+    let mut kept: Vec<Message> = Vec::new();
+    let mut has_question = false;
+    for message in messages {
+        if is_empty(&message) {
+            notes.add(notes::EMPTY_MESSAGE);
+        } else if !has_question && matches!(message.role, Role::Assistant | Role::Tool) {
+            notes.add(notes::LEADING_ANSWER);
+        } else if let Some(previous) = kept.last_mut()
+            && can_merge(previous, &message)
+        {
+            notes.add(notes::SAME_SIDE);
+            merge(previous, message);
+        } else {
+            if message.role == Role::User {
+                has_question = true;
             }
-            Some(last)
-                if last.role == message.role
-                    && last.role != Role::Tool
-                    && !has_parts
-                    && !last.content.is_array() =>
-            {
-                notes.add(notes::SAME_SIDE);
-                let texts = [last.text(), message.text()];
-                last.content = texts
-                    .into_iter()
-                    .filter(|text| !text.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("\n\n")
-                    .into();
-                last.tool_calls.extend(message.tool_calls);
-            }
-            _ => {
-                asked |= message.role == Role::User;
-                kept.push(message);
-            }
+            kept.push(message);
         }
     }
-    Some(Conversation::from_messages(id, kept))
+    Conversation::from_messages(id, kept)
+}
+
+/// A tool's result never counts as empty, because its call needs a result.
+fn is_empty(message: &Message) -> bool {
+    message.role != Role::Tool && !has_parts(message) && message.generated_text().trim().is_empty()
+}
+
+fn has_parts(message: &Message) -> bool {
+    message.content.as_array().is_some_and(|parts| !parts.is_empty())
+}
+
+/// Tool results stay apart because each answers its own call, and lists of parts because only
+/// their text would survive.
+fn can_merge(previous: &Message, next: &Message) -> bool {
+    previous.role == next.role
+        && previous.role != Role::Tool
+        && !previous.content.is_array()
+        && !has_parts(next)
+}
+
+fn merge(previous: &mut Message, next: Message) {
+    let mut text = previous.text().into_owned();
+    let next_text = next.text();
+    if !text.is_empty() && !next_text.is_empty() {
+        text.push_str("\n\n");
+    }
+    text.push_str(&next_text);
+    previous.content = text.into();
+    previous.tool_calls.extend(next.tool_calls);
 }

@@ -4,17 +4,33 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{Document, Format, Group, Record, from_record, id_text, message, scraped, take_list};
+use super::fields::{id_text, take_list, text_or_json};
+use super::format::{Format, RecordGroup};
+use super::message::system_prompt;
+use super::request::take_tools_field;
+use super::scraped::{self, ScrapedMessage};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::Result;
-use crate::input::notes::{self, Note, Notes};
+use crate::input::document::{Document, JsonObject};
+use crate::input::notes::{self, InputNote, Notes};
+
+/// This many consecutive numbers after one base id are taken for serial numbers, and not for parts.
+const SERIAL_RUN_LEN: usize = 64;
 
 pub struct ShareGpt;
 
-/// The records that share a base id, each with its part's number.
-struct Family {
+/// The records whose ids are `<base>_<number>` with one base, or a single record with another id.
+struct SplitConversation {
     id: Option<String>,
-    parts: Vec<(u64, usize)>,
+    parts: Vec<NumberedRecord>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NumberedRecord {
+    /// The number at the end of the record's id.
+    number: u64,
+    /// The record's index in the document.
+    index: usize,
 }
 
 impl Format for ShareGpt {
@@ -22,38 +38,22 @@ impl Format for ShareGpt {
         "sharegpt"
     }
 
-    fn recognises(&self, record: &Record) -> bool {
+    fn recognises(&self, record: &JsonObject) -> bool {
         record.contains_key("conversations")
     }
 
-    /// Gathers records with ids `<base>_<number>`, in the order that each base first appears.
-    fn groups(&self, document: &Document) -> Result<Vec<Group>> {
+    fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
         let ids: Vec<Option<String>> = document.field_of_each("id").iter().map(id_text).collect();
-        let (mut families, mut by_base, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
-        for (index, id) in ids.iter().enumerate() {
-            let numbered =
-                id.as_deref().filter(|&id| seen.insert(id)).and_then(|id| id.rsplit_once('_'));
-            match numbered.and_then(|(base, number)| Some((base, number.parse().ok()?))) {
-                Some((base, number)) => {
-                    let at = *by_base.entry(base).or_insert_with(|| {
-                        families.push(Family { id: Some(base.to_owned()), parts: Vec::new() });
-                        families.len() - 1
-                    });
-                    families[at].parts.push((number, index));
-                }
-                None => families.push(Family { id: id.clone(), parts: vec![(0, index)] }),
-            }
-        }
-
-        let mut groups = Vec::with_capacity(families.len());
-        for Family { id, mut parts } in families {
+        let mut groups = Vec::new();
+        for SplitConversation { id, mut parts } in gather_by_base_id(&ids) {
             parts.sort_unstable();
-            let records = parts.iter().map(|&(_, index)| index);
-            match is_serial_numbering(&parts) {
-                true => groups.extend(
-                    records.map(|index| Group { id: ids[index].clone(), records: vec![index] }),
-                ),
-                false => groups.push(Group { id, records: records.collect() }),
+            if is_serial_numbering(&parts) {
+                for part in parts {
+                    groups.push(RecordGroup::single(ids[part.index].clone(), part.index));
+                }
+            } else {
+                let indices = parts.iter().map(|part| part.index).collect();
+                groups.push(RecordGroup { id, indices });
             }
         }
         Ok(groups)
@@ -62,89 +62,151 @@ impl Format for ShareGpt {
     fn read(
         &self,
         document: &Document,
-        records: &[usize],
+        indices: &[usize],
         notes: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        let part = |&index: &usize| {
-            from_record(document, index, |mut record| {
-                Ok((take_list(&mut record, "conversations")?, record))
-            })
-        };
-        let (parts, mut rests): (Vec<_>, Vec<Record>) =
-            records.iter().map(part).collect::<Result<_>>()?;
-        let Ok(fields) = message::tools(&mut rests[0]) else {
+        let mut parts = Vec::new();
+        let mut records = Vec::new();
+        for &index in indices {
+            document.read_object(index, |mut record| {
+                parts.push(take_list(&mut record, "conversations")?);
+                records.push(record);
+                Ok(())
+            })?;
+        }
+
+        // The tools and the system prompt are those of the first part.
+        let Ok(fields) = take_tools_field(&mut records[0]) else {
             notes.add(notes::BAD_TOOLS);
             return Ok(None);
         };
-        let said = messages(message::system_in(&rests[0], "system"), join(parts, notes));
-        Ok(scraped::mended(String::new(), said, notes)
-            .map(|conversation| Conversation { fields, ..conversation }))
+        let system = system_prompt(&records[0], "system");
+        match to_messages(system, join_parts(parts, notes)) {
+            Ok(messages) => {
+                let conversation = scraped::mend(String::new(), messages, notes);
+                Ok(Some(Conversation { fields, ..conversation }))
+            }
+            Err(reason) => {
+                notes.add(reason);
+                Ok(None)
+            }
+        }
     }
+}
+
+/// Gathers the records with ids `<base>_<number>`, in the order that each base first appears. A
+/// record that repeats an earlier record's whole id stands alone.
+fn gather_by_base_id(ids: &[Option<String>]) -> Vec<SplitConversation> {
+    let mut conversations = Vec::new();
+    let mut position_of_base = HashMap::new();
+    let mut seen_ids = HashSet::new();
+    for (index, id) in ids.iter().enumerate() {
+        if let Some(id) = id
+            && seen_ids.insert(id)
+            && let Some((base, suffix)) = id.rsplit_once('_')
+            && let Ok(number) = suffix.parse()
+        {
+            let position = *position_of_base.entry(base).or_insert(conversations.len());
+            if position == conversations.len() {
+                let id = Some(base.to_owned());
+                conversations.push(SplitConversation { id, parts: Vec::new() });
+            }
+            conversations[position].parts.push(NumberedRecord { number, index });
+        } else {
+            let parts = vec![NumberedRecord { number: 0, index }];
+            conversations.push(SplitConversation { id: id.clone(), parts });
+        }
+    }
+    conversations
 }
 
 /// A part's number is the position of its first message, so parts of a real conversation leave
 /// gaps. A long run without one, like `identity_0`, `identity_1`, numbers separate conversations.
-fn is_serial_numbering(parts: &[(u64, usize)]) -> bool {
-    const LONG_RUN: usize = 64;
-    parts.windows(LONG_RUN).any(|run| run[LONG_RUN - 1].0 - run[0].0 == LONG_RUN as u64 - 1)
+fn is_serial_numbering(sorted_parts: &[NumberedRecord]) -> bool {
+    let steps = SERIAL_RUN_LEN - 1;
+    sorted_parts
+        .windows(SERIAL_RUN_LEN)
+        .any(|run| run[steps].number - run[0].number == steps as u64)
 }
 
-fn join(parts: Vec<Vec<Value>>, notes: &mut Notes) -> Vec<(String, Value)> {
+/// Joins a conversation's parts. A part's first message is dropped if it repeats the one before.
+fn join_parts(parts: Vec<Vec<Value>>, notes: &mut Notes) -> Vec<ScrapedMessage> {
     let mut joined = Vec::new();
-    for (number, part) in parts.into_iter().enumerate() {
-        let mut entries = part.into_iter().map(scraped::take_entry).peekable();
-        if number > 0 {
+    for (part_index, part) in parts.into_iter().enumerate() {
+        if part_index > 0 {
             notes.add(notes::JOINED_PART);
         }
-        if entries.next_if(|first| joined.last() == Some(first)).is_some() {
-            notes.add(notes::OVERLAP);
+        for (position, item) in part.into_iter().enumerate() {
+            let message = ScrapedMessage::from_item(item);
+            if position == 0 && joined.last() == Some(&message) {
+                notes.add(notes::OVERLAP);
+            } else {
+                joined.push(message);
+            }
         }
-        joined.extend(entries);
     }
     joined
 }
 
-fn messages(
+/// Converts to the API's messages, or says why the conversation must be skipped.
+fn to_messages(
     system: Option<Message>,
-    entries: Vec<(String, Value)>,
-) -> std::result::Result<Vec<Message>, Note> {
-    let (mut messages, mut unanswered_calls) = (Vec::from_iter(system), Vec::new());
-    for (speaker, text) in entries {
-        if speaker == "function_call" {
-            let tool_calls = tool_calls(text, messages.len()).ok_or(notes::BAD_TOOLS)?;
-            unanswered_calls.extend(tool_calls.iter().filter_map(|call| id_text(&call["id"])));
+    scraped_messages: Vec<ScrapedMessage>,
+) -> std::result::Result<Vec<Message>, InputNote> {
+    let mut messages = Vec::new();
+    if let Some(system) = system {
+        messages.push(system);
+    }
+    // These are the ids of the tool calls since the last message of any other kind.
+    let mut open_call_ids = Vec::new();
+    for scraped in scraped_messages {
+        if scraped.speaker == "function_call" {
+            let tool_calls =
+                parse_tool_calls(scraped.content, messages.len()).ok_or(notes::BAD_TOOLS)?;
+            open_call_ids.extend(tool_calls.iter().filter_map(|call| id_text(&call["id"])));
             messages.push(Message { tool_calls, ..Message::new(Role::Assistant, Value::Null) });
             continue;
         }
-        let said = scraped::said(&speaker, text)?;
-        match (said.role, std::mem::take(&mut unanswered_calls)) {
-            // Servers refuse a result that answers no call, and a call that has no result.
-            (Role::Tool, ids) if ids.is_empty() => {
-                messages.push(Message { role: Role::User, ..said })
+        let message = scraped.into_message()?;
+        if message.role != Role::Tool {
+            messages.push(message);
+        } else if open_call_ids.is_empty() {
+            // Servers refuse a tool result that answers no call.
+            messages.push(Message { role: Role::User, ..message });
+        } else {
+            // Servers refuse a call that has no result, so each call gets a copy of this one.
+            for id in &open_call_ids {
+                messages.push(Message { tool_call_id: Some(id.clone()), ..message.clone() });
             }
-            (Role::Tool, ids) => messages.extend(
-                ids.into_iter().map(|id| Message { tool_call_id: Some(id), ..said.clone() }),
-            ),
-            _ => messages.push(said),
         }
+        open_call_ids.clear();
     }
     Ok(messages)
 }
 
-/// From `{"name": ..., "arguments": ...}` or a list of those, usually as a string of JSON.
-fn tool_calls(text: Value, position: usize) -> Option<Vec<Value>> {
-    let calls =
-        match text.as_str().map_or(Some(text.clone()), |json| serde_json::from_str(json).ok())? {
-            Value::Array(calls) => calls,
-            call => vec![call],
-        };
-    let call = |(number, call): (usize, &Value)| {
-        let arguments = call.get("arguments").unwrap_or(&json!({})).clone();
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        let function = json!({"name": call["name"].as_str()?, "arguments": arguments});
-        Some(
-            json!({"id": format!("call_{position}_{number}"), "type": "function", "function": function}),
-        )
+/// Reads `{"name": ..., "arguments": ...}` or a list of those, usually given as a string of JSON.
+/// The message's position in its conversation makes the calls' ids unique.
+fn parse_tool_calls(content: Value, message_position: usize) -> Option<Vec<Value>> {
+    let parsed = match content {
+        Value::String(json) => serde_json::from_str(&json).ok()?,
+        other => other,
     };
-    calls.iter().enumerate().map(call).collect()
+    let calls = match parsed {
+        Value::Array(calls) => calls,
+        call => vec![call],
+    };
+    let mut tool_calls = Vec::new();
+    for (index, call) in calls.iter().enumerate() {
+        let name = call["name"].as_str()?;
+        let arguments = match call.get("arguments") {
+            Some(arguments) => text_or_json(arguments),
+            None => "{}".to_owned(),
+        };
+        tool_calls.push(json!({
+            "id": format!("call_{message_position}_{index}"),
+            "type": "function",
+            "function": {"name": name, "arguments": arguments},
+        }));
+    }
+    Some(tool_calls)
 }

@@ -2,9 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Document, Format, Notes, Record, from_record, id_in, scraped, take_list};
+use super::fields::{first_id, take_list};
+use super::format::Format;
+use super::scraped::{self, ScrapedMessage};
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
+use crate::input::document::{Document, JsonObject};
+use crate::input::notes::Notes;
 
 pub struct UltraChat;
 
@@ -13,24 +17,28 @@ impl Format for UltraChat {
         "ultrachat"
     }
 
-    fn recognises(&self, record: &Record) -> bool {
-        record
-            .get("data")
-            .and_then(Value::as_array)
-            .is_some_and(|texts| texts.first().is_some_and(Value::is_string))
+    fn recognises(&self, record: &JsonObject) -> bool {
+        match record.get("data") {
+            Some(Value::Array(texts)) => texts.first().is_some_and(Value::is_string),
+            _ => false,
+        }
     }
 
     fn read(
         &self,
         document: &Document,
-        records: &[usize],
+        indices: &[usize],
         notes: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        from_record(document, records[0], |mut record| {
-            let texts =
-                ["user", "assistant"].into_iter().cycle().zip(take_list(&mut record, "data")?);
-            let said = texts.map(|(speaker, text)| scraped::said(speaker, text)).collect();
-            Ok(scraped::mended(id_in(&record, &["id"]), said, notes))
-        })
+        document.read_object(indices[0], |record| read_record(record, notes))
     }
+}
+
+fn read_record(mut record: JsonObject, notes: &mut Notes) -> Result<Option<Conversation>> {
+    let mut chat = Vec::new();
+    for (index, content) in take_list(&mut record, "data")?.into_iter().enumerate() {
+        let speaker = if index % 2 == 0 { "user" } else { "assistant" };
+        chat.push(ScrapedMessage { speaker: speaker.to_owned(), content });
+    }
+    Ok(scraped::to_conversation(first_id(&record, &["id"]), chat, notes))
 }

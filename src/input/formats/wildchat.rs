@@ -1,8 +1,12 @@
 //! WildChat and LMSYS-Chat. Their messages carry personal data in other keys, which stay behind.
 
-use super::{Document, Format, Notes, Record, from_record, id_in, scraped, take_list};
+use super::fields::{first_id, take_list};
+use super::format::Format;
+use super::scraped::{self, ScrapedMessage};
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
+use crate::input::document::{Document, JsonObject};
+use crate::input::notes::Notes;
 
 pub struct WildChat;
 
@@ -11,25 +15,22 @@ impl Format for WildChat {
         "wildchat"
     }
 
-    fn recognises(&self, record: &Record) -> bool {
+    fn recognises(&self, record: &JsonObject) -> bool {
         record.contains_key("conversation")
     }
 
     fn read(
         &self,
         document: &Document,
-        records: &[usize],
+        indices: &[usize],
         notes: &mut Notes,
     ) -> Result<Option<Conversation>> {
-        from_record(document, records[0], |mut record| {
-            let entries =
-                take_list(&mut record, "conversation")?.into_iter().map(scraped::take_entry);
-            let said = entries.map(|(speaker, text)| scraped::said(&speaker, text)).collect();
-            Ok(scraped::mended(
-                id_in(&record, &["conversation_hash", "conversation_id", "id"]),
-                said,
-                notes,
-            ))
-        })
+        document.read_object(indices[0], |record| read_record(record, notes))
     }
+}
+
+fn read_record(mut record: JsonObject, notes: &mut Notes) -> Result<Option<Conversation>> {
+    let chat = take_list(&mut record, "conversation")?.into_iter().map(ScrapedMessage::from_item);
+    let id = first_id(&record, &["conversation_hash", "conversation_id", "id"]);
+    Ok(scraped::to_conversation(id, chat, notes))
 }

@@ -1,235 +1,178 @@
 //! Synthetic conversations from a config in the format of vLLM's multi-turn benchmark.
 
+mod config;
 mod distribution;
 mod documents;
 mod images;
-mod section;
+mod limits;
+mod sizes;
 mod text;
 
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use distribution::Distribution;
-use documents::{Document, Documents};
-use images::Images;
-use section::Section;
-use text::Writer;
+use config::ConfigSection;
+use limits::MAX_MESSAGES;
+use sizes::{ConversationSizes, SizeDistributions};
+use text::TextGenerator;
 
-use super::read_text;
+use super::document::JsonObject;
+use super::file::read_text;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::seed::{self, Rng};
-use crate::base::text::grouped;
 use crate::model::Tokenizer;
 
 const FILETYPE: &str = "generate_conversations";
-/// Limits that turn a slip of the finger into an error, and not into an exhausted machine.
-const MOST_TOKENS: u64 = 1_000_000_000;
-const MOST_MESSAGES: u64 = 50_000_000;
-const MOST_IMAGE_BYTES: u64 = 4_000_000_000;
+const TOP_LEVEL_KEYS: [&str; 6] =
+    ["filetype", "num_conversations", "text_files", "print_stats", "prompt_input", "prompt_output"];
+const PROMPT_INPUT_KEYS: [&str; 6] = [
+    "num_turns",
+    "common_prefix_num_tokens",
+    "shared_documents",
+    "prefix_num_tokens",
+    "num_tokens",
+    "images",
+];
+/// Every conversation has at least two messages.
+const MAX_CONVERSATIONS: u64 = MAX_MESSAGES / 2;
 
 #[derive(Debug)]
 pub struct Generator {
     /// The config as it was given, to show among the settings.
-    pub config: Map<String, Value>,
+    pub config: JsonObject,
+    /// Whether the config asks for the generated sizes to be printed.
     pub print_stats: bool,
     pub num_conversations: usize,
+    /// The text of all the config's `text_files`. It is empty if there are none.
     pub(super) source_text: String,
-    num_messages: Distribution,
-    common_prefix: Distribution,
-    documents: Option<Documents>,
-    own_prefix: Distribution,
-    images: Option<Images>,
-    question: Distribution,
-    answer: Distribution,
+    distributions: SizeDistributions,
 }
 
-/// One conversation's sizes in tokens.
-struct Sizes {
-    document: Option<Document>,
-    own_prefix: u32,
-    images: u32,
-    turns: Vec<(u32, u32)>,
+/// The text that every conversation opens with.
+struct CommonPrefix {
+    text: String,
+    tokens: u32,
 }
 
 impl Generator {
-    pub fn recognises(record: &Map<String, Value>) -> bool {
+    /// Whether a file's only record looks like a generator config.
+    pub fn recognises(record: &JsonObject) -> bool {
         ["filetype", "num_conversations", "prompt_input"]
             .iter()
             .any(|key| record.contains_key(*key))
     }
 
-    pub fn new(config: Map<String, Value>, folder: &Path) -> Result<Self> {
-        let keys = [
-            "filetype",
-            "num_conversations",
-            "text_files",
-            "print_stats",
-            "prompt_input",
-            "prompt_output",
-        ];
-        let top = Section::root(&config).allowing(&keys)?;
+    /// Checks a config and reads its text files, which may be in the config's `folder`.
+    pub fn new(config: JsonObject, folder: &Path) -> Result<Self> {
+        let top = ConfigSection::root(&config);
+        top.allow_only(&TOP_LEVEL_KEYS)?;
         if top.text("filetype")? != FILETYPE {
             return Err(top.invalid("filetype", &format!("must be \"{FILETYPE}\"")));
         }
-        let sizes = [
-            "num_turns",
-            "common_prefix_num_tokens",
-            "shared_documents",
-            "prefix_num_tokens",
-            "num_tokens",
-            "images",
-        ];
-        let input = top.section("prompt_input")?.allowing(&sizes)?;
-        let output = top.section("prompt_output")?.allowing(&["num_tokens"])?;
-        let optional = |key| input.has(key).then(|| input.section(key)).transpose();
+        let input = top.section("prompt_input")?;
+        input.allow_only(&PROMPT_INPUT_KEYS)?;
+        let output = top.section("prompt_output")?;
+        output.allow_only(&["num_tokens"])?;
+
         let mut source_text = String::new();
-        for name in top.texts("text_files")? {
+        for name in top.file_names("text_files")? {
             source_text += &read_text_file(name, folder).map_err(|error| error.at("text_files"))?;
             source_text.push('\n');
         }
-        Ok(Self {
-            print_stats: top.switch("print_stats")?,
-            num_conversations: top.whole_number("num_conversations", 1, MOST_MESSAGES / 2)?
-                as usize,
-            source_text,
-            num_messages: Distribution::parse(&input, "num_turns")?,
-            common_prefix: Distribution::parse_or(&input, "common_prefix_num_tokens", 0)?,
-            documents: optional("shared_documents")?.map(Documents::parse).transpose()?,
-            images: optional("images")?.map(Images::parse).transpose()?,
-            own_prefix: Distribution::parse_or(&input, "prefix_num_tokens", 0)?,
-            question: Distribution::parse(&input, "num_tokens")?,
-            answer: Distribution::parse(&output, "num_tokens")?,
-            config: config.clone(),
-        })
+        let print_stats = top.boolean("print_stats")?;
+        let num_conversations =
+            top.whole_number("num_conversations", 1, MAX_CONVERSATIONS)? as usize;
+        let distributions = SizeDistributions::parse(&input, &output)?;
+        Ok(Self { config, print_stats, num_conversations, source_text, distributions })
     }
 
-    /// The first `wanted` conversations. Each depends on the seed and its own number alone.
+    /// Makes the first `wanted` conversations. Each depends on the seed and its own index alone.
     pub fn generate(
         &self,
         tokenizer: &Tokenizer,
         seed: u64,
         wanted: usize,
     ) -> Result<Vec<Conversation>> {
+        // All the sizes are drawn first, so that an absurd one is refused before any text is made.
         let mut rng = seed::rng(seed, "common prefix", &[]);
-        let common_tokens = self.common_prefix.sample(&mut rng, 0);
-        let sizes = self.draw_sizes(seed, common_tokens, self.num_conversations.min(wanted))?;
+        let prefix_tokens = self.distributions.common_prefix.sample(&mut rng, 0);
+        let count = self.num_conversations.min(wanted);
+        let all_sizes = self.distributions.draw_all(seed, prefix_tokens, count)?;
 
-        let writer = Writer::new(tokenizer, &self.source_text, seed)?;
-        let mut common = String::new();
-        writer.extend(&mut common, common_tokens, &mut rng);
-        let conversation = |(index, sizes): (usize, Sizes)| {
-            let (mut opening, mut opening_tokens) = (common.clone(), common_tokens);
-            if let Some(Document { number, tokens }) = sizes.document {
-                writer.extend_marked(
-                    &mut opening,
-                    number,
-                    tokens,
-                    &mut seed::rng(seed, "document text", &[number as u64]),
-                );
-                opening_tokens += tokens;
-            }
-            self.conversation(index, &sizes, (opening, opening_tokens), &writer, seed)
-        };
-        Ok(sizes.into_par_iter().enumerate().map(conversation).collect())
+        let text_generator = TextGenerator::new(tokenizer, &self.source_text, seed)?;
+        let prefix_text = text_generator.text(prefix_tokens, &mut rng);
+        let prefix = CommonPrefix { text: prefix_text, tokens: prefix_tokens };
+        let conversations = all_sizes
+            .into_par_iter()
+            .enumerate()
+            .map(|(index, sizes)| self.conversation(index, &sizes, &prefix, &text_generator, seed))
+            .collect();
+        Ok(conversations)
     }
 
-    /// `shared` is the text that it opens with as others do, and its tokens.
     fn conversation(
         &self,
         index: usize,
-        sizes: &Sizes,
-        shared: (String, u32),
-        writer: &Writer,
+        sizes: &ConversationSizes,
+        prefix: &CommonPrefix,
+        text_generator: &TextGenerator,
         seed: u64,
     ) -> Conversation {
         let mut rng = seed::rng(seed, "conversation text", &[index as u64]);
-        let sized = |role, content: Value, tokens| Message {
-            tokens: Some(tokens),
-            ..Message::new(role, content)
-        };
-        let (mut shared, mut messages) = (Some(shared), Vec::new());
-        for &(question, answer) in &sizes.turns {
-            messages.push(match shared.take() {
-                Some((mut text, shared_tokens)) => {
-                    writer.extend_marked(&mut text, index, sizes.own_prefix + question, &mut rng);
-                    sized(
-                        Role::User,
-                        self.with_images(text, sizes.images, &mut rng),
-                        shared_tokens + sizes.own_prefix + question,
-                    )
-                }
-                None => sized(Role::User, writer.text(question, &mut rng).into(), question),
-            });
-            messages.push(sized(Role::Assistant, writer.text(answer, &mut rng).into(), answer));
+
+        // The first question is the common prefix, a shared document, and then text of its own.
+        let mut opening = prefix.text.clone();
+        let mut opening_tokens = prefix.tokens;
+        if let Some(document) = sizes.document {
+            document.append_to(&mut opening, text_generator, seed);
+            opening_tokens += document.tokens;
+        }
+        let own_tokens = sizes.own_prefix + sizes.turns[0].question;
+        text_generator.append_unique(&mut opening, index, own_tokens, &mut rng);
+        opening_tokens += own_tokens;
+        let content = self.with_images(opening, sizes.images, &mut rng);
+        let mut messages = vec![counted_message(Role::User, content, opening_tokens)];
+
+        for (turn_index, turn) in sizes.turns.iter().enumerate() {
+            if turn_index > 0 {
+                let question = text_generator.text(turn.question, &mut rng);
+                messages.push(counted_message(Role::User, question.into(), turn.question));
+            }
+            let answer = text_generator.text(turn.answer, &mut rng);
+            messages.push(counted_message(Role::Assistant, answer.into(), turn.answer));
         }
         Conversation::from_messages(format!("CONV_ID_{index}"), messages)
     }
 
-    /// The text comes first, so that its shared part is still a prefix.
+    /// Makes a message's content. The text comes first, so that its shared part is still a prefix.
     fn with_images(&self, text: String, count: u32, rng: &mut Rng) -> Value {
-        match self.images.as_ref().filter(|_| count > 0) {
-            Some(images) => [json!({"type": "text", "text": text})]
-                .into_iter()
-                .chain((0..count).map(|_| images.draw(rng)))
-                .collect(),
-            None => text.into(),
+        let images = match &self.distributions.images {
+            Some(images) if count > 0 => images,
+            _ => return Value::String(text),
+        };
+        let mut parts = vec![json!({"type": "text", "text": text})];
+        for _ in 0..count {
+            parts.push(images.random_part(rng));
         }
-    }
-
-    fn draw_sizes(&self, seed: u64, common_tokens: u32, count: usize) -> Result<Vec<Sizes>> {
-        let spend = |total: &mut u64, more: u64, limit, what| {
-            *total += more;
-            if *total <= limit {
-                return Ok(());
-            }
-            Err(Error::input(format!("the config asks for more than {} {what}", grouped(limit)))
-                .hint(
-                    "lower its sizes, give unbounded distributions a `max`, or use less of it \
-                     with -n",
-                ))
-        };
-        let (mut messages, mut tokens, mut image_bytes) = (0, 0, 0);
-        let draw = |index: usize| {
-            let rng = &mut seed::rng(seed, "conversation sizes", &[index as u64]);
-            let num_turns = self.num_messages.sample(rng, index).max(2).div_ceil(2);
-            spend(&mut messages, 2 * u64::from(num_turns), MOST_MESSAGES, "messages")?;
-            let own_prefix = self.own_prefix.sample(rng, index);
-            let turn = |_| {
-                (self.question.sample(rng, index).max(1), self.answer.sample(rng, index).max(1))
-            };
-            let turns: Vec<(u32, u32)> = (0..num_turns).map(turn).collect();
-            let document = self.documents.as_ref().map(|documents| documents.choose(seed, rng));
-            let openings =
-                [common_tokens, own_prefix, document.map_or(0, |document| document.tokens)];
-            let sizes =
-                turns.iter().flat_map(|&(question, answer)| [question, answer]).chain(openings);
-            spend(&mut tokens, sizes.map(u64::from).sum(), MOST_TOKENS, "tokens")?;
-            let (images, bytes_each) = self
-                .images
-                .as_ref()
-                .map_or((0, 0), |images| (images.count.sample(rng, index), images.bytes_each()));
-            // Even the smallest image has its headers.
-            spend(
-                &mut image_bytes,
-                u64::from(images) * bytes_each.max(1024),
-                MOST_IMAGE_BYTES,
-                "bytes of images",
-            )?;
-            Ok(Sizes { document, own_prefix, images, turns })
-        };
-        (0..count).map(draw).collect()
+        Value::Array(parts)
     }
 }
 
+/// Makes a message whose tokens are known, so that it need not be tokenized.
+fn counted_message(role: Role, content: Value, tokens: u32) -> Message {
+    Message { tokens: Some(tokens), ..Message::new(role, content) }
+}
+
 fn read_text_file(name: &str, config_folder: &Path) -> Result<String> {
-    let places = [PathBuf::from(name), config_folder.join(name)];
-    let path = places.iter().find(|path| path.exists()).ok_or_else(|| {
-        Error::input(format!("{name} is neither in the working directory nor beside the config"))
-            .hint("put the file there, or remove `text_files` to draw words from the tokenizer")
-    })?;
+    let candidates = [PathBuf::from(name), config_folder.join(name)];
+    let Some(path) = candidates.iter().find(|path| path.exists()) else {
+        let message = format!("{name} is neither in the working directory nor beside the config");
+        return Err(Error::input(message)
+            .hint("put the file there, or remove `text_files` to draw words from the tokenizer"));
+    };
     let text = read_text(path)?;
     if text.trim().is_empty() {
         return Err(Error::input(format!("{} is empty", path.display())));

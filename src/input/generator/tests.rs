@@ -23,7 +23,8 @@ fn with_text(source: &str) -> Generator {
 fn draws(distribution: Value) -> Vec<u32> {
     let generator = config(json!({"prompt_input.num_tokens": distribution})).unwrap();
     let mut rng = seed::rng(0, "test", &[]);
-    let mut draws: Vec<u32> = (0..20_000).map(|_| generator.question.sample(&mut rng, 0)).collect();
+    let mut draws: Vec<u32> =
+        (0..20_000).map(|_| generator.distributions.question.sample(&mut rng, 0)).collect();
     draws.sort_unstable();
     draws
 }
@@ -129,8 +130,8 @@ fn mistakes_are_named_with_their_path() {
     ];
     for (changes, expected) in cases {
         let error = config(changes).unwrap_err();
-        let said = format!("{} {}", error.message, error.hint.unwrap_or_default());
-        assert!(said.contains(expected), "{said}");
+        let message = format!("{} {}", error.message, error.hint.unwrap_or_default());
+        assert!(message.contains(expected), "{message}");
     }
 }
 
@@ -188,7 +189,7 @@ proptest! {
             (0, json!({"distribution": "lognormal", "mean": shape, "sigma": shape, "max": max})),
         ][kind].clone();
         let generator = config(json!({"prompt_input.num_tokens": distribution})).unwrap();
-        let draw = || generator.question.sample(&mut seed::rng(seed, "test", &[]), 0);
+        let draw = || generator.distributions.question.sample(&mut seed::rng(seed, "test", &[]), 0);
         prop_assert!((least..=max).contains(&draw()) && draw() == draw());
     }
 }

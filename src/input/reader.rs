@@ -1,0 +1,225 @@
+//! Gathering conversations from files, folders and built-in workloads.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::dataset::Dataset;
+use super::document::{Document, JsonObject};
+use super::filter::Filter;
+use super::formats::{self, Format, FormatName, RecordGroup};
+use super::generator::Generator;
+use super::{builtin, file, folder, notes};
+use crate::base::conversation::{Conversation, Message, Role};
+use crate::base::error::{Error, Result};
+use crate::base::files::folder_of;
+
+pub enum Input {
+    Dataset(Dataset),
+    /// A generator config, which becomes a dataset once the tokenizer is known.
+    Generator(Box<Generator>),
+}
+
+/// Gathers the conversations that can be sent, each under an id of its own.
+pub struct Reader<'a> {
+    /// The format that the user named, or None to detect it.
+    format: Option<FormatName>,
+    /// Whether an irregular record is an error, instead of being mended or skipped.
+    strict: bool,
+    filter: Filter<'a>,
+    /// Reading stops at this many conversations, since a run may use little of a large file.
+    wanted: usize,
+    dataset: Dataset,
+    /// The ids of the dataset's conversations.
+    ids: HashSet<String>,
+    /// The number of records in the files before the one being read.
+    earlier_records: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        format: Option<FormatName>,
+        strict: bool,
+        filter: Filter<'a>,
+        wanted: usize,
+    ) -> Self {
+        Self {
+            format,
+            strict,
+            filter,
+            wanted,
+            dataset: Dataset::default(),
+            ids: HashSet::new(),
+            earlier_records: 0,
+        }
+    }
+
+    /// Reads a file, a folder of files, or the built-in workload of that name.
+    pub fn read(mut self, path: &Path) -> Result<Input> {
+        if !path.exists() {
+            return self.read_builtin(path);
+        }
+        let files = if path.is_dir() { folder::data_files(path)? } else { vec![path.to_owned()] };
+        for file in &files {
+            if self.is_full() {
+                break;
+            }
+            let contents = file::read_contents(file)?;
+            let generator = self
+                .add_text(&contents.text, contents.has_lines, folder_of(file))
+                .map_err(|error| error.at(file.display()))?;
+            if let Some(generator) = generator {
+                if files.len() > 1 {
+                    let error = Error::input("a generator config can't be one of a folder's files");
+                    return Err(error.at(file.display()));
+                }
+                return Ok(Input::Generator(generator));
+            }
+        }
+        let dataset = self.finish().map_err(|error| error.at(path.display()))?;
+        Ok(Input::Dataset(dataset))
+    }
+
+    pub fn read_builtin(mut self, name: &Path) -> Result<Input> {
+        let generator = self.add_text(builtin::config(name)?, true, Path::new("."))?;
+        Ok(Input::Generator(generator.expect("built-in workloads are generator configs")))
+    }
+
+    /// Makes a dataset of one conversation with one question.
+    pub fn one_prompt(self, text: String) -> Result<Dataset> {
+        let conversation =
+            Conversation::from_messages("prompt".into(), vec![Message::new(Role::User, text)]);
+        self.take("prompt", [conversation])
+    }
+
+    /// Makes a dataset of conversations that come from no file.
+    pub fn take(
+        mut self,
+        format: &'static str,
+        conversations: impl IntoIterator<Item = Conversation>,
+    ) -> Result<Dataset> {
+        self.dataset.format = format;
+        for conversation in conversations {
+            self.add_conversation(conversation)?;
+        }
+        self.finish()
+    }
+
+    /// Adds the conversations in a file's text. If the text is a generator config, this returns the
+    /// generator instead, and the files that the config names are looked for in `folder`.
+    fn add_text(
+        &mut self,
+        text: &str,
+        has_lines: bool,
+        folder: &Path,
+    ) -> Result<Option<Box<Generator>>> {
+        let converted_lines = formats::lines_to_json(text, self.format)?;
+        let document = Document::parse(converted_lines.as_deref().unwrap_or(text), has_lines)?;
+        if let Some(config) = self.generator_config(&document)? {
+            return Ok(Some(Box::new(Generator::new(config, folder)?)));
+        }
+
+        let format = formats::detect(self.format, &document)?;
+        let format_name = if converted_lines.is_some() { "lines" } else { format.name() };
+        self.add_format_name(format_name);
+        for group in format.groups(&document)? {
+            if self.is_full() {
+                break;
+            }
+            self.add_group(format, &document, group)?;
+        }
+        self.earlier_records += document.len();
+        Ok(None)
+    }
+
+    /// Returns the document's only record if it is to be read as a generator config.
+    fn generator_config(&self, document: &Document) -> Result<Option<JsonObject>> {
+        if document.len() != 1 {
+            return Ok(None);
+        }
+        match self.format {
+            Some(FormatName::Generator) => Ok(Some(document.object(0)?)),
+            Some(_) => Ok(None),
+            None => {
+                let record = document.object(0)?;
+                if Generator::recognises(&record) { Ok(Some(record)) } else { Ok(None) }
+            }
+        }
+    }
+
+    fn add_format_name(&mut self, name: &'static str) {
+        if self.dataset.format.is_empty() {
+            self.dataset.format = name;
+        } else if self.dataset.format != name {
+            self.dataset.format = "mixed";
+        }
+    }
+
+    /// Reads the records of one conversation, and adds it unless it is skipped.
+    fn add_group(
+        &mut self,
+        format: &dyn Format,
+        document: &Document,
+        group: RecordGroup,
+    ) -> Result<()> {
+        let first_index = group.indices[0];
+        let at_record = |error: Error| error.at(document.place(first_index));
+
+        let conversation = format.read(document, &group.indices, &mut self.dataset.notes)?;
+        if document.take_mended() {
+            self.dataset.notes.add(notes::LONE_SURROGATE);
+        }
+        if let Some(mut conversation) = conversation {
+            if let Some(id) = group.id {
+                conversation.id = id;
+            } else if conversation.id.is_empty() {
+                conversation.id = format!("record-{}", self.earlier_records + first_index + 1);
+            }
+            self.add_conversation(conversation).map_err(at_record)?;
+        }
+
+        if self.strict
+            && let Some(irregularity) = self.dataset.notes.first_irregularity()
+        {
+            let error = Error::input(format!("--strict refuses {irregularity}"))
+                .hint("mend the record, or leave --strict out");
+            return Err(at_record(error));
+        }
+        Ok(())
+    }
+
+    /// Adds a conversation if it has a question and passes the filter, and makes its id unique.
+    fn add_conversation(&mut self, mut conversation: Conversation) -> Result<()> {
+        let Dataset { conversations, notes, .. } = &mut self.dataset;
+        if conversation.turns.is_empty() {
+            notes.add(notes::NO_QUESTION);
+            return Ok(());
+        }
+        let is_kept = self.filter.apply(&mut conversation, notes)?;
+        if !is_kept {
+            return Ok(());
+        }
+        if self.ids.contains(&conversation.id) {
+            notes.add(notes::REPEATED_ID);
+        }
+        while self.ids.contains(&conversation.id) {
+            conversation.id = format!("{}#{}", conversation.id, conversations.len() + 1);
+        }
+        self.ids.insert(conversation.id.clone());
+        conversations.push(conversation);
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.dataset.conversations.len() >= self.wanted
+    }
+
+    fn finish(self) -> Result<Dataset> {
+        if self.dataset.conversations.is_empty() {
+            return Err(Error::input(format!(
+                "no conversation is left to use: {}",
+                self.dataset.notes.lines().join("; ")
+            )));
+        }
+        Ok(self.dataset)
+    }
+}
