@@ -1,44 +1,22 @@
-//! From the answers to a conclusion.
+//! Draws a conclusion from the trials of all the prompts.
 
 use serde::Serialize;
 
-use super::ColdMethod;
-use super::subject::is_warm;
-use crate::dialect::{Answer, Usage};
+use super::subject::ColdMethod;
+use super::trial::{Pass, Trial};
 use crate::records::Mismatch;
 use crate::transport::Secrets;
 use crate::workload::Script;
 
-/// The chance of blaming the cache of a server that is merely noisy, for each pass.
+/// The chance, in each pass, of blaming the cache of a server that is merely noisy.
 const SIGNIFICANCE: f64 = 0.01;
-
-pub(super) struct Said {
-    text: String,
-    usage: Usage,
-}
-
-/// One prompt's answers.
-pub(super) struct Trial {
-    pub cold: [Said; 2],
-    pub warm: Said,
-    pub reloaded: Option<Said>,
-    /// None where the server gives no way to tell.
-    pub met_second_tier: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pass {
-    Cold,
-    Warm,
-    Reloaded,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
     Deterministic,
     CacheChangesAnswers,
-    /// Cold answers differ among themselves, and cached ones no more often.
+    /// Cold answers differ among themselves, and cached ones differ no more often.
     Noisy,
     /// A difference did not come again, or a pass had nothing to compare.
     Inconclusive,
@@ -49,156 +27,155 @@ pub struct Finding {
     pub conclusion: Conclusion,
     pub cold_method: ColdMethod,
     pub prompts: usize,
-    /// Each against the second cold answer.
     pub cold: Comparison,
     pub warm: Comparison,
     pub reloaded: Option<Comparison>,
-    /// Whether the server's split or counters showed that those came from a second tier.
+    /// Whether the server's usage or counters showed that reloaded prompts came from a second tier.
     pub reloads_confirmed: Option<bool>,
 }
 
+/// How the answers of one pass compare with each prompt's second cold answer.
 #[derive(Serialize)]
 pub struct Comparison {
-    /// The prompts whose cached tokens showed them to be as cold or warm as intended.
+    /// The number of prompts whose cached tokens showed them to be as cold or warm as intended.
     pub compared: usize,
     pub differing: usize,
-    /// Those that differed again in a second try, while their cold answers stayed the same.
+    /// The number of prompts that differed again in a second trial, while their cold answers
+    /// stayed the same.
     pub repeated: usize,
     pub changes_answers: bool,
     pub differences: Vec<Mismatch>,
 }
 
-impl From<(Answer, Usage)> for Said {
-    fn from((answer, usage): (Answer, Usage)) -> Self {
-        Self { text: [answer.reasoning, answer.content, answer.other].concat(), usage }
-    }
+/// A prompt and its trials.
+pub(super) struct PromptTrials<'a> {
+    pub prompt: &'a Script,
+    pub first: Trial,
+    /// The second trial, which a prompt gets only if its first was suspect.
+    pub second: Option<Trial>,
 }
 
-impl Trial {
-    /// `counted` is whether the server's count of reloaded tokens rose.
-    pub fn set_reloaded(&mut self, said: Said, counted: Option<bool>) {
-        self.met_second_tier =
-            said.usage.tiers[0].map(|gpu| Some(gpu) < said.usage.cached).or(counted);
-        self.reloaded = Some(said);
-    }
-
-    /// None unless the cache was in the state that the pass is for.
-    fn said_in(&self, pass: Pass) -> Option<&Said> {
-        let said = match pass {
-            Pass::Cold => Some(&self.cold[0]),
-            Pass::Warm => Some(&self.warm).filter(|said| is_warm(&said.usage)),
-            Pass::Reloaded => {
-                let is_whole = |said: &&Said| {
-                    is_warm(&said.usage)
-                        && said.usage.cached >= self.warm.usage.cached.map(|warm| warm / 4 * 3)
-                };
-                self.reloaded
-                    .as_ref()
-                    .filter(is_whole)
-                    .filter(|_| self.met_second_tier != Some(false))
-            }
+impl PromptTrials<'_> {
+    /// Whether the prompt's cold answers differ among themselves, in either trial.
+    fn is_noisy(&self) -> bool {
+        if self.first.differs_in(Pass::Cold) {
+            return true;
+        }
+        let Some(second) = &self.second else {
+            return false;
         };
-        said.filter(|_| !self.cold.iter().any(|said| is_warm(&said.usage)))
+        [&second.first_cold, &second.second_cold]
+            .iter()
+            .any(|answer| !answer.is_warm() && answer.text != self.first.second_cold.text)
     }
 
-    /// A second tier that gives what the first gave has done no harm of its own.
-    fn differs_in(&self, pass: Pass) -> bool {
-        self.said_in(pass).is_some_and(|said| {
-            said.text != self.cold[1].text
-                && (pass != Pass::Reloaded || said.text != self.warm.text)
-        })
+    fn differs_twice_in(&self, pass: Pass) -> bool {
+        self.first.differs_in(pass)
+            && self.second.as_ref().is_some_and(|second| second.differs_in(pass))
     }
 
-    pub fn is_suspect(&self) -> bool {
-        !self.differs_in(Pass::Cold)
-            && (self.differs_in(Pass::Warm) || self.differs_in(Pass::Reloaded))
+    /// Where the first trial's answer in the pass departs from its cold answer, if it does.
+    fn mismatch_in(&self, pass: Pass, secrets: &Secrets) -> Option<Mismatch> {
+        if !self.first.differs_in(pass) {
+            return None;
+        }
+        let mut expected = self.first.second_cold.text.clone();
+        let mut received = self.first.answer_in(pass)?.text.clone();
+        secrets.scrub_answer(&mut expected);
+        secrets.scrub_answer(&mut received);
+        Some(Mismatch::between(&self.prompt.id, self.prompt.turn_number(), &expected, &received))
     }
 }
 
 impl Finding {
-    /// `repeats` has a second trial for each suspect.
-    pub(super) fn of(
-        cold_method: ColdMethod,
-        prompts: &[Script],
-        trials: &[Trial],
-        repeats: &[Option<Trial>],
-        secrets: &Secrets,
-    ) -> Self {
-        let pairs = || trials.iter().zip(repeats);
-        let is_unsteady = |(trial, repeat): (&Trial, &Option<Trial>)| {
-            trial.differs_in(Pass::Cold)
-                || repeat
-                    .iter()
-                    .flat_map(|repeat| &repeat.cold)
-                    .any(|said| !is_warm(&said.usage) && said.text != trial.cold[1].text)
-        };
-        let is_noisy = pairs().any(is_unsteady);
-        let compare = |pass: Pass| {
-            let compared = || trials.iter().filter(|trial| trial.said_in(pass).is_some());
-            let only_in = |one, other| {
-                compared().filter(|trial| trial.differs_in(one) && !trial.differs_in(other)).count()
-            };
-            let is_repeated = |pair: &(&Trial, &Option<Trial>)| {
-                !is_unsteady(*pair)
-                    && pair.0.differs_in(pass)
-                    && pair.1.as_ref().is_some_and(|repeat| repeat.differs_in(pass))
-            };
-            let repeated = pairs().filter(is_repeated).count();
-            let difference = |(prompt, trial): (&Script, &Trial)| {
-                let [mut expected, mut received] =
-                    [&trial.cold[1], trial.said_in(pass)?].map(|said| said.text.clone());
-                [&mut expected, &mut received]
-                    .into_iter()
-                    .for_each(|text| secrets.scrub_answer(text));
-                trial.differs_in(pass).then(|| {
-                    Mismatch::between(&prompt.id, prompt.turn_number(), &expected, &received)
-                })
-            };
-            let differences: Vec<Mismatch> =
-                prompts.iter().zip(trials).filter_map(difference).collect();
-            let is_beyond_chance =
-                sign_test(only_in(pass, Pass::Cold), only_in(Pass::Cold, pass)) < SIGNIFICANCE;
-            let changes_answers = is_beyond_chance || (repeated > 0 && !is_noisy);
-            Comparison {
-                compared: compared().count(),
-                differing: differences.len(),
-                repeated,
-                changes_answers,
-                differences,
-            }
-        };
-        let (cold, warm) = (compare(Pass::Cold), compare(Pass::Warm));
-        let reloaded =
-            trials.iter().any(|trial| trial.reloaded.is_some()).then(|| compare(Pass::Reloaded));
-        let cached = || [&warm].into_iter().chain(&reloaded);
-        let conclusion = match () {
-            _ if cached().any(|pass| pass.changes_answers) => Conclusion::CacheChangesAnswers,
-            _ if is_noisy => Conclusion::Noisy,
-            _ if cached().any(|pass| pass.compared == 0 || pass.differing > 0) => {
-                Conclusion::Inconclusive
-            }
-            _ => Conclusion::Deterministic,
-        };
-        let reloads_confirmed = reloaded
-            .as_ref()
-            .map(|_| trials.iter().any(|trial| trial.met_second_tier == Some(true)));
+    pub(super) fn of(cold_method: ColdMethod, prompts: &[PromptTrials], secrets: &Secrets) -> Self {
+        let is_noisy = prompts.iter().any(PromptTrials::is_noisy);
+        let compare = |pass| Comparison::of(pass, prompts, is_noisy, secrets);
+        let cold = compare(Pass::Cold);
+        let warm = compare(Pass::Warm);
+
+        let mut reloaded = None;
+        let mut reloads_confirmed = None;
+        if prompts.iter().any(|trials| trials.first.reloaded.is_some()) {
+            reloaded = Some(compare(Pass::Reloaded));
+            reloads_confirmed =
+                Some(prompts.iter().any(|trials| trials.first.met_second_tier == Some(true)));
+        }
         Self {
-            conclusion,
-            reloads_confirmed,
+            conclusion: conclude(&warm, reloaded.as_ref(), is_noisy),
             cold_method,
             prompts: prompts.len(),
             cold,
             warm,
             reloaded,
+            reloads_confirmed,
         }
     }
 }
 
-/// The chance of at least so many heads from a fair coin.
+fn conclude(warm: &Comparison, reloaded: Option<&Comparison>, is_noisy: bool) -> Conclusion {
+    let mut cached_passes = vec![warm];
+    if let Some(reloaded) = reloaded {
+        cached_passes.push(reloaded);
+    }
+    if cached_passes.iter().any(|pass| pass.changes_answers) {
+        Conclusion::CacheChangesAnswers
+    } else if is_noisy {
+        Conclusion::Noisy
+    } else if cached_passes.iter().any(|pass| pass.compared == 0 || pass.differing > 0) {
+        Conclusion::Inconclusive
+    } else {
+        Conclusion::Deterministic
+    }
+}
+
+impl Comparison {
+    /// `is_noisy` is whether the cold answers to any prompt differed among themselves.
+    fn of(pass: Pass, prompts: &[PromptTrials], is_noisy: bool, secrets: &Secrets) -> Self {
+        let compared: Vec<&Trial> = prompts
+            .iter()
+            .map(|trials| &trials.first)
+            .filter(|trial| trial.answer_in(pass).is_some())
+            .collect();
+        let differences: Vec<Mismatch> =
+            prompts.iter().filter_map(|trials| trials.mismatch_in(pass, secrets)).collect();
+        let repeated = prompts
+            .iter()
+            .filter(|trials| !trials.is_noisy() && trials.differs_twice_in(pass))
+            .count();
+        Self {
+            compared: compared.len(),
+            differing: differences.len(),
+            repeated,
+            changes_answers: differs_beyond_chance(pass, &compared) || (repeated > 0 && !is_noisy),
+            differences,
+        }
+    }
+}
+
+/// Whether the answers of a pass differ significantly more often than cold answers do.
+fn differs_beyond_chance(pass: Pass, trials: &[&Trial]) -> bool {
+    let mut only_in_pass = 0;
+    let mut only_when_cold = 0;
+    for trial in trials {
+        match (trial.differs_in(pass), trial.differs_in(Pass::Cold)) {
+            (true, false) => only_in_pass += 1,
+            (false, true) => only_when_cold += 1,
+            _ => {}
+        }
+    }
+    sign_test(only_in_pass, only_when_cold) < SIGNIFICANCE
+}
+
+/// The one-sided sign test: the chance that a fair coin gives at least this many heads.
 fn sign_test(heads: usize, tails: usize) -> f64 {
     let throws = (heads + tails) as f64;
-    let (mut log_chance, mut sum) = (-throws * std::f64::consts::LN_2, 0.0);
-    for count in (0..=tails).map(|count| count as f64) {
+    // The loop sums the binomial chances of 0 to `tails` tails. Each follows from the one before,
+    // as a logarithm so that it does not underflow.
+    let mut log_chance = -throws * std::f64::consts::LN_2;
+    let mut sum = 0.0;
+    for count in 0..=tails {
+        let count = count as f64;
         sum += log_chance.exp();
         log_chance += ((throws - count) / (count + 1.0)).ln();
     }

@@ -1,0 +1,112 @@
+//! A round sends the requests for one trial of each prompt.
+
+use super::subject::{CacheState, ColdMethod, Eviction, Subject};
+use super::trial::{Trial, TrialAnswer};
+use crate::base::error::Result;
+use crate::base::seed::unique_number;
+use crate::workload::Script;
+
+/// A trial takes two cold requests and a warm one.
+const REQUESTS_PER_TRIAL: u64 = 3;
+/// A reload takes one request before the eviction and one after it.
+const REQUESTS_PER_RELOAD: u64 = 2;
+
+/// Returns one trial for each prompt, in the prompts' order.
+pub fn run(
+    subject: &mut Subject,
+    method: ColdMethod,
+    prompts: &[&Script],
+    eviction: Option<Eviction>,
+    on_progress: &mut dyn FnMut(u64, u64),
+) -> Result<Vec<Trial>> {
+    if prompts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut requests_per_prompt = REQUESTS_PER_TRIAL;
+    if eviction.is_some() {
+        requests_per_prompt += REQUESTS_PER_RELOAD;
+    }
+    let mut round = Round {
+        subject,
+        method,
+        prompts,
+        salts: prompts.iter().map(|_| unique_number()).collect(),
+        sent: 0,
+        total: prompts.len() as u64 * requests_per_prompt,
+        on_progress,
+    };
+
+    let mut trials = Vec::new();
+    for index in 0..prompts.len() {
+        trials.push(round.send_cold_and_warm(index)?);
+    }
+    if let Some(eviction) = eviction {
+        round.evict_and_reload(eviction, &mut trials)?;
+    }
+    Ok(trials)
+}
+
+struct Round<'a, 'server> {
+    subject: &'a mut Subject<'server>,
+    method: ColdMethod,
+    prompts: &'a [&'a Script],
+    /// The salt under which each prompt is cached for its warm requests.
+    salts: Vec<u64>,
+    sent: u64,
+    total: u64,
+    on_progress: &'a mut dyn FnMut(u64, u64),
+}
+
+impl Round<'_, '_> {
+    fn send_cold_and_warm(&mut self, index: usize) -> Result<Trial> {
+        let first_cold = self.send(index, unique_number(), CacheState::Cold)?;
+        // The second cold request is what warms the cache, so even the smallest cache will do.
+        let second_cold = self.send(index, self.salts[index], CacheState::Cold)?;
+        let warm = self.send_warm(index)?;
+        Ok(Trial { first_cold, second_cold, warm, reloaded: None, met_second_tier: None })
+    }
+
+    fn evict_and_reload(&mut self, eviction: Eviction, trials: &mut [Trial]) -> Result<()> {
+        let chosen: Vec<usize> =
+            (0..self.prompts.len()).filter(|&index| self.is_reloadable(index)).collect();
+        // Making later prompts cold may have removed earlier ones from the cache.
+        for &index in &chosen {
+            self.send_warm(index)?;
+        }
+        self.subject.evict(eviction)?;
+        for index in chosen {
+            let before = self.subject.reloaded_tokens();
+            let answer = self.send_warm(index)?;
+            let after = self.subject.reloaded_tokens();
+            let counter_rose = match (before, after) {
+                (Some(before), Some(after)) => Some(after > before),
+                _ => None,
+            };
+            trials[index].set_reloaded(answer, counter_rose);
+        }
+        Ok(())
+    }
+
+    /// Without salts, the turns of a conversation share a history, and only the first of them to
+    /// be sent would reload it. So only the conversation's last turn is sent.
+    fn is_reloadable(&self, index: usize) -> bool {
+        let is_last_turn =
+            self.prompts.get(index + 1).is_none_or(|next| next.id != self.prompts[index].id);
+        self.method == ColdMethod::CacheSalt || is_last_turn
+    }
+
+    fn send_warm(&mut self, index: usize) -> Result<TrialAnswer> {
+        self.send(index, self.salts[index], CacheState::Warm)
+    }
+
+    fn send(&mut self, index: usize, salt: u64, state: CacheState) -> Result<TrialAnswer> {
+        (self.on_progress)(self.sent, self.total);
+        self.sent += 1;
+        self.subject.prepare_request(self.method, salt, state)?;
+        let prompt = self.prompts[index];
+        let place = format!("conversation {}, turn {}", prompt.id, prompt.turn_number());
+        let (answer, usage) =
+            self.subject.admin.send(&prompt.ask()).map_err(|error| error.at(place))?;
+        Ok(TrialAnswer::new(answer, usage))
+    }
+}
