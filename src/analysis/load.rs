@@ -1,161 +1,234 @@
 //! The load that was offered, the load that was achieved, and both over time.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
-use super::stats::quantile;
+use super::statistic::median;
 use crate::records::{Record, Run};
 
-/// The gaps of fewer say little of a rate.
+/// The gaps between fewer arrivals than this say little about their rate.
 const FEWEST_ARRIVALS: u64 = 5;
 const FEWEST_STEPS: usize = 20;
 const MOST_STEPS: usize = 200;
-/// With fewer, a rate shows single requests and no trend.
+const SHORTEST_STEP_MS: f64 = 100.0;
+/// With fewer requests in a step than this, a rate shows single requests and no trend.
 const REQUESTS_PER_STEP: usize = 8;
 
 #[derive(Serialize)]
 pub struct Load {
-    /// Of an open loop.
-    pub arrivals: Option<Arrivals>,
-    /// Requests in flight.
+    /// The arrivals of an open loop. A closed loop has none.
+    pub arrivals: Option<ArrivalSummary>,
+    /// The mean number of requests in flight.
     pub mean_concurrency: Option<f64>,
+    /// The greatest number of requests in flight.
     pub peak_concurrency: Option<u64>,
+    /// The length of each step of the timeline.
     pub step_sec: Option<f64>,
     pub timeline: Vec<Step>,
 }
 
-/// New conversations. Each rate is from its first to its last.
+/// The new conversations of an open loop. Each rate covers the time from the first arrival to the
+/// last.
 #[derive(Serialize)]
-pub struct Arrivals {
+pub struct ArrivalSummary {
     pub offered: u64,
     pub achieved: u64,
-    /// Still waiting under a limit when the run ended.
+    /// The arrivals that a limit still held back when the run ended.
     pub unserved: u64,
     pub offered_per_sec: Option<f64>,
     pub achieved_per_sec: Option<f64>,
 }
 
+/// One step of a run's timeline.
 #[derive(Clone, Default, Serialize)]
 pub struct Step {
-    /// Its start, from the start of the run.
+    /// The step's start, counted from the start of the run.
     pub time_sec: f64,
-    /// The mean over the step.
+    /// The mean number of requests in flight during the step.
     pub concurrency: f64,
     pub sent_per_sec: f64,
     pub completed_per_sec: f64,
     pub failed_per_sec: f64,
-    /// Each answer's tokens are spread evenly over the time that it streamed.
+    /// The output rate, with each answer's tokens spread evenly over the time that it streamed.
     pub output_tokens_per_sec: f64,
-    /// Of the requests that were sent in it.
+    /// The median TTFT of the requests that were sent during the step.
     pub ttft_p50_ms: Option<f64>,
 }
 
 impl Load {
     pub fn of(run: &Run, measured: &[&Record]) -> Self {
-        let flights = || {
-            measured.iter().filter_map(|record| Some((record.start_time_ms?, record.end_time_ms)))
+        let mut load = Self {
+            arrivals: summarize_arrivals(run, measured),
+            mean_concurrency: None,
+            peak_concurrency: peak_concurrency(measured),
+            step_sec: None,
+            timeline: Vec::new(),
         };
-        let first = measured.iter().map(|record| record.began_ms()).reduce(f64::min);
-        let last = measured.iter().map(|record| record.end_time_ms).reduce(f64::max);
-        let span =
-            first.zip(last).filter(|(first, last)| first < last && (last - first).is_finite());
-        let steps = (measured.len() / REQUESTS_PER_STEP).clamp(FEWEST_STEPS, MOST_STEPS);
-        let step_ms = span.map(|(first, last)| round_step((last - first) / steps as f64));
-        Self {
-            arrivals: arrivals(run, measured),
-            mean_concurrency: span.map(|(first, last)| {
-                flights().map(|(start, end)| end - start).sum::<f64>() / (last - first)
-            }),
-            peak_concurrency: peak(flights()),
-            step_sec: step_ms.map(|ms| ms / 1e3),
-            timeline: span
-                .zip(step_ms)
-                .map_or(Vec::new(), |(span, step_ms)| timeline(measured, span, step_ms)),
+        if let Some(grid) = TimeGrid::covering(measured) {
+            let ms_in_flight: f64 = measured
+                .iter()
+                .filter_map(|record| Some(record.end_time_ms - record.start_time_ms?))
+                .sum();
+            load.mean_concurrency = Some(ms_in_flight / grid.span_ms);
+            load.step_sec = Some(grid.step_ms / 1e3);
+            load.timeline = timeline(measured, &grid);
         }
+        load
     }
 }
 
-fn arrivals(run: &Run, measured: &[&Record]) -> Option<Arrivals> {
+fn summarize_arrivals(run: &Run, measured: &[&Record]) -> Option<ArrivalSummary> {
     let offered = run.info.offered?;
-    // An arrival is a client of its own, and has come when its first request has left.
-    let mut first_sends = std::collections::HashMap::new();
-    for (client, start) in
-        measured.iter().filter_map(|record| Some((record.client_id, record.start_time_ms?)))
-    {
-        first_sends
-            .entry(client)
-            .and_modify(|first: &mut f64| *first = first.min(start))
-            .or_insert(start);
+    // Each arrival is a client of its own. It has arrived once its first request has left.
+    let mut first_send_by_client = HashMap::new();
+    for record in measured {
+        if let Some(start) = record.start_time_ms {
+            let first_send = first_send_by_client.entry(record.client_id).or_insert(start);
+            *first_send = start.min(*first_send);
+        }
     }
-    let [first, last] =
-        [f64::min, f64::max].map(|pick| first_sends.values().copied().reduce(pick).unwrap_or(0.0));
-    let rate = |count: u64, seconds: f64| {
-        (count >= FEWEST_ARRIVALS && seconds > 0.0).then(|| (count - 1) as f64 / seconds)
-    };
-    let achieved = first_sends.len() as u64;
-    Some(Arrivals {
+    let achieved = first_send_by_client.len() as u64;
+    let first_ms = first_send_by_client.values().copied().reduce(f64::min).unwrap_or(0.0);
+    let last_ms = first_send_by_client.values().copied().reduce(f64::max).unwrap_or(0.0);
+    Some(ArrivalSummary {
         offered: offered.arrivals,
         achieved,
         unserved: offered.unserved,
-        offered_per_sec: rate(offered.arrivals, offered.last_sec - offered.first_sec),
-        achieved_per_sec: rate(achieved, (last - first) / 1e3),
+        offered_per_sec: arrival_rate(offered.arrivals, offered.last_sec - offered.first_sec),
+        achieved_per_sec: arrival_rate(achieved, (last_ms - first_ms) / 1e3),
     })
 }
 
-fn peak(flights: impl Iterator<Item = (f64, f64)>) -> Option<u64> {
-    let (mut starts, mut ends): (Vec<f64>, Vec<f64>) = flights.unzip();
-    [&mut starts, &mut ends].into_iter().for_each(|times| times.sort_unstable_by(f64::total_cmp));
-    let in_flight = |(index, start): (usize, &f64)| {
-        (index + 1).saturating_sub(ends.partition_point(|end| end <= start)) as u64
-    };
-    starts.iter().enumerate().map(in_flight).max()
+/// The rate of `count` arrivals whose first and last are `seconds` apart.
+fn arrival_rate(count: u64, seconds: f64) -> Option<f64> {
+    if count >= FEWEST_ARRIVALS && seconds > 0.0 {
+        Some((count - 1) as f64 / seconds)
+    } else {
+        None
+    }
 }
 
-/// 1, 2 or 5 times a power of ten, and 100 ms at least.
-fn round_step(least_ms: f64) -> f64 {
-    let power = 10f64.powf(least_ms.max(100.0).log10().floor());
-    [1.0, 2.0, 5.0]
-        .map(|digit| digit * power)
-        .into_iter()
-        .find(|&step| step >= least_ms)
-        .unwrap_or(10.0 * power)
-}
-
-fn timeline(measured: &[&Record], (first, last): (f64, f64), step_ms: f64) -> Vec<Step> {
-    let count = ((last - first) / step_ms).ceil() as usize;
-    let (mut steps, mut ttfts) = (vec![Step::default(); count], vec![Vec::new(); count]);
-    let place = |time: f64| (((time - first) / step_ms) as usize).min(count - 1);
-    let start_of = |at: usize| first + at as f64 * step_ms;
-    let overlaps = |from: f64, to: f64| {
-        (place(from)..=place(to))
-            .map(move |at| (at, to.min(start_of(at + 1)) - from.max(start_of(at))))
-    };
-    let per_sec = 1e3 / step_ms;
+fn peak_concurrency(measured: &[&Record]) -> Option<u64> {
+    let mut starts = Vec::new();
+    let mut ends = Vec::new();
     for record in measured {
-        let end = record.end_time_ms;
-        let ended = &mut steps[place(end)];
-        *if record.is_ok() { &mut ended.completed_per_sec } else { &mut ended.failed_per_sec } +=
-            per_sec;
-        let Some(start) = record.start_time_ms else { continue };
-        steps[place(start)].sent_per_sec += per_sec;
-        overlaps(start, end).for_each(|(at, ms)| steps[at].concurrency += ms / step_ms);
-        if record.is_ok() {
-            ttfts[place(start)].extend(record.ttft_ms);
-            let (tokens, from) = (
-                f64::from(record.output_num_tokens.unwrap_or(0)),
-                start + record.ttft_ms.unwrap_or(0.0),
-            );
-            match place(from) == place(end) {
-                true => steps[place(end)].output_tokens_per_sec += tokens * per_sec,
-                false => overlaps(from, end).for_each(|(at, ms)| {
-                    steps[at].output_tokens_per_sec += tokens * per_sec * ms / (end - from)
-                }),
-            }
+        if let Some(start) = record.start_time_ms {
+            starts.push(start);
+            ends.push(record.end_time_ms);
         }
     }
-    let finish = |(at, (step, ttfts))| Step {
-        time_sec: start_of(at) / 1e3,
-        ttft_p50_ms: quantile(ttfts, 0.5),
-        ..step
-    };
-    steps.into_iter().zip(ttfts).enumerate().map(finish).collect()
+    if starts.is_empty() {
+        return None;
+    }
+    starts.sort_unstable_by(f64::total_cmp);
+    ends.sort_unstable_by(f64::total_cmp);
+
+    // The number in flight rises only when a request starts, so the peak is at one of the starts.
+    let mut peak = 0;
+    for (index, start) in starts.iter().enumerate() {
+        let started = index + 1;
+        let ended = ends.partition_point(|end| end <= start);
+        peak = peak.max(started.saturating_sub(ended));
+    }
+    Some(peak as u64)
+}
+
+/// The time that a run's requests span, cut into steps of equal length.
+struct TimeGrid {
+    start_ms: f64,
+    span_ms: f64,
+    step_ms: f64,
+    num_steps: usize,
+}
+
+impl TimeGrid {
+    /// None if the requests span no time.
+    fn covering(measured: &[&Record]) -> Option<Self> {
+        let start_ms = measured.iter().map(|record| record.began_ms()).reduce(f64::min)?;
+        let end_ms = measured.iter().map(|record| record.end_time_ms).reduce(f64::max)?;
+        let span_ms = end_ms - start_ms;
+        if !span_ms.is_finite() || span_ms <= 0.0 {
+            return None;
+        }
+        let wanted_steps = (measured.len() / REQUESTS_PER_STEP).clamp(FEWEST_STEPS, MOST_STEPS);
+        let step_ms = round_step(span_ms / wanted_steps as f64);
+        Some(Self { start_ms, span_ms, step_ms, num_steps: (span_ms / step_ms).ceil() as usize })
+    }
+
+    fn step_at(&self, time_ms: f64) -> usize {
+        let step = ((time_ms - self.start_ms) / self.step_ms) as usize;
+        step.min(self.num_steps - 1)
+    }
+
+    fn start_of(&self, step: usize) -> f64 {
+        self.start_ms + step as f64 * self.step_ms
+    }
+
+    /// Each step that an interval touches, with the milliseconds that the two have in common.
+    fn overlaps(&self, from_ms: f64, to_ms: f64) -> impl Iterator<Item = (usize, f64)> {
+        (self.step_at(from_ms)..=self.step_at(to_ms)).map(move |step| {
+            (step, to_ms.min(self.start_of(step + 1)) - from_ms.max(self.start_of(step)))
+        })
+    }
+
+    /// What one event adds to a step's rate per second.
+    fn rate_of_one(&self) -> f64 {
+        1e3 / self.step_ms
+    }
+}
+
+/// Rounds a step's length up to 1, 2 or 5 times a power of ten, and to the shortest step at least.
+fn round_step(least_ms: f64) -> f64 {
+    let power = 10f64.powf(least_ms.max(SHORTEST_STEP_MS).log10().floor());
+    for digit in [1.0, 2.0, 5.0] {
+        if digit * power >= least_ms {
+            return digit * power;
+        }
+    }
+    10.0 * power
+}
+
+fn timeline(measured: &[&Record], grid: &TimeGrid) -> Vec<Step> {
+    let mut steps = vec![Step::default(); grid.num_steps];
+    let mut ttfts_by_step = vec![Vec::new(); grid.num_steps];
+    for record in measured {
+        let end = record.end_time_ms;
+        if record.is_ok() {
+            steps[grid.step_at(end)].completed_per_sec += grid.rate_of_one();
+        } else {
+            steps[grid.step_at(end)].failed_per_sec += grid.rate_of_one();
+        }
+
+        let Some(start) = record.start_time_ms else { continue };
+        steps[grid.step_at(start)].sent_per_sec += grid.rate_of_one();
+        for (step, ms) in grid.overlaps(start, end) {
+            steps[step].concurrency += ms / grid.step_ms;
+        }
+        if record.is_ok() {
+            if let Some(ttft) = record.ttft_ms {
+                ttfts_by_step[grid.step_at(start)].push(ttft);
+            }
+            spread_output_tokens(record, start, grid, &mut steps);
+        }
+    }
+    for (index, ttfts) in ttfts_by_step.into_iter().enumerate() {
+        steps[index].time_sec = grid.start_of(index) / 1e3;
+        steps[index].ttft_p50_ms = median(ttfts);
+    }
+    steps
+}
+
+/// Adds an answer's tokens to the steps during which it streamed.
+fn spread_output_tokens(record: &Record, start_ms: f64, grid: &TimeGrid, steps: &mut [Step]) {
+    let rate = f64::from(record.output_num_tokens.unwrap_or(0)) * grid.rate_of_one();
+    let from_ms = start_ms + record.ttft_ms.unwrap_or(0.0);
+    let to_ms = record.end_time_ms;
+    if grid.step_at(from_ms) == grid.step_at(to_ms) {
+        steps[grid.step_at(to_ms)].output_tokens_per_sec += rate;
+        return;
+    }
+    for (step, ms) in grid.overlaps(from_ms, to_ms) {
+        steps[step].output_tokens_per_sec += rate * ms / (to_ms - from_ms);
+    }
 }

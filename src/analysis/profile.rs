@@ -4,24 +4,26 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::window::as_map;
-use super::{Cache, Stats};
-use crate::base::conversation::{Conversation, Message};
+use super::cache::Cache;
+use super::stats::{Stats, as_map};
+use crate::base::conversation::{Conversation, Message, Turn};
 use crate::input::Dataset;
 use crate::model::{Counts, TokenCache};
 
+/// An input's sizes. They leave out chat templates and images.
 #[derive(Serialize)]
 pub struct Profile {
     pub format: &'static str,
     pub conversations: usize,
     pub requests: usize,
-    /// What was mended or skipped.
+    /// The notes on what was mended or skipped while the input was read.
     pub notes: Vec<String>,
-    /// `tokens`, or `characters` where it would take a tokenizer. Chat templates and images are left out.
+    /// The unit of the sizes: `tokens`, or `characters` if a tokenizer is needed and missing.
     pub unit: &'static str,
-    /// Over all requests, each with its history.
+    /// The size of all requests together, each with its history.
     pub total_input: u64,
     pub total_output: u64,
+    /// Each metric's name and statistics.
     #[serde(serialize_with = "as_map")]
     pub metrics: Vec<(&'static str, Stats)>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,74 +33,142 @@ pub struct Profile {
 impl Profile {
     pub fn of(
         dataset: &Dataset,
-        pieces: Option<&TokenCache>,
-        mut on_progress: impl FnMut(u64, u64),
+        token_cache: Option<&TokenCache>,
+        on_progress: impl FnMut(u64, u64),
     ) -> Self {
         let conversations = &dataset.conversations;
-        let turns = || conversations.iter().flat_map(|conversation| &conversation.turns);
-        let uncounted = conversations
-            .iter()
-            .flat_map(Conversation::messages)
-            .filter(|message| message.tokens.is_none());
-        let whole_answers = turns()
-            .filter(|turn| turn.answer_tokens.is_none())
-            .filter_map(|turn| turn.answer_text());
-        let texts: Vec<Cow<str>> =
-            uncounted.map(Message::generated_text).chain(whole_answers).collect();
-        let go_on = |done, total| {
-            on_progress(done, total);
-            true
-        };
-        let counts = pieces.map(|pieces| Counts::of(&texts, |text| pieces.count(text), go_on));
-        // Generated and traced sizes are known in tokens without any tokenizer.
-        let in_tokens = counts.is_some() || turns().all(|turn| turn.answer_tokens.is_some());
-        let size = |known: Option<u32>, text: &str| match &counts {
-            _ if !in_tokens => text.chars().count() as f64,
-            counts => known.or_else(|| counts.as_ref()?.get(text)).map_or(f64::NAN, f64::from),
-        };
-        let message_size = |message: &Message| size(message.tokens, &message.generated_text());
-
-        let [mut questions, mut answers, mut inputs] = [const { Vec::new() }; 3];
-        for conversation in conversations {
-            let mut history = 0.0;
-            for turn in &conversation.turns {
-                let added: f64 = turn.prompt.iter().map(message_size).sum();
-                history = added
-                    + turn
-                        .traced_prompt
-                        .as_ref()
-                        .map_or(history, |traced_prompt| traced_prompt.tokens.into());
-                inputs.push(history);
-                questions.extend(turn.traced_prompt.is_none().then_some(added));
-                if turn.answer.is_some() || turn.answer_tokens.is_some() {
-                    answers.push(size(turn.answer_tokens, &turn.answer_text().unwrap_or_default()));
-                }
-                history += turn.answer.as_ref().map_or(0.0, message_size);
-            }
-        }
-        // A size that could not be counted is left out.
-        [&mut questions, &mut answers, &mut inputs]
-            .into_iter()
-            .for_each(|sizes| sizes.retain(|size| !size.is_nan()));
-        let requests_each =
+        let unit = SizeUnit::choose(conversations, token_cache, on_progress);
+        let sizes = TurnSizes::of(conversations, &unit);
+        let requests_per_conversation =
             conversations.iter().map(|conversation| conversation.turns.len() as f64).collect();
         Self {
             format: dataset.format,
-            cache: None,
             conversations: conversations.len(),
-            requests: turns().count(),
+            requests: all_turns(conversations).count(),
             notes: dataset.notes.lines(),
-            unit: if in_tokens { "tokens" } else { "characters" },
-            total_input: inputs.iter().sum::<f64>() as u64,
-            total_output: answers.iter().sum::<f64>() as u64,
-            metrics: [
-                ("requests_per_conversation", requests_each),
-                ("question_size", questions),
-                ("answer_size", answers),
-                ("input_size", inputs),
-            ]
-            .map(|(name, values)| (name, Stats::of(values)))
-            .into(),
+            unit: unit.name(),
+            total_input: sizes.inputs.iter().sum::<f64>() as u64,
+            total_output: sizes.answers.iter().sum::<f64>() as u64,
+            metrics: vec![
+                ("requests_per_conversation", Stats::of(requests_per_conversation)),
+                ("question_size", Stats::of(sizes.questions)),
+                ("answer_size", Stats::of(sizes.answers)),
+                ("input_size", Stats::of(sizes.inputs)),
+            ],
+            cache: None,
+        }
+    }
+}
+
+fn all_turns(conversations: &[Conversation]) -> impl Iterator<Item = &Turn> {
+    conversations.iter().flat_map(|conversation| &conversation.turns)
+}
+
+enum SizeUnit {
+    /// Tokens, with the counts of the texts whose size the input does not state.
+    Tokens(Counts),
+    Characters,
+}
+
+impl SizeUnit {
+    fn choose(
+        conversations: &[Conversation],
+        token_cache: Option<&TokenCache>,
+        mut on_progress: impl FnMut(u64, u64),
+    ) -> Self {
+        if let Some(token_cache) = token_cache {
+            let texts = texts_of_unknown_size(conversations);
+            let go_on = |done, total| {
+                on_progress(done, total);
+                true
+            };
+            return Self::Tokens(Counts::of(&texts, |text| token_cache.count(text), go_on));
+        }
+        // A generated input or a trace states its sizes in tokens, and so needs no tokenizer.
+        if all_turns(conversations).all(|turn| turn.answer_tokens.is_some()) {
+            Self::Tokens(Counts::default())
+        } else {
+            Self::Characters
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Tokens(_) => "tokens",
+            Self::Characters => "characters",
+        }
+    }
+
+    /// The size of a text. It is NaN if the text could not be counted, which makes every sum that
+    /// includes it NaN too.
+    fn text_size(&self, text: &str, stated_tokens: Option<u32>) -> f64 {
+        match self {
+            Self::Tokens(counts) => match stated_tokens.or_else(|| counts.get(text)) {
+                Some(tokens) => f64::from(tokens),
+                None => f64::NAN,
+            },
+            Self::Characters => text.chars().count() as f64,
+        }
+    }
+
+    fn message_size(&self, message: &Message) -> f64 {
+        self.text_size(&message.generated_text(), message.tokens)
+    }
+}
+
+fn texts_of_unknown_size(conversations: &[Conversation]) -> Vec<Cow<'_, str>> {
+    let messages = conversations
+        .iter()
+        .flat_map(Conversation::messages)
+        .filter(|message| message.tokens.is_none())
+        .map(Message::generated_text);
+    let whole_answers = all_turns(conversations)
+        .filter(|turn| turn.answer_tokens.is_none())
+        .filter_map(|turn| turn.answer_text());
+    messages.chain(whole_answers).collect()
+}
+
+#[derive(Default)]
+struct TurnSizes {
+    /// The size of what each turn adds to its history. The turns of a trace have none.
+    questions: Vec<f64>,
+    answers: Vec<f64>,
+    /// The size of each request, with its history.
+    inputs: Vec<f64>,
+}
+
+impl TurnSizes {
+    fn of(conversations: &[Conversation], unit: &SizeUnit) -> Self {
+        let mut sizes = Self::default();
+        for conversation in conversations {
+            sizes.add_conversation(conversation, unit);
+        }
+        // A size that could not be counted is left out.
+        for list in [&mut sizes.questions, &mut sizes.answers, &mut sizes.inputs] {
+            list.retain(|size| !size.is_nan());
+        }
+        sizes
+    }
+
+    fn add_conversation(&mut self, conversation: &Conversation, unit: &SizeUnit) {
+        let mut history = 0.0;
+        for turn in &conversation.turns {
+            let question: f64 = turn.prompt.iter().map(|message| unit.message_size(message)).sum();
+            match &turn.traced_prompt {
+                // A traced prompt takes the place of the history.
+                Some(traced_prompt) => history = f64::from(traced_prompt.tokens),
+                None => self.questions.push(question),
+            }
+            history += question;
+            self.inputs.push(history);
+
+            if turn.answer.is_some() || turn.answer_tokens.is_some() {
+                let text = turn.answer_text().unwrap_or_default();
+                self.answers.push(unit.text_size(&text, turn.answer_tokens));
+            }
+            if let Some(answer) = &turn.answer {
+                history += unit.message_size(answer);
+            }
         }
     }
 }

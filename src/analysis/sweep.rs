@@ -6,14 +6,17 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::shortfall::NOT_SUSTAINED;
-use super::stats::quantile;
-use super::{Figure, SloVerdict, Summary};
+use super::figure::Figure;
+use super::slo::SloVerdict;
+use super::statistic::quantile;
+use super::summary::Summary;
+use super::warnings::NOT_SUSTAINED;
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::{Choice, FORMAT_VERSION, Point, Status, SweepInfo};
 
-/// Of each run's most trimmed window, beside the ideal hit rate.
-const FIGURES: [&str; 15] = [
+/// The figures that a row takes from the most trimmed window of each run. A row also has the ideal
+/// hit rate and the mean concurrency, which belong to no window.
+const WINDOW_FIGURES: [&str; 15] = [
     "requests_per_sec",
     "output_tokens_per_sec",
     "weighted_tokens_per_sec",
@@ -36,39 +39,43 @@ pub struct SweepSummary {
     pub format_version: u32,
     pub status: Status,
     pub simulated: bool,
-    /// Those of `--percentiles`, which each point then has for its times.
+    /// The percentiles of `--percentiles`. Each point has them for TTFT, TPOT and latency.
     pub percentiles: Vec<f64>,
     pub points: Vec<Row>,
-    /// With `--search`, one for each crossing.
+    /// The results of `--search`, one for each combination of the crossed settings.
     pub search: Vec<Found>,
-    /// The first of each kind.
+    /// The first warning of each kind among all the runs.
     pub warnings: Vec<Warning>,
 }
 
+/// One point of the sweep, over all its repeats.
 #[derive(Serialize)]
 pub struct Row {
-    /// Numbers where they can be.
+    /// The point's settings by name. A value is a number where it can be read as one.
     pub values: Map<String, Value>,
-    /// How many of them, from the first, are crossed.
+    /// The number of crossed settings, which come first among the `values`.
     #[serde(skip)]
     pub num_crossed: usize,
     pub runs: Vec<PathBuf>,
     pub status: Status,
-    /// Whether every repeat finished and passed every check. None without checks.
+    /// Whether every repeat finished and passed every check. It is None without checks.
     pub passed: Option<bool>,
-    /// Medians over the repeats, and their least and greatest.
+    /// Each figure's median over the repeats.
     pub figures: BTreeMap<String, f64>,
+    /// Each figure's least and greatest value over the repeats.
     pub ranges: BTreeMap<String, [f64; 2]>,
-    /// Of a repeat that failed it, if any did.
+    /// Each SLO's verdict, taken from a repeat that failed it if any did.
     pub slos: Vec<SloVerdict>,
     pub warnings: Vec<WarningCode>,
 }
 
+/// The result of a search, for one combination of the crossed settings.
 #[derive(Serialize)]
 pub struct Found {
     pub crossed: Map<String, Value>,
-    /// The highest point that passed, and the lowest that did not.
+    /// The highest point that passed.
     pub best: Option<Map<String, Value>>,
+    /// The lowest point that did not pass.
     pub first_failing: Option<Map<String, Value>>,
     /// The best point's warning that its load was not kept up, if it has one.
     pub doubt: Option<WarningCode>,
@@ -84,115 +91,171 @@ pub fn passes(summary: &Summary) -> bool {
     summary.status == Status::Complete && summary.passed_checks()
 }
 
-/// `summaries` has every run of every point.
+/// Summarizes a sweep. `summaries` must have every run of every point.
 pub fn summarize(info: &SweepInfo, summaries: &BTreeMap<PathBuf, Summary>) -> SweepSummary {
-    let runs_of = |point: &Point| Vec::from_iter(point.runs.iter().map(|run| &summaries[run]));
-    let points: Vec<Row> = info.points.iter().map(|point| row(point, &runs_of(point))).collect();
-    let found = |points: &[Point]| {
-        let has_passed = |point: &&Point| runs_of(point).into_iter().all(passes);
-        let varied = |point: &Point| values(&point.varied);
-        let best = points.iter().rfind(has_passed);
-        let mut codes = best
-            .into_iter()
-            .flat_map(runs_of)
-            .flat_map(|summary| &summary.warnings)
-            .map(|warning| &warning.code);
-        Found {
-            crossed: values(&points[0].crossed),
-            best: best.map(varied),
-            doubt: codes.find(|code| NOT_SUSTAINED.contains(code)).copied(),
-            first_failing: points.iter().find(|point| !has_passed(point)).map(varied),
-        }
-    };
-    let all = || info.points.iter().flat_map(runs_of);
-    let mut warnings: Vec<Warning> = Vec::new();
-    for warning in all().flat_map(|summary| &summary.warnings) {
-        warnings.extend(
-            warnings.iter().all(|known| known.code != warning.code).then(|| warning.clone()),
-        );
+    let mut rows = Vec::new();
+    let mut all_runs = Vec::new();
+    for point in &info.points {
+        let runs = runs_of(point, summaries);
+        rows.push(row(point, &runs));
+        all_runs.extend(runs);
     }
+
+    let mut search = Vec::new();
+    if info.is_search && info.is_finished {
+        for points in info.points.chunk_by(|a, b| a.crossed == b.crossed) {
+            search.push(search_result(points, summaries));
+        }
+    }
+
     SweepSummary {
         format_version: FORMAT_VERSION,
-        status: match points.iter().any(|row| row.status == Status::Failed) {
-            _ if !info.is_finished => Status::Interrupted,
-            // A search expects to overload the server.
-            true if !info.is_search => Status::Failed,
-            _ => Status::Complete,
-        },
-        simulated: all().any(|summary| summary.server.simulated),
-        percentiles: all()
-            .next()
-            .map_or(Vec::new(), |summary| summary.settings.percentiles.clone()),
-        search: info
-            .points
-            .chunk_by(|a, b| a.crossed == b.crossed)
-            .filter(|_| info.is_search && info.is_finished)
-            .map(found)
-            .collect(),
-        points,
-        warnings,
+        status: sweep_status(info, &rows),
+        simulated: all_runs.iter().any(|summary| summary.server.simulated),
+        percentiles: asked_percentiles(&all_runs).to_vec(),
+        points: rows,
+        search,
+        warnings: first_warning_of_each_kind(&all_runs),
     }
 }
 
-fn values<'a>(choices: impl IntoIterator<Item = &'a Choice>) -> Map<String, Value> {
-    let typed = |text: &String| text.parse().map_or(json!(text), Value::Number);
-    choices.into_iter().map(|(name, value)| (name.clone(), typed(value))).collect()
+fn runs_of<'a>(point: &Point, summaries: &'a BTreeMap<PathBuf, Summary>) -> Vec<&'a Summary> {
+    point.runs.iter().map(|run| &summaries[run]).collect()
 }
 
-fn figure(summary: &Summary, name: &str) -> Option<f64> {
-    let window = summary.windows.last()?;
-    match (Figure::parse(name, None).ok()?, name.split_once('.')) {
-        (Figure::WholeRun(_, read), _) => read(window),
-        (_, parts) => window.metric(parts?.0)?.get(parts?.1),
+fn sweep_status(info: &SweepInfo, rows: &[Row]) -> Status {
+    if !info.is_finished {
+        return Status::Interrupted;
     }
+    // A search expects to overload the server, so a failed point does not fail it.
+    let has_failed = !info.is_search && rows.iter().any(|row| row.status == Status::Failed);
+    if has_failed { Status::Failed } else { Status::Complete }
+}
+
+fn asked_percentiles<'a>(runs: &[&'a Summary]) -> &'a [f64] {
+    match runs.first() {
+        Some(summary) => &summary.settings.percentiles,
+        None => &[],
+    }
+}
+
+fn first_warning_of_each_kind(runs: &[&Summary]) -> Vec<Warning> {
+    let mut warnings: Vec<Warning> = Vec::new();
+    for warning in runs.iter().flat_map(|summary| &summary.warnings) {
+        if warnings.iter().all(|known| known.code != warning.code) {
+            warnings.push(warning.clone());
+        }
+    }
+    warnings
+}
+
+/// `points` share their crossed settings, and are in ascending order.
+fn search_result(points: &[Point], summaries: &BTreeMap<PathBuf, Summary>) -> Found {
+    let has_passed = |point: &Point| runs_of(point, summaries).into_iter().all(passes);
+    let best = points.iter().rfind(|point| has_passed(point));
+    let first_failing = points.iter().find(|point| !has_passed(point));
+    Found {
+        crossed: typed_values(&points[0].crossed),
+        best: best.map(|point| typed_values(&point.varied)),
+        first_failing: first_failing.map(|point| typed_values(&point.varied)),
+        doubt: best.and_then(|point| first_not_sustained(&runs_of(point, summaries))),
+    }
+}
+
+/// The first of the runs' warnings that says that the load was not kept up.
+fn first_not_sustained(runs: &[&Summary]) -> Option<WarningCode> {
+    runs.iter()
+        .flat_map(|summary| &summary.warnings)
+        .map(|warning| warning.code)
+        .find(|code| NOT_SUSTAINED.contains(code))
+}
+
+/// The settings by name, each as a JSON number if it can be read as one.
+fn typed_values<'a>(choices: impl IntoIterator<Item = &'a Choice>) -> Map<String, Value> {
+    let mut values = Map::new();
+    for (name, text) in choices {
+        let value = match text.parse() {
+            Ok(number) => Value::Number(number),
+            Err(_) => json!(text),
+        };
+        values.insert(name.clone(), value);
+    }
+    values
 }
 
 fn row(point: &Point, runs: &[&Summary]) -> Row {
-    let of_each = |read: &dyn Fn(&Summary) -> Option<f64>| {
-        Vec::from_iter(runs.iter().filter_map(|summary| read(summary)))
-    };
-    let percentiles = runs.iter().take(1).flat_map(|summary| &summary.settings.percentiles);
-    let asked = Vec::from_iter(percentiles.flat_map(|percent| {
-        ["ttft_ms", "tpot_ms", "latency_ms"].map(|time| format!("{time}.p{percent}"))
-    }));
-    let names = FIGURES.into_iter().chain(asked.iter().map(String::as_str));
-    let samples = names.map(|name| (name, of_each(&|summary| figure(summary, name)))).chain([
-        ("ideal_hit_rate", of_each(&|summary| summary.cache.ideal_hit_rate)),
-        ("mean_concurrency", of_each(&|summary| summary.load.mean_concurrency)),
-    ]);
-    let (mut figures, mut ranges) = (BTreeMap::new(), BTreeMap::new());
-    for (name, values) in samples {
-        if let [Some(least), Some(median), Some(most)] =
-            [0.0, 0.5, 1.0].map(|share| quantile(values.clone(), share))
-        {
-            figures.insert(name.to_owned(), median);
-            ranges.insert(name.to_owned(), [least, most]);
+    let mut figures = BTreeMap::new();
+    let mut ranges = BTreeMap::new();
+    for name in figure_names(runs) {
+        let values: Vec<f64> = runs.iter().filter_map(|summary| figure(summary, &name)).collect();
+        let quantiles = [0.0, 0.5, 1.0].map(|share| quantile(values.clone(), share));
+        if let [Some(least), Some(median), Some(greatest)] = quantiles {
+            figures.insert(name.clone(), median);
+            ranges.insert(name, [least, greatest]);
         }
     }
+
+    let incomplete = runs.iter().find(|summary| summary.status != Status::Complete);
     let has_checks =
         runs.iter().any(|summary| !summary.slos.is_empty() || summary.verification.is_some());
-    let verdicts = |at: usize| runs.iter().filter_map(move |summary| summary.slos.get(at));
-    let slos = (0..).map_while(|at| {
-        verdicts(at).find(|verdict| !verdict.passed).or(verdicts(at).next()).cloned()
-    });
-    let mut warnings = Vec::from_iter(
-        runs.iter().flat_map(|summary| &summary.warnings).map(|warning| warning.code),
-    );
+    let mut warnings: Vec<WarningCode> =
+        runs.iter().flat_map(|summary| &summary.warnings).map(|warning| warning.code).collect();
     warnings.sort();
     warnings.dedup();
+
     Row {
-        values: values(point.crossed.iter().chain(&point.varied)),
-        runs: point.runs.clone(),
+        values: typed_values(point.crossed.iter().chain(&point.varied)),
         num_crossed: point.crossed.len(),
-        status: runs
-            .iter()
-            .map(|summary| summary.status)
-            .find(|&status| status != Status::Complete)
-            .unwrap_or(Status::Complete),
-        passed: has_checks.then(|| runs.iter().copied().all(passes)),
+        runs: point.runs.clone(),
+        status: incomplete.map_or(Status::Complete, |summary| summary.status),
+        passed: if has_checks { Some(runs.iter().copied().all(passes)) } else { None },
         figures,
         ranges,
-        slos: slos.collect(),
+        slos: worst_slo_verdicts(runs),
         warnings,
     }
+}
+
+fn figure_names(runs: &[&Summary]) -> Vec<String> {
+    let mut names = WINDOW_FIGURES.map(String::from).to_vec();
+    for percent in asked_percentiles(runs) {
+        for metric in ["ttft_ms", "tpot_ms", "latency_ms"] {
+            names.push(format!("{metric}.p{percent}"));
+        }
+    }
+    names.push("ideal_hit_rate".into());
+    names.push("mean_concurrency".into());
+    names
+}
+
+fn figure(summary: &Summary, name: &str) -> Option<f64> {
+    match name {
+        "ideal_hit_rate" => summary.cache.ideal_hit_rate,
+        "mean_concurrency" => summary.load.mean_concurrency,
+        _ => window_figure(summary, name),
+    }
+}
+
+fn window_figure(summary: &Summary, name: &str) -> Option<f64> {
+    let window = summary.windows.last()?;
+    if let Figure::WholeRun(metric) = Figure::parse(name, None).ok()? {
+        return metric.of(window);
+    }
+    let (metric, statistic) = name.split_once('.')?;
+    window.metric(metric)?.get(statistic)
+}
+
+/// For each SLO, the verdict of the first repeat that failed it, or else that of the first repeat.
+fn worst_slo_verdicts(runs: &[&Summary]) -> Vec<SloVerdict> {
+    let mut worst: Vec<SloVerdict> = Vec::new();
+    for summary in runs {
+        for (index, verdict) in summary.slos.iter().enumerate() {
+            if index == worst.len() {
+                worst.push(verdict.clone());
+            } else if worst[index].passed && !verdict.passed {
+                worst[index] = verdict.clone();
+            }
+        }
+    }
+    worst
 }

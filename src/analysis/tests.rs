@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::failure::Outcome;
-use crate::records::{Histogram, Phase, Reason, TokenSource};
+use crate::records::{Histogram, Phase, Reason, Record, Run, Settings, TokenSource};
 
 /// A healthy request of 100 ms.
 fn record(start_ms: f64) -> Record {
@@ -77,10 +77,8 @@ fn a_histogram_gives_the_statistics_of_its_samples() {
     let spans: Vec<u64> = (0..500).map(|n| n * n * 997).collect();
     let mut histogram = Histogram::default();
     histogram.add(&spans);
-    let (binned, exact) = (
-        Stats::of_buckets(&histogram.buckets(), &[]),
-        Stats::of(spans.iter().map(|&ns| ns as f64 / 1e6).collect()),
-    );
+    let binned = Stats::of_buckets(&histogram.buckets(), &[]);
+    let exact = Stats::of(spans.iter().map(|&ns| ns as f64 / 1e6).collect());
     assert_eq!(binned.count, 500);
     for (name, value) in exact.figures {
         assert!(
@@ -157,8 +155,8 @@ fn an_absent_cached_count_is_zero_only_if_the_server_ever_gives_one() {
 
 #[test]
 fn each_doubt_has_its_warning() {
-    type Change = fn(Record) -> Record;
-    let cases: [(Change, &[&str]); 17] = [
+    type EditRecord = fn(Record) -> Record;
+    let cases: [(EditRecord, &[&str]); 17] = [
         (|r| r, &[]),
         (|r| Record { cached_tokens: None, ..r }, &["cache_unreported"]),
         (|r| Record { cached_tokens: Some(192), ..r }, &["cache_warm"]),
@@ -237,7 +235,9 @@ fn judged(failed: usize, change: impl FnOnce(&mut Settings)) -> Summary {
         cached_tokens: Some(50),
         ..record
     });
-    run.records[..failed].iter_mut().for_each(|record| record.outcome = Outcome::Timeout);
+    for record in &mut run.records[..failed] {
+        record.outcome = Outcome::Timeout;
+    }
     run.histograms.itl_ns = (1..=100).map(|ms| (ms * 1_000_000, 1)).collect();
     change(&mut run.info.settings);
     summarize(&mut run)
@@ -272,8 +272,8 @@ fn slos_count_failures_against_them_and_fail_when_unknown() {
         );
     }
     let trimmed = judged(10, |settings| {
-        (settings.slo, settings.warmup_percentages) =
-            (vec!["ttft_ms.min>=56".into()], vec![0.0, 50.0])
+        settings.slo = vec!["ttft_ms.min>=56".into()];
+        settings.warmup_percentages = vec![0.0, 50.0];
     });
     assert!(trimmed.passed_checks());
     let unreadable = [
@@ -294,8 +294,8 @@ fn slos_count_failures_against_them_and_fail_when_unknown() {
 fn goodput_and_weights_follow_their_formulas() {
     let window = |goodput: &str, weights: &str| {
         judged(10, |settings| {
-            (settings.goodput, settings.token_weights) =
-                (Some(goodput.into()), Some(weights.into()))
+            settings.goodput = Some(goodput.into());
+            settings.token_weights = Some(weights.into());
         })
         .windows
         .remove(0)
@@ -360,9 +360,12 @@ fn a_load_that_was_not_kept_up_is_named() {
 
 #[test]
 fn a_server_that_stops_answering_is_not_called_idle_and_its_rate_is_doubted() {
-    let mut run = hundred(|record| match record.start_time_ms < Some(2000.0) {
-        true => record,
-        false => Record { outcome: Outcome::Timeout, ..record },
+    let mut run = hundred(|record| {
+        if record.start_time_ms < Some(2000.0) {
+            record
+        } else {
+            Record { outcome: Outcome::Timeout, ..record }
+        }
     });
     run.info.settings.duration = Some(10.0);
     run.info.ending = Some(Reason::DurationReached.because("done"));

@@ -1,31 +1,48 @@
-//! Sums over a set of requests.
+//! Counts, sums and rates over a set of requests.
 
 use serde::Serialize;
 
 use crate::records::{Record, TokenSource};
 
-/// A total that misses more of its parts than this is unknown, and not merely a little low.
+/// If more than this share of the requests lack a count, the total is unknown, and not merely a
+/// little low.
 const MOST_UNCOUNTED_SHARE: f64 = 0.05;
 
+#[derive(Serialize)]
+pub struct Requests {
+    pub sent: u64,
+    pub ok: u64,
+    pub failed: u64,
+}
+
+impl Requests {
+    pub(super) fn of(records: &[&Record]) -> Self {
+        let sent = records.len() as u64;
+        let ok = records.iter().filter(|record| record.is_ok()).count() as u64;
+        Self { sent, ok, failed: sent - ok }
+    }
+}
+
+/// Totals or rates of tokens. The cached, uncached and reasoning tokens cover only the requests
+/// for which the server sent its usage.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Tokens<T> {
     pub input: Option<T>,
-    /// Cached, uncached and reasoning tokens are those of requests with the server's usage.
     pub cached: Option<T>,
     pub uncached: Option<T>,
     pub output: Option<T>,
     pub reasoning: Option<T>,
 }
 
-/// Which optional counts the server gave at least once. Servers leave out a zero, so from then
-/// on a usage without the count means none.
+/// Which optional counts the server gave at least once. Servers leave out a zero, so once a server
+/// has given a count, a usage without it means zero.
 #[derive(Clone, Copy)]
-pub struct Reported {
+pub struct ReportedCounts {
     cached: bool,
     reasoning: bool,
 }
 
-impl Reported {
+impl ReportedCounts {
     pub fn of(records: &[Record]) -> Self {
         Self {
             cached: records.iter().any(|record| record.cached_tokens.is_some()),
@@ -35,57 +52,95 @@ impl Reported {
 }
 
 impl Tokens<u64> {
-    pub(super) fn of(records: &[&Record], reported: Reported) -> Self {
-        let sum = |records: &[&Record], field: fn(&Record) -> Option<u32>| -> u64 {
-            records.iter().filter_map(|record| field(record)).map(u64::from).sum()
+    pub(super) fn of(records: &[&Record], reported: ReportedCounts) -> Self {
+        let mut tokens = Self {
+            input: total_if_mostly_counted(records, |record| record.input_num_tokens),
+            cached: None,
+            uncached: None,
+            output: total_if_mostly_counted(records, |record| record.output_num_tokens),
+            reasoning: None,
         };
-        let total = |field: fn(&Record) -> Option<u32>| {
-            let uncounted = records.iter().filter(|record| field(record).is_none()).count();
-            (!records.is_empty() && uncounted as f64 <= MOST_UNCOUNTED_SHARE * records.len() as f64)
-                .then(|| sum(records, field))
-        };
-        let is_sound = |record: &&Record| {
-            record.token_source == Some(TokenSource::Server) && !claims_too_many_cached(record)
-        };
-        let with_usage: Vec<&Record> = records.iter().copied().filter(is_sound).collect();
-        let optional = |is_reported: bool, field| {
-            (is_reported && !with_usage.is_empty()).then(|| sum(&with_usage, field))
-        };
-        let cached = optional(reported.cached, |record| record.cached_tokens);
-        Self {
-            input: total(|record| record.input_num_tokens),
-            cached,
-            uncached: cached
-                .map(|cached| sum(&with_usage, |record| record.input_num_tokens) - cached),
-            output: total(|record| record.output_num_tokens),
-            reasoning: optional(reported.reasoning, |record| record.reasoning_tokens),
+        let with_usage: Vec<&Record> =
+            records.iter().copied().filter(|record| has_sound_usage(record)).collect();
+        if with_usage.is_empty() {
+            return tokens;
         }
+        if reported.cached {
+            let input = total(&with_usage, |record| record.input_num_tokens);
+            let cached = total(&with_usage, |record| record.cached_tokens);
+            tokens.cached = Some(cached);
+            tokens.uncached = Some(input - cached);
+        }
+        if reported.reasoning {
+            tokens.reasoning = Some(total(&with_usage, |record| record.reasoning_tokens));
+        }
+        tokens
     }
 
     pub(super) fn hit_rate(&self) -> Option<f64> {
-        Some(
-            self.cached? as f64
-                / Some(self.cached? + self.uncached?).filter(|&input| input > 0)? as f64,
-        )
+        let cached = self.cached?;
+        share(cached, cached + self.uncached?)
     }
 
     pub(super) fn per_second(&self, runtime_sec: Option<f64>) -> Tokens<f64> {
-        let [input, cached, uncached, output, reasoning] =
-            [self.input, self.cached, self.uncached, self.output, self.reasoning]
-                .map(|total| rate(total?, runtime_sec));
-        Tokens { input, cached, uncached, output, reasoning }
+        let per_second = |total: Option<u64>| rate(total?, runtime_sec);
+        Tokens {
+            input: per_second(self.input),
+            cached: per_second(self.cached),
+            uncached: per_second(self.uncached),
+            output: per_second(self.output),
+            reasoning: per_second(self.reasoning),
+        }
     }
+}
+
+fn total(records: &[&Record], count: fn(&Record) -> Option<u32>) -> u64 {
+    records.iter().filter_map(|record| count(record)).map(u64::from).sum()
+}
+
+fn total_if_mostly_counted(records: &[&Record], count: fn(&Record) -> Option<u32>) -> Option<u64> {
+    let uncounted = records.iter().filter(|record| count(record).is_none()).count();
+    if records.is_empty() || uncounted as f64 > MOST_UNCOUNTED_SHARE * records.len() as f64 {
+        return None;
+    }
+    Some(total(records, count))
+}
+
+fn has_sound_usage(record: &Record) -> bool {
+    record.token_source == Some(TokenSource::Server) && !claims_too_many_cached(record)
 }
 
 pub fn claims_too_many_cached(record: &Record) -> bool {
     record.cached_tokens > record.input_num_tokens
 }
 
-pub fn rate(total: u64, runtime_sec: Option<f64>) -> Option<f64> {
-    Some(total as f64 / runtime_sec.filter(|&seconds| seconds > 0.0)?)
+/// The part over the whole, or None if the whole is zero.
+pub fn share(part: u64, whole: u64) -> Option<f64> {
+    if whole == 0 {
+        return None;
+    }
+    Some(part as f64 / whole as f64)
 }
 
-/// From the earliest start to the latest end, which need not be the end of the last to start.
+/// The sum of the parts over the sum of the wholes, from pairs of a part and its whole.
+pub fn share_of_sums(pairs: impl Iterator<Item = (u32, u32)>) -> Option<f64> {
+    let mut parts = 0;
+    let mut wholes = 0;
+    for (part, whole) in pairs {
+        parts += u64::from(part);
+        wholes += u64::from(whole);
+    }
+    share(parts, wholes)
+}
+
+/// The total per second, or None if the runtime is unknown or zero.
+pub fn rate(total: u64, runtime_sec: Option<f64>) -> Option<f64> {
+    let seconds = runtime_sec?;
+    if seconds > 0.0 { Some(total as f64 / seconds) } else { None }
+}
+
+/// The time from the earliest start to the latest end. The last request to start need not be the
+/// last to end.
 pub fn runtime_sec(records: &[&Record]) -> Option<f64> {
     let start = records.iter().filter_map(|record| record.start_time_ms).reduce(f64::min)?;
     let end = records.iter().map(|record| record.end_time_ms).reduce(f64::max)?;

@@ -1,50 +1,26 @@
-//! The statistics of a run without a share of its earliest requests.
+//! A window is a run without a share of its earliest requests. This file gives its statistics.
 
 use std::collections::HashMap;
 
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::Stats;
-use super::checks::{Goodput, TokenWeights};
-use super::totals::{self, Reported, Tokens};
+use super::goodput::Goodput;
+use super::metrics::{ITL, REQUEST_METRICS};
+use super::stats::{Stats, as_map};
+use super::token_weights::TokenWeights;
+use super::totals::{self, ReportedCounts, Tokens};
 use crate::records::{Record, Run};
 
-pub const ITL: &str = "itl_ms";
-
-pub type Field = fn(&Record) -> Option<f64>;
-
-/// ITL takes its place after the first two.
-pub const METRICS: [(&str, Field); 21] = [
-    ("ttft_ms", |record| record.ttft_ms),
-    ("tpot_ms", |record| record.tpot_ms),
-    ("latency_ms", |record| record.latency_ms),
-    ("input_num_turns", |record| Some(record.input_num_turns.into())),
-    ("input_num_tokens", |record| record.input_num_tokens.map(f64::from)),
-    ("output_num_tokens", |record| record.output_num_tokens.map(f64::from)),
-    ("output_num_chunks", |record| record.output_num_chunks.map(f64::from)),
-    ("cached_tokens", |record| record.cached_tokens.map(f64::from)),
-    ("send_lag_ms", |record| record.send_lag_ms),
-    ("ttft_adjusted_ms", |record| record.ttft_adjusted_ms),
-    ("first_answer_ms", |record| record.first_answer_ms),
-    ("decode_tokens_per_sec", |record| record.decode_tokens_per_sec),
-    ("output_num_first_chunk_tokens", |record| record.output_num_first_chunk_tokens.map(f64::from)),
-    ("reasoning_tokens", |record| record.reasoning_tokens.map(f64::from)),
-    ("approx_cached_percent", |record| record.approx_cached_percent),
-    ("connect_ms", |record| record.connect_ms),
-    ("read_lag_ms", |record| record.read_lag_ms),
-    ("queued_ms", |record| record.queued_ms),
-    ("ttft_from_due_ms", |record| Some(record.ttft_ms? + record.send_lag_ms?)),
-    ("latency_from_due_ms", |record| Some(record.latency_ms? + record.send_lag_ms?)),
-    ("output_tokens_per_sec", |record| {
-        totals::rate(record.output_num_tokens?.into(), Some(record.latency_ms? / 1e3))
-    }),
-];
+/// A window lists ITL after TTFT and TPOT.
+const ITL_POSITION: usize = 2;
 
 #[derive(Serialize)]
 pub struct Window {
+    /// The percentage of the successful requests that the window drops.
     #[serde(serialize_with = "whole_if_possible")]
     pub warmup_percent: f64,
+    /// The number of successful requests that the window keeps.
     pub num_requests: u64,
     pub runtime_sec: Option<f64>,
     pub requests_per_sec: Option<f64>,
@@ -58,123 +34,176 @@ pub struct Window {
     pub error_rate: Option<f64>,
     pub goodput_per_sec: Option<f64>,
     pub goodput_share: Option<f64>,
+    /// Each metric's name and statistics.
     #[serde(serialize_with = "as_map")]
     pub metrics: Vec<(&'static str, Stats)>,
 }
 
 impl Window {
     pub fn metric(&self, name: &str) -> Option<&Stats> {
-        self.metrics.iter().find(|(known, _)| *known == name).map(|(_, stats)| stats)
+        let (_, stats) = self.metrics.iter().find(|(known, _)| *known == name)?;
+        Some(stats)
     }
 }
 
 /// The measured requests of a window.
-pub struct Members<'a> {
+pub struct WindowRequests<'a> {
     pub successes: &'a [&'a Record],
-    /// Those from its first success on, or all if it drops none.
+    /// The failures from the window's first success on, or all of them if it drops nothing.
     pub failures: Vec<&'a Record>,
-    /// Arrivals that never got to send. They have no record, and miss every target.
+    /// The number of arrivals that never got to send. They have no record, and miss every target.
     pub unserved: usize,
 }
 
-impl<'a> Members<'a> {
-    /// `successes` are the run's, sorted by start.
+impl<'a> WindowRequests<'a> {
+    /// `successes` are the whole run's, sorted by start.
     pub fn of(run: &'a Run, successes: &'a [&'a Record], warmup_percent: f64) -> Self {
-        // Multiplying first keeps 29% of 100 from coming out as 28.999.
-        let dropped =
-            ((warmup_percent * successes.len() as f64 / 100.0) as usize).min(successes.len());
-        let from =
-            successes.get(dropped).filter(|_| dropped > 0).map_or(0.0, |first| first.began_ms());
-        let is_failure =
-            |record: &&Record| record.is_measured() && !record.is_ok() && record.began_ms() >= from;
-        Self {
-            successes: &successes[dropped..],
-            failures: run.records.iter().filter(is_failure).collect(),
-            unserved: run.info.offered.map_or(0, |offered| offered.unserved as usize),
-        }
+        let dropped = num_dropped(successes.len(), warmup_percent);
+        let successes = &successes[dropped..];
+        let from_ms = match successes.first() {
+            Some(first) if dropped > 0 => first.began_ms(),
+            _ => 0.0,
+        };
+        let failures = run
+            .records
+            .iter()
+            .filter(|record| record.is_measured() && !record.is_ok())
+            .filter(|record| record.began_ms() >= from_ms)
+            .collect();
+        let unserved = run.info.offered.map_or(0, |offered| offered.unserved as usize);
+        Self { successes, failures, unserved }
+    }
+
+    pub fn num_failed_or_unserved(&self) -> usize {
+        self.failures.len() + self.unserved
+    }
+
+    /// The number of requests that were sent, or should have been.
+    pub fn num_offered(&self) -> usize {
+        self.successes.len() + self.num_failed_or_unserved()
     }
 }
 
-/// `successes` are sorted by start.
-pub fn windows(run: &Run, successes: &[&Record], reported: Reported) -> Vec<Window> {
+/// The successful measured requests, sorted by start.
+pub fn successes(records: &[Record]) -> Vec<&Record> {
+    let mut successes: Vec<&Record> =
+        records.iter().filter(|record| record.is_measured() && record.is_ok()).collect();
+    let start = |record: &Record| record.start_time_ms.unwrap_or(0.0);
+    successes.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    successes
+}
+
+/// The number of a run's earliest successes that a window leaves out.
+pub fn num_dropped(num_successes: usize, warmup_percent: f64) -> usize {
+    // Multiplying first keeps 29% of 100 from coming out as 28.999.
+    let dropped = (warmup_percent * num_successes as f64 / 100.0) as usize;
+    dropped.min(num_successes)
+}
+
+/// One window for each of the run's warm-up percentages. `successes` are sorted by start.
+pub fn windows(run: &Run, successes: &[&Record], reported: ReportedCounts) -> Vec<Window> {
     let settings = &run.info.settings;
-    let itl = Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles);
-    let between_turns = settings.verbose.then(|| seconds_since_last_turn(successes));
-    let goodput = settings.goodput.as_deref().and_then(|text| text.parse::<Goodput>().ok());
-    let weights =
-        settings.token_weights.as_deref().and_then(|text| text.parse::<TokenWeights>().ok());
-    let window = |&warmup_percent: &f64| {
-        let Members { successes: records, failures, unserved } =
-            Members::of(run, successes, warmup_percent);
-        let (dropped, all) = (successes.len() - records.len(), [records, &failures].concat());
-        let share = |count: usize| (!all.is_empty()).then(|| count as f64 / all.len() as f64);
-        let good = goodput
-            .as_ref()
-            .map(|goodput| records.iter().filter(|record| goodput.is_met_by(record)).count());
-        let stats = |field: Field| {
-            Stats::with_percentiles(
-                records.iter().filter_map(|record| field(record)).collect(),
-                &settings.percentiles,
-            )
-        };
-        let mut metrics: Vec<_> =
-            METRICS.par_iter().map(|&(name, field)| (name, stats(field))).collect();
-        metrics.insert(2, (ITL, itl.clone()));
-        if let Some(gaps) = &between_turns {
-            metrics.push((
-                "time_between_user_turns_sec",
-                Stats::with_percentiles(
-                    gaps[dropped..].iter().flatten().copied().collect(),
-                    &settings.percentiles,
-                ),
-            ));
-        }
-        let (tokens, runtime_sec) = (Tokens::of(records, reported), totals::runtime_sec(records));
+    let builder = WindowBuilder {
+        run,
+        successes,
+        reported,
+        itl: Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles),
+        turn_gaps_sec: if settings.verbose { Some(turn_gaps_sec(successes)) } else { None },
+        goodput: settings.goodput.as_deref().and_then(|text| text.parse().ok()),
+        weights: settings.token_weights.as_deref().and_then(|text| text.parse().ok()),
+    };
+    settings.warmup_percentages.iter().map(|&percent| builder.window(percent)).collect()
+}
+
+/// What all of a run's windows are made from.
+struct WindowBuilder<'a> {
+    run: &'a Run,
+    successes: &'a [&'a Record],
+    reported: ReportedCounts,
+    /// The whole run's ITL. Its histogram can't be trimmed, so every window shows the same.
+    itl: Stats,
+    /// One gap for each of `successes`. Only a verbose summary has them.
+    turn_gaps_sec: Option<Vec<Option<f64>>>,
+    goodput: Option<Goodput>,
+    weights: Option<TokenWeights>,
+}
+
+impl WindowBuilder<'_> {
+    fn window(&self, warmup_percent: f64) -> Window {
+        let requests = WindowRequests::of(self.run, self.successes, warmup_percent);
+        let successes = requests.successes;
+        let sent = [successes, &requests.failures].concat();
+        let tokens = Tokens::of(successes, self.reported);
+        let runtime_sec = totals::runtime_sec(successes);
         let rates = tokens.per_second(runtime_sec);
+
+        let mut goodput_per_sec = None;
+        let mut goodput_share = None;
+        if let Some(goodput) = &self.goodput
+            && !sent.is_empty()
+        {
+            let good = successes.iter().filter(|record| goodput.is_met_by(record)).count() as u64;
+            goodput_per_sec = totals::rate(good, totals::runtime_sec(&sent));
+            goodput_share = totals::share(good, requests.num_offered() as u64);
+        }
+
         Window {
             warmup_percent,
-            num_requests: records.len() as u64,
+            num_requests: successes.len() as u64,
             runtime_sec,
-            requests_per_sec: totals::rate(records.len() as u64, runtime_sec),
+            requests_per_sec: totals::rate(successes.len() as u64, runtime_sec),
             input_tokens_per_sec: rates.input,
             output_tokens_per_sec: rates.output,
             hit_rate: tokens.hit_rate(),
             uncached_tokens_per_sec: rates.uncached,
             cached_tokens_per_sec: rates.cached,
-            weighted_tokens_per_sec: weights.and_then(|weights| weights.apply(&rates)),
-            success_rate: share(records.len()),
-            error_rate: share(failures.len()),
-            goodput_per_sec: good
-                .and_then(|good| totals::rate(good as u64, totals::runtime_sec(&all))),
-            goodput_share: good
-                .filter(|_| !all.is_empty())
-                .map(|good| good as f64 / (all.len() + unserved) as f64),
-            metrics,
+            weighted_tokens_per_sec: self.weights.and_then(|weights| weights.apply(&rates)),
+            success_rate: totals::share(successes.len() as u64, sent.len() as u64),
+            error_rate: totals::share(requests.failures.len() as u64, sent.len() as u64),
+            goodput_per_sec,
+            goodput_share,
+            metrics: self.metrics(successes),
         }
-    };
-    settings.warmup_percentages.iter().map(window).collect()
+    }
+
+    /// The statistics of each metric over the successes that a window keeps.
+    fn metrics(&self, kept: &[&Record]) -> Vec<(&'static str, Stats)> {
+        let percentiles = &self.run.info.settings.percentiles;
+        let stats_of = |values| Stats::with_percentiles(values, percentiles);
+        let mut metrics: Vec<_> = REQUEST_METRICS
+            .par_iter()
+            .map(|metric| (metric.name, stats_of(metric.known_values(kept))))
+            .collect();
+        metrics.insert(ITL_POSITION, (ITL, self.itl.clone()));
+        if let Some(gaps) = &self.turn_gaps_sec {
+            let dropped = self.successes.len() - kept.len();
+            let known_gaps = gaps[dropped..].iter().flatten().copied().collect();
+            metrics.push(("time_between_user_turns_sec", stats_of(known_gaps)));
+        }
+        metrics
+    }
 }
 
-fn seconds_since_last_turn(successes: &[&Record]) -> Vec<Option<f64>> {
-    let mut last_start = HashMap::new();
-    let gaps = successes.iter().map(|record| {
-        let start = record.start_time_ms?;
-        Some((start - last_start.insert(&record.conversation_id, start)?) / 1e3)
-    });
-    gaps.collect()
+/// For each request, the time since the previous one of its conversation started.
+fn turn_gaps_sec(successes: &[&Record]) -> Vec<Option<f64>> {
+    let mut latest_starts = HashMap::new();
+    let mut gaps = Vec::with_capacity(successes.len());
+    for record in successes {
+        let Some(start) = record.start_time_ms else {
+            gaps.push(None);
+            continue;
+        };
+        let previous_start = latest_starts.insert(&record.conversation_id, start);
+        gaps.push(previous_start.map(|previous| (start - previous) / 1e3));
+    }
+    gaps
 }
 
+/// Serializes 10.0 as `10`.
 fn whole_if_possible<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     if number.fract() == 0.0 {
         serializer.serialize_u64(*number as u64)
     } else {
         serializer.serialize_f64(*number)
     }
-}
-
-pub(super) fn as_map<S: Serializer>(
-    metrics: &[(&str, Stats)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(metrics.iter().map(|(name, stats)| (name, stats)))
 }

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::case::{Case, Chance, Scale, server_input};
+use super::request::{AuditedRequest, IdealHit, Scale, server_input};
 
 /// Bounds further apart than this factor say only that the run never came near the capacity. A hit
 /// or miss further than this from the capacity is no mere noise.
@@ -60,8 +60,8 @@ pub struct Exemptions {
     pub shortest_hit: u32,
 }
 
-/// One request's evidence, as reuse distances.
-struct Sign {
+/// What one request shows of the cache's capacity, as reuse distances.
+struct CapacityEvidence {
     hit: Option<u64>,
     miss: Option<u64>,
     deepest: u64,
@@ -70,42 +70,50 @@ struct Sign {
 
 impl Exemptions {
     /// The distance of the first block that was certainly missed, if a larger cache would have held it.
-    pub fn first_miss(&self, hit: u32, chance: &Chance) -> Option<u64> {
+    pub fn first_miss(&self, hit: u32, ideal_hit: &IdealHit) -> Option<u64> {
         let missed = hit
             .max(self.opening_tokens)
-            .saturating_add(chance.tolerance)
+            .saturating_add(ideal_hit.tolerance)
             .saturating_add(self.block_size);
-        let (distance, stretch) = chance.locate(missed)?;
-        (!stretch.is_flushed && chance.on_replica >= self.shortest_hit).then_some(distance)
+        let (distance, stretch) = ideal_hit.locate(missed)?;
+        (!stretch.is_flushed && ideal_hit.on_replica >= self.shortest_hit).then_some(distance)
     }
 
-    fn sign(&self, case: &Case, hit: u32, chance: &Chance) -> Option<Sign> {
-        let last_hit = chance.locate(hit.min(chance.on_replica).saturating_sub(chance.tolerance));
+    fn evidence(
+        &self,
+        request: &AuditedRequest,
+        hit: u32,
+        ideal_hit: &IdealHit,
+    ) -> Option<CapacityEvidence> {
+        let last_hit =
+            ideal_hit.locate(hit.min(ideal_hit.on_replica).saturating_sub(ideal_hit.tolerance));
         // Some servers keep no answers, and a model may spell one in other tokens than its tokenizer.
-        let missed_prompt = hit.saturating_add(chance.tolerance) < chance.prompted;
-        Some(Sign {
+        let missed_prompt = hit.saturating_add(ideal_hit.tolerance) < ideal_hit.prompted;
+        Some(CapacityEvidence {
             hit: last_hit.map(|(distance, _)| distance),
-            miss: self.first_miss(hit, chance).filter(|_| missed_prompt),
-            deepest: chance.locate(chance.on_replica)?.0,
-            is_later_turn: case.record.turn > 1,
+            miss: self.first_miss(hit, ideal_hit).filter(|_| missed_prompt),
+            deepest: ideal_hit.locate(ideal_hit.on_replica)?.0,
+            is_later_turn: request.record.turn > 1,
         })
     }
 }
 
 /// `hit` gives the tokens that the tiers in question supplied.
 pub fn fit(
-    cases: &[Case],
+    requests: &[AuditedRequest],
     exemptions: Exemptions,
-    hit: impl Fn(&Case) -> Option<u32> + Sync,
+    hit: impl Fn(&AuditedRequest) -> Option<u32> + Sync,
 ) -> Capacity {
-    let sign = |case: &Case| exemptions.sign(case, hit(case)?, case.chance.as_ref()?);
-    let signs: Vec<Sign> = cases.par_iter().filter_map(sign).collect();
-    let sorted = |pick: fn(&Sign) -> Option<u64>| {
-        let mut distances: Vec<u64> = signs.iter().filter_map(pick).collect();
+    let evidence_of = |request: &AuditedRequest| {
+        exemptions.evidence(request, hit(request)?, request.ideal_hit.as_ref()?)
+    };
+    let all_evidence: Vec<CapacityEvidence> = requests.par_iter().filter_map(evidence_of).collect();
+    let sorted = |pick: fn(&CapacityEvidence) -> Option<u64>| {
+        let mut distances: Vec<u64> = all_evidence.iter().filter_map(pick).collect();
         distances.sort_unstable();
         distances
     };
-    let (hits, misses) = (sorted(|sign| sign.hit), sorted(|sign| sign.miss));
+    let (hits, misses) = (sorted(|evidence| evidence.hit), sorted(|evidence| evidence.miss));
     let up_to = |distances: &[u64], size: f64| {
         distances.partition_point(|&distance| distance as f64 <= size)
     };
@@ -127,14 +135,14 @@ pub fn fit(
         |at: &usize| counts[*at] as f64 > counts[best] as f64 + 2.0 * (noise as f64).sqrt();
     let min = sizes[(0..best).rev().find(is_implausible).map_or(0, |at| at + 1)];
     let max = (best..sizes.len()).find(is_implausible).map(|at| sizes[at] - 1);
-    if is_erratic(&signs, min, max) {
+    if is_erratic(&all_evidence, min, max) {
         return Capacity { is_erratic: true, contradictions: counts[best], ..Capacity::default() };
     }
     let middle = sizes.get(best + 1).map(|next| sizes[best].midpoint(next - 1));
     // Where counts differ, there is no telling whether the tokens that the audit lacks are shared.
-    let counted = cases
-        .iter()
-        .filter_map(|case| Some((server_input(case.record)?, case.chance.as_ref()?.local_input)));
+    let counted = requests.iter().filter_map(|request| {
+        Some((server_input(request.record)?, request.ideal_hit.as_ref()?.local_input))
+    });
     let unscale = if let Scale::Ratio(ratio) = Scale::between(counted) { 1.0 / ratio } else { 1.0 };
     let (min, max) = (
         (min as f64 * unscale.min(1.0)) as u64,
@@ -146,16 +154,24 @@ pub fn fit(
     }
 }
 
-fn is_erratic(signs: &[Sign], min: u64, max: Option<u64>) -> bool {
+fn is_erratic(all_evidence: &[CapacityEvidence], min: u64, max: Option<u64>) -> bool {
     let (near, far) =
         ((min as f64 / NEAR) as u64, max.map_or(u64::MAX, |max| (max as f64 * NEAR) as u64));
-    let count = |is_so: &dyn Fn(&Sign) -> bool| signs.iter().filter(|sign| is_so(sign)).count();
+    let count = |is_so: &dyn Fn(&CapacityEvidence) -> bool| {
+        all_evidence.iter().filter(|evidence| is_so(evidence)).count()
+    };
     let are_many = |strays: usize, among: usize, share: f64| {
         strays >= FEWEST_STRAYS && strays as f64 > share * among as f64
     };
-    let is_near_miss =
-        |sign: &Sign| sign.is_later_turn && sign.miss.is_some_and(|miss| miss < near);
-    let is_near = |sign: &Sign| sign.is_later_turn && (sign.deepest < near || is_near_miss(sign));
-    are_many(count(&|sign| sign.hit > Some(far)), count(&|sign| sign.deepest > far), MOST_FAR_HITS)
-        || are_many(count(&is_near_miss), count(&is_near), MOST_NEAR_MISSES)
+    let is_near_miss = |evidence: &CapacityEvidence| {
+        evidence.is_later_turn && evidence.miss.is_some_and(|miss| miss < near)
+    };
+    let is_near = |evidence: &CapacityEvidence| {
+        evidence.is_later_turn && (evidence.deepest < near || is_near_miss(evidence))
+    };
+    are_many(
+        count(&|evidence| evidence.hit > Some(far)),
+        count(&|evidence| evidence.deepest > far),
+        MOST_FAR_HITS,
+    ) || are_many(count(&is_near_miss), count(&is_near), MOST_NEAR_MISSES)
 }

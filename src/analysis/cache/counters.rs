@@ -1,114 +1,171 @@
-//! What the server's Prometheus pages counted during the run, checked against its usage.
+//! What the server's Prometheus pages counted during the run, checked against its replies' usage.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::case::Case;
+use super::request::{AuditedRequest, server_input};
 use crate::records::Scrape;
 use crate::server::{Metric, Readings};
 
-/// As a share of the input. Preempted requests and the like are counted a little differently.
+/// A counter may differ from the usage by this share of the input tokens, because preempted
+/// requests and the like are counted a little differently. The readings may also miss this share
+/// of the requests.
 const TOLERANCE: f64 = 0.02;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Counters {
-    /// Over all pages and both phases.
+pub struct ServerCounters {
+    /// How much each counter rose, over all pages and both phases.
     pub increase: Readings,
-    /// The highest reading of any page.
+    /// Each gauge's highest reading on any page.
     pub peak: Readings,
-    /// None if they are partial.
+    /// The hit rate by the counters. It is None if the readings are partial.
     pub hit_rate: Option<f64>,
-    /// None if they can't be compared, as when requests failed or the last reading did.
+    /// Whether the counters agree with the replies' usage. It is None if the two can't be
+    /// compared, as when requests failed or the last reading did.
     pub agrees_with_usage: Option<bool>,
-    /// The readings missed more than a few of the requests.
+    /// Whether the readings missed more than a few of the requests.
     #[serde(skip)]
     pub is_partial: bool,
-    /// The first counter that does not agree, and what usage adds up to.
+    /// The first counter that does not agree with the usage.
     #[serde(skip)]
-    pub disagreement: Option<(Metric, f64)>,
+    pub disagreement: Option<CounterCheck>,
 }
 
-impl Counters {
-    pub fn of(scrapes: &[Scrape], cases: &[Case]) -> Option<Self> {
-        let (mut increase, mut peak) = (Readings::new(), Readings::new());
-        let mut read_from = 0f64;
-        let mut latest = BTreeMap::<usize, (f64, Readings)>::new();
-        for (scrape, readings) in
-            scrapes.iter().filter_map(|scrape| Some((scrape, scrape.readings.as_ref()?)))
-        {
-            let is_first = !latest.contains_key(&scrape.source);
-            if is_first {
-                read_from = read_from.max(scrape.time_ms);
-            }
-            let (time, before) = latest.entry(scrape.source).or_default();
-            *time = scrape.time_ms;
-            for (&metric, &value) in readings {
-                // A counter appears with its first count, and starts over when its server does.
-                let before =
-                    before.insert(metric, value).filter(|&before| before <= value).unwrap_or(0.0);
-                match metric.is_counter() {
-                    true if is_first => {}
-                    true => *increase.entry(metric).or_default() += value - before,
-                    false => drop(
-                        peak.insert(metric, value.max(peak.get(&metric).copied().unwrap_or(0.0))),
-                    ),
-                }
-            }
+/// A counter beside the total that the replies' usage gives for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CounterCheck {
+    pub metric: Metric,
+    pub increase: f64,
+    pub usage_total: f64,
+    differs: bool,
+}
+
+impl ServerCounters {
+    /// Sums up the scrapes, or returns None if no page was ever read.
+    pub fn of(scrapes: &[Scrape], requests: &[AuditedRequest]) -> Option<Self> {
+        let mut totals = ScrapeTotals::default();
+        for scrape in scrapes {
+            totals.add(scrape);
         }
-        let read_until = latest.values().map(|(time, _)| *time).reduce(f64::min)?;
-        let missed = cases
+        let read_until_ms = totals.pages.values().map(|page| page.time_ms).reduce(f64::min)?;
+        let ScrapeTotals { increase, peak, read_from_ms, .. } = totals;
+
+        let covered = read_from_ms..=read_until_ms;
+        let missed = requests
             .iter()
-            .filter(|case| !(read_from..=read_until).contains(&case.record.end_time_ms))
+            .filter(|request| !covered.contains(&request.record.end_time_ms))
             .count();
-        let is_partial = missed as f64 > TOLERANCE * cases.len() as f64;
-        let is_whole = missed == 0
-            && scrapes.iter().all(|scrape| scrape.time_ms > 0.0 || scrape.readings.is_some());
-        let differences = if is_whole { compare(&increase, cases) } else { Vec::new() };
-        let disagreement = differences
-            .iter()
-            .find(|(_, _, differs)| *differs)
-            .map(|&(metric, usage, _)| (metric, usage));
+        let is_partial = missed as f64 > TOLERANCE * requests.len() as f64;
+        let hit_rate = ratio(&increase, Metric::HitTokens, Metric::PromptTokens);
+
+        let was_read_before_run =
+            scrapes.iter().all(|scrape| scrape.time_ms > 0.0 || scrape.readings.is_some());
+        let checks = if missed == 0 && was_read_before_run {
+            check_against_usage(&increase, requests)
+        } else {
+            Vec::new()
+        };
+        let disagreement = checks.iter().copied().find(|check| check.differs);
         Some(Self {
-            hit_rate: ratio(&increase, Metric::HitTokens, Metric::PromptTokens)
-                .filter(|_| !is_partial),
-            is_partial,
-            agrees_with_usage: (!differences.is_empty()).then_some(disagreement.is_none()),
-            disagreement,
             increase,
             peak,
+            hit_rate: if is_partial { None } else { hit_rate },
+            agrees_with_usage: if checks.is_empty() { None } else { Some(disagreement.is_none()) },
+            is_partial,
+            disagreement,
         })
     }
 
     /// The share of the hits that came from below the GPU, if the counters are this run's alone.
     pub fn offload_share(&self) -> Option<f64> {
+        if self.is_partial || self.agrees_with_usage == Some(false) {
+            return None;
+        }
         ratio(&self.increase, Metric::OffloadHitTokens, Metric::HitTokens)
-            .filter(|_| !self.is_partial && self.agrees_with_usage != Some(false))
+    }
+}
+
+/// What the scrapes so far add up to.
+#[derive(Default)]
+struct ScrapeTotals {
+    increase: Readings,
+    peak: Readings,
+    /// The time by which every page had been read once.
+    read_from_ms: f64,
+    /// The latest readings of each page, by the page's number.
+    pages: BTreeMap<usize, LatestReadings>,
+}
+
+#[derive(Default)]
+struct LatestReadings {
+    time_ms: f64,
+    readings: Readings,
+}
+
+impl ScrapeTotals {
+    fn add(&mut self, scrape: &Scrape) {
+        let Some(readings) = &scrape.readings else { return };
+        let is_first_reading = !self.pages.contains_key(&scrape.source);
+        if is_first_reading {
+            self.read_from_ms = self.read_from_ms.max(scrape.time_ms);
+        }
+        let page = self.pages.entry(scrape.source).or_default();
+        page.time_ms = scrape.time_ms;
+        for (&metric, &value) in readings {
+            let previous = page.readings.insert(metric, value);
+            if !metric.is_counter() {
+                let peak = self.peak.entry(metric).or_default();
+                *peak = value.max(*peak);
+            } else if !is_first_reading {
+                *self.increase.entry(metric).or_default() += counter_increase(previous, value);
+            }
+        }
+    }
+}
+
+fn counter_increase(previous: Option<f64>, value: f64) -> f64 {
+    match previous {
+        Some(previous) if previous <= value => value - previous,
+        // A counter appears with its first count, and starts over when its server does.
+        _ => value,
     }
 }
 
 fn ratio(readings: &Readings, part: Metric, whole: Metric) -> Option<f64> {
-    Some(readings.get(&part)? / readings.get(&whole).filter(|&&whole| whole > 0.0)?)
+    let part = *readings.get(&part)?;
+    let whole = *readings.get(&whole)?;
+    if whole > 0.0 { Some(part / whole) } else { None }
 }
 
-/// Each counter that usage has a total for, with that total and whether the two differ.
-fn compare(increase: &Readings, cases: &[Case]) -> Vec<(Metric, f64, bool)> {
-    let total = |tokens: fn(&Case) -> Option<u32>| {
-        let known: Vec<f64> = cases.iter().filter_map(tokens).map(f64::from).collect();
-        (known.len() as f64 > (1.0 - TOLERANCE / 2.0) * cases.len() as f64)
-            .then(|| known.iter().sum::<f64>())
-    };
-    let Some(input) = total(|case| super::case::server_input(case.record)) else {
+/// Checks each counter for which the replies' usage gives a total.
+fn check_against_usage(increases: &Readings, requests: &[AuditedRequest]) -> Vec<CounterCheck> {
+    let Some(input) = usage_total(requests, |request| server_input(request.record)) else {
         return Vec::new();
     };
-    let cached = total(|case| case.cached);
-    let totals = [
-        (Metric::PromptTokens, Some(input)),
-        (Metric::HitTokens, cached),
-        (Metric::ComputedTokens, cached.map(|cached| input - cached)),
-    ];
-    let compared = |(metric, usage): (Metric, Option<f64>)| {
-        Some((metric, usage?, (increase.get(&metric)? - usage?).abs() > TOLERANCE * input))
-    };
-    totals.into_iter().filter_map(compared).collect()
+    let mut usage_totals = vec![(Metric::PromptTokens, input)];
+    if let Some(cached) = usage_total(requests, |request| request.cached) {
+        usage_totals.push((Metric::HitTokens, cached));
+        usage_totals.push((Metric::ComputedTokens, input - cached));
+    }
+    let mut checks = Vec::new();
+    for (metric, usage_total) in usage_totals {
+        if let Some(&increase) = increases.get(&metric) {
+            let differs = (increase - usage_total).abs() > TOLERANCE * input;
+            checks.push(CounterCheck { metric, increase, usage_total, differs });
+        }
+    }
+    checks
+}
+
+/// The sum of a count over the requests, or None unless nearly all of them have it.
+fn usage_total(
+    requests: &[AuditedRequest],
+    count: fn(&AuditedRequest) -> Option<u32>,
+) -> Option<f64> {
+    let known: Vec<f64> = requests.iter().filter_map(count).map(f64::from).collect();
+    if known.len() as f64 <= (1.0 - TOLERANCE / 2.0) * requests.len() as f64 {
+        return None;
+    }
+    Some(known.iter().sum())
 }

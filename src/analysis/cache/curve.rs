@@ -1,102 +1,140 @@
 //! The hit rate that an LRU cache of any size would have had.
+//!
+//! This is Mattson's stack distance method: an LRU cache hits exactly those tokens whose reuse
+//! distance is at most its size, so one replay gives the hit rate at every size.
 
 use serde::Serialize;
 
-use super::case::Case;
+use super::request::AuditedRequest;
 
-/// "Enough" is the size that reaches this share of the ideal. The last percent can take any size.
+/// A size is enough if it reaches this share of the ideal hit rate. The last percent can take a
+/// cache of any size.
 const ENOUGH: f64 = 0.99;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct CurvePoint {
     pub capacity_tokens: u64,
     pub hit_rate: f64,
+    /// Whether `--cache-sizes` names this size.
     #[serde(skip)]
     pub is_asked_for: bool,
 }
 
-/// A stretch hits a token more for each token of room from its start to its end.
+/// Each stretch of reusable tokens covers a range of reuse distances. Between the start and the end
+/// of that range, each further token of capacity hits one more of the stretch's tokens.
 pub struct Curve {
-    starts: Ramps,
-    ends: Ramps,
-    input: u64,
+    starts: SortedDistances,
+    ends: SortedDistances,
+    input_tokens: u64,
 }
 
-/// Ascending sizes, each with the sum of those up to it.
-struct Ramps(Vec<(u64, u128)>);
+struct SortedDistances {
+    ascending: Vec<u64>,
+    /// The prefix sums: entry n is the sum of the n shortest distances.
+    sums: Vec<u128>,
+}
 
-impl Ramps {
-    fn new(mut sizes: Vec<u64>) -> Self {
-        sizes.sort_unstable();
+impl SortedDistances {
+    fn new(mut distances: Vec<u64>) -> Self {
+        distances.sort_unstable();
+        let mut sums = Vec::with_capacity(distances.len() + 1);
         let mut sum = 0;
-        let summed = sizes.into_iter().map(|size| {
-            sum += u128::from(size);
-            (size, sum)
-        });
-        Self(summed.collect())
+        sums.push(sum);
+        for &distance in &distances {
+            sum += u128::from(distance);
+            sums.push(sum);
+        }
+        Self { ascending: distances, sums }
     }
 
-    fn room_beyond_each(&self, capacity: u64) -> u128 {
-        let passed = self.0.partition_point(|(size, _)| *size < capacity);
-        passed as u128 * u128::from(capacity) - self.0[..passed].last().map_or(0, |(_, sum)| *sum)
+    /// How far the capacity goes beyond each of the distances below it, in total.
+    fn total_excess(&self, capacity: u64) -> u128 {
+        let below = self.ascending.partition_point(|&distance| distance < capacity);
+        below as u128 * u128::from(capacity) - self.sums[below]
     }
 }
 
-/// 1, 2, 3 and 5 times each power of ten.
+/// The sizes that are 1, 2, 3 or 5 times a power of ten, in ascending order.
 pub fn round_sizes() -> impl Iterator<Item = u64> {
     (0..16).flat_map(|power| [1, 2, 3, 5].map(|digit| digit * 10u64.pow(power)))
 }
 
+/// The sizes that have two significant digits, in ascending order.
+fn two_digit_sizes() -> impl Iterator<Item = u64> {
+    (0..15).flat_map(|power| (10..100).map(move |digits| digits * 10u64.pow(power)))
+}
+
 impl Curve {
-    /// None if no request was audited.
-    pub fn of(cases: &[&Case]) -> Option<Self> {
-        let audited = || cases.iter().filter_map(|case| Some((case.input, case.chance.as_ref()?)));
-        let stretches = audited().flat_map(|(_, chance)| &chance.stretches);
-        let (starts, ends) = stretches
-            .map(|stretch| (stretch.before, stretch.before + u64::from(stretch.tokens)))
-            .unzip();
-        let input = audited().map(|(input, _)| u64::from(input)).sum();
-        (input > 0).then(|| Self { starts: Ramps::new(starts), ends: Ramps::new(ends), input })
+    /// The curve of the requests, or None if none of them was audited.
+    pub fn of(requests: &[&AuditedRequest]) -> Option<Self> {
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        let mut input_tokens = 0;
+        for request in requests {
+            let Some(ideal_hit) = &request.ideal_hit else { continue };
+            input_tokens += u64::from(request.input);
+            for stretch in &ideal_hit.stretches {
+                starts.push(stretch.before);
+                ends.push(stretch.before + u64::from(stretch.tokens));
+            }
+        }
+        if input_tokens == 0 {
+            return None;
+        }
+        Some(Self {
+            starts: SortedDistances::new(starts),
+            ends: SortedDistances::new(ends),
+            input_tokens,
+        })
     }
 
     pub fn at(&self, capacity_tokens: u64) -> CurvePoint {
-        let hits = self.starts.room_beyond_each(capacity_tokens)
-            - self.ends.room_beyond_each(capacity_tokens);
+        let hits =
+            self.starts.total_excess(capacity_tokens) - self.ends.total_excess(capacity_tokens);
         CurvePoint {
             capacity_tokens,
-            hit_rate: hits as f64 / self.input as f64,
+            hit_rate: hits as f64 / self.input_tokens as f64,
             is_asked_for: false,
         }
     }
 
-    /// Beyond it nothing is gained.
+    /// The size beyond which a cache gains nothing.
     fn largest_distance(&self) -> Option<u64> {
-        Some(self.ends.0.last()?.0)
+        self.ends.ascending.last().copied()
     }
 
-    /// Rounded up to two digits. None if there is nothing to reuse.
+    /// The smallest size that is enough, rounded up to two digits. It is None if there is nothing
+    /// to reuse.
     pub fn enough(&self) -> Option<CurvePoint> {
         let target = ENOUGH * self.at(self.largest_distance()?).hit_rate;
-        let sizes =
-            (0..15).flat_map(|power| (10..100).map(move |digits| digits * 10u64.pow(power)));
-        sizes.map(|size| self.at(size)).find(|point| point.hit_rate >= target)
+        two_digit_sizes().map(|size| self.at(size)).find(|point| point.hit_rate >= target)
     }
 
-    /// At round sizes over the range in which it rises, around the capacity, and at those asked for.
+    /// The points to show: at round sizes over the range in which the curve rises, around the
+    /// capacity, and at the sizes that were asked for.
     pub fn points(&self, capacity: Option<u64>, asked_for: &[u64]) -> Vec<CurvePoint> {
-        let largest = self.largest_distance().unwrap_or(0);
-        let last = round_sizes().find(|&size| size >= largest).filter(|_| largest > 0).unwrap_or(0);
-        let multiples = capacity.into_iter().flat_map(|size| [size / 2, size, 2 * size, 4 * size]);
-        let others = multiples.chain(asked_for.iter().copied());
-        let mut sizes: Vec<u64> = round_sizes()
-            .filter(|size| (last / 1000..=last).contains(size))
-            .chain(others)
-            .collect();
+        let mut sizes = self.round_sizes_while_rising();
+        if let Some(capacity) = capacity {
+            sizes.extend([capacity / 2, capacity, 2 * capacity, 4 * capacity]);
+        }
+        sizes.extend(asked_for);
         sizes.sort_unstable();
         sizes.dedup();
         sizes
             .into_iter()
             .map(|size| CurvePoint { is_asked_for: asked_for.contains(&size), ..self.at(size) })
             .collect()
+    }
+
+    /// The first round size that holds everything, and those down to a thousandth of it.
+    fn round_sizes_while_rising(&self) -> Vec<u64> {
+        let largest = self.largest_distance().unwrap_or(0);
+        if largest == 0 {
+            return Vec::new();
+        }
+        let Some(last) = round_sizes().find(|&size| size >= largest) else {
+            return Vec::new();
+        };
+        round_sizes().filter(|size| (last / 1000..=last).contains(size)).collect()
     }
 }

@@ -1,20 +1,24 @@
-//! Hit rate and TTFT by turn and by reuse distance.
+//! The hit rate and TTFT, by turn and by reuse distance.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::case::Case;
 use super::curve::round_sizes;
-use super::{hit_rate, ideal_hit_rate, median};
+use super::hit_rate::{hit_rate, ideal_hit_rate};
+use super::request::AuditedRequest;
+use crate::analysis::statistic::median;
 
-/// Later turns are grouped: 9 to 16, 17 to 32, and so on.
+/// Each turn up to this one has a group of its own. Later turns are grouped from 9 to 16, from 17
+/// to 32, and so on.
 const SINGLE_TURNS: u64 = 8;
 
+/// The requests in a range of turns or of reuse distances.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Group {
-    /// Turns or tokens, both ends included.
+    /// The first turn or distance in the range.
     pub from: u64,
+    /// The last turn or distance in the range.
     pub to: u64,
     pub requests: usize,
     pub hit_rate: Option<f64>,
@@ -22,40 +26,60 @@ pub struct Group {
     pub ttft_p50_ms: Option<f64>,
 }
 
-pub fn by_turn(cases: &[&Case]) -> Vec<Group> {
-    let last = cases.iter().map(|case| case.record.turn.into()).max().unwrap_or(0);
-    grouped(cases, |case| {
-        Some(match case.record.turn.into() {
-            turn @ ..=SINGLE_TURNS => (turn, turn),
-            turn => (turn.next_power_of_two() / 2 + 1, turn.next_power_of_two().min(last)),
-        })
-    })
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct GroupRange {
+    from: u64,
+    to: u64,
 }
 
-/// A group ends at each of the `capacities`, so that none mixes hits with misses.
-pub fn by_distance(cases: &[&Case], capacities: &[u64]) -> Vec<Group> {
-    let mut ends: Vec<u64> =
-        [0].into_iter().chain(round_sizes()).chain(capacities.iter().copied()).collect();
-    ends.sort_unstable();
-    grouped(cases, |case| {
-        let distance = case.chance.as_ref()?.distance()?;
-        let at = ends.partition_point(|&end| end < distance);
-        Some((ends[at - 1] + 1, *ends.get(at)?))
-    })
+pub fn by_turn(requests: &[&AuditedRequest]) -> Vec<Group> {
+    let last_turn = requests.iter().map(|request| request.record.turn).max().unwrap_or(0);
+    group_by(requests, |request| Some(range_of_turn(request.record.turn.into(), last_turn.into())))
 }
 
-fn grouped(cases: &[&Case], range_of: impl Fn(&Case) -> Option<(u64, u64)>) -> Vec<Group> {
-    let mut groups = BTreeMap::<_, Vec<&Case>>::new();
-    for case in cases {
-        range_of(case).into_iter().for_each(|range| groups.entry(range).or_default().push(case));
+fn range_of_turn(turn: u64, last_turn: u64) -> GroupRange {
+    if turn <= SINGLE_TURNS {
+        return GroupRange { from: turn, to: turn };
     }
-    let group = |((from, to), cases): ((u64, u64), Vec<&Case>)| Group {
-        from,
-        to,
-        requests: cases.len(),
-        hit_rate: hit_rate(&cases),
-        ideal_hit_rate: ideal_hit_rate(&cases),
-        ttft_p50_ms: median(cases.iter().filter_map(|case| case.record.ttft_ms).collect()),
-    };
-    groups.into_iter().map(group).collect()
+    let end = turn.next_power_of_two();
+    GroupRange { from: end / 2 + 1, to: end.min(last_turn) }
+}
+
+/// A group ends at each round size. One also ends at each of the `capacities`, so that no group
+/// mixes hits with misses.
+pub fn by_distance(requests: &[&AuditedRequest], capacities: &[u64]) -> Vec<Group> {
+    let mut ends = vec![0];
+    ends.extend(round_sizes());
+    ends.extend(capacities);
+    ends.sort_unstable();
+    group_by(requests, |request| {
+        let distance = request.ideal_hit.as_ref()?.distance()?;
+        let index = ends.partition_point(|&end| end < distance);
+        Some(GroupRange { from: ends[index - 1] + 1, to: *ends.get(index)? })
+    })
+}
+
+/// Groups the requests in ascending order of their ranges, and leaves out those that have none.
+fn group_by(
+    requests: &[&AuditedRequest],
+    range_of: impl Fn(&AuditedRequest) -> Option<GroupRange>,
+) -> Vec<Group> {
+    let mut by_range = BTreeMap::<GroupRange, Vec<&AuditedRequest>>::new();
+    for request in requests {
+        if let Some(range) = range_of(request) {
+            by_range.entry(range).or_default().push(request);
+        }
+    }
+    by_range.iter().map(|(range, members)| summarize_group(range, members)).collect()
+}
+
+fn summarize_group(range: &GroupRange, requests: &[&AuditedRequest]) -> Group {
+    Group {
+        from: range.from,
+        to: range.to,
+        requests: requests.len(),
+        hit_rate: hit_rate(requests),
+        ideal_hit_rate: ideal_hit_rate(requests),
+        ttft_p50_ms: median(requests.iter().filter_map(|request| request.record.ttft_ms).collect()),
+    }
 }

@@ -1,7 +1,8 @@
 //! What to run next, when this run did not straddle the capacity.
 
 use super::capacity::Capacity;
-use super::case::Case;
+use super::request::AuditedRequest;
+use crate::analysis::statistic::median;
 use crate::records::Run;
 
 /// For most requests to be later turns, which alone tell of the capacity.
@@ -12,20 +13,25 @@ const AMPLE_SECONDS: f64 = 3600.0;
 /// The `-k` that would bring the reuse distances to a capacity that the run did not straddle.
 /// Distances grow in step with it.
 pub fn open_conversations(
-    cases: &[Case],
+    requests: &[AuditedRequest],
     capacity: &Capacity,
     stated: Option<u64>,
     open: usize,
 ) -> Option<u64> {
     /// How far to go beyond a lone bound.
     const LEAP: f64 = 4.0;
-    let reuses_history = |case: &&Case| {
-        case.record.turn > 1
-            && case.chance.as_ref().is_some_and(|chance| chance.ideal > case.input / 4)
+    let reuses_history = |request: &&AuditedRequest| {
+        request.record.turn > 1
+            && request
+                .ideal_hit
+                .as_ref()
+                .is_some_and(|ideal_hit| ideal_hit.tokens > request.input / 4)
     };
-    let later_turns = cases.iter().filter(reuses_history);
-    let typical = super::median(
-        later_turns.filter_map(|case| Some(case.chance.as_ref()?.distance()? as f64)).collect(),
+    let later_turns = requests.iter().filter(reuses_history);
+    let typical = median(
+        later_turns
+            .filter_map(|request| Some(request.ideal_hit.as_ref()?.distance()? as f64))
+            .collect(),
     )?;
     let Capacity {
         capacity_tokens: None, capacity_min_tokens: min, capacity_max_tokens: max, ..

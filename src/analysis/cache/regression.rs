@@ -1,81 +1,115 @@
 //! A linear fit by least absolute error, which a few slow requests cannot pull away.
+//!
+//! The method is iteratively reweighted least squares. Each round weights an observation by the
+//! inverse of its residual in the round before, which makes its squared error count as an absolute
+//! one.
 
-pub const TERMS: usize = 5;
+use std::f64::consts::FRAC_PI_2;
+
+const NUM_TERMS: usize = 5;
 const ROUNDS: usize = 12;
-/// Keeps a term that never varies from breaking the fit. Its standard error comes out huge.
+/// This is added to the normal matrix's diagonal, so that a term that never varies does not break
+/// the fit. Such a term's standard error comes out huge.
 const RIDGE: f64 = 1e-9;
-/// No residual counts as smaller, in the unit of the values.
+/// No residual counts as smaller than this, in the unit of the values.
 const RESOLUTION: f64 = 0.05;
 
-pub type Terms = [f64; TERMS];
-type Matrix = [Terms; TERMS];
+/// One number for each term of the linear model.
+pub type Terms = [f64; NUM_TERMS];
+type Matrix = [Terms; NUM_TERMS];
+
+pub struct Observation {
+    pub terms: Terms,
+    pub value: f64,
+}
 
 pub struct Fit {
-    pub weights: Terms,
+    pub coefficients: Terms,
     pub standard_errors: Terms,
+    /// The mean absolute residual.
     pub mean_error: f64,
 }
 
-pub fn fit(samples: &[(Terms, f64)]) -> Fit {
-    let error = |weights: &Terms, (terms, value): &(Terms, f64)| {
-        (value - dot(weights, terms)).abs().max(RESOLUTION)
-    };
-    let (mut weights, inverse) = weighted_squares(samples, |_| 1.0);
+pub fn fit(observations: &[Observation]) -> Fit {
+    let unweighted = least_squares(observations, |_| 1.0);
+    let mut coefficients = unweighted.coefficients;
     for _ in 0..ROUNDS {
-        weights = weighted_squares(samples, |sample| 1.0 / error(&weights, sample)).0;
+        let weight_of = |observation: &Observation| 1.0 / residual(&coefficients, observation);
+        coefficients = least_squares(observations, weight_of).coefficients;
     }
-    let mean_error =
-        samples.iter().map(|sample| error(&weights, sample)).sum::<f64>() / samples.len() as f64;
+    let total_error: f64 =
+        observations.iter().map(|observation| residual(&coefficients, observation)).sum();
+    let mean_error = total_error / observations.len() as f64;
     // With normal noise, the median's standard error is π/2 of the mean absolute error, over √n.
     let standard_errors = std::array::from_fn(|term| {
-        std::f64::consts::FRAC_PI_2 * mean_error * inverse[term][term].abs().sqrt()
+        FRAC_PI_2 * mean_error * unweighted.inverse_normal[term][term].abs().sqrt()
     });
-    Fit { weights, standard_errors, mean_error }
+    Fit { coefficients, standard_errors, mean_error }
+}
+
+fn residual(coefficients: &Terms, observation: &Observation) -> f64 {
+    (observation.value - dot(coefficients, &observation.terms)).abs().max(RESOLUTION)
+}
+
+struct LeastSquares {
+    coefficients: Terms,
+    /// The inverse of the normal matrix.
+    inverse_normal: Matrix,
+}
+
+/// Solves weighted least squares by the normal equations.
+fn least_squares(
+    observations: &[Observation],
+    weight_of: impl Fn(&Observation) -> f64,
+) -> LeastSquares {
+    let mut normal = diagonal(RIDGE);
+    let mut moments = [0.0; NUM_TERMS];
+    for observation in observations {
+        let weight = weight_of(observation);
+        let terms = &observation.terms;
+        add_scaled(&mut moments, terms, weight * observation.value);
+        for (row, &term) in normal.iter_mut().zip(terms) {
+            if term != 0.0 {
+                add_scaled(row, terms, weight * term);
+            }
+        }
+    }
+    let inverse_normal = invert(normal);
+    LeastSquares { coefficients: inverse_normal.map(|row| dot(&row, &moments)), inverse_normal }
+}
+
+/// Inverts by Gauss-Jordan elimination, which needs no row swaps on a positive definite matrix.
+fn invert(mut matrix: Matrix) -> Matrix {
+    let mut inverse = diagonal(1.0);
+    for pivot in 0..NUM_TERMS {
+        let divisor = matrix[pivot][pivot].max(RIDGE);
+        let matrix_row = matrix[pivot].map(|cell| cell / divisor);
+        let inverse_row = inverse[pivot].map(|cell| cell / divisor);
+        for row in 0..NUM_TERMS {
+            let factor = matrix[row][pivot];
+            add_scaled(&mut matrix[row], &matrix_row, -factor);
+            add_scaled(&mut inverse[row], &inverse_row, -factor);
+        }
+        matrix[pivot] = matrix_row;
+        inverse[pivot] = inverse_row;
+    }
+    inverse
+}
+
+fn diagonal(value: f64) -> Matrix {
+    let mut matrix = [[0.0; NUM_TERMS]; NUM_TERMS];
+    for (index, row) in matrix.iter_mut().enumerate() {
+        row[index] = value;
+    }
+    matrix
 }
 
 fn dot(a: &Terms, b: &Terms) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3] + a[4] * b[4]
 }
 
-fn add_scaled(sum: &mut Terms, terms: &Terms, scale: f64) {
-    sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += scale * term);
-}
-
-/// The weights, and the inverse of the normal matrix.
-fn weighted_squares(
-    samples: &[(Terms, f64)],
-    importance: impl Fn(&(Terms, f64)) -> f64,
-) -> (Terms, Matrix) {
-    let (mut normal, mut moments) = (diagonal(RIDGE), [0.0; TERMS]);
-    for sample @ (terms, value) in samples {
-        let importance = importance(sample);
-        add_scaled(&mut moments, terms, importance * value);
-        normal
-            .iter_mut()
-            .zip(terms)
-            .filter(|(_, term)| **term != 0.0)
-            .for_each(|(row, term)| add_scaled(row, terms, importance * term));
+fn add_scaled(sums: &mut Terms, terms: &Terms, scale: f64) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += scale * term;
     }
-    let inverse = invert(normal);
-    (inverse.map(|row| dot(&row, &moments)), inverse)
-}
-
-fn diagonal(value: f64) -> Matrix {
-    std::array::from_fn(|row| std::array::from_fn(|column| if row == column { value } else { 0.0 }))
-}
-
-/// Gauss-Jordan, which needs no pivoting on a positive definite matrix.
-fn invert(mut matrix: Matrix) -> Matrix {
-    let mut inverse = diagonal(1.0);
-    for pivot in 0..TERMS {
-        let size = matrix[pivot][pivot].max(RIDGE);
-        let [own, other] = [matrix[pivot], inverse[pivot]].map(|row| row.map(|cell| cell / size));
-        for row in 0..TERMS {
-            let factor = matrix[row][pivot];
-            add_scaled(&mut matrix[row], &own, -factor);
-            add_scaled(&mut inverse[row], &other, -factor);
-        }
-        (matrix[pivot], inverse[pivot]) = (own, other);
-    }
-    inverse
 }

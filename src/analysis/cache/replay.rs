@@ -42,7 +42,7 @@ pub struct Stretch {
 
 /// In the order that they take when their times are equal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
+enum ReplayEvent {
     Computed,
     Ended,
     Sent,
@@ -76,13 +76,16 @@ pub fn replay(
 ) -> Vec<Reach> {
     let mut events = Vec::with_capacity(4 * visits.len());
     for (index, visit) in visits.iter().enumerate() {
-        events.extend([(visit.sent, Event::Sent, index), (visit.admitted, Event::Admitted, index)]);
+        events.extend([
+            (visit.sent, ReplayEvent::Sent, index),
+            (visit.admitted, ReplayEvent::Admitted, index),
+        ]);
         // A request can't hit itself, even where the clock gives its events one time.
         let later = |time: f64| time.max(visit.admitted.next_up());
         if let Some(computed) = visit.computed {
             events.extend([
-                (later(computed), Event::Computed, index),
-                (later(visit.ended), Event::Ended, index),
+                (later(computed), ReplayEvent::Computed, index),
+                (later(visit.ended), ReplayEvent::Ended, index),
             ]);
         }
     }
@@ -101,14 +104,14 @@ pub fn replay(
     for (time, event, index) in events {
         let Visit { path, computed, .. } = visits[index];
         match event {
-            Event::Sent => reaches[index] = cache.reach(path.prompt),
-            Event::Admitted => {
+            ReplayEvent::Sent => reaches[index] = cache.reach(path.prompt),
+            ReplayEvent::Admitted => {
                 reaches[index].stretches =
                     cache.stretches(reaches[index].node, reset_at.filter(|&reset| reset <= time));
                 computed.inspect(|_| cache.touch(path.prompt, time));
             }
-            Event::Computed => cache.hold(path.prompt, Held::AsPrompt),
-            Event::Ended => {
+            ReplayEvent::Computed => cache.hold(path.prompt, Held::AsPrompt),
+            ReplayEvent::Ended => {
                 cache.touch(path.answered, time);
                 cache.hold(path.answered, Held::AsAnswer);
             }

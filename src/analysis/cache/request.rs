@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
-use super::waiting::Pace;
-use crate::analysis::totals::claims_too_many_cached;
+use super::waiting::ServerPace;
+use crate::analysis::totals::{claims_too_many_cached, share_of_sums};
 use crate::base::failure::Outcome;
 use crate::base::shard::common_factor;
 use crate::prefix::Prefixes;
@@ -14,21 +14,24 @@ use crate::records::{Record, Run, TokenSource};
 
 /// A larger common factor of the hits is more likely the workload's than the server's.
 const LARGEST_STEP: u32 = 1024;
+/// A replica header with more values than this names requests, and not replicas.
+pub const MOST_REPLICAS: usize = 1024;
 
-pub struct Case<'a> {
+pub struct AuditedRequest<'a> {
     /// The record's place in the run.
     pub index: usize,
     pub record: &'a Record,
     pub input: u32,
     /// None for a request that failed, or that the server gave no usable count for.
     pub cached: Option<u32>,
-    pub chance: Option<Chance>,
+    pub ideal_hit: Option<IdealHit>,
 }
 
-pub struct Chance {
+pub struct IdealHit {
     /// By the local tokenizer and template.
     pub local_input: u32,
-    pub ideal: u32,
+    /// The ideal: the tokens that a cache which forgets nothing would hit, in whole blocks.
+    pub tokens: u32,
     /// The ideal in the steps that hits really come in, as are the figures after the next.
     pub attainable: u32,
     /// The ideal before it is rounded to a block.
@@ -45,18 +48,18 @@ pub struct Chance {
     pub tolerance: u32,
 }
 
-impl Case<'_> {
-    pub fn counts(&self) -> bool {
+impl AuditedRequest<'_> {
+    pub fn is_measured_success(&self) -> bool {
         self.record.is_measured() && self.record.is_ok()
     }
 
     /// What it hit and what it could have, where both are known.
-    pub fn judged(&self) -> Option<(u32, &Chance)> {
-        self.cached.zip(self.chance.as_ref())
+    pub fn cached_and_ideal(&self) -> Option<(u32, &IdealHit)> {
+        self.cached.zip(self.ideal_hit.as_ref())
     }
 }
 
-impl Chance {
+impl IdealHit {
     /// The reuse distance of the prompt's n-th token, and the stretch that it is in.
     pub fn locate(&self, mut token: u32) -> Option<(u64, &Stretch)> {
         let stretch = self.stretches.iter().find(|stretch| {
@@ -107,34 +110,45 @@ pub struct Assumptions {
     /// The block size, or the coarser step that hits were seen to come in.
     pub step: u32,
     /// With it, a request looks into the cache after its wait, and not when it is sent.
-    pub queue: Option<Pace>,
+    pub queue: Option<ServerPace>,
 }
 
 /// One for each request that left, in the records' order.
-pub fn cases(run: &Run, assumptions: Assumptions) -> Vec<Case<'_>> {
+pub fn audited_requests(run: &Run, assumptions: Assumptions) -> Vec<AuditedRequest<'_>> {
     let is_reported = run.records.iter().any(|record| record.cached_tokens.is_some());
     let sent = run.records.iter().enumerate().filter(|(_, record)| record.start_time_ms.is_some());
-    let mut cases: Vec<Case> = sent
+    let mut requests: Vec<AuditedRequest> = sent
         .map(|(index, record)| {
             let has_count = is_reported
                 && record.is_ok()
                 && server_input(record).is_some()
                 && !claims_too_many_cached(record);
             let cached = has_count.then(|| record.cached_tokens.unwrap_or(0));
-            Case { index, record, input: server_input(record).unwrap_or(0), cached, chance: None }
+            AuditedRequest {
+                index,
+                record,
+                input: server_input(record).unwrap_or(0),
+                cached,
+                ideal_hit: None,
+            }
         })
         .collect();
     if let Some(prefixes) = run.whole_prefixes() {
-        add_chances(&mut cases, prefixes, run, assumptions);
+        add_ideal_hits(&mut requests, prefixes, run, assumptions);
     }
-    cases
+    requests
 }
 
-fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: Assumptions) {
-    let (mut cases, visits): (Vec<&mut Case>, Vec<Visit>) = cases
+fn add_ideal_hits(
+    requests: &mut [AuditedRequest],
+    prefixes: &Prefixes,
+    run: &Run,
+    assumptions: Assumptions,
+) {
+    let (mut requests, visits): (Vec<&mut AuditedRequest>, Vec<Visit>) = requests
         .par_iter_mut()
-        .filter_map(|case| {
-            visit(case.record, prefixes, assumptions.queue).map(|visit| (case, visit))
+        .filter_map(|request| {
+            visit(request.record, prefixes, assumptions.queue).map(|visit| (request, visit))
         })
         .unzip();
     let replay =
@@ -142,10 +156,14 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: 
     let mut reaches = replay(&visits);
     let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
     let mut by_replica = BTreeMap::<_, Vec<usize>>::new();
-    for (place, case) in cases.iter().enumerate() {
-        case.record.replica.iter().for_each(|name| by_replica.entry(name).or_default().push(place));
+    for (place, request) in requests.iter().enumerate() {
+        request
+            .record
+            .replica
+            .iter()
+            .for_each(|name| by_replica.entry(name).or_default().push(place));
     }
-    if (2..=super::replicas::MOST_REPLICAS).contains(&by_replica.len()) {
+    if (2..=MOST_REPLICAS).contains(&by_replica.len()) {
         for places in by_replica.values() {
             let own: Vec<Visit> = places.iter().map(|&place| visits[place]).collect();
             places.iter().zip(replay(&own)).for_each(|(&place, reach)| reaches[place] = reach);
@@ -153,17 +171,17 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: 
     }
 
     let local_input = |visit: &Visit| prefixes.length(visit.path.prompt);
-    let compared = cases
+    let compared = requests
         .iter()
         .zip(&visits)
-        .filter_map(|(case, visit)| Some((server_input(case.record)?, local_input(visit))));
+        .filter_map(|(request, visit)| Some((server_input(request.record)?, local_input(visit))));
     let (scale, shared) = (Scale::between(compared), shared_with_others(prefixes, &visits));
-    cases.par_iter_mut().zip(reaches).enumerate().for_each(|(place, (case, reach))| {
+    requests.par_iter_mut().zip(reaches).enumerate().for_each(|(place, (request, reach))| {
         let local = local_input(&visits[place]);
-        case.input = server_input(case.record).unwrap_or(local);
-        case.chance = Some(scale.chance(
+        request.input = server_input(request.record).unwrap_or(local);
+        request.ideal_hit = Some(scale.ideal_hit(
             assumptions,
-            [case.input, local],
+            [request.input, local],
             anywhere[place],
             shared[place],
             reach,
@@ -171,7 +189,7 @@ fn add_chances(cases: &mut [Case], prefixes: &Prefixes, run: &Run, assumptions: 
     });
 }
 
-fn visit(record: &Record, prefixes: &Prefixes, queue: Option<Pace>) -> Option<Visit> {
+fn visit(record: &Record, prefixes: &Prefixes, queue: Option<ServerPace>) -> Option<Visit> {
     let (mut path, sent) =
         (prefixes.path(&record.conversation_id, record.turn)?, record.start_time_ms?);
     if !record.is_ok() {
@@ -202,18 +220,18 @@ impl Scale {
         let first = differences.next().unwrap_or(Some(0));
         match first.filter(|_| differences.all(|difference| difference == first)) {
             Some(offset) => Self::Offset(offset),
-            None => Self::Ratio(super::share(counts).unwrap_or(1.0)),
+            None => Self::Ratio(share_of_sums(counts).unwrap_or(1.0)),
         }
     }
 
-    fn chance(
+    fn ideal_hit(
         self,
         Assumptions { block_size, step, .. }: Assumptions,
         [input, local_input]: [u32; 2],
         anywhere: u32,
         shared: [u32; 2],
         reach: Reach,
-    ) -> Chance {
+    ) -> IdealHit {
         let scaled = |tokens: u32| match self {
             _ if tokens == 0 || input == local_input => tokens,
             Self::Offset(offset) => tokens.saturating_add_signed(offset),
@@ -239,9 +257,9 @@ impl Scale {
             };
         }
         let difference = input.abs_diff(local_input);
-        Chance {
+        IdealHit {
             local_input,
-            ideal: usable(anywhere, block_size),
+            tokens: usable(anywhere, block_size),
             attainable: usable(anywhere, step),
             computed: scaled(anywhere),
             on_replica,

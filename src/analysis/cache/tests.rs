@@ -6,14 +6,15 @@ use proptest::prelude::*;
 use rand::RngExt;
 use rand_distr::Exp1;
 
+use super::verdict::Missed;
 use super::*;
 use crate::base::seed::{self, property_config};
 use crate::prefix::{Node, Path, Prefixes};
-use crate::records::{Record, Scrape, TokenSource};
+use crate::records::{Record, Run, Scrape, TokenSource, Verdict};
 use crate::server::Metric;
 
 /// A run under construction, whose tree has a node for every `unit` tokens.
-struct Script {
+struct RunBuilder {
     run: Run,
     unit: u32,
     nodes: HashMap<Vec<u32>, u32>,
@@ -21,7 +22,7 @@ struct Script {
     recency: Vec<u32>,
 }
 
-impl Script {
+impl RunBuilder {
     fn new(unit: u32) -> Self {
         let prefixes = Some(Prefixes { nodes: vec![Node(0, 0)], ..Prefixes::default() });
         Self {
@@ -90,7 +91,7 @@ impl Script {
 
 /// 400 requests over 20 open conversations, with two tiers. `adjust` gets the first tier's hits.
 fn chats(sizes: [u32; 2], mut adjust: impl FnMut(&mut Record, u32)) -> Run {
-    let (mut script, mut rng) = (Script::new(50), seed::rng(0, "chats", &[]));
+    let (mut builder, mut rng) = (RunBuilder::new(50), seed::rng(0, "chats", &[]));
     let mut open: Vec<(usize, Vec<u32>)> = (0..20).map(|id| (id, vec![0, 0])).collect();
     for number in 20..420 {
         let (id, units) = &mut open[rng.random_range(..20usize)];
@@ -98,11 +99,11 @@ fn chats(sizes: [u32; 2], mut adjust: impl FnMut(&mut Record, u32)) -> Run {
             (*id, *units) = (number, vec![0, 0]);
         }
         units.extend(vec![number as u32; rng.random_range(2..8)]);
-        let [first, both] = script.hits(&units[..units.len() - 1], sizes);
-        adjust(script.send(*id, units, units.len() - 1, both), first);
+        let [first, both] = builder.hits(&units[..units.len() - 1], sizes);
+        adjust(builder.send(*id, units, units.len() - 1, both), first);
     }
-    script.run.info.settings.max_active_conversations = Some(20);
-    script.run
+    builder.run.info.settings.max_active_conversations = Some(20);
+    builder.run
 }
 
 #[track_caller]
@@ -122,59 +123,59 @@ fn the_curve_is_what_an_lru_cache_of_each_size_hits() {
     const SIZES: [u32; 5] = [1, 3, 7, 15, 1000];
     let requests = prop::collection::vec((prop::collection::vec(0..2u32, 1..8), 0..3usize), 1..30);
     proptest!(property_config(), |(requests in requests)| {
-        let (mut script, mut totals, mut ideals, mut input) = (Script::new(1), [0; 5], Vec::new(), 0);
+        let (mut builder, mut totals, mut ideals, mut input) = (RunBuilder::new(1), [0; 5], Vec::new(), 0);
         for (id, (units, answer)) in requests.iter().enumerate() {
             let prompt = units.len().saturating_sub(*answer).max(1);
-            let hits = script.hits(&units[..prompt], SIZES);
-            script.send(id, units, prompt, 0).cached_tokens = None;
+            let hits = builder.hits(&units[..prompt], SIZES);
+            builder.send(id, units, prompt, 0).cached_tokens = None;
             totals.iter_mut().zip(hits).for_each(|(total, hit)| *total += hit);
             ideals.push(Some(hits[4]));
             input += prompt;
         }
-        script.run.info.settings.cache_sizes = SIZES.map(u64::from).into();
-        let predicted = audited(&mut script.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
+        builder.run.info.settings.cache_sizes = SIZES.map(u64::from).into();
+        let predicted = audited(&mut builder.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
         prop_assert_eq!(Vec::from_iter(predicted), totals.map(|total| f64::from(total) / input as f64));
-        prop_assert_eq!(Vec::from_iter(script.run.records.iter().map(|record| record.ideal_cached_tokens)), ideals);
+        prop_assert_eq!(Vec::from_iter(builder.run.records.iter().map(|record| record.ideal_cached_tokens)), ideals);
     });
 }
 
 #[test]
 fn each_cause_has_its_verdict() {
     use Verdict::*;
-    let mut script = Script::new(100);
-    script.send(0, &[1, 2, 3], 2, 0);
-    script.send(0, &[1, 2, 3, 4, 5], 4, 300);
-    script.send(1, &[6, 7], 2, 150);
-    script.send(0, &[1, 2, 3, 4, 5, 6], 6, 0);
+    let mut builder = RunBuilder::new(100);
+    builder.send(0, &[1, 2, 3], 2, 0);
+    builder.send(0, &[1, 2, 3, 4, 5], 4, 300);
+    builder.send(1, &[6, 7], 2, 150);
+    builder.send(0, &[1, 2, 3, 4, 5, 6], 6, 0);
     // Sent together: one computes the shared part, and the other may or may not get it.
     for (id, cached) in [(2, 0), (3, 0), (4, 100)] {
-        let record = script.send(id, &[8, id as u32], 2, cached);
+        let record = builder.send(id, &[8, id as u32], 2, cached);
         (record.start_time_ms, record.end_time_ms) = (Some(9e6 + id as f64), 1e7);
     }
-    let unreported = script.send(2, &[8, 2, 9], 3, 0);
+    let unreported = builder.send(2, &[8, 2, 9], 3, 0);
     (unreported.start_time_ms, unreported.end_time_ms, unreported.token_source) =
         (Some(2e7), 3e7, None);
     assert_eq!(
-        script.verdicts(),
+        builder.verdicts(),
         [NothingToReuse, Hit, Prewarmed, Evicted, NothingToReuse, InFlight, InFlight, Unknown]
     );
     let distances =
-        Vec::from_iter(script.run.records[..4].iter().map(|record| record.reuse_distance_tokens));
+        Vec::from_iter(builder.run.records[..4].iter().map(|record| record.reuse_distance_tokens));
     assert_eq!(distances, [None, Some(300), None, Some(700)]);
 }
 
 #[test]
 fn a_server_that_keeps_no_answers_is_not_said_to_evict() {
-    let mut script = Script::new(100);
+    let mut builder = RunBuilder::new(100);
     (1..6).for_each(|turn| {
-        _ = script.send(
+        _ = builder.send(
             0,
             &Vec::from_iter(0..2 * turn),
             2 * turn as usize - 1,
             (200 * turn).saturating_sub(300),
         )
     });
-    let cache = audited(&mut script.run);
+    let cache = audited(&mut builder.run);
     assert_eq!(cache.missed_tokens, Some(Missed { answer_recomputed: 400, ..Missed::default() }));
     assert_eq!((cache.verdicts[&Verdict::Hit], cache.capacity.capacity_max_tokens), (4, None));
 }
@@ -238,17 +239,17 @@ fn behind_a_queue_requests_meet_the_cache_when_they_are_served() {
 
 /// Sixteen chats take turns, so that every history hits or none does.
 fn in_rotation(sizes: [u32; 2]) -> Run {
-    let mut script = Script::new(50);
+    let mut builder = RunBuilder::new(50);
     for turn in 1..=4 {
         for id in 1..=16 {
             let units = [vec![0], vec![id; 2 + 2 * turn]].concat();
-            let [first, both] = script.hits(&units[..units.len() - 1], sizes);
-            let record = script.send(id as usize, &units, units.len() - 1, both);
+            let [first, both] = builder.hits(&units[..units.len() - 1], sizes);
+            let record = builder.send(id as usize, &units, units.len() - 1, both);
             (record.cached_gpu_tokens, record.cached_host_tokens) =
                 (Some(first), Some(both - first));
         }
     }
-    script.run
+    builder.run
 }
 
 fn unstreamed(mut run: Run) -> Run {
@@ -289,15 +290,15 @@ fn a_queue_changes_neither_the_curve_nor_the_bounds_where_hits_cannot_show_it() 
 
 #[test]
 fn an_attempt_that_was_turned_away_is_not_in_flight() {
-    let mut script = Script::new(100);
-    let retry = script.send(0, &[1, 2], 2, 0).clone();
-    script.run.records[0] = Record {
+    let mut builder = RunBuilder::new(100);
+    let retry = builder.send(0, &[1, 2], 2, 0).clone();
+    builder.run.records[0] = Record {
         outcome: crate::base::failure::Outcome::HttpError,
         ttft_ms: None,
         ..retry.clone()
     };
-    script.run.records.push(Record { start_time_ms: Some(1e6), end_time_ms: 2e6, ..retry });
-    assert_eq!(script.verdicts(), [Verdict::NothingToReuse; 2]);
+    builder.run.records.push(Record { start_time_ms: Some(1e6), end_time_ms: 2e6, ..retry });
+    assert_eq!(builder.verdicts(), [Verdict::NothingToReuse; 2]);
 }
 
 #[test]
@@ -388,16 +389,16 @@ fn noise_makes_no_tier_and_a_long_queue_no_cost() {
 
 #[test]
 fn counters_add_up_through_a_restart_and_are_checked() {
-    let mut script = Script::new(100);
-    script.send(0, &[1, 2], 2, 0);
-    script.send(0, &[1, 2, 3], 3, 200);
+    let mut builder = RunBuilder::new(100);
+    builder.send(0, &[1, 2], 2, 0);
+    builder.send(0, &[1, 2, 3], 3, 200);
     let mut counters = |last_hits: f64| {
         let scrape = |time_ms, readings: &[(Metric, f64)]| Scrape {
             time_ms,
             source: 0,
             readings: Some(readings.iter().copied().collect()),
         };
-        script.run.scrapes = vec![
+        builder.run.scrapes = vec![
             scrape(0.0, &[(Metric::PromptTokens, 1000.0), (Metric::Waiting, 0.0)]),
             scrape(1.0, &[(Metric::PromptTokens, 1200.0), (Metric::Waiting, 7.0)]),
             Scrape { readings: None, ..scrape(2.0, &[]) },
@@ -410,7 +411,7 @@ fn counters_add_up_through_a_restart_and_are_checked() {
                 ],
             ),
         ];
-        let cache = audited(&mut script.run);
+        let cache = audited(&mut builder.run);
         let counters = cache.counters.unwrap();
         (
             counters.hit_rate,
@@ -424,13 +425,15 @@ fn counters_add_up_through_a_restart_and_are_checked() {
         [(Some(0.4), 7.0, Some(true), 0), (Some(0.5), 7.0, Some(false), 1)]
     );
 
-    script.run.scrapes[3].time_ms = script.run.records[0].end_time_ms;
-    let partial = audited(&mut script.run).counters.unwrap();
+    builder.run.scrapes[3].time_ms = builder.run.records[0].end_time_ms;
+    let partial = audited(&mut builder.run).counters.unwrap();
     assert_eq!((partial.hit_rate, partial.agrees_with_usage), (None, None));
 }
 
 fn audited(run: &mut Run) -> Cache {
-    let (cache, findings) = audit(run);
-    findings.into_iter().for_each(|finding| finding.enter(&mut run.records));
+    let (cache, record_audits) = audit(run);
+    for record_audit in record_audits {
+        record_audit.write_to(&mut run.records);
+    }
     cache
 }

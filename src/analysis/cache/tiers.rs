@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use super::basis::{Bases, Basis};
 use super::capacity::{Capacity, Exemptions, fit};
-use super::case::Case;
-use super::cost::{Cost, Timed, reloaded_beyond};
-use super::{Bases, Basis, share};
+use super::cost::{Cost, TtftSamples, reloaded_beyond};
+use super::request::AuditedRequest;
+use crate::analysis::totals::share_of_sums;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Tier {
@@ -27,9 +28,9 @@ pub enum TierSource {
     TtftStep,
 }
 
-pub struct Evidence<'a> {
-    pub cases: &'a [Case<'a>],
-    pub measured: &'a [&'a Case<'a>],
+pub struct TierEvidence<'a> {
+    pub requests: &'a [AuditedRequest<'a>],
+    pub measured: &'a [&'a AuditedRequest<'a>],
     pub exemptions: Exemptions,
     /// Of all tiers together.
     pub capacity: Capacity,
@@ -44,18 +45,18 @@ pub struct Tiers {
     pub cost: Cost,
 }
 
-fn split(case: &Case) -> [u32; 2] {
-    [case.record.cached_host_tokens, case.record.cached_storage_tokens]
+fn split(request: &AuditedRequest) -> [u32; 2] {
+    [request.record.cached_host_tokens, request.record.cached_storage_tokens]
         .map(|tokens| tokens.unwrap_or(0))
 }
 
-impl Evidence<'_> {
+impl TierEvidence<'_> {
     pub fn tiers(&self) -> Tiers {
-        let timed = Timed::of(self.measured);
-        let cost = |reloaded: &dyn Fn(&Case) -> [u32; 2]| {
-            timed.as_ref().map_or(Cost::default(), |timed| timed.cost(reloaded))
+        let samples = TtftSamples::of(self.measured);
+        let cost = |reloaded: &dyn Fn(&AuditedRequest) -> [u32; 2]| {
+            samples.as_ref().map_or(Cost::default(), |samples| samples.cost(reloaded))
         };
-        if self.cases.iter().any(|case| case.record.cached_gpu_tokens.is_some()) {
+        if self.requests.iter().any(|request| request.record.cached_gpu_tokens.is_some()) {
             return self.by_usage(cost(&split));
         }
         let (source, first, size) = match self.offload_share {
@@ -64,15 +65,15 @@ impl Evidence<'_> {
                 let (first, size) = self.by_counters(offload);
                 (TierSource::Counters, first, size)
             }
-            None => match timed.as_ref().and_then(Timed::find_step) {
+            None => match samples.as_ref().and_then(TtftSamples::find_step) {
                 Some((first, size)) => (TierSource::TtftStep, first, size),
                 None => return self.single("all", None, cost(&|_| [0, 0])),
             },
         };
-        let cost = cost(&|case| [reloaded_beyond(size, case), 0]);
+        let cost = cost(&|request| [reloaded_beyond(size, request), 0]);
         let (offload, basis) = match self.offload_share {
             Some(offload) => (Some(offload), Basis::Measured),
-            None => (self.share_of_hits(|case| reloaded_beyond(size, case)), Basis::Modelled),
+            None => (self.share_of_hits(|request| reloaded_beyond(size, request)), Basis::Modelled),
         };
         let list = vec![
             self.tier(
@@ -87,7 +88,7 @@ impl Evidence<'_> {
     }
 
     fn single(&self, name: &'static str, source: Option<TierSource>, cost: Cost) -> Tiers {
-        let whole = self.share_of_hits(|case| case.cached.unwrap_or(0));
+        let whole = self.share_of_hits(|request| request.cached.unwrap_or(0));
         let tier = whole.map(|whole| {
             self.tier(
                 name,
@@ -101,27 +102,28 @@ impl Evidence<'_> {
 
     fn by_usage(&self, cost: Cost) -> Tiers {
         // The hits of the tiers down to this one.
-        let through = |case: &Case, tier: usize| {
+        let through = |request: &AuditedRequest, tier: usize| {
             Some(
-                split(case)[tier..]
+                split(request)[tier..]
                     .iter()
-                    .fold(case.cached?, |hit, &lower| hit.saturating_sub(lower)),
+                    .fold(request.cached?, |hit, &lower| hit.saturating_sub(lower)),
             )
         };
-        let own = |case: &Case, tier: usize| match tier {
-            0 => through(case, 0).unwrap_or(0),
-            _ => split(case)[tier - 1],
+        let own = |request: &AuditedRequest, tier: usize| match tier {
+            0 => through(request, 0).unwrap_or(0),
+            _ => split(request)[tier - 1],
         };
         let costs = [
             cost.cached_ms_per_1k_tokens,
             cost.reload_ms_per_1k_tokens[0],
             cost.reload_ms_per_1k_tokens[1],
         ];
-        let in_use =
-            (0..3).filter(|&tier| tier == 0 || self.cases.iter().any(|case| own(case, tier) > 0));
+        let in_use = (0..3).filter(|&tier| {
+            tier == 0 || self.requests.iter().any(|request| own(request, tier) > 0)
+        });
         let tier = |tier: usize| {
-            let capacity = fit(self.cases, self.exemptions, |case| through(case, tier));
-            let share = (self.share_of_hits(|case| own(case, tier)), Basis::Measured);
+            let capacity = fit(self.requests, self.exemptions, |request| through(request, tier));
+            let share = (self.share_of_hits(|request| own(request, tier)), Basis::Measured);
             self.tier(["gpu", "host", "storage"][tier], capacity, share, costs[tier])
         };
         Tiers { list: in_use.map(tier).collect(), source: Some(TierSource::Usage), cost }
@@ -131,11 +133,16 @@ impl Evidence<'_> {
     fn by_counters(&self, offload: f64) -> (Capacity, u64) {
         /// How far the counters and the model may be apart, as a share of the hits.
         const SLACK: f64 = 0.01;
-        let all: u64 = self.cases.iter().filter_map(|case| case.cached).map(u64::from).sum();
+        let all: u64 =
+            self.requests.iter().filter_map(|request| request.cached).map(u64::from).sum();
         let reloaded = |size| {
-            self.cases.iter().map(|case| u64::from(reloaded_beyond(size, case))).sum::<u64>()
+            self.requests
+                .iter()
+                .map(|request| u64::from(reloaded_beyond(size, request)))
+                .sum::<u64>()
         };
-        let distances = self.cases.iter().filter_map(|case| case.chance.as_ref()?.distance());
+        let distances =
+            self.requests.iter().filter_map(|request| request.ideal_hit.as_ref()?.distance());
         let largest = distances.max().unwrap_or(0);
         let size_for = |share: f64| {
             let (mut low, mut high) = (0, largest);
@@ -155,8 +162,10 @@ impl Evidence<'_> {
         )
     }
 
-    fn share_of_hits(&self, tokens: impl Fn(&Case) -> u32) -> Option<f64> {
-        share(self.measured.iter().filter_map(|case| Some((tokens(case), case.cached?))))
+    fn share_of_hits(&self, tokens: impl Fn(&AuditedRequest) -> u32) -> Option<f64> {
+        share_of_sums(
+            self.measured.iter().filter_map(|request| Some((tokens(request), request.cached?))),
+        )
     }
 
     fn tier(

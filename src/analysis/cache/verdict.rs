@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::capacity::{Capacity, Exemptions};
-use super::case::{Case, Chance};
+use super::request::{AuditedRequest, IdealHit};
 use crate::records::Verdict;
 
 /// A server can beat the ideal by a few tokens that the audit cannot see, such as an end marker.
@@ -40,18 +40,18 @@ pub struct Judge {
 
 impl Judge {
     /// None for a request that was not audited.
-    pub fn judge(&self, case: &Case) -> Option<(Verdict, Missed)> {
-        let chance = case.chance.as_ref()?;
+    pub fn judge(&self, request: &AuditedRequest) -> Option<(Verdict, Missed)> {
+        let ideal_hit = request.ideal_hit.as_ref()?;
         let or_nothing =
-            |verdict| if chance.ideal == 0 { Verdict::NothingToReuse } else { verdict };
-        let Some(cached) = case.cached else {
+            |verdict| if ideal_hit.tokens == 0 { Verdict::NothingToReuse } else { verdict };
+        let Some(cached) = request.cached else {
             return Some((or_nothing(Verdict::Unknown), Missed::default()));
         };
         let exceeds = |tokens: u32, bound: u32| {
             tokens.saturating_sub(bound.max(self.exemptions.opening_tokens))
-                >= chance.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
+                >= ideal_hit.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
         };
-        let missed = self.missed(case, cached, chance);
+        let missed = self.missed(request, cached, ideal_hit);
         let causes = [
             (missed.unknown, Verdict::Unknown),
             (missed.evicted, Verdict::Evicted),
@@ -63,36 +63,38 @@ impl Judge {
             .max_by_key(|(tokens, _)| *tokens)
         {
             Some((_, cause)) => cause,
-            None if exceeds(cached, chance.with_any) => Verdict::Prewarmed,
-            None if exceeds(cached.max(chance.with_earlier), chance.computed) => Verdict::InFlight,
+            None if exceeds(cached, ideal_hit.with_any) => Verdict::Prewarmed,
+            None if exceeds(cached.max(ideal_hit.with_earlier), ideal_hit.computed) => {
+                Verdict::InFlight
+            }
             None => or_nothing(Verdict::Hit),
         };
         Some((verdict, missed))
     }
 
-    fn missed(&self, case: &Case, cached: u32, chance: &Chance) -> Missed {
+    fn missed(&self, request: &AuditedRequest, cached: u32, ideal_hit: &IdealHit) -> Missed {
         let short_of = |target: u32, hit: u32| {
-            Some(target.saturating_sub(hit)).filter(|&lost| lost > chance.tolerance)
+            Some(target.saturating_sub(hit)).filter(|&lost| lost > ideal_hit.tolerance)
         };
         let other_replica =
-            short_of(chance.attainable, chance.on_replica.max(cached)).unwrap_or(0).into();
-        let rounding = chance.ideal.saturating_sub(chance.attainable.max(cached)).into();
+            short_of(ideal_hit.attainable, ideal_hit.on_replica.max(cached)).unwrap_or(0).into();
+        let rounding = ideal_hit.tokens.saturating_sub(ideal_hit.attainable.max(cached)).into();
         let mut missed = Missed { other_replica, rounding, ..Missed::default() };
-        let Some(lost) = short_of(chance.on_replica, cached) else { return missed };
+        let Some(lost) = short_of(ideal_hit.on_replica, cached) else { return missed };
 
         let is_flushed =
-            chance.locate(chance.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
-        let distance = self.exemptions.first_miss(cached, chance);
+            ideal_hit.locate(ideal_hit.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
+        let distance = self.exemptions.first_miss(cached, ideal_hit);
         let Capacity { capacity_min_tokens: min, capacity_max_tokens: max, .. } = self.capacity;
         let cause = match distance {
-            _ if short_of(chance.prompted, cached).is_none() => {
+            _ if short_of(ideal_hit.prompted, cached).is_none() => {
                 match max.is_some() && distance > min {
                     true => &mut missed.evicted,
                     false => &mut missed.answer_recomputed,
                 }
             }
             // Another conversation's prefix that is far too recent to be gone was never shared.
-            Some(distance) if case.record.turn == 1 && Some(2 * distance) < min => {
+            Some(distance) if request.record.turn == 1 && Some(2 * distance) < min => {
                 &mut missed.unknown
             }
             None if !is_flushed => &mut missed.unknown,

@@ -47,12 +47,12 @@ impl Effort {
 
 /// The server's pace at its best.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct ServerPace {
     ms_per_output_token: f64,
     pub shows_queue: bool,
 }
 
-impl Pace {
+impl ServerPace {
     /// None if no request was timed and counted.
     pub fn of(records: &[Record]) -> Option<Self> {
         let efforts: Vec<Effort> = records.iter().filter_map(Effort::of).collect();

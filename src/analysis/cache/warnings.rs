@@ -1,82 +1,88 @@
 //! The warnings that follow from the cache audit.
 
-use super::Cache;
-use super::case::Case;
-use super::replicas::MOST_REPLICAS;
+use super::counters::CounterCheck;
+use super::request::{AuditedRequest, MOST_REPLICAS};
+use super::summary::Cache;
 use super::tiers::TierSource;
 use crate::base::text::{counted, grouped, name_of};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Run, Verdict};
+use crate::records::Run;
 
+/// The advice for a cache that was warm before the run.
 pub const START_COLD: &str =
     "Use --cache-isolation run or --reset-cache, or restart the server between runs.";
 
+/// `prewarmed` is the number of requests, in either phase, whose verdict is `Prewarmed`.
 pub fn find(
     run: &Run,
     cache: &Cache,
-    cases: &[Case],
-    verdicts: &[Option<Verdict>],
+    requests: &[AuditedRequest],
+    prewarmed: usize,
 ) -> Vec<Warning> {
-    let prewarmed = verdicts.iter().filter(|verdict| **verdict == Some(Verdict::Prewarmed)).count();
-    let warm = (prewarmed > 0).then(|| {
-        let message = format!(
-            "{} hit more than this run had ever sent, so the cache was warm beforehand, which \
-             flatters TTFT and the hit rate. {START_COLD}",
-            counted(prewarmed, "request")
-        );
-        Warning::new(WarningCode::CacheWarm, message)
-    });
-    [warm, counters_disagree(cache), replicas_unknown(run, cache), reset_ineffective(cache, cases)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let warnings = [
+        cache_warm(prewarmed),
+        counters_disagree(cache),
+        replicas_unknown(run, cache),
+        reset_ineffective(cache, requests),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+fn cache_warm(prewarmed: usize) -> Option<Warning> {
+    if prewarmed == 0 {
+        return None;
+    }
+    let message = format!(
+        "{} hit more than this run had ever sent, so the cache was warm beforehand, which \
+         flatters TTFT and the hit rate. {START_COLD}",
+        counted(prewarmed, "request")
+    );
+    Some(Warning::new(WarningCode::CacheWarm, message))
 }
 
 fn counters_disagree(cache: &Cache) -> Option<Warning> {
-    let counters = cache.counters.as_ref()?;
-    let (metric, usage) = counters.disagreement?;
-    let counted = counters.increase[&metric];
-    let advice = match counted > usage {
-        true => "Other clients may have used the server, and its cache, during the run.",
-        false => "If there are several replicas, name the page of each with --metrics-url.",
+    let CounterCheck { metric, increase, usage_total, .. } =
+        cache.counters.as_ref()?.disagreement?;
+    let advice = if increase > usage_total {
+        "Other clients may have used the server, and its cache, during the run."
+    } else {
+        "If there are several replicas, name the page of each with --metrics-url."
     };
     let message = format!(
         "The server's counters show {} {}, and its replies add up to {}. {advice}",
-        grouped(counted as u64),
+        grouped(increase as u64),
         name_of(&metric).replace('_', " "),
-        grouped(usage as u64)
+        grouped(usage_total as u64)
     );
     Some(Warning::new(WarningCode::CountersDisagree, message))
 }
 
 fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
     let header = run.info.settings.replica_header.as_ref()?;
-    let problem = match run.records.iter().any(|record| record.replica.is_some()) {
-        true => format!("had over {} values", grouped(MOST_REPLICAS as u64)),
-        false => "was in no reply".into(),
+    let has_successes = !cache.by_turn.is_empty();
+    if cache.routing.is_some() || !has_successes {
+        return None;
+    }
+    let problem = if run.records.iter().any(|record| record.replica.is_some()) {
+        format!("had over {} values", grouped(MOST_REPLICAS as u64))
+    } else {
+        "was in no reply".into()
     };
     let message = format!(
         "The header {header} {problem}, so there are no figures by replica. --debug shows the \
          headers of a reply."
     );
-    (cache.routing.is_none() && !cache.by_turn.is_empty())
-        .then(|| Warning::new(WarningCode::ReplicasUnknown, message))
+    Some(Warning::new(WarningCode::ReplicasUnknown, message))
 }
 
-/// Hits on what the reset should have removed must have come from another tier.
-fn reset_ineffective(cache: &Cache, cases: &[Case]) -> Option<Warning> {
-    let flushed_hits = |case: &Case| {
-        let (cached, chance) = case.judged()?;
-        chance.stretches.iter().find(|stretch| stretch.is_flushed)?;
-        Some(u64::from(
-            cached
-                .min(chance.on_replica)
-                .saturating_sub(chance.held_within(u64::MAX).saturating_add(chance.tolerance)),
-        ))
-    };
-    let survived: u64 = cases.iter().filter_map(flushed_hits).sum();
-    let all: u64 = cases.iter().filter_map(|case| case.cached).map(u64::from).sum();
-    let reloaded = (1.0 - cache.tiers.first()?.share_of_hits?) * all as f64;
+/// If the reset worked, then hits on tokens from before it must have come from another tier.
+fn reset_ineffective(cache: &Cache, requests: &[AuditedRequest]) -> Option<Warning> {
+    let survived: u64 = requests.iter().map(hits_from_before_reset).map(u64::from).sum();
+    let all_hits: u64 = requests.iter().filter_map(|request| request.cached).map(u64::from).sum();
+    let reloaded = (1.0 - cache.tiers.first()?.share_of_hits?) * all_hits as f64;
+    if survived as f64 <= 2.0 * reloaded + 0.01 * all_hits as f64 {
+        return None;
+    }
     let (code, problem) = match cache.tiers_from {
         Some(TierSource::Usage | TierSource::Counters) => {
             (WarningCode::ResetIneffective, "the server says that they came from the GPU")
@@ -88,5 +94,17 @@ fn reset_ineffective(cache: &Cache, cases: &[Case]) -> Option<Warning> {
          every replica.",
         counted(survived, "token")
     );
-    (survived as f64 > 2.0 * reloaded + 0.01 * all as f64).then(|| Warning::new(code, message))
+    Some(Warning::new(code, message))
+}
+
+/// The number of a request's cached tokens that the reset should have removed from the GPU.
+fn hits_from_before_reset(request: &AuditedRequest) -> u32 {
+    let Some((cached, ideal_hit)) = request.cached_and_ideal() else {
+        return 0;
+    };
+    if !ideal_hit.stretches.iter().any(|stretch| stretch.is_flushed) {
+        return 0;
+    }
+    let used_since_reset = ideal_hit.held_within(u64::MAX).saturating_add(ideal_hit.tolerance);
+    cached.min(ideal_hit.on_replica).saturating_sub(used_since_reset)
 }

@@ -1,10 +1,11 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::interval::between_runs;
 use super::*;
-use crate::analysis::summarize;
+use crate::analysis::{Summary, summarize};
 use crate::base::seed;
-use crate::records::Record;
+use crate::records::{Record, Run};
 
 /// Five turns of each conversation. A conversation has a size that both sides see, and in each run
 /// a luck of its own that all its turns share.
@@ -34,7 +35,7 @@ fn run(trial: u64, number: u64, conversations: usize, slowdown: f64) -> (Run, Su
 
 fn median_ttft(runs: [Vec<(Run, Summary)>; 2]) -> Change {
     let sides = runs.map(|runs| Side { label: String::new(), runs });
-    change(&Figure::parse("ttft_ms.p50", None).unwrap(), &sides, &Pairs::of(&sides))
+    Change::of(&Figure::parse("ttft_ms.p50", None).unwrap(), &sides, &Pairs::of(&sides))
 }
 
 /// How often B is called better, and worse.

@@ -3,90 +3,98 @@
 //! With kernel stamps, being late for a read does no harm until a second token has arrived: the
 //! read then carries the later token's stamp. So each test looks for lateness that mattered.
 
-use super::warnings::Evidence;
-use super::{Clock, ITL};
+use super::summarized_run::SummarizedRun;
+use crate::analysis::metrics::ITL;
+use crate::analysis::statistic::in_ms;
+use crate::analysis::summary::Clock;
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::{Buckets, Record};
 
-/// Above what an idle loop shows, given timers that step in milliseconds.
+/// This is more than the lag of an idle loop, whose timers step in whole milliseconds.
 const LATE_MS: f64 = 2.0;
 const FEWEST_LATE_READS: usize = 3;
 const LATE_READ_SHARE: f64 = 0.01;
-/// A worker's time behind must pass both of these, so that one hiccup in a short run is let go.
+/// The time spent behind must exceed this as well as a share of the run, so that one hiccup in a
+/// short run is let go.
 const BEHIND_MS: f64 = 100.0;
-const BEHIND_SHARE: f64 = 0.02;
+/// The share of the runtime that a worker may spend in stalls.
+const STALLED_SHARE: f64 = 0.02;
 const SHORTEST_STALL_MS: f64 = 10.0;
+/// The share of the requests' latency that their send lag may amount to.
 const SEND_LAG_SHARE: f64 = 0.05;
 
-pub fn clock(successes: &[&Record]) -> Option<Clock> {
-    let stamped = successes.iter().filter(|record| record.read_lag_ms.is_some()).count();
-    (!successes.is_empty()).then_some(if stamped * 2 > successes.len() {
-        Clock::Kernel
-    } else {
-        Clock::Read
-    })
-}
-
-pub fn client_saturated(evidence: &Evidence) -> Option<Warning> {
-    let signs = [late_reads(evidence), stalled_loop(evidence), late_sends(evidence)];
-    let signs: Vec<String> = signs.into_iter().flatten().collect();
+pub fn client_saturated(summarized: &SummarizedRun) -> Option<Warning> {
+    let successes = &summarized.successes;
+    let symptoms = [late_reads(successes), stalled_loop(summarized), late_sends(successes)];
+    let symptoms: Vec<String> = symptoms.into_iter().flatten().collect();
+    if symptoms.is_empty() {
+        return None;
+    }
     let message = format!(
         "convbench fell behind, so the figures may include its own delay: {}. Give it more \
          --workers and idle cores, run it apart from the server, or lower the load.",
-        signs.join("; ")
+        symptoms.join("; ")
     );
-    (!signs.is_empty()).then(|| Warning::new(WarningCode::ClientSaturated, message))
+    Some(Warning::new(WarningCode::ClientSaturated, message))
 }
 
-fn late_reads(Evidence { successes, .. }: &Evidence) -> Option<String> {
+fn late_reads(successes: &[&Record]) -> Option<String> {
     let is_late = |record: &Record| {
         record.first_read_num_chunks > Some(1) && record.read_lag_ms > Some(LATE_MS)
     };
     let late = successes.iter().filter(|record| is_late(record)).count();
-    (late >= FEWEST_LATE_READS && late as f64 > LATE_READ_SHARE * successes.len() as f64).then(
-        || {
-            format!(
-                "in {} the first token was read only after the next had arrived",
-                counted(late, "request")
-            )
-        },
-    )
+    if late < FEWEST_LATE_READS || late as f64 <= LATE_READ_SHARE * successes.len() as f64 {
+        return None;
+    }
+    Some(format!(
+        "in {} the first token was read only after the next had arrived",
+        counted(late, "request")
+    ))
 }
 
-fn stalled_loop(Evidence { run, summary, .. }: &Evidence) -> Option<String> {
+fn stalled_loop(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<String> {
     let token_gap_ms = summary.windows.first()?.metric(ITL)?.get("mean").unwrap_or(0.0);
-    // Chunks that shared a read show as a gap of zero. Without any, every stamp was its own.
-    let lost_stamps = run.histograms.itl_ns.first().is_some_and(|&(gap_ns, _)| gap_ns == 0);
+    // Chunks that shared a read show as a gap of zero. Without such a gap, each chunk had a stamp
+    // of its own.
+    let has_lost_stamps = run.histograms.itl_ns.first().is_some_and(|&(gap_ns, _)| gap_ns == 0);
     let harmless_ms = match summary.client.clock? {
-        Clock::Kernel if !lost_stamps => return None,
+        Clock::Kernel if !has_lost_stamps => return None,
         Clock::Kernel => token_gap_ms.max(SHORTEST_STALL_MS),
         Clock::Read => LATE_MS,
     };
-    let behind_ms = |lags: &Buckets| {
-        let stalls = lags
-            .iter()
-            .map(|&(ns, count)| (ns as f64 / 1e6, count as f64))
-            .filter(|(ms, _)| *ms > harmless_ms);
-        stalls.map(|(ms, count)| ms * count).sum::<f64>()
-    };
-    let worst_ms = run.histograms.loop_lag_ns.iter().map(behind_ms).reduce(f64::max)?;
-    (worst_ms > BEHIND_MS.max(BEHIND_SHARE * summary.runtime_sec? * 1e3)).then(|| {
-        format!(
-            "a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms, which blurs \
-             ITL"
-        )
-    })
+    let lags_by_worker = &run.histograms.loop_lag_ns;
+    let worst_ms =
+        lags_by_worker.iter().map(|lags| stalled_ms(lags, harmless_ms)).reduce(f64::max)?;
+    if worst_ms <= BEHIND_MS.max(STALLED_SHARE * summary.runtime_sec? * 1e3) {
+        return None;
+    }
+    Some(format!(
+        "a worker spent {worst_ms:.0} ms in stalls of over {harmless_ms:.0} ms, which blurs ITL"
+    ))
+}
+
+/// The time that a worker spent in stalls longer than `harmless_ms`.
+fn stalled_ms(loop_lag_ns: &Buckets, harmless_ms: f64) -> f64 {
+    in_ms(loop_lag_ns).filter(|&(ms, _)| ms > harmless_ms).map(|(ms, count)| ms * count).sum()
 }
 
 /// A client that is slow to send offers less load than was asked for.
-fn late_sends(Evidence { successes, .. }: &Evidence) -> Option<String> {
-    let own_lag = |record: &&Record| {
-        Some(record.send_lag_ms? - record.connect_ms? - record.queued_ms.unwrap_or(0.0))
-    };
-    let lag_ms: f64 = successes.iter().filter_map(own_lag).sum();
+fn late_sends(successes: &[&Record]) -> Option<String> {
+    if successes.is_empty() {
+        return None;
+    }
+    let lag_ms: f64 = successes.iter().filter_map(|record| own_send_lag_ms(record)).sum();
     let latency_ms: f64 = successes.iter().filter_map(|record| record.latency_ms).sum();
     let mean_ms = lag_ms / successes.len() as f64;
-    (mean_ms > LATE_MS && lag_ms > BEHIND_MS.max(SEND_LAG_SHARE * latency_ms))
-        .then(|| format!("requests left {mean_ms:.1} ms late on average"))
+    if mean_ms > LATE_MS && lag_ms > BEHIND_MS.max(SEND_LAG_SHARE * latency_ms) {
+        Some(format!("requests left {mean_ms:.1} ms late on average"))
+    } else {
+        None
+    }
+}
+
+/// The part of a request's send lag that neither connecting nor waiting under a limit explains.
+fn own_send_lag_ms(record: &Record) -> Option<f64> {
+    Some(record.send_lag_ms? - record.connect_ms? - record.queued_ms.unwrap_or(0.0))
 }

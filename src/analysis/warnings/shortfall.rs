@@ -1,12 +1,13 @@
 //! Warnings that the server met less load than was asked for.
 
-use super::totals::runtime_sec;
-use super::warnings::Evidence;
+use super::summarized_run::SummarizedRun;
+use crate::analysis::totals::runtime_sec;
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Reason, Status};
+use crate::records::{Reason, Record, Status};
 
-/// With any of these, a run that meets its targets does not show that the server holds its load.
+/// With any of these warnings, a run that meets its targets does not show that the server can
+/// sustain its load.
 pub const NOT_SUSTAINED: [WarningCode; 5] = [
     WarningCode::ShorterRun,
     WarningCode::BriefArrivals,
@@ -15,48 +16,85 @@ pub const NOT_SUSTAINED: [WarningCode; 5] = [
     WarningCode::RatesOverstated,
 ];
 
-pub fn fewer_requests(Evidence { run, summary, .. }: &Evidence) -> Option<Warning> {
-    let asked = summary.settings.max_num_requests.filter(|_| {
-        summary.status == Status::Complete && summary.ending.reason != Reason::DurationReached
-    })?;
-    let (asked, whose) = match summary.shard {
-        Some(shard) => (shard.share(asked as usize) as u64, " of this shard"),
-        None => (asked, if summary.shards.is_empty() { "" } else { ", each shard for its share" }),
-    };
+pub fn run_unfinished(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
+    if summary.ending.reason != Reason::Unfinished || !summary.shards.is_empty() {
+        return None;
+    }
+    let message = "The run did not finish, so these figures cover only what it had written. Those \
+                   that need the tokenizer may be unknown. Run it again for complete figures.";
+    Some(Warning::new(WarningCode::RunUnfinished, message))
+}
+
+pub fn warmup_failed(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<Warning> {
+    let answered = summary.warmup.as_ref()?.requests.ok;
+    let warmup: Vec<&Record> = run.records.iter().filter(|record| !record.is_measured()).collect();
+    let tried = warmup.iter().filter(|record| record.attempt == 1).count() as u64;
+    if tried <= answered {
+        return None;
+    }
+    let first_error = warmup.iter().find_map(|record| record.error.as_ref())?;
+    let message = format!(
+        "{} got no first answer in the warm-up, and had to be left out of the run. The first \
+         error was: {first_error}",
+        counted(tried - answered, "conversation")
+    );
+    Some(Warning::new(WarningCode::WarmupFailed, message))
+}
+
+pub fn fewer_requests(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<Warning> {
+    if summary.status != Status::Complete || summary.ending.reason == Reason::DurationReached {
+        return None;
+    }
+    let mut asked = summary.settings.max_num_requests?;
+    let mut whose = "";
+    if let Some(shard) = summary.shard {
+        asked = shard.share(asked as usize) as u64;
+        whose = " of this shard";
+    } else if !summary.shards.is_empty() {
+        whose = ", each shard for its share";
+    }
     let sent = run.records.iter().filter(|record| record.is_measured_turn()).count() as u64;
+    if sent >= asked {
+        return None;
+    }
     let message = format!(
         "-n asked for {}{whose}, but the input ran out after {}. Use a larger input, and mind \
          that a failed request ends its conversation.",
         counted(asked, "request"),
         grouped(sent)
     );
-    (sent < asked).then(|| Warning::new(WarningCode::FewerRequests, message))
+    Some(Warning::new(WarningCode::FewerRequests, message))
 }
 
-pub fn shorter_run(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
+pub fn shorter_run(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> Option<Warning> {
+    if !matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop) {
+        return None;
+    }
+    let duration = summary.settings.duration?;
+    let runtime = runtime_sec(measured)?;
     let message = format!(
-        "--duration asked for {} s, but the input ran out after {:.1} s. Use a larger input, or \
-         --repeat.",
-        summary.settings.duration?,
-        runtime_sec(measured)?
+        "--duration asked for {duration} s, but the input ran out after {runtime:.1} s. Use a \
+         larger input, or --repeat."
     );
-    matches!(summary.ending.reason, Reason::InputExhausted | Reason::EarlyStop)
-        .then(|| Warning::new(WarningCode::ShorterRun, message))
+    Some(Warning::new(WarningCode::ShorterRun, message))
 }
 
-pub fn requests_queued(evidence: &Evidence) -> Option<Warning> {
-    /// Above the time that it takes to learn of a free place.
+pub fn requests_queued(summarized: &SummarizedRun) -> Option<Warning> {
+    /// This is longer than a waiting request takes to learn of a free place.
     const QUEUED_MS: f64 = 5.0;
+    let queued = summarized.successes_where(|record| record.queued_ms > Some(QUEUED_MS))?;
     let message = format!(
-        "-p or -k held back {}, so the server met less than the timetable's load. TTFT leaves \
-         that wait out: read ttft_from_due_ms, or lift the limit.",
-        evidence.share_that(|record| record.queued_ms > Some(QUEUED_MS))?
+        "-p or -k held back {queued}, so the server met less than the timetable's load. TTFT \
+         leaves that wait out: read ttft_from_due_ms, or lift the limit."
     );
     Some(Warning::new(WarningCode::RequestsQueued, message))
 }
 
-pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning> {
-    let arrivals = summary.load.arrivals.as_ref().filter(|arrivals| arrivals.unserved > 0)?;
+pub fn arrivals_unserved(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
+    let arrivals = summary.load.arrivals.as_ref()?;
+    if arrivals.unserved == 0 {
+        return None;
+    }
     let message = format!(
         "{} of {} were still held back when the run ended. They count as misses for SLOs and \
          goodput, and are in no other figure. Lift -p or -k, or lower the rate.",
@@ -66,11 +104,17 @@ pub fn arrivals_unserved(Evidence { summary, .. }: &Evidence) -> Option<Warning>
     Some(Warning::new(WarningCode::ArrivalsUnserved, message))
 }
 
-/// A queue that is given no time to grow hides a rate that the server can't hold.
-pub fn brief_arrivals(Evidence { run, summary, measured, .. }: &Evidence) -> Option<Warning> {
-    let (rate, offered) = (summary.settings.arrival_rate?, run.info.offered?);
+/// A queue that is given no time to grow hides a rate that the server can't sustain.
+pub fn brief_arrivals(summarized: &SummarizedRun) -> Option<Warning> {
+    let SummarizedRun { run, summary, measured, .. } = summarized;
+    let rate = summary.settings.arrival_rate?;
+    let offered = run.info.offered?;
     let seconds = (offered.arrivals as f64 / rate).max(offered.last_sec - offered.first_sec);
     let runtime = runtime_sec(measured)?;
+    let is_burst = summary.status == Status::Complete && seconds < runtime / 2.0;
+    if !is_burst {
+        return None;
+    }
     let advice = match summary.ending.reason {
         Reason::CountReached => "Raise -n, or give --duration in its place.",
         Reason::DurationReached => "Raise --duration.",
@@ -80,43 +124,57 @@ pub fn brief_arrivals(Evidence { run, summary, measured, .. }: &Evidence) -> Opt
         "The conversations arrived within about {seconds:.2} s of a run of {runtime:.2} s, so \
          this was a burst and no steady rate. {advice}"
     );
-    (summary.status == Status::Complete && seconds < runtime / 2.0)
-        .then(|| Warning::new(WarningCode::BriefArrivals, message))
+    Some(Warning::new(WarningCode::BriefArrivals, message))
 }
 
-pub fn ramp_unfinished(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
-    let (ramp, runtime) = (summary.settings.ramp_up?, runtime_sec(measured)?);
+pub fn ramp_unfinished(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> Option<Warning> {
+    let ramp = summary.settings.ramp_up?;
+    let runtime = runtime_sec(measured)?;
+    let is_over_early = runtime < ramp
+        && summary.status == Status::Complete
+        && summary.ending.reason != Reason::DurationReached;
+    if !is_over_early {
+        return None;
+    }
     let message = format!(
         "The run lasted {runtime:.1} s of a --ramp-up of {ramp} s, and may never have reached its \
          load. Use a shorter ramp, or a longer run."
     );
-    let is_over_early = runtime < ramp
-        && summary.status == Status::Complete
-        && summary.ending.reason != Reason::DurationReached;
-    is_over_early.then(|| Warning::new(WarningCode::RampUnfinished, message))
+    Some(Warning::new(WarningCode::RampUnfinished, message))
 }
 
-pub fn mostly_idle(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
-    let (duration, runtime) = (summary.settings.duration?, runtime_sec(measured)?);
+pub fn mostly_idle(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> Option<Warning> {
+    let duration = summary.settings.duration?;
+    let runtime = runtime_sec(measured)?;
+    if summary.ending.reason != Reason::DurationReached || runtime >= duration / 2.0 {
+        return None;
+    }
     let message = format!(
         "Requests spanned only {runtime:.2} s of the {duration} s of --duration. Rates go by that \
          span, and so are too high for the whole. Use a longer run, or shorter pauses."
     );
-    (summary.ending.reason == Reason::DurationReached && runtime < duration / 2.0)
-        .then(|| Warning::new(WarningCode::MostlyIdle, message))
+    Some(Warning::new(WarningCode::MostlyIdle, message))
 }
 
-/// The runtime is that of the successes, which shrinks if the server stops answering in time.
-pub fn rates_overstated(Evidence { summary, measured, .. }: &Evidence) -> Option<Warning> {
+/// Rates go by the time that the successes span, which shrinks if the server stops answering in
+/// time.
+pub fn rates_overstated(summarized: &SummarizedRun) -> Option<Warning> {
+    /// The successes must span at least this share of the time during which requests were sent.
     const LEAST_COVERED: f64 = 0.8;
+    let SummarizedRun { summary, measured, .. } = summarized;
     let starts = measured.iter().filter_map(|record| record.start_time_ms);
-    let sending = (starts.clone().reduce(f64::max)? - starts.reduce(f64::min)?) / 1e3;
+    let first_start = starts.clone().reduce(f64::min)?;
+    let last_start = starts.reduce(f64::max)?;
+    let sending = (last_start - first_start) / 1e3;
     let runtime = summary.runtime_sec?;
+    if runtime >= LEAST_COVERED * sending {
+        return None;
+    }
     let message = format!(
         "Requests were sent for {sending:.2} s, but those that succeeded span only {runtime:.2} s. \
          Rates go by that span, and so are too high: {:.2} requests a second succeeded over the \
          whole. Mend the failures or lower the load, or judge the run by --goodput.",
         summary.requests.ok as f64 / sending
     );
-    (runtime < LEAST_COVERED * sending).then(|| Warning::new(WarningCode::RatesOverstated, message))
+    Some(Warning::new(WarningCode::RatesOverstated, message))
 }

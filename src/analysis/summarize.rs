@@ -1,0 +1,106 @@
+//! Assembles a run's summary from its statistics, its cache audit and its warnings.
+
+use super::cache::{self, Cache};
+use super::load::Load;
+use super::slo::{Slo, SloVerdict};
+use super::stats::Stats;
+use super::summary::{ClientTiming, Clock, Summary, Warmup};
+use super::totals::{self, ReportedCounts, Requests, Tokens};
+use super::window::{self, Window, WindowRequests};
+use super::{failures, shards, warnings};
+use crate::records::{Ending, FORMAT_VERSION, Record, Run};
+
+/// Summarizes the run, and fills in its records' audit fields.
+pub fn summarize(run: &mut Run) -> Summary {
+    let ((cache, record_audits), mut summary) =
+        rayon::join(|| cache::audit(run), || summarize_without_audit(run));
+    summary.cache = cache;
+    summary.warnings.append(&mut summary.cache.warnings);
+    let found = warnings::find(run, &summary);
+    summary.warnings.extend(found);
+    for record_audit in record_audits {
+        record_audit.write_to(&mut run.records);
+    }
+    summary
+}
+
+fn summarize_without_audit(run: &Run) -> Summary {
+    let info = run.info.clone();
+    let ending = info.ending.unwrap_or_else(Ending::unfinished);
+    let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
+        run.records.iter().partition(|record| record.is_measured());
+    let successes = window::successes(&run.records);
+    let requests = Requests::of(&measured);
+    let reported = ReportedCounts::of(&run.records);
+    let tokens = Tokens::of(&successes, reported);
+    let runtime_sec = totals::runtime_sec(&successes);
+    let windows = window::windows(run, &successes, reported);
+    let slos = judge_slos(run, &successes, &windows);
+
+    Summary {
+        format_version: FORMAT_VERSION,
+        status: ending.reason.status(),
+        ending,
+        success_rate: totals::share(requests.ok, requests.sent),
+        requests,
+        runtime_sec,
+        tokens,
+        tokens_per_sec: tokens.per_second(runtime_sec),
+        windows,
+        slos,
+        load: Load::of(run, &measured),
+        cache: Cache::default(),
+        failures: failures::group(&measured),
+        warmup: summarize_warmup(&warmup),
+        verification: info.verification,
+        gpu: info.gpu,
+        client: client_timing(run, &successes),
+        shard: info.shard.map(|info| info.shard),
+        shards: shards::summaries(run, &measured),
+        warnings: info.warnings,
+        tool_version: info.tool_version,
+        started_at: info.started_at,
+        server: info.server,
+        input: info.input,
+        settings: info.settings,
+    }
+}
+
+fn judge_slos(run: &Run, successes: &[&Record], windows: &[Window]) -> Vec<SloVerdict> {
+    // An SLO is a target for the whole run, so it is judged only once the shards are merged.
+    let is_whole_run = run.info.shard.as_ref().is_none_or(|info| info.shard.count == 1);
+    if !is_whole_run {
+        return Vec::new();
+    }
+    let Some(window) = windows.last() else {
+        return Vec::new();
+    };
+    let requests = WindowRequests::of(run, successes, window.warmup_percent);
+    let slos = &run.info.settings.slo;
+    slos.iter().map(|slo| Slo::judge(slo, window, &requests, &run.histograms.itl_ns)).collect()
+}
+
+fn summarize_warmup(records: &[&Record]) -> Option<Warmup> {
+    if records.is_empty() {
+        return None;
+    }
+    Some(Warmup { requests: Requests::of(records), runtime_sec: totals::runtime_sec(records) })
+}
+
+fn client_timing(run: &Run, successes: &[&Record]) -> ClientTiming {
+    let lags_by_worker = &run.histograms.loop_lag_ns;
+    ClientTiming {
+        clock: prevailing_clock(successes),
+        loop_lag_ms: lags_by_worker.iter().map(|lags| Stats::of_buckets(lags, &[])).collect(),
+    }
+}
+
+/// The clock that timed most of the requests.
+fn prevailing_clock(successes: &[&Record]) -> Option<Clock> {
+    if successes.is_empty() {
+        return None;
+    }
+    // A request has a read lag only if the kernel stamped it.
+    let stamped = successes.iter().filter(|record| record.read_lag_ms.is_some()).count();
+    if stamped * 2 > successes.len() { Some(Clock::Kernel) } else { Some(Clock::Read) }
+}
