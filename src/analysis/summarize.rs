@@ -10,8 +10,9 @@ use super::window::{self, Window, WindowRequests};
 use super::{failures, shards, warnings};
 use crate::records::{Ending, FORMAT_VERSION, Record, Run};
 
-/// Summarizes the run, and fills in its records' audit fields.
+/// Summarizes the run, and replaces its records' audit fields with the results of this audit.
 pub fn summarize(run: &mut Run) -> Summary {
+    clear_audit_fields(&mut run.records);
     let ((cache, record_audits), mut summary) =
         rayon::join(|| cache::audit(run), || summarize_without_audit(run));
     summary.cache = cache;
@@ -22,6 +23,16 @@ pub fn summarize(run: &mut Run) -> Summary {
         record_audit.write_to(&mut run.records);
     }
     summary
+}
+
+/// An audit leaves out the records whose prompts it does not know. Without this, those would keep
+/// the values of an earlier audit.
+fn clear_audit_fields(records: &mut [Record]) {
+    for record in records {
+        record.ideal_cached_tokens = None;
+        record.reuse_distance_tokens = None;
+        record.cache_verdict = None;
+    }
 }
 
 fn summarize_without_audit(run: &Run) -> Summary {

@@ -8,6 +8,7 @@ use rand_distr::Exp1;
 
 use super::verdict::Missed;
 use super::*;
+use crate::analysis::summarize;
 use crate::base::seed::{self, property_config};
 use crate::prefix::{Node, Path, Prefixes};
 use crate::records::{Record, Run, Scrape, TokenSource, Verdict};
@@ -428,6 +429,25 @@ fn counters_add_up_through_a_restart_and_are_checked() {
     builder.run.scrapes[3].time_ms = builder.run.records[0].end_time_ms;
     let partial = audited(&mut builder.run).counters.unwrap();
     assert_eq!((partial.hit_rate, partial.agrees_with_usage), (None, None));
+}
+
+#[test]
+fn a_second_audit_leaves_no_values_of_the_first() {
+    let mut builder = RunBuilder::new(100);
+    builder.send(0, &[1, 2], 2, 0);
+    builder.send(1, &[1, 2, 3], 3, 200);
+    let mut run = builder.run;
+    let fields = |record: &Record| {
+        (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict)
+    };
+    summarize(&mut run);
+    assert_eq!(fields(&run.records[1]), (Some(200), Some(200), Some(Verdict::Hit)));
+
+    // The second audit knows the prompt of the first record only.
+    run.prefixes.as_mut().unwrap().conversations.remove("1");
+    summarize(&mut run);
+    assert_eq!(fields(&run.records[0]), (Some(0), None, Some(Verdict::NothingToReuse)));
+    assert_eq!(fields(&run.records[1]), (None, None, None));
 }
 
 fn audited(run: &mut Run) -> Cache {
