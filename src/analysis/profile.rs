@@ -38,7 +38,7 @@ impl Profile {
     ) -> Self {
         let conversations = &dataset.conversations;
         let unit = SizeUnit::choose(conversations, token_cache, on_progress);
-        let sizes = TurnSizes::of(conversations, &unit);
+        let sizes = ProfileSizes::of(conversations, &unit);
         let requests_per_conversation =
             conversations.iter().map(|conversation| conversation.turns.len() as f64).collect();
         Self {
@@ -129,7 +129,7 @@ fn texts_of_unknown_size(conversations: &[Conversation]) -> Vec<Cow<'_, str>> {
 }
 
 #[derive(Default)]
-struct TurnSizes {
+struct ProfileSizes {
     /// The size of what each turn adds to its history. The turns of a trace have none.
     questions: Vec<f64>,
     answers: Vec<f64>,
@@ -137,7 +137,7 @@ struct TurnSizes {
     inputs: Vec<f64>,
 }
 
-impl TurnSizes {
+impl ProfileSizes {
     fn of(conversations: &[Conversation], unit: &SizeUnit) -> Self {
         let mut sizes = Self::default();
         for conversation in conversations {
