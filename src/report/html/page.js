@@ -1,38 +1,49 @@
 "use strict";
 
-async function loadLibrary() {
-  const packed = Uint8Array.from(atob(document.getElementById("library").textContent), (c) => c.charCodeAt(0));
+// Each chart's data is a `Chart` from `charts/chart.rs`, as JSON in its element's `data-chart`.
+
+async function loadPlotly() {
+  const base64 = document.getElementById("library").textContent;
+  const packed = Uint8Array.from(atob(base64), (c) => c.charCodeAt(0));
   const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
   const script = document.createElement("script");
   script.textContent = await new Response(unpacked).text();
   document.head.append(script);
 }
 
-// Plotly reads tags and placeholders in its labels.
-const literal = (text) => text.replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
-const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+// Plotly would read tags and placeholders in its labels.
+function escapeLabel(text) {
+  return text.replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
+}
 
-function shown(axis, value) {
+function cssVariable(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+}
+
+function formatValue(axis, value) {
   if (axis.names.length) return axis.names[value];
   if (axis.is_share) return `${(100 * value).toFixed(1)}%`;
   const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return `${value.toLocaleString("en-US", digits)} ${axis.title}`;
 }
 
-function trace(chart, series, colour) {
-  const hover = (x, at) =>
-    [series.name, shown(chart.y, series.y[at]), shown(chart.x, x), series.notes[at]]
-      .filter(Boolean)
-      .map(literal)
-      .join("<br>");
+function hoverText(chart, series, index) {
+  const y = formatValue(chart.y, series.y[index]);
+  const x = formatValue(chart.x, series.x[index]);
+  const lines = [series.name, y, x, series.notes[index]];
+  return lines.filter(Boolean).map(escapeLabel).join("<br>");
+}
+
+function plotlySeries(chart, series, colour) {
+  const isModelled = series.name.startsWith("could");
   const common = {
     x: series.x,
     y: series.y,
-    name: literal(series.name),
-    hovertext: series.x.map(hover),
+    name: escapeLabel(series.name),
+    hovertext: series.x.map((_, index) => hoverText(chart, series, index)),
     hoverinfo: "text",
     marker: { color: colour, size: 7 },
-    line: { color: colour, width: 2, dash: series.name.startsWith("could") ? "dot" : "solid" },
+    line: { color: colour, width: 2, dash: isModelled ? "dot" : "solid" },
     cliponaxis: false,
   };
   const byShape = {
@@ -44,33 +55,62 @@ function trace(chart, series, colour) {
   return { ...common, ...byShape[series.shape] };
 }
 
-// 1, 2 and 5 times the powers of ten, or the powers alone where those would crowd.
+// The ticks are at 1, 2 and 5 times the powers of ten, or at the powers alone where those would crowd.
 function logTicks(values) {
-  const [low, high] = [Math.min(...values), Math.max(...values)].map(Math.log10);
+  const low = Math.log10(Math.min(...values));
+  const high = Math.log10(Math.max(...values));
+  const mostDecades = innerWidth < 600 ? 1.5 : 2.5;
+  const digits = high - low > mostDecades ? [1] : [1, 2, 5];
   const ticks = [];
   for (let power = Math.floor(low); power <= high; power++) {
-    ticks.push(...(high - low > (innerWidth < 600 ? 1.5 : 2.5) ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
+    for (const digit of digits) ticks.push(digit * 10 ** power);
   }
   return ticks;
 }
 
-function axisLayout(axis, values, more) {
+function tickFormat(axis, values) {
+  if (axis.is_share) return "~%";
+  return Math.max(...values) >= 10000 ? "~s" : ",~g";
+}
+
+function axisLayout(axis, values) {
   const layout = {
-    title: { text: literal(axis.title), standoff: 6 },
+    title: { text: escapeLabel(axis.title), standoff: 6 },
     type: axis.is_log ? "log" : "linear",
-    tickformat: axis.is_share ? "~%" : Math.max(...values) >= 10000 ? "~s" : ",~g",
-    gridcolor: token("--rule"),
+    tickformat: tickFormat(axis, values),
+    gridcolor: cssVariable("--rule"),
     zeroline: false,
     automargin: true,
     // A phone must scroll past a chart, and not zoom it.
     fixedrange: true,
-    ...more,
   };
-  if (axis.is_log) Object.assign(layout, { tickvals: logTicks(values), tickangle: 0 });
+  if (axis.is_log) {
+    layout.tickvals = logTicks(values);
+    layout.tickangle = 0;
+  }
   if (axis.names.length) {
-    Object.assign(layout, { tickvals: [...axis.names.keys()], ticktext: axis.names.map(literal) });
-  } else if (!axis.is_log && values.every(Number.isInteger) && Math.max(...values) - Math.min(...values) < 8 && !axis.is_share) {
-    layout.dtick = more ? undefined : 1;
+    layout.tickvals = [...axis.names.keys()];
+    layout.ticktext = axis.names.map(escapeLabel);
+  }
+  return layout;
+}
+
+function xAxisLayout(axis, values) {
+  const layout = axisLayout(axis, values);
+  // A few whole numbers, such as turns, get no ticks between them.
+  const isPlain = !axis.names.length && !axis.is_log && !axis.is_share;
+  if (isPlain && values.every(Number.isInteger) && Math.max(...values) - Math.min(...values) < 8) {
+    layout.dtick = 1;
+  }
+  return layout;
+}
+
+function yAxisLayout(axis, values) {
+  const layout = axisLayout(axis, values);
+  if (axis.names.length) {
+    layout.range = [-0.5, axis.names.length - 0.5];
+  } else {
+    layout.rangemode = "tozero";
   }
   return layout;
 }
@@ -79,37 +119,38 @@ function markLine({ is_vertical, value }) {
   const across = is_vertical
     ? { x0: value, x1: value, yref: "paper", y0: 0, y1: 1 }
     : { y0: value, y1: value, xref: "paper", x0: 0, x1: 1 };
-  return { type: "line", line: { color: token("--quiet"), width: 1.5, dash: "dash" }, ...across };
+  return { type: "line", line: { color: cssVariable("--quiet"), width: 1.5, dash: "dash" }, ...across };
 }
 
-// Neighbours take opposite sides of their lines, so that they don't overlap.
 function markLabel(chart, { is_vertical, value, label }, index) {
-  const place = is_vertical
-    ? { x: chart.x.is_log ? Math.log10(value) : value, yref: "paper", y: 1, xanchor: index % 2 ? "left" : "right" }
-    : { y: value, xref: "paper", x: 0, xanchor: "left" };
-  return { text: literal(label), showarrow: false, yanchor: "bottom", ...place };
+  const common = { text: escapeLabel(label), showarrow: false, yanchor: "bottom" };
+  if (!is_vertical) return { ...common, y: value, xref: "paper", x: 0, xanchor: "left" };
+  const x = chart.x.is_log ? Math.log10(value) : value;
+  // Neighbours take opposite sides of their lines, so that they don't overlap.
+  const xanchor = index % 2 ? "left" : "right";
+  return { ...common, x, yref: "paper", y: 1, xanchor };
 }
 
 function draw(element) {
   const chart = JSON.parse(element.dataset.chart);
-  const colours = token("--series").split(/\s+/);
-  const all = (key) => chart.series.flatMap((series) => series[key]);
+  const colours = cssVariable("--series").split(/\s+/);
+  const hoversByPoint = chart.series.every((series) => series.notes.length || series.reach.length);
   const layout = {
     margin: { l: 8, r: 14, t: 22, b: 8 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
-    font: { color: token("--quiet"), family: "system-ui, sans-serif", size: 12 },
-    hoverlabel: { bgcolor: token("--card"), font: { color: token("--text") }, align: "left" },
-    hovermode: chart.series.every((series) => series.notes.length || series.reach.length) ? "closest" : "x",
+    font: { color: cssVariable("--quiet"), family: "system-ui, sans-serif", size: 12 },
+    hoverlabel: { bgcolor: cssVariable("--card"), font: { color: cssVariable("--text") }, align: "left" },
+    hovermode: hoversByPoint ? "closest" : "x",
     showlegend: chart.series.length > 1,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
-    xaxis: axisLayout(chart.x, all("x")),
-    yaxis: axisLayout(chart.y, all("y"), chart.y.names.length ? { range: [-0.5, chart.y.names.length - 0.5] } : { rangemode: "tozero" }),
+    xaxis: xAxisLayout(chart.x, chart.series.flatMap((series) => series.x)),
+    yaxis: yAxisLayout(chart.y, chart.series.flatMap((series) => series.y)),
     shapes: chart.marks.map(markLine),
     annotations: chart.marks.map((mark, index) => markLabel(chart, mark, index)).filter((label) => label.text),
   };
-  const traces = chart.series.map((series, index) => trace(chart, series, colours[index % colours.length]));
-  return Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
+  const data = chart.series.map((series, index) => plotlySeries(chart, series, colours[index % colours.length]));
+  return Plotly.react(element, data, layout, { displayModeBar: false, responsive: true });
 }
 
 async function drawAll() {
@@ -117,7 +158,7 @@ async function drawAll() {
   document.body.classList.add("drawn");
 }
 
-loadLibrary().then(() => {
+loadPlotly().then(() => {
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
   return drawAll();
 });
