@@ -1,122 +1,138 @@
 //! The cache audit's tables.
 
-use super::findings;
-use super::format::{UNKNOWN, figure, figure_or, percent, rounded};
-use super::table::{Table, table};
+use super::findings::capacity_text;
+use super::format::{UNKNOWN, figure_or, percent, percent_or, rounded};
+use super::table::Table;
 use crate::analysis::Cache;
-use crate::analysis::cache::{Basis, CurvePoint, Group, Tier};
+use crate::analysis::cache::{Basis, Group, TierSource};
 use crate::base::text::{grouped, name_of};
 
 const MOST_CURVE_ROWS: usize = 10;
 const MOST_REPLICA_ROWS: usize = 16;
 
+/// Makes the tables that have something to show.
 pub fn tables(cache: &Cache) -> Vec<Table> {
-    let all = [
-        verdicts(cache),
-        groups("By turn", "turn", &cache.by_turn),
-        groups("By reuse distance", "tokens", &cache.by_reuse_distance),
-        curve(cache),
-        tiers(cache),
-        replicas(cache),
+    let mut tables = vec![
+        verdicts_table(cache),
+        groups_table("By turn", "turn", &cache.by_turn),
+        groups_table("By reuse distance", "tokens", &cache.by_reuse_distance),
+        curve_table(cache),
+        tiers_table(cache),
+        replicas_table(cache),
     ];
-    all.into_iter().filter(|(_, rows)| rows.len() > 1).collect()
+    tables.retain(|table| !table.rows.is_empty());
+    tables
 }
 
-fn share(rate: Option<f64>) -> String {
-    rate.map_or("-".into(), percent)
+fn verdicts_table(cache: &Cache) -> Table {
+    let mut table = Table::new("Verdicts (modelled)", ["verdict", "requests"]);
+    for (verdict, &count) in &cache.verdicts {
+        table.rows.push(vec![name_of(verdict), grouped(count)]);
+    }
+    table
 }
 
-fn verdicts(cache: &Cache) -> Table {
-    let row = |(verdict, &count)| [name_of(verdict), grouped(count)];
-    table("Verdicts (modelled)", ["verdict", "requests"], cache.verdicts.iter().map(row))
-}
+fn groups_table(title: &str, unit: &str, groups: &[Group]) -> Table {
+    // Without a server, nothing is measured.
+    let is_measured =
+        groups.iter().any(|group| group.hit_rate.is_some() || group.ttft_p50_ms.is_some());
+    let mut heading = vec![unit, "requests", "could hit (modelled)"];
+    if is_measured {
+        heading.extend(["hit (measured)", "p50 TTFT ms (measured)"]);
+    }
 
-fn groups(title: &str, unit: &str, groups: &[Group]) -> Table {
-    let row = |group: &Group| {
+    let mut table = Table::new(title, heading);
+    for group in groups {
         let range = if group.from == group.to {
             grouped(group.to)
         } else {
             format!("{} to {}", grouped(group.from), grouped(group.to))
         };
-        [
-            range,
-            grouped(group.requests as u64),
-            share(group.ideal_hit_rate),
-            share(group.hit_rate),
-            figure_or(group.ttft_p50_ms, "-"),
-        ]
-    };
-    let heading =
-        [unit, "requests", "could hit (modelled)", "hit (measured)", "p50 TTFT ms (measured)"];
-    let (title, mut rows) = table(title, heading, groups.iter().map(row));
-    // Without a server, nothing is measured.
-    if groups.iter().all(|group| group.hit_rate.or(group.ttft_p50_ms).is_none()) {
-        rows.iter_mut().for_each(|row| row.truncate(3));
-    }
-    (title, rows)
-}
-
-fn curve(cache: &Cache) -> Table {
-    let is_own = |point: &CurvePoint| Some(point.capacity_tokens) == cache.capacity.capacity_tokens;
-    let top = cache.curve.last().map_or(0.0, |point| point.hit_rate);
-    let rising = cache.curve.iter().take_while(|point| point.hit_rate < top).count();
-    let is_shown = |(index, point): &(usize, &CurvePoint)| {
-        (rising.saturating_sub(MOST_CURVE_ROWS - 1)..=rising).contains(index)
-            || is_own(point)
-            || point.is_asked_for
-    };
-    let row = |(_, point): (usize, &CurvePoint)| {
-        [
-            if point.is_asked_for {
-                grouped(point.capacity_tokens)
-            } else {
-                rounded(point.capacity_tokens)
-            },
-            percent(point.hit_rate),
-            if is_own(point) { "this server" } else { "" }.into(),
-        ]
-    };
-    let mut rows: Vec<[String; 3]> =
-        cache.curve.iter().enumerate().filter(is_shown).map(row).collect();
-    // A multiple of the capacity may round to a round size.
-    rows.dedup_by(|later, kept| {
-        let is_same = later[0] == kept[0];
-        if is_same && !later[2].is_empty() {
-            std::mem::swap(later, kept);
+        let mut row =
+            vec![range, grouped(group.requests as u64), percent_or(group.ideal_hit_rate, "-")];
+        if is_measured {
+            row.push(percent_or(group.hit_rate, "-"));
+            row.push(figure_or(group.ttft_p50_ms, "-"));
         }
-        is_same
-    });
-    table("By cache size (modelled)", ["tokens", "hit rate", ""], rows.into_iter())
+        table.rows.push(row);
+    }
+    table
 }
 
-fn tiers(cache: &Cache) -> Table {
-    let shown = cache.tiers.iter().filter(|_| cache.tiers.len() > 1);
-    let row = |tier: &Tier| {
-        [
-            tier.name.to_owned(),
-            findings::size(&tier.capacity).unwrap_or(UNKNOWN.into()),
-            tier.share_of_hits.map_or(UNKNOWN.into(), percent),
-            tier.reload_ms_per_1k_tokens.map_or(UNKNOWN.into(), figure),
-        ]
+/// Lists the sizes that lead up to the highest hit rate, the server's own size, and the sizes of
+/// `--cache-sizes`.
+fn curve_table(cache: &Cache) -> Table {
+    let highest_rate = cache.curve.last().map_or(0.0, |point| point.hit_rate);
+    let plateau = cache.curve.iter().take_while(|point| point.hit_rate < highest_rate).count();
+    let rise = plateau.saturating_sub(MOST_CURVE_ROWS - 1)..=plateau;
+
+    let mut table = Table::new("By cache size (modelled)", ["tokens", "hit rate", ""]);
+    for (index, point) in cache.curve.iter().enumerate() {
+        let is_this_server = cache.capacity.capacity_tokens == Some(point.capacity_tokens);
+        if !(rise.contains(&index) || is_this_server || point.is_asked_for) {
+            continue;
+        }
+        let size = if point.is_asked_for {
+            grouped(point.capacity_tokens)
+        } else {
+            rounded(point.capacity_tokens)
+        };
+        let remark = if is_this_server { "this server" } else { "" };
+        let row = vec![size, percent(point.hit_rate), remark.to_owned()];
+
+        // A multiple of the capacity may round to a round size. Only one of two rows with the
+        // same size is kept, and the server's own row has priority.
+        match table.rows.last_mut() {
+            Some(previous) if previous[0] == row[0] => {
+                if is_this_server {
+                    *previous = row;
+                }
+            }
+            _ => table.rows.push(row),
+        }
+    }
+    table
+}
+
+/// Lists the tiers, if there are at least two.
+fn tiers_table(cache: &Cache) -> Table {
+    let source = match cache.tiers_from {
+        Some(TierSource::Usage) => "the server's split of each request",
+        Some(TierSource::Counters) => "the server's counters",
+        Some(TierSource::TtftStep) => "the step in TTFT",
+        None => "",
     };
     let is_measured = cache.tiers.iter().any(|tier| tier.basis["share_of_hits"] == Basis::Measured);
     let hits = if is_measured { "hits (measured)" } else { "hits (modelled)" };
-    let title = format!("Tiers, from {}", cache.tiers_from.map_or("", findings::tier_source));
-    table(
-        title,
-        ["tier", "capacity (modelled)", hits, "ms for 1,000 tokens (modelled)"],
-        shown.map(row),
-    )
+    let heading = ["tier", "capacity (modelled)", hits, "ms for 1,000 tokens (modelled)"];
+
+    let mut table = Table::new(format!("Tiers, from {source}"), heading);
+    if cache.tiers.len() > 1 {
+        for tier in &cache.tiers {
+            table.rows.push(vec![
+                tier.name.to_owned(),
+                capacity_text(&tier.capacity).unwrap_or(UNKNOWN.into()),
+                percent_or(tier.share_of_hits, UNKNOWN),
+                figure_or(tier.reload_ms_per_1k_tokens, UNKNOWN),
+            ]);
+        }
+    }
+    table
 }
 
-fn replicas(cache: &Cache) -> Table {
-    let replicas = cache
-        .routing
-        .iter()
-        .filter(|routing| routing.replicas.len() <= MOST_REPLICA_ROWS)
-        .flat_map(|routing| &routing.replicas);
-    let rows = replicas.map(|replica| {
-        [replica.name.clone(), grouped(replica.requests as u64), share(replica.hit_rate)]
-    });
-    table("Replicas (measured)", ["replica", "requests", "hit rate"], rows)
+/// Lists the replicas, unless there are too many to read.
+fn replicas_table(cache: &Cache) -> Table {
+    let mut table = Table::new("Replicas (measured)", ["replica", "requests", "hit rate"]);
+    if let Some(routing) = &cache.routing
+        && routing.replicas.len() <= MOST_REPLICA_ROWS
+    {
+        for replica in &routing.replicas {
+            table.rows.push(vec![
+                replica.name.clone(),
+                grouped(replica.requests as u64),
+                percent_or(replica.hit_rate, "-"),
+            ]);
+        }
+    }
+    table
 }

@@ -1,125 +1,149 @@
 //! A comparison as text.
 
-use super::format::{figure, percent};
-use super::table::{Table, table};
-use super::{settings, terminal};
+use serde_json::Value;
+
+use super::format::{metric_cell, percent};
+use super::table::Table;
+use super::{layout, settings};
 use crate::analysis::compare::{Change, Comparison, Gate, SideInfo, Verdict};
 use crate::base::text::{counted, excerpt, grouped};
 
+const MOST_SETTING_CHARS: usize = 60;
+
 pub fn comparison_text(comparison: &Comparison) -> String {
-    let simulated = terminal::simulated_notice(comparison.a.simulated || comparison.b.simulated);
-    let findings: Vec<String> =
-        findings(comparison).iter().map(|line| terminal::fitted(line, 0)).collect();
-    let tables = tables(comparison).into_iter().map(terminal::titled);
-    simulated
-        .into_iter()
-        .chain([findings.join("\n")])
-        .chain(tables)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    let mut sections = Vec::new();
+    if comparison.a.simulated || comparison.b.simulated {
+        sections.push(layout::simulated_notice());
+    }
+    sections.push(layout::sentence_list(&findings(comparison)));
+    for table in tables(comparison) {
+        sections.push(layout::titled_table(table));
+    }
+    sections.join("\n\n")
 }
 
 pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
-    let side = |side: &SideInfo| format!("{} ({})", side.path, counted(side.runs, "run"));
-    let those = |verdict| {
-        Vec::from_iter(
-            comparison
-                .metrics
-                .iter()
-                .filter(|change| change.verdict == verdict)
-                .map(|change| change.metric.as_str()),
-        )
-        .join(", ")
-    };
-    let conclusion = match (those(Verdict::Better).as_str(), those(Verdict::Worse).as_str()) {
-        ("", "") if those(Verdict::NoClearDifference).is_empty() => {
-            "There are too few conversations to tell A from B.".into()
-        }
-        ("", "") => format!(
-            "There is no clear difference between A and B in {}.",
-            those(Verdict::NoClearDifference)
-        ),
-        (better, "") => format!("B is better in {better}."),
-        ("", worse) => format!("B is worse in {worse}."),
-        (better, worse) => format!("B is better in {better}, and worse in {worse}."),
-    };
-    let paired = format!(
+    let Comparison { a, b, .. } = comparison;
+    let mut findings = vec![conclusion(comparison)];
+    if a.failed + b.failed > 0 {
+        findings.push(format!(
+            "The times leave out {} of A, and {} of B.",
+            counted(a.failed, "failed request"),
+            grouped(b.failed)
+        ));
+    }
+    let unjudged = metric_names(comparison, |change| {
+        change.verdict == Verdict::Unknown && change.change.is_some()
+    });
+    if !unjudged.is_empty() {
+        findings.push(format!("It takes more runs to judge {unjudged}."));
+    }
+    if let Some(gate) = &comparison.regression {
+        findings.push(gate_finding(gate));
+    }
+    findings.push(format!(
         "A is {}, and B is {}. They share {} of {}.",
-        side(&comparison.a),
-        side(&comparison.b),
+        side_text(a),
+        side_text(b),
         counted(comparison.pairs, "request"),
         counted(comparison.conversations, "conversation")
-    );
-    let unjudged = comparison
-        .metrics
-        .iter()
-        .filter(|change| change.verdict == Verdict::Unknown && change.change.is_some());
-    let unjudged = Vec::from_iter(unjudged.map(|change| change.metric.as_str())).join(", ");
-    let unjudged =
-        (!unjudged.is_empty()).then(|| format!("It takes more runs to judge {unjudged}."));
-    let [a, b] = [&comparison.a, &comparison.b].map(|side| side.failed);
-    let failures = (a + b > 0).then(|| {
-        format!(
-            "The times leave out {} of A, and {} of B.",
-            counted(a, "failed request"),
-            grouped(b)
-        )
-    });
-    [conclusion]
-        .into_iter()
-        .chain(failures)
-        .chain(unjudged)
-        .chain(comparison.regression.as_ref().map(gate))
-        .chain([paired])
-        .collect()
+    ));
+    findings
 }
 
-fn gate(gate: &Gate) -> String {
-    let limit = percent(gate.limit);
-    match (gate.regressed.join(", ").as_str(), gate.unknown.join(", ").as_str()) {
-        ("", "") => format!("pass: there is no clear regression of over {limit}."),
-        ("", unknown) => format!("FAIL: there is no interval to judge {unknown} by."),
-        (regressed, _) => format!("FAIL: a regression of over {limit} in {regressed}."),
+fn conclusion(comparison: &Comparison) -> String {
+    let better = metric_names(comparison, |change| change.verdict == Verdict::Better);
+    let worse = metric_names(comparison, |change| change.verdict == Verdict::Worse);
+    let unclear = metric_names(comparison, |change| change.verdict == Verdict::NoClearDifference);
+    if !better.is_empty() && !worse.is_empty() {
+        format!("B is better in {better}, and worse in {worse}.")
+    } else if !better.is_empty() {
+        format!("B is better in {better}.")
+    } else if !worse.is_empty() {
+        format!("B is worse in {worse}.")
+    } else if !unclear.is_empty() {
+        format!("There is no clear difference between A and B in {unclear}.")
+    } else {
+        "There are too few conversations to tell A from B.".into()
     }
 }
 
+/// Lists the metrics whose change is wanted, with commas between them.
+fn metric_names(comparison: &Comparison, is_wanted: impl Fn(&Change) -> bool) -> String {
+    let mut names = Vec::new();
+    for change in &comparison.metrics {
+        if is_wanted(change) {
+            names.push(change.metric.as_str());
+        }
+    }
+    names.join(", ")
+}
+
+fn gate_finding(gate: &Gate) -> String {
+    let limit = percent(gate.limit);
+    if !gate.regressed.is_empty() {
+        format!("FAIL: a regression of over {limit} in {}.", gate.regressed.join(", "))
+    } else if !gate.unknown.is_empty() {
+        format!("FAIL: there is no interval to judge {} by.", gate.unknown.join(", "))
+    } else {
+        format!("pass: there is no clear regression of over {limit}.")
+    }
+}
+
+fn side_text(side: &SideInfo) -> String {
+    format!("{} ({})", side.path, counted(side.runs, "run"))
+}
+
+/// Makes the tables that have something to show.
 pub(super) fn tables(comparison: &Comparison) -> Vec<Table> {
-    let signed = |share: f64| format!("{:+.1}%", 100.0 * share);
-    let row = |change: &Change| {
-        let value = |value: Option<f64>| {
-            value
-                .map_or("-".into(), if change.metric.ends_with("_rate") { percent } else { figure })
-        };
-        let verdict = match change.verdict {
-            Verdict::Better => "better",
-            Verdict::Worse => "worse",
-            Verdict::NoClearDifference => "no clear difference",
-            Verdict::Unknown => "unknown",
-        };
-        let interval = change.interval.map_or("-".into(), |ends| ends.map(signed).join(" to "));
-        [
-            change.metric.clone(),
-            value(change.a),
-            value(change.b),
-            change.change.map_or("-".into(), signed),
-            interval,
-            verdict.into(),
-        ]
+    let mut changes = Table::new("B against A", ["", "A", "B", "change", "95% interval", "B is"]);
+    for change in &comparison.metrics {
+        changes.rows.push(change_row(change));
+    }
+
+    let mut differences = Table::new("Settings that differ", ["", "A", "B"]);
+    for difference in &comparison.settings_that_differ {
+        differences.rows.push(vec![
+            difference.setting.clone(),
+            setting_cell(&difference.a),
+            setting_cell(&difference.b),
+        ]);
+    }
+
+    let mut tables = vec![changes, differences];
+    tables.retain(|table| !table.rows.is_empty());
+    tables
+}
+
+fn change_row(change: &Change) -> Vec<String> {
+    let estimate = match change.change {
+        Some(share) => signed_percent(share),
+        None => "-".into(),
     };
-    let shown = |value: &serde_json::Value| {
-        if value.is_null() { "-".into() } else { excerpt(&settings::plain(value), 60) }
+    let interval = match change.interval {
+        Some([low, high]) => format!("{} to {}", signed_percent(low), signed_percent(high)),
+        None => "-".into(),
     };
-    let differences = comparison
-        .settings_that_differ
-        .iter()
-        .map(|found| [found.setting.clone(), shown(&found.a), shown(&found.b)]);
-    let all = [
-        table(
-            "B against A",
-            ["", "A", "B", "change", "95% interval", "B is"],
-            comparison.metrics.iter().map(row),
-        ),
-        table("Settings that differ", ["", "A", "B"], differences),
-    ];
-    all.into_iter().filter(|(_, rows)| rows.len() > 1).collect()
+    let verdict = match change.verdict {
+        Verdict::Better => "better",
+        Verdict::Worse => "worse",
+        Verdict::NoClearDifference => "no clear difference",
+        Verdict::Unknown => "unknown",
+    };
+    vec![
+        change.metric.clone(),
+        metric_cell(&change.metric, change.a),
+        metric_cell(&change.metric, change.b),
+        estimate,
+        interval,
+        verdict.into(),
+    ]
+}
+
+fn signed_percent(share: f64) -> String {
+    format!("{:+.1}%", 100.0 * share)
+}
+
+fn setting_cell(value: &Value) -> String {
+    if value.is_null() { "-".into() } else { excerpt(&settings::plain(value), MOST_SETTING_CHARS) }
 }

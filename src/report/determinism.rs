@@ -2,130 +2,151 @@
 
 use console::style;
 
-use super::table::aligned;
-use super::{headline, terminal};
+use super::table::Table;
+use super::{headline, layout};
 use crate::base::text::{counted, grouped, printable};
 use crate::determinism::{ColdMethod, Comparison, Conclusion, Finding};
 
 const MOST_DIFFERENCES_SHOWN: usize = 10;
+const COLD: &str = "cold";
+const WARM: &str = "warm";
+const RELOADED: &str = "reloaded";
 
-pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
-    let passes = [
-        ("cold", Some(&finding.cold)),
-        ("warm", Some(&finding.warm)),
-        ("reloaded", finding.reloaded.as_ref()),
-    ];
-    let passes: Vec<(&str, &Comparison)> =
-        passes.into_iter().filter_map(|(name, pass)| Some((name, pass?))).collect();
-    let (title, explanation) = conclusion(finding, &passes);
-    let method = match finding.cold_method {
-        ColdMethod::CacheSalt => "a new cache_salt",
-        ColdMethod::CachePrompt => "cache_prompt: false",
-        ColdMethod::Reset => "a reset of the cache",
-    };
-    let method = format!(
-        "Sent {}, one request at a time. Cold ones were made so by {method}. An answer is \
-         compared with a cold one, and only if its cached tokens were as intended.",
-        counted(finding.prompts, "prompt")
-    );
-    let heading =
-        ["answers", "compared", "differing", "in a second try too"].map(String::from).into();
-    let row = |(name, pass): &(&str, &Comparison)| {
-        let repeated = if *name == "cold" { "-".into() } else { grouped(pass.repeated as u64) };
-        vec![
-            name.to_string(),
-            grouped(pass.compared as u64),
-            grouped(pass.differing as u64),
-            repeated,
-        ]
-    };
-    let table = aligned(&Vec::from_iter([heading].into_iter().chain(passes.iter().map(row))), true);
-    let opening = format!(
-        "{}\n{}\n{}",
-        style(title).bold(),
-        terminal::paragraph(&explanation),
-        terminal::paragraph(&method)
-    );
-    let simulated = terminal::simulated_notice(is_simulated);
-    let differences = passes.iter().filter(|(_, pass)| pass.differing > 0).map(|(name, pass)| {
-        let lines = pass
-            .differences
-            .iter()
-            .take(MOST_DIFFERENCES_SHOWN)
-            .map(|found| format!("\n  {}", printable(&headline::mismatch(found))));
-        let more = pass
-            .differing
-            .checked_sub(MOST_DIFFERENCES_SHOWN)
-            .filter(|&more| more > 0)
-            .map(|more| format!("\n  and {more} more"));
-        format!(
-            "{}{}",
-            style(format!("Where {name} answers differ")).bold(),
-            lines.chain(more).collect::<String>()
-        )
-    });
-    simulated
-        .into_iter()
-        .chain([opening, table])
-        .chain(differences)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+/// How the answers from one state of the cache compare with cold answers.
+struct NamedComparison<'a> {
+    name: &'static str,
+    comparison: &'a Comparison,
 }
 
-fn conclusion(finding: &Finding, passes: &[(&str, &Comparison)]) -> (&'static str, String) {
-    let named = |is_so: fn(&Comparison) -> bool| {
-        Vec::from_iter(passes[1..].iter().filter(|(_, pass)| is_so(pass)).map(|(name, _)| *name))
-            .join(" and ")
-    };
+pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
+    let mut passes = vec![
+        NamedComparison { name: COLD, comparison: &finding.cold },
+        NamedComparison { name: WARM, comparison: &finding.warm },
+    ];
+    if let Some(comparison) = &finding.reloaded {
+        passes.push(NamedComparison { name: RELOADED, comparison });
+    }
+
+    let mut sections = Vec::new();
+    if is_simulated {
+        sections.push(layout::simulated_notice());
+    }
+    sections.push(format!(
+        "{}\n{}\n{}",
+        style(title(finding)).bold(),
+        layout::paragraph(&explanation(finding, &passes)),
+        layout::paragraph(&method(finding))
+    ));
+    sections.push(counts_table(&passes).aligned(true));
+    for pass in &passes {
+        if pass.comparison.differing > 0 {
+            sections.push(differences_section(pass));
+        }
+    }
+    sections.join("\n\n")
+}
+
+fn title(finding: &Finding) -> &'static str {
     match finding.conclusion {
-        Conclusion::Deterministic if finding.reloads_confirmed == Some(false) => (
-            "The cache changed no answer.",
-            "But nothing confirms that the reloaded ones came from a second tier: the server \
-             neither splits nor counts its hits by tier. That holds only if --evict exceeded the \
-             first."
-                .into(),
-        ),
-        Conclusion::Deterministic if finding.reloaded.is_some() => (
-            "The cache changed no answer.",
-            "Cold, warm and reloaded answers were the same.".into(),
-        ),
-        Conclusion::Deterministic => (
-            "The cache changed no answer.",
-            "Cold and warm answers were the same. To test a second tier too, pass --evict.".into(),
-        ),
-        Conclusion::CacheChangesAnswers => (
-            "The cache changes answers.",
+        Conclusion::Deterministic => "The cache changed no answer.",
+        Conclusion::CacheChangesAnswers => "The cache changes answers.",
+        Conclusion::Noisy => "The server is noisy anyway.",
+        Conclusion::Inconclusive => "Inconclusive.",
+    }
+}
+
+fn explanation(finding: &Finding, passes: &[NamedComparison]) -> String {
+    match finding.conclusion {
+        Conclusion::Deterministic => deterministic_explanation(finding).into(),
+        Conclusion::CacheChangesAnswers => {
+            let changed = cached_pass_names(passes, |comparison| comparison.changes_answers);
             format!(
                 "The {} answers differ from cold ones, beyond any noise among those. A change to \
                  other sensible words is usually rounding; nonsense from the start points to \
                  damaged cache entries.",
-                named(|pass| pass.changes_answers)
-            ),
-        ),
-        Conclusion::Noisy => (
-            "The server is noisy anyway.",
+                changed.join(" and ")
+            )
+        }
+        Conclusion::Noisy => String::from(
             "Its answers differ even between cold requests, and the cache can't be shown to add \
              to that. Stop other clients, check that it decodes greedily, or turn on its \
-             deterministic mode."
-                .into(),
+             deterministic mode.",
         ),
-        Conclusion::Inconclusive => match named(|pass| pass.compared == 0).as_str() {
-            "" => (
-                "Inconclusive.",
-                "A cached answer differed once, and not in a second try. Raise -n.".into(),
-            ),
-            "reloaded" => (
-                "Inconclusive.",
-                "No prompt came back from a second tier. Check that there is one, with room for \
-                 the prompts and for what --evict sends, and that --evict exceeds the first tier."
-                    .into(),
-            ),
-            _ => (
-                "Inconclusive.",
-                "No prompt hit the cache when it was sent again. Use prompts longer than a cache \
-                 block."
-                    .into(),
-            ),
-        },
+        Conclusion::Inconclusive => inconclusive_explanation(passes).into(),
     }
+}
+
+fn deterministic_explanation(finding: &Finding) -> &'static str {
+    if finding.reloads_confirmed == Some(false) {
+        "But nothing confirms that the reloaded ones came from a second tier: the server neither \
+         splits nor counts its hits by tier. That holds only if --evict exceeded the first."
+    } else if finding.reloaded.is_some() {
+        "Cold, warm and reloaded answers were the same."
+    } else {
+        "Cold and warm answers were the same. To test a second tier too, pass --evict."
+    }
+}
+
+fn inconclusive_explanation(passes: &[NamedComparison]) -> &'static str {
+    let uncompared = cached_pass_names(passes, |comparison| comparison.compared == 0);
+    if uncompared.is_empty() {
+        "A cached answer differed once, and not in a second try. Raise -n."
+    } else if uncompared == [RELOADED] {
+        "No prompt came back from a second tier. Check that there is one, with room for the \
+         prompts and for what --evict sends, and that --evict exceeds the first tier."
+    } else {
+        "No prompt hit the cache when it was sent again. Use prompts longer than a cache block."
+    }
+}
+
+/// Names the wanted passes among those that used the cache.
+fn cached_pass_names(
+    passes: &[NamedComparison],
+    is_wanted: fn(&Comparison) -> bool,
+) -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for pass in passes {
+        if pass.name != COLD && is_wanted(pass.comparison) {
+            names.push(pass.name);
+        }
+    }
+    names
+}
+
+fn method(finding: &Finding) -> String {
+    let cold_method = match finding.cold_method {
+        ColdMethod::CacheSalt => "a new cache_salt",
+        ColdMethod::CachePrompt => "cache_prompt: false",
+        ColdMethod::Reset => "a reset of the cache",
+    };
+    format!(
+        "Sent {}, one request at a time. Cold ones were made so by {cold_method}. An answer is \
+         compared with a cold one, and only if its cached tokens were as intended.",
+        counted(finding.prompts, "prompt")
+    )
+}
+
+fn counts_table(passes: &[NamedComparison]) -> Table {
+    let mut table = Table::new("", ["answers", "compared", "differing", "in a second try too"]);
+    for &NamedComparison { name, comparison } in passes {
+        let repeated = if name == COLD { "-".into() } else { grouped(comparison.repeated as u64) };
+        table.rows.push(vec![
+            name.to_owned(),
+            grouped(comparison.compared as u64),
+            grouped(comparison.differing as u64),
+            repeated,
+        ]);
+    }
+    table
+}
+
+fn differences_section(pass: &NamedComparison) -> String {
+    let mut text = style(format!("Where {} answers differ", pass.name)).bold().to_string();
+    for mismatch in pass.comparison.differences.iter().take(MOST_DIFFERENCES_SHOWN) {
+        text += &format!("\n  {}", printable(&headline::mismatch(mismatch)));
+    }
+    if pass.comparison.differing > MOST_DIFFERENCES_SHOWN {
+        text += &format!("\n  and {} more", pass.comparison.differing - MOST_DIFFERENCES_SHOWN);
+    }
+    text
 }

@@ -4,62 +4,98 @@ use crate::base::text::grouped;
 
 pub const UNKNOWN: &str = "unknown";
 
-/// As many decimals as a reader can use: `0.042`, `7.25`, `51.3`, `1,532`.
+/// Formats a value with as many decimals as a reader can use: `0.042`, `7.25`, `51.3`, `1,532`.
 pub fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".to_owned(),
-        size if size >= 999.95 => {
-            format!("{}{}", if value < 0.0 { "-" } else { "" }, grouped(size.round() as u64))
-        }
-        size if size >= 9.995 => format!("{value:.1}"),
-        size if size >= 0.1 => format!("{value:.2}"),
-        _ => format!("{value:.3}"),
+    let size = value.abs();
+    // The odd bounds are where the next format down would round up to 1000.0 and to 10.00.
+    if size == 0.0 {
+        "0".to_owned()
+    } else if size >= 999.95 {
+        let sign = if value < 0.0 { "-" } else { "" };
+        format!("{sign}{}", grouped(size.round() as u64))
+    } else if size >= 9.995 {
+        format!("{value:.1}")
+    } else if size >= 0.1 {
+        format!("{value:.2}")
+    } else {
+        format!("{value:.3}")
     }
 }
 
 pub fn figure_or(value: Option<f64>, otherwise: &str) -> String {
-    value.map_or_else(|| otherwise.to_owned(), figure)
+    match value {
+        Some(value) => figure(value),
+        None => otherwise.to_owned(),
+    }
 }
 
 pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-/// An estimate, to three digits: `409,871` as `410,000`.
+pub fn percent_or(share: Option<f64>, otherwise: &str) -> String {
+    match share {
+        Some(share) => percent(share),
+        None => otherwise.to_owned(),
+    }
+}
+
+/// Formats a cell of a table by its metric's name. A name that ends in `_rate` is a share.
+pub fn metric_cell(name: &str, value: Option<f64>) -> String {
+    if name.ends_with("_rate") { percent_or(value, "-") } else { figure_or(value, "-") }
+}
+
+/// Rounds an estimate to three digits: `409,871` becomes `410,000`.
 pub fn rounded(tokens: u64) -> String {
-    let step = third_digit(tokens);
+    let step = rounding_step(tokens);
     grouped((tokens + step / 2) / step * step)
 }
 
-/// For a lower bound, which stays true so, and stays below a rounded estimate.
+/// Rounds a lower bound down, so that it stays true and does not pass the rounded estimate.
 pub fn rounded_down(tokens: u64) -> String {
-    grouped(tokens - tokens % third_digit(tokens))
+    grouped(tokens - tokens % rounding_step(tokens))
 }
 
+/// Rounds an upper bound up, so that it stays true.
 pub fn rounded_up(tokens: u64) -> String {
-    grouped(tokens.next_multiple_of(third_digit(tokens)))
+    grouped(tokens.next_multiple_of(rounding_step(tokens)))
 }
 
-fn third_digit(number: u64) -> u64 {
+/// The place value of the number's third digit, or 1 if it has fewer digits.
+fn rounding_step(number: u64) -> u64 {
     10u64.pow(number.max(1).ilog10().saturating_sub(2))
 }
 
-/// The values as bars from zero up, in at most 40 characters.
+/// Draws the values as bars from zero up. If there are many, each bar is the mean of several.
 pub fn sparkline(values: &[f64]) -> String {
+    const MOST_BARS: usize = 40;
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let groups = values.chunks(values.len().div_ceil(40).max(1));
-    let means: Vec<f64> =
-        groups.map(|group| group.iter().sum::<f64>() / group.len() as f64).collect();
-    let top = means.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    means.iter().map(|mean| BARS[((mean / top * 7.0).round() as usize).min(7)]).collect()
+    const TALLEST: usize = BARS.len() - 1;
+
+    let values_per_bar = values.len().div_ceil(MOST_BARS).max(1);
+    let mut means = Vec::new();
+    for group in values.chunks(values_per_bar) {
+        means.push(group.iter().sum::<f64>() / group.len() as f64);
+    }
+    let highest = means.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+
+    let mut line = String::new();
+    for mean in means {
+        let height = (mean / highest * TALLEST as f64).round() as usize;
+        line.push(BARS[height.min(TALLEST)]);
+    }
+    line
 }
 
-/// `45s`, `3m05s`, `2h10m`.
+/// Formats a duration as `45s`, `3m05s` or `2h10m`.
 pub fn span(seconds: f64) -> String {
-    match seconds.ceil() as u64 {
-        whole @ 0..60 => format!("{whole}s"),
-        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        whole => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+    let seconds = seconds.ceil() as u64;
+    if seconds < 60 {
+        format!("{seconds}s")
+    } else if seconds < 3600 {
+        format!("{}m{:02}s", seconds / 60, seconds % 60)
+    } else {
+        format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60)
     }
 }
 

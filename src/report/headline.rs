@@ -6,194 +6,293 @@ use crate::analysis::{Clock, FailureGroup, Load, SloVerdict, Summary, Window};
 use crate::base::text::{counted, excerpt, grouped};
 use crate::records::{Mismatch, Settings, Status, Verification};
 
-/// Labels with their text. A label may be empty, for a line that continues the one above.
-pub fn lines(summary: &Summary) -> Vec<(&'static str, String)> {
-    let mut lines = Vec::from_iter(super::shards::about(summary));
-    if let Some(window) = summary.windows.first().filter(|window| window.num_requests > 0) {
-        if window.warmup_percent > 0.0 {
-            lines.push((
-                "Window",
-                format!("without the first {}% of requests", window.warmup_percent),
-            ));
-        }
-        lines.push(("Throughput", throughput(window)));
-        lines.extend(input_split(window).map(|text| ("", text)));
-        lines.extend(goodput(window, &summary.settings).map(|text| ("Goodput", text)));
-        lines.extend(load(&summary.load));
-        let from_due = summary.load.arrivals.as_ref().map(|_| ("  from due", "ttft_from_due_ms"));
-        let spreads = [("TTFT", "ttft_ms")]
-            .into_iter()
-            .chain(from_due)
-            .chain([("TPOT", "tpot_ms"), ("Latency", "latency_ms")]);
-        lines.extend(spreads.map(|(label, metric)| (label, spread(window, metric))));
-        let findings = findings::main_findings(&summary.cache).into_iter();
-        lines.extend(["Cache"].into_iter().chain(std::iter::repeat("")).zip(findings));
+pub const SIMULATED: &str =
+    "The server is simulated: these figures show convbench at work, and no real model or hardware.";
+const MOST_EXAMPLE_CHARS: usize = 160;
+
+pub struct LabelledLine {
+    /// The label, which is empty if the line continues the one above.
+    pub label: &'static str,
+    pub text: String,
+}
+
+impl LabelledLine {
+    pub fn new(label: &'static str, text: String) -> Self {
+        Self { label, text }
     }
-    let requests = &summary.requests;
-    let [sent, ok, failed] = [requests.sent, requests.ok, requests.failed].map(grouped);
-    lines.push(("Requests", format!("{sent} sent, {ok} ok, {failed} failed")));
-    lines.extend(summary.failures.iter().map(|group| ("", failure(group))));
+
+    pub fn continued(text: String) -> Self {
+        Self::new("", text)
+    }
+}
+
+/// The window that the headline describes. It is the least trimmed one, unless that is empty.
+pub fn main_window(summary: &Summary) -> Option<&Window> {
+    summary.windows.first().filter(|window| window.num_requests > 0)
+}
+
+pub fn lines(summary: &Summary) -> Vec<LabelledLine> {
+    let mut lines = Vec::new();
+    if let Some(line) = shards_line(summary) {
+        lines.push(line);
+    }
+    if let Some(window) = main_window(summary) {
+        add_rates(&mut lines, summary, window);
+        add_times(&mut lines, summary, window);
+        for (index, finding) in findings::main_findings(&summary.cache).into_iter().enumerate() {
+            let label = if index == 0 { "Cache" } else { "" };
+            lines.push(LabelledLine::new(label, finding));
+        }
+    }
+    add_totals(&mut lines, summary);
+    add_checks(&mut lines, summary);
+    add_ending(&mut lines, summary);
+    lines
+}
+
+fn shards_line(summary: &Summary) -> Option<LabelledLine> {
+    if let Some(shard) = summary.shard
+        && shard.count > 1
+    {
+        let text = format!(
+            "{shard} alone. `convbench report` on the shards' folder merges them, audits the \
+             cache and judges the SLOs"
+        );
+        return Some(LabelledLine::new("Shard", text));
+    }
+    let skew = summary.shards.iter().filter_map(|shard| shard.start_skew_ms).reduce(f64::max)?;
+    let text =
+        format!("{} merged, which started at most {} ms late", summary.shards.len(), figure(skew));
+    Some(LabelledLine::new("Shards", text))
+}
+
+/// Adds the throughput, and the load that it was reached under.
+fn add_rates(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) {
+    if window.warmup_percent > 0.0 {
+        let text = format!("without the first {}% of requests", window.warmup_percent);
+        lines.push(LabelledLine::new("Window", text));
+    }
+    lines.push(LabelledLine::new("Throughput", throughput(window)));
+    if let Some(text) = input_split(window) {
+        lines.push(LabelledLine::continued(text));
+    }
+    if let Some(text) = goodput(window, &summary.settings) {
+        lines.push(LabelledLine::new("Goodput", text));
+    }
+    if let Some(text) = arrivals(&summary.load) {
+        lines.push(LabelledLine::new("Arrivals", text));
+    }
+    if let Some(text) = in_flight(&summary.load) {
+        lines.push(LabelledLine::new("In flight", text));
+    }
+}
+
+fn add_times(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) {
+    lines.push(LabelledLine::new("TTFT", percentiles(window, "ttft_ms")));
+    if summary.load.arrivals.is_some() {
+        lines.push(LabelledLine::new("  from due", percentiles(window, "ttft_from_due_ms")));
+    }
+    lines.push(LabelledLine::new("TPOT", percentiles(window, "tpot_ms")));
+    lines.push(LabelledLine::new("Latency", percentiles(window, "latency_ms")));
+}
+
+/// Adds the counts of requests and failures, the GPUs' memory, and the warm-up.
+fn add_totals(lines: &mut Vec<LabelledLine>, summary: &Summary) {
+    let text = format!(
+        "{} sent, {} ok, {} failed",
+        grouped(summary.requests.sent),
+        grouped(summary.requests.ok),
+        grouped(summary.requests.failed)
+    );
+    lines.push(LabelledLine::new("Requests", text));
+    for group in &summary.failures {
+        lines.push(LabelledLine::continued(failure(group)));
+    }
     if let Some(gpu) = &summary.gpu {
-        let gpus = counted(gpu.peak_memory_mib_by_gpu.len(), "GPU");
-        lines.push((
-            "GPU memory",
-            format!("{} MiB at its peak, on {gpus} of this machine", grouped(gpu.peak_memory_mib)),
-        ));
+        let text = format!(
+            "{} MiB at its peak, on {} of this machine",
+            grouped(gpu.peak_memory_mib),
+            counted(gpu.peak_memory_mib_by_gpu.len(), "GPU")
+        );
+        lines.push(LabelledLine::new("GPU memory", text));
     }
     if let Some(warmup) = &summary.warmup {
-        let seconds = figure_or(warmup.runtime_sec, UNKNOWN);
-        lines.push((
-            "Warm-up",
-            format!("{} in {seconds} s, not measured", counted(warmup.requests.sent, "request")),
-        ));
+        let text = format!(
+            "{} in {} s, not measured",
+            counted(warmup.requests.sent, "request"),
+            figure_or(warmup.runtime_sec, UNKNOWN)
+        );
+        lines.push(LabelledLine::new("Warm-up", text));
     }
+}
+
+/// Adds the results of `--verify-output` and of the SLOs.
+fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     if let Some(verification) = &summary.verification {
-        lines.push(("Verify", verdict(verification)));
-        lines.extend(verification.mismatches.iter().map(|found| ("", mismatch(found))));
+        lines.push(LabelledLine::new("Verify", verification_result(verification)));
+        for found in &verification.mismatches {
+            lines.push(LabelledLine::continued(mismatch(found)));
+        }
     }
-    lines.extend(summary.slos.iter().map(|verdict| ("SLO", slo(verdict))));
+    for verdict in &summary.slos {
+        let text =
+            format!("{} {}: {}", pass_or_fail(verdict.passed), verdict.slo, slo_value(verdict));
+        lines.push(LabelledLine::new("SLO", text));
+    }
+}
+
+/// Adds how the run ended, how well convbench kept up, and the warnings' codes.
+fn add_ending(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     let label = match summary.status {
         Status::Complete => "Ended",
         Status::Interrupted => "Interrupted",
         Status::Failed => "Failed",
     };
-    lines.push((label, summary.ending.message.clone()));
-    lines.extend(client(summary).map(|text| ("Client", text)));
+    lines.push(LabelledLine::new(label, summary.ending.message.clone()));
+    if let Some(text) = client_health(summary) {
+        lines.push(LabelledLine::new("Client", text));
+    }
     if !summary.warnings.is_empty() {
         let codes: Vec<&str> = summary.warnings.iter().map(|warning| warning.code.into()).collect();
-        lines.push(("Warnings", codes.join(", ")));
+        lines.push(LabelledLine::new("Warnings", codes.join(", ")));
     }
-    lines
 }
 
 fn throughput(window: &Window) -> String {
-    let rates = [
-        window.requests_per_sec,
-        window.output_tokens_per_sec,
-        window.input_tokens_per_sec,
-        window.runtime_sec,
-    ];
-    let [requests, output, input, seconds] = rates.map(|rate| figure_or(rate, UNKNOWN));
     format!(
-        "{requests} requests/s, {output} output tokens/s, {input} input tokens/s, over {seconds} s"
+        "{} requests/s, {} output tokens/s, {} input tokens/s, over {} s",
+        figure_or(window.requests_per_sec, UNKNOWN),
+        figure_or(window.output_tokens_per_sec, UNKNOWN),
+        figure_or(window.input_tokens_per_sec, UNKNOWN),
+        figure_or(window.runtime_sec, UNKNOWN)
     )
 }
 
+/// Splits the input's throughput into uncached and cached tokens.
 fn input_split(window: &Window) -> Option<String> {
-    let parts = [
-        window
-            .uncached_tokens_per_sec
-            .map(|rate| format!("{} uncached input tokens/s", figure(rate))),
-        window.cached_tokens_per_sec.map(|rate| format!("{} cached", figure(rate))),
-        window
-            .weighted_tokens_per_sec
-            .map(|rate| format!("{} weighted tokens/s in all", figure(rate))),
-    ];
-    Some(Vec::from_iter(parts.into_iter().flatten()).join(", ")).filter(|text| !text.is_empty())
+    let mut parts = Vec::new();
+    if let Some(rate) = window.uncached_tokens_per_sec {
+        parts.push(format!("{} uncached input tokens/s", figure(rate)));
+    }
+    if let Some(rate) = window.cached_tokens_per_sec {
+        parts.push(format!("{} cached", figure(rate)));
+    }
+    if let Some(rate) = window.weighted_tokens_per_sec {
+        parts.push(format!("{} weighted tokens/s in all", figure(rate)));
+    }
+    if parts.is_empty() { None } else { Some(parts.join(", ")) }
 }
 
 fn goodput(window: &Window, settings: &Settings) -> Option<String> {
-    let (rate, share) =
-        (figure_or(window.goodput_per_sec, UNKNOWN), percent(window.goodput_share?));
-    Some(format!("{rate} requests/s: {share} met {}", settings.goodput.as_ref()?))
+    let share = window.goodput_share?;
+    let targets = settings.goodput.as_ref()?;
+    let rate = figure_or(window.goodput_per_sec, UNKNOWN);
+    Some(format!("{rate} requests/s: {} met {targets}", percent(share)))
 }
 
-fn load(load: &Load) -> Vec<(&'static str, String)> {
-    let arrivals = load.arrivals.as_ref().map(|arrivals| {
-        let counts = format!("{} of {}", grouped(arrivals.achieved), grouped(arrivals.offered));
-        let text = match [arrivals.offered_per_sec, arrivals.achieved_per_sec]
-            .map(|rate| rate.map(figure))
-        {
-            [Some(offered), Some(achieved)] => {
-                format!("{offered} conversations/s offered, {achieved} achieved ({counts})")
-            }
-            _ => format!("{counts} conversations began"),
-        };
-        ("Arrivals", text)
-    });
-    let in_flight = load.mean_concurrency.zip(load.peak_concurrency).map(|(mean, peak)| {
-        let over_time =
-            sparkline(&Vec::from_iter(load.timeline.iter().map(|step| step.concurrency)));
-        (
-            "In flight",
-            format!("{} on average, {} at most  {over_time}", figure(mean), grouped(peak)),
-        )
-    });
-    arrivals.into_iter().chain(in_flight).collect()
+fn arrivals(load: &Load) -> Option<String> {
+    let arrivals = load.arrivals.as_ref()?;
+    let counts = format!("{} of {}", grouped(arrivals.achieved), grouped(arrivals.offered));
+    if let Some(offered) = arrivals.offered_per_sec
+        && let Some(achieved) = arrivals.achieved_per_sec
+    {
+        return Some(format!(
+            "{} conversations/s offered, {} achieved ({counts})",
+            figure(offered),
+            figure(achieved)
+        ));
+    }
+    Some(format!("{counts} conversations began"))
 }
 
-fn slo(verdict: &SloVerdict) -> String {
-    format!("{} {}: {}", pass_or_fail(verdict.passed), verdict.slo, slo_value(verdict))
+fn in_flight(load: &Load) -> Option<String> {
+    let mean = load.mean_concurrency?;
+    let peak = load.peak_concurrency?;
+    let over_time: Vec<f64> = load.timeline.iter().map(|step| step.concurrency).collect();
+    Some(format!(
+        "{} on average, {} at most  {}",
+        figure(mean),
+        grouped(peak),
+        sparkline(&over_time)
+    ))
 }
 
+fn percentiles(window: &Window, metric: &str) -> String {
+    let Some(stats) = window.metric(metric) else { return UNKNOWN.to_owned() };
+    let mut parts = Vec::new();
+    for name in ["p50", "p90", "p99", "max"] {
+        if let Some(ms) = stats.get(name) {
+            parts.push(format!("{name} {} ms", figure(ms)));
+        }
+    }
+    if parts.is_empty() { UNKNOWN.to_owned() } else { parts.join(", ") }
+}
+
+/// Gives the value that an SLO was judged on, or else the reason that it has none.
 pub fn slo_value(verdict: &SloVerdict) -> String {
-    let shown = |value: f64| {
-        if (0.1..1.0).contains(&value) { format!("{value:.4}") } else { figure(value) }
-    };
-    verdict.value.map_or_else(|| verdict.reason.clone().unwrap_or_default(), shown)
+    match verdict.value {
+        // A share needs more decimals than `figure` gives, or 0.996 would read as 1.00.
+        Some(value) if (0.1..1.0).contains(&value) => format!("{value:.4}"),
+        Some(value) => figure(value),
+        None => verdict.reason.clone().unwrap_or_default(),
+    }
 }
 
 pub fn pass_or_fail(passed: bool) -> &'static str {
     if passed { "pass" } else { "FAIL" }
 }
 
-fn spread(window: &Window, metric: &str) -> String {
-    let shown = |name| Some(format!("{name} {} ms", figure(window.metric(metric)?.get(name)?)));
-    let figures: Vec<String> = ["p50", "p90", "p99", "max"].into_iter().filter_map(shown).collect();
-    if figures.is_empty() { UNKNOWN.to_owned() } else { figures.join(", ") }
-}
-
 pub fn failure(group: &FailureGroup) -> String {
-    let status = group.http_status.map_or(String::new(), |status| format!(" {status}"));
-    let example = excerpt(group.example.as_deref().unwrap_or(""), 160);
-    format!("{} {}{status}: {example}", grouped(group.count), group.outcome.name())
+    let mut text = format!("{} {}", grouped(group.count), group.outcome.name());
+    if let Some(status) = group.http_status {
+        text += &format!(" {status}");
+    }
+    let example = excerpt(group.example.as_deref().unwrap_or(""), MOST_EXAMPLE_CHARS);
+    format!("{text}: {example}")
 }
 
-pub fn mismatch(found: &Mismatch) -> String {
-    let place = format!(
-        "{} turn {}, after {}",
-        found.conversation_id,
-        found.turn,
-        counted(found.offset, "character")
-    );
-    format!("{place}: expected {:?}, received {:?}", found.expected, found.received)
+pub fn mismatch(mismatch: &Mismatch) -> String {
+    format!(
+        "{} turn {}, after {}: expected {:?}, received {:?}",
+        mismatch.conversation_id,
+        mismatch.turn,
+        counted(mismatch.offset, "character"),
+        mismatch.expected,
+        mismatch.received
+    )
 }
 
-fn verdict(verification: &Verification) -> String {
+fn verification_result(verification: &Verification) -> String {
     let compared = counted(verification.compared, "answer");
     if verification.passed() {
         return format!("passed: {compared} compared, all equal to the dataset's");
     }
     let differing = counted(verification.mismatches.len(), "conversation");
-    let unchecked = match verification.unchecked {
-        0 => String::new(),
-        count => format!(", {} with nothing to compare", counted(count, "turn")),
-    };
-    format!("FAILED: {compared} compared, {differing} with a mismatch{unchecked}")
+    let mut text = format!("FAILED: {compared} compared, {differing} with a mismatch");
+    if verification.unchecked > 0 {
+        text += &format!(", {} with nothing to compare", counted(verification.unchecked, "turn"));
+    }
+    text
 }
 
-fn client(summary: &Summary) -> Option<String> {
-    let clock = match summary.client.clock? {
-        Clock::Kernel => "kernel receive stamps",
-        Clock::Read => "clock read after each receive",
+fn client_health(summary: &Summary) -> Option<String> {
+    let mut text = match summary.client.clock? {
+        Clock::Kernel => "kernel receive stamps".to_owned(),
+        Clock::Read => "clock read after each receive".to_owned(),
     };
     let lags = &summary.client.loop_lag_ms;
-    let worst = lags.iter().filter_map(|lag| lag.get("max")).reduce(f64::max);
-    Some(match worst {
-        Some(worst) => format!(
-            "{clock}; {}, loop lag at most {} ms",
-            counted(lags.len(), "worker"),
-            figure(worst)
-        ),
-        None => clock.to_owned(),
-    })
+    if let Some(worst) = lags.iter().filter_map(|lag| lag.get("max")).reduce(f64::max) {
+        let workers = counted(lags.len(), "worker");
+        text += &format!("; {workers}, loop lag at most {} ms", figure(worst));
+    }
+    Some(text)
 }
 
-/// The server as one line: where it is, and what it said of itself.
+/// Describes the server in one line: where it is, and what it said of itself.
 pub fn server(summary: &Summary) -> String {
-    let about = summary.server.describe().map_or(String::new(), |about| format!(": {about}"));
-    format!("{}{about}", summary.settings.url)
+    let url = &summary.settings.url;
+    match summary.server.describe() {
+        Some(description) => format!("{url}: {description}"),
+        None => url.to_string(),
+    }
 }
-
-pub const SIMULATED: &str =
-    "The server is simulated: these figures show convbench at work, and no real model or hardware.";

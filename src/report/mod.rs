@@ -12,6 +12,7 @@ mod findings;
 mod format;
 mod headline;
 mod html;
+mod layout;
 mod profile;
 mod progress;
 mod settings;
@@ -30,6 +31,5 @@ pub use profile::{forecast_text, profile_text};
 pub use progress::{Progress, Verbosity, WorkBar};
 pub use settings::plain;
 pub use sweep::sweep_text;
-pub use visualizer::{Visualizer, VisualizerKind};
-
 pub use terminal::{print_json, print_tables};
+pub use visualizer::{Visualizer, VisualizerKind};

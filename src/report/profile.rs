@@ -1,45 +1,46 @@
 //! An input's profile as text.
 
 use super::format::percent;
-use super::table::{aligned, statistics_cells};
+use super::table::statistics_table;
 use super::{findings, terminal};
 use crate::analysis::{Cache, Profile};
 use crate::base::text::{counted, grouped};
 
-/// `styled` is for standard output.
-pub fn profile_text(profile: &Profile, styled: bool) -> String {
-    let Profile { format, unit, .. } = profile;
-    let read = format!(
-        "Read {} with {} ({format})",
+/// Describes the input. If `is_for_stdout`, its table is styled and fitted to the terminal.
+pub fn profile_text(profile: &Profile, is_for_stdout: bool) -> String {
+    let unit = profile.unit;
+    let mut lines = vec![format!(
+        "Read {} with {} ({})",
         counted(profile.conversations, "conversation"),
-        counted(profile.requests, "request")
-    );
-    let notes: String = profile.notes.iter().map(|note| format!("\n  {note}")).collect();
-    let totals = format!(
+        counted(profile.requests, "request"),
+        profile.format
+    )];
+    for note in &profile.notes {
+        lines.push(format!("  {note}"));
+    }
+    lines.push(format!(
         "A whole run sends {} {unit}, and the recorded answers hold {}",
         grouped(profile.total_input),
         grouped(profile.total_output)
-    );
-    let advice = if *unit == "characters" { " (pass -m for tokens)" } else { "" };
-    let rows: Vec<_> = profile.metrics.iter().map(|(name, stats)| (*name, stats)).collect();
-    format!(
-        "{read}{notes}\n{totals}\n\nSizes in {unit}{advice}; an input is a question with its \
-         history\n{}",
-        aligned(&statistics_cells(&rows, &[]), styled)
-    )
+    ));
+
+    let advice = if unit == "characters" { " (pass -m for tokens)" } else { "" };
+    let title = format!("Sizes in {unit}{advice}; an input is a question with its history");
+    let metrics: Vec<_> = profile.metrics.iter().map(|(name, stats)| (*name, stats)).collect();
+    let table = statistics_table(title, &metrics, &[]);
+    format!("{}\n\n{}\n{}", lines.join("\n"), table.title, table.aligned(is_for_stdout))
 }
 
-/// `order` says how the conversations were taken to be interleaved.
+/// Describes what a cache could do for the input. `order` is a sentence that says how the
+/// conversations were taken to be interleaved.
 pub fn forecast_text(cache: &Cache, order: String) -> String {
-    let ideal = cache
-        .ideal_hit_rate
-        .map(|ideal| format!("{} of input tokens could hit (modelled).", percent(ideal)));
-    let size = findings::main_findings(cache).into_iter().skip(1);
-    let lines = ideal
-        .into_iter()
-        .chain(size)
-        .chain([order])
-        .chain(findings::forfeits(cache))
-        .chain(findings::method(cache));
-    terminal::cache_section(cache, lines.collect())
+    let mut sentences = Vec::new();
+    if let Some(ideal) = cache.ideal_hit_rate {
+        sentences.push(format!("{} of input tokens could hit (modelled).", percent(ideal)));
+    }
+    sentences.extend(findings::explanations(cache));
+    sentences.push(order);
+    sentences.extend(findings::forfeits(cache));
+    sentences.extend(findings::method(cache));
+    terminal::cache_section(cache, &sentences)
 }

@@ -1,49 +1,66 @@
-//! A run's settings as a flat list, for the terminal and the workbook alike.
+//! A run's settings as flat lists, for the terminal, the HTML page and the workbook alike.
 
 use serde_json::{Map, Value};
 
 use crate::records::{InputInfo, Settings};
 
-pub type Entries = Vec<(String, Value)>;
+pub struct SettingsGroup {
+    pub title: &'static str,
+    /// Each setting's name and value.
+    pub entries: Vec<(String, Value)>,
+}
 
-/// Titled groups. Switches that are off and flags that were not given are left out.
-pub fn groups(settings: &Settings, input: &InputInfo) -> Vec<(&'static str, Entries)> {
+/// Lists the run's settings, and the generator's if it made the input. Switches that are off and
+/// flags that were not given are left out.
+pub fn groups(settings: &Settings, input: &InputInfo) -> Vec<SettingsGroup> {
     let Value::Object(settings) = serde_json::json!(settings) else { return Vec::new() };
-    let is_set = |value: &Value| {
-        !matches!(value, Value::Null | Value::Bool(false)) && value.as_array() != Some(&vec![])
-    };
-    let mut groups =
-        vec![("Settings", settings.into_iter().filter(|(_, value)| is_set(value)).collect())];
-    groups.extend(input.generator.as_ref().map(|config| ("Generator", generator_entries(config))));
+    let entries = settings.into_iter().filter(|(_, value)| is_set(value)).collect();
+    let mut groups = vec![SettingsGroup { title: "Settings", entries }];
+    if let Some(config) = &input.generator {
+        groups.push(SettingsGroup { title: "Generator", entries: generator_entries(config) });
+    }
     groups
 }
 
-fn generator_entries(config: &Map<String, Value>) -> Entries {
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        _ => true,
+    }
+}
+
+fn generator_entries(config: &Map<String, Value>) -> Vec<(String, Value)> {
     let mut entries = Vec::new();
-    for (key, value) in
-        config.iter().filter(|(key, _)| !["filetype", "print_stats"].contains(&key.as_str()))
-    {
-        match value {
-            Value::Object(sizes) => entries.extend(
-                sizes.iter().map(|(name, size)| (format!("{key}.{name}"), distribution(size))),
-            ),
-            _ => entries.push((key.clone(), value.clone())),
+    for (key, value) in config {
+        if key == "filetype" || key == "print_stats" {
+            continue;
+        }
+        if let Value::Object(sizes) = value {
+            for (name, size) in sizes {
+                entries.push((format!("{key}.{name}"), abbreviate_distribution(size)));
+            }
+        } else {
+            entries.push((key.clone(), value.clone()));
         }
     }
     entries
 }
 
-/// `uniform(min=1,max=5)`
-fn distribution(size: &Value) -> Value {
-    let Some(fields) = size.as_object().filter(|fields| fields.contains_key("distribution")) else {
-        return size.clone();
-    };
-    let parameters = fields.iter().filter(|(key, _)| *key != "distribution");
-    let parameters: Vec<String> = parameters.map(|(key, value)| format!("{key}={value}")).collect();
-    format!("{}({})", plain(&size["distribution"]), parameters.join(",")).into()
+/// Writes a distribution as `uniform(min=1,max=5)`, and leaves any other value as it is.
+fn abbreviate_distribution(size: &Value) -> Value {
+    let Value::Object(fields) = size else { return size.clone() };
+    let Some(name) = fields.get("distribution") else { return size.clone() };
+    let mut parameters = Vec::new();
+    for (key, value) in fields {
+        if key != "distribution" {
+            parameters.push(format!("{key}={value}"));
+        }
+    }
+    Value::String(format!("{}({})", plain(name), parameters.join(",")))
 }
 
-/// Without JSON's quotes, brackets and trailing `.0`.
+/// Formats a value without JSON's quotes, brackets and trailing `.0`.
 pub fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),

@@ -2,93 +2,75 @@
 
 use serde_json::{Map, Value};
 
-use super::format::{figure, percent};
+use super::format::{figure, metric_cell};
 use super::table::Table;
-use super::{headline, settings, terminal};
+use super::{headline, layout, settings};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
-
 use crate::records::Status;
 
-/// Each figure with its heading. `summary.json` holds more.
-const RATES: [(&str, &str); 4] = [
-    ("requests_per_sec", "req/s"),
-    ("goodput_per_sec", "good/s"),
-    ("output_tokens_per_sec", "out tok/s"),
-    ("weighted_tokens_per_sec", "weighted/s"),
-];
-/// With their usual percentiles.
-const TIMES: [(&str, &str, &[f64]); 3] = [
-    ("ttft_ms", "TTFT", &[50.0, 90.0]),
-    ("tpot_ms", "TPOT", &[50.0]),
-    ("latency_ms", "latency", &[50.0]),
-];
-const SHARES: [(&str, &str); 3] =
-    [("ideal_hit_rate", "could hit"), ("hit_rate", "hit"), ("success_rate", "ok")];
-
-/// Those that any point has a figure for.
-fn columns(sweep: &SweepSummary) -> Vec<(String, String)> {
-    let owned = |(name, heading): (&str, &str)| (name.to_owned(), heading.to_owned());
-    let times = TIMES.into_iter().flat_map(|(name, heading, usual)| {
-        let percentiles = if sweep.percentiles.is_empty() { usual } else { &sweep.percentiles };
-        percentiles
-            .iter()
-            .map(move |percent| (format!("{name}.p{percent}"), format!("{heading} p{percent}")))
-    });
-    let all = RATES.map(owned).into_iter().chain(times).chain(SHARES.map(owned));
-    all.filter(|(name, _)| sweep.points.iter().any(|row| row.figures.contains_key(name))).collect()
-}
-
 pub fn sweep_text(sweep: &SweepSummary) -> String {
-    let simulated = terminal::simulated_notice(sweep.simulated);
-    let findings = Some(
-        Vec::from_iter(findings(sweep).iter().map(|line| terminal::fitted(line, 0))).join("\n"),
-    )
-    .filter(|text| !text.is_empty());
-    let tables = tables(sweep).into_iter().map(terminal::titled);
-    simulated.into_iter().chain(tables).chain(findings).collect::<Vec<_>>().join("\n\n")
+    let mut sections = Vec::new();
+    if sweep.simulated {
+        sections.push(layout::simulated_notice());
+    }
+    for table in tables(sweep) {
+        sections.push(layout::titled_table(table));
+    }
+    let findings = findings(sweep);
+    if !findings.is_empty() {
+        sections.push(layout::sentence_list(&findings));
+    }
+    sections.join("\n\n")
 }
 
+/// Names a point by its settings, as `name=value, name=value`.
 pub(super) fn label(values: &Map<String, Value>) -> String {
-    Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={}", settings::plain(value))))
-        .join(", ")
+    let pairs: Vec<String> =
+        values.iter().map(|(name, value)| format!("{name}={}", settings::plain(value))).collect();
+    pairs.join(", ")
 }
 
 pub(super) fn findings(sweep: &SweepSummary) -> Vec<String> {
-    let unfinished = (sweep.status == Status::Interrupted).then(|| {
-        "The sweep is not finished. The same command with this --out-dir resumes it.".into()
-    });
-    let rate = |row: &&Row| row.figures.get("requests_per_sec").copied();
-    let fastest = |rows: &mut dyn Iterator<Item = &Row>| {
-        let (row, rate) =
-            rows.filter_map(|row| Some((row, rate(&row)?))).max_by(|a, b| a.1.total_cmp(&b.1))?;
-        Some(format!("{} requests/s, at {}", figure(rate), label(&row.values)))
-    };
-    let peak = fastest(&mut sweep.points.iter())
-        .map(|point| format!("The highest throughput was {point}."));
-    let has_checks = sweep.search.is_empty() && sweep.points.iter().any(|row| row.passed.is_some());
-    let passing = has_checks.then(|| {
-        match fastest(&mut sweep.points.iter().filter(|row| row.passed == Some(true))) {
+    let mut findings = Vec::new();
+    if sweep.status == Status::Interrupted {
+        findings.push(
+            "The sweep is not finished. The same command with this --out-dir resumes it.".into(),
+        );
+    }
+    if let Some(point) = highest_throughput(sweep.points.iter()) {
+        findings.push(format!("The highest throughput was {point}."));
+    }
+    let has_checks = sweep.points.iter().any(|row| row.passed.is_some());
+    if has_checks && sweep.search.is_empty() {
+        let passing = sweep.points.iter().filter(|row| row.passed == Some(true));
+        findings.push(match highest_throughput(passing) {
             Some(point) => {
                 format!("Of the points that passed their checks, the highest was {point}.")
             }
             None => "No point passed its checks.".into(),
-        }
-    });
-    unfinished
-        .into_iter()
-        .chain(peak)
-        .chain(passing)
-        .chain(sweep.search.iter().map(found))
-        .collect()
+        });
+    }
+    for found in &sweep.search {
+        findings.push(search_finding(found));
+    }
+    findings
 }
 
-fn found(found: &Found) -> String {
-    let crossed = if found.crossed.is_empty() {
-        String::new()
-    } else {
-        format!("With {}: ", label(&found.crossed))
-    };
-    let outcome = match (found.best.as_ref().map(label), found.first_failing.as_ref().map(label)) {
+/// Gives the highest throughput among the rows, and the point that reached it.
+fn highest_throughput<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<String> {
+    let rates = rows.filter_map(|row| Some((row, *row.figures.get("requests_per_sec")?)));
+    let (row, rate) = rates.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    Some(format!("{} requests/s, at {}", figure(rate), label(&row.values)))
+}
+
+fn search_finding(found: &Found) -> String {
+    let mut text = String::new();
+    if !found.crossed.is_empty() {
+        text += &format!("With {}: ", label(&found.crossed));
+    }
+    let best = found.best.as_ref().map(label);
+    let failing = found.first_failing.as_ref().map(label);
+    text += &match (best, failing) {
         (Some(best), Some(failing)) => {
             format!("{best} is the highest that meets the SLOs; {failing} does not.")
         }
@@ -99,76 +81,143 @@ fn found(found: &Found) -> String {
             format!("No point meets the SLOs, not even {}.", failing.unwrap_or_default())
         }
     };
-    let doubt = found.doubt.as_ref().map(|code| {
-        format!(" That run did not keep its load up, so don't rely on it: see the warning {code}.")
-    });
-    crossed + &outcome + &doubt.unwrap_or_default()
+    if let Some(code) = &found.doubt {
+        text += &format!(
+            " That run did not keep its load up, so don't rely on it: see the warning {code}."
+        );
+    }
+    text
+}
+
+/// A column of a sweep's table.
+struct FigureColumn {
+    /// The figure's key in `Row::figures`.
+    name: String,
+    heading: String,
+}
+
+impl FigureColumn {
+    fn new(name: impl Into<String>, heading: impl Into<String>) -> Self {
+        Self { name: name.into(), heading: heading.into() }
+    }
+}
+
+/// Chooses the columns that any point has a figure for. `summary.json` holds more figures.
+fn figure_columns(sweep: &SweepSummary) -> Vec<FigureColumn> {
+    let mut columns = vec![
+        FigureColumn::new("requests_per_sec", "req/s"),
+        FigureColumn::new("goodput_per_sec", "good/s"),
+        FigureColumn::new("output_tokens_per_sec", "out tok/s"),
+        FigureColumn::new("weighted_tokens_per_sec", "weighted/s"),
+    ];
+    let mut add_time = |name: &str, heading: &str, usual_percentiles: &[f64]| {
+        let percentiles =
+            if sweep.percentiles.is_empty() { usual_percentiles } else { &sweep.percentiles };
+        for percent in percentiles {
+            let name = format!("{name}.p{percent}");
+            columns.push(FigureColumn::new(name, format!("{heading} p{percent}")));
+        }
+    };
+    add_time("ttft_ms", "TTFT", &[50.0, 90.0]);
+    add_time("tpot_ms", "TPOT", &[50.0]);
+    add_time("latency_ms", "latency", &[50.0]);
+    columns.extend([
+        FigureColumn::new("ideal_hit_rate", "could hit"),
+        FigureColumn::new("hit_rate", "hit"),
+        FigureColumn::new("success_rate", "ok"),
+    ]);
+    columns.retain(|column| sweep.points.iter().any(|row| row.figures.contains_key(&column.name)));
+    columns
 }
 
 pub(super) fn tables(sweep: &SweepSummary) -> Vec<Table> {
-    let Some(first) = sweep.points.first() else { return Vec::new() };
-    let is_repeated = sweep.points.iter().any(|row| row.runs.len() > 1);
-    let columns = columns(sweep);
-    let keys = |row: &Row| Vec::from_iter(row.values.values().map(settings::plain));
-    let shown = |name: &str, value: f64| {
-        if name.ends_with("_rate") { percent(value) } else { figure(value) }
-    };
-    let table = |title: &str, headings: Vec<String>, cells: &dyn Fn(&Row) -> Vec<String>| {
-        let heading = first.values.keys().cloned().chain(headings).collect();
-        (
-            title.to_owned(),
-            [heading]
-                .into_iter()
-                .chain(sweep.points.iter().map(|row| [keys(row), cells(row)].concat()))
-                .collect(),
-        )
-    };
+    let points = &sweep.points;
+    let Some(first) = points.first() else { return Vec::new() };
+    let columns = figure_columns(sweep);
 
-    let headings = columns.iter().map(|(_, heading)| heading.to_string()).chain(["".into()]);
-    let figures = |row: &Row| {
-        let cells = columns
-            .iter()
-            .map(|(name, _)| row.figures.get(name).map_or("-".into(), |&value| shown(name, value)));
-        cells.chain([remark(row)]).collect()
-    };
-    let title =
-        if is_repeated { "Medians over the repeats (times in ms)" } else { "Points (times in ms)" };
-    let mut tables = vec![table(title, headings.collect(), &figures)];
+    let mut tables = Vec::new();
+    let is_repeated = points.iter().any(|row| row.runs.len() > 1);
     if is_repeated {
-        let varying = Vec::from_iter(
-            columns
-                .iter()
-                .filter(|(name, _)| name == "requests_per_sec" || name.starts_with("ttft_ms")),
-        );
-        let range = |row: &Row, name: &str| {
-            row.ranges.get(name).map_or("-".into(), |ends| ends.map(figure).join(" to "))
-        };
-        let headings = varying.iter().map(|(_, heading)| heading.to_string()).collect();
-        tables.push(table("Least and greatest", headings, &|row| {
-            varying.iter().map(|(name, _)| range(row, name)).collect()
-        }));
+        tables.push(figures_table("Medians over the repeats (times in ms)", points, &columns));
+        tables.push(ranges_table(points, &columns));
+    } else {
+        tables.push(figures_table("Points (times in ms)", points, &columns));
     }
-    if !first.slos.is_empty() && sweep.points.iter().all(|row| row.slos.len() == first.slos.len()) {
-        let headings = first.slos.iter().map(|verdict| verdict.slo.clone()).collect();
-        let verdicts = |row: &Row| {
-            Vec::from_iter(row.slos.iter().map(|verdict| {
-                format!(
-                    "{} {}",
-                    headline::slo_value(verdict),
-                    headline::pass_or_fail(verdict.passed)
-                )
-            }))
-        };
-        tables.push(table("SLOs", headings, &verdicts));
+    if !first.slos.is_empty() && points.iter().all(|row| row.slos.len() == first.slos.len()) {
+        tables.push(slos_table(points));
     }
     tables
 }
 
-fn remark(row: &Row) -> String {
-    let outcome = match (row.status, row.passed) {
-        (Status::Failed, _) => Some("broke"),
-        (Status::Interrupted, _) => Some("interrupted"),
-        (_, passed) => passed.map(headline::pass_or_fail),
-    };
-    Vec::from_iter(outcome.into_iter().chain(row.warnings.iter().map(<&str>::from))).join(" ")
+/// Starts a table with a row for each point, and a column for each setting that tells the points
+/// apart. There must be at least one point.
+fn points_table(title: &str, points: &[Row]) -> Table {
+    let mut table = Table::new(title, points[0].values.keys());
+    for point in points {
+        table.rows.push(point.values.values().map(settings::plain).collect());
+    }
+    table
+}
+
+/// Adds a column to a table that `points_table` has started.
+fn add_column(table: &mut Table, points: &[Row], heading: &str, cell: impl Fn(&Row) -> String) {
+    table.heading.push(heading.to_owned());
+    for (cells, point) in table.rows.iter_mut().zip(points) {
+        cells.push(cell(point));
+    }
+}
+
+fn figures_table(title: &str, points: &[Row], columns: &[FigureColumn]) -> Table {
+    let mut table = points_table(title, points);
+    for FigureColumn { name, heading } in columns {
+        add_column(&mut table, points, heading, |point| {
+            metric_cell(name, point.figures.get(name).copied())
+        });
+    }
+    add_column(&mut table, points, "", remark);
+    table
+}
+
+/// Shows how far the throughput and TTFT varied over each point's repeats.
+fn ranges_table(points: &[Row], columns: &[FigureColumn]) -> Table {
+    let mut table = points_table("Least and greatest", points);
+    for FigureColumn { name, heading } in columns {
+        if name == "requests_per_sec" || name.starts_with("ttft_ms") {
+            add_column(&mut table, points, heading, |point| match point.ranges.get(name) {
+                Some(&[least, greatest]) => format!("{} to {}", figure(least), figure(greatest)),
+                None => "-".into(),
+            });
+        }
+    }
+    table
+}
+
+/// Shows each point's SLOs, of which every point must have the same number.
+fn slos_table(points: &[Row]) -> Table {
+    let mut table = points_table("SLOs", points);
+    for (index, first_verdict) in points[0].slos.iter().enumerate() {
+        add_column(&mut table, points, &first_verdict.slo, |point| {
+            let verdict = &point.slos[index];
+            format!("{} {}", headline::slo_value(verdict), headline::pass_or_fail(verdict.passed))
+        });
+    }
+    table
+}
+
+/// Says how a point ended, and gives its warnings' codes.
+fn remark(point: &Row) -> String {
+    let mut words = Vec::new();
+    match point.status {
+        Status::Failed => words.push("broke"),
+        Status::Interrupted => words.push("interrupted"),
+        Status::Complete => {
+            if let Some(passed) = point.passed {
+                words.push(headline::pass_or_fail(passed));
+            }
+        }
+    }
+    for code in &point.warnings {
+        words.push(code.into());
+    }
+    words.join(" ")
 }

@@ -1,70 +1,118 @@
-//! Tables of text.
+//! Tables of text, for the terminal and the HTML page alike.
 
 use console::{Alignment, measure_text_width, pad_str, style};
+use serde::Serialize;
 
 use super::console::terminal_width;
 use super::format::figure_or;
 use crate::analysis::Stats;
 use crate::base::text::grouped;
 
-/// A title, and rows of which the first is the heading.
-pub type Table = (String, Vec<Vec<String>>);
+/// The space before each column, the first one included.
+const GAP: &str = "  ";
 
-pub fn table<const N: usize>(
-    title: impl Into<String>,
-    heading: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Table {
-    (title.into(), [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect())
+#[derive(Serialize)]
+pub struct Table {
+    pub title: String,
+    pub heading: Vec<String>,
+    /// The rows under the heading. Each has as many cells as the heading.
+    pub rows: Vec<Vec<String>>,
 }
 
-/// A row for each metric. With `percentiles`, it has no others.
-pub fn statistics_cells(rows: &[(&str, &Stats)], percentiles: &[f64]) -> Vec<Vec<String>> {
-    let mut columns = Stats::columns(rows.iter().map(|(_, stats)| *stats));
-    let is_asked = |name: &str| percentiles.iter().any(|percent| name == format!("p{percent}"));
-    columns.retain(|name| percentiles.is_empty() || !name.starts_with('p') || is_asked(name));
-    let heading = ["", "count"].iter().chain(&columns).map(|name| name.to_string()).collect();
-    let row = |(name, stats): &(&str, &Stats)| {
-        let figures = columns.iter().map(|column| figure_or(stats.get(column), "-"));
-        [name.to_string(), grouped(stats.count)].into_iter().chain(figures).collect()
-    };
-    [heading].into_iter().chain(rows.iter().map(row)).collect()
-}
-
-/// The first row is the heading, and the first column is set to the left. `is_result` is for
-/// standard output, where a terminal gets a bold heading and a table that fits it.
-pub fn aligned(cells: &[Vec<String>], is_result: bool) -> String {
-    let room = terminal_width().filter(|_| is_result).unwrap_or(usize::MAX);
-    let width =
-        |column: usize| cells.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..cells[0].len()).map(width).collect();
-    // Columns that don't fit go on in another block, under the same first column.
-    let (mut blocks, mut used) = (Vec::<Vec<usize>>::new(), usize::MAX);
-    for column in 1..widths.len() {
-        used = used.saturating_add(2 + widths[column]);
-        if blocks.is_empty() || used > room {
-            blocks.push(Vec::new());
-            used = 2 + widths[0] + 2 + widths[column];
-        }
-        blocks.last_mut().into_iter().for_each(|block| block.push(column));
+impl Table {
+    /// Makes a table with no rows yet.
+    pub fn new(
+        title: impl Into<String>,
+        heading: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let heading = heading.into_iter().map(Into::into).collect();
+        Self { title: title.into(), heading, rows: Vec::new() }
     }
-    let block = |columns: &Vec<usize>| {
-        let line = |(number, row): (usize, &Vec<String>)| {
-            let figures = columns.iter().map(|&column| {
-                format!("  {}", pad_str(&row[column], widths[column], Alignment::Right, None))
-            });
-            let line = format!(
-                "  {}{}",
-                pad_str(&row[0], widths[0], Alignment::Left, None),
-                String::from_iter(figures)
-            );
-            if number == 0 && is_result {
-                style(line.trim_end()).bold().to_string()
-            } else {
-                line.trim_end().to_owned()
-            }
+
+    /// Lays the table out without its title. The first column is set to the left, and the others
+    /// to the right. If `is_for_stdout`, a terminal gets a bold heading and a table that fits it.
+    pub fn aligned(&self, is_for_stdout: bool) -> String {
+        let room = match terminal_width() {
+            Some(columns) if is_for_stdout => columns,
+            _ => usize::MAX,
         };
-        Vec::from_iter(cells.iter().enumerate().map(line)).join("\n")
-    };
-    Vec::from_iter(blocks.iter().map(block)).join("\n\n")
+        let widths = self.column_widths();
+
+        let mut blocks = Vec::new();
+        for columns in split_columns(&widths, room) {
+            let mut heading = aligned_row(&self.heading, &columns, &widths);
+            if is_for_stdout {
+                heading = style(heading).bold().to_string();
+            }
+            let mut lines = vec![heading];
+            for row in &self.rows {
+                lines.push(aligned_row(row, &columns, &widths));
+            }
+            blocks.push(lines.join("\n"));
+        }
+        blocks.join("\n\n")
+    }
+
+    fn column_widths(&self) -> Vec<usize> {
+        let mut widths: Vec<usize> =
+            self.heading.iter().map(|cell| measure_text_width(cell)).collect();
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = measure_text_width(cell).max(*width);
+            }
+        }
+        widths
+    }
+}
+
+/// Divides the columns after the first into blocks that each fit in `room`. Every block is
+/// printed with the first column before it.
+fn split_columns(widths: &[usize], room: usize) -> Vec<Vec<usize>> {
+    let mut blocks: Vec<Vec<usize>> = Vec::new();
+    let mut used = 0;
+    for column in 1..widths.len() {
+        let needed = GAP.len() + widths[column];
+        if let Some(block) = blocks.last_mut()
+            && used + needed <= room
+        {
+            block.push(column);
+            used += needed;
+        } else {
+            blocks.push(vec![column]);
+            used = GAP.len() + widths[0] + needed;
+        }
+    }
+    blocks
+}
+
+/// Lays out the row's first cell, and then its cells in `columns`.
+fn aligned_row(row: &[String], columns: &[usize], widths: &[usize]) -> String {
+    let mut line = format!("{GAP}{}", pad_str(&row[0], widths[0], Alignment::Left, None));
+    for &column in columns {
+        line += GAP;
+        line += &pad_str(&row[column], widths[column], Alignment::Right, None);
+    }
+    line.trim_end().to_owned()
+}
+
+/// Makes a table with a row for each named metric. If any `percentiles` are given, the table
+/// leaves out all other percentiles.
+pub fn statistics_table(title: String, metrics: &[(&str, &Stats)], percentiles: &[f64]) -> Table {
+    let mut columns = Stats::columns(metrics.iter().map(|(_, stats)| *stats));
+    if !percentiles.is_empty() {
+        let wanted: Vec<String> = percentiles.iter().map(|percent| format!("p{percent}")).collect();
+        columns.retain(|name| !name.starts_with('p') || wanted.iter().any(|known| known == name));
+    }
+
+    let mut heading = vec!["", "count"];
+    heading.extend(&columns);
+    let mut table = Table::new(title, heading);
+    for (name, stats) in metrics {
+        let mut row = vec![name.to_string(), grouped(stats.count)];
+        for column in &columns {
+            row.push(figure_or(stats.get(column), "-"));
+        }
+        table.rows.push(row);
+    }
+    table
 }

@@ -3,14 +3,15 @@
 use console::style;
 
 use super::format::{UNKNOWN, figure_or};
-use super::table::{Table, aligned, statistics_cells};
-use super::{cache, console as out, findings, headline, settings};
+use super::headline::{self, LabelledLine};
+use super::table::{Table, statistics_table};
+use super::{cache, console as out, findings, layout, settings, shards};
 use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
 use crate::records::{InputInfo, Settings};
 
-/// `summary.json` and the workbook hold more.
+/// The rows of a window's table. `summary.json` and the workbook hold more metrics.
 const METRICS_SHOWN: [&str; 13] = [
     "ttft_ms",
     "ttft_from_due_ms",
@@ -26,107 +27,101 @@ const METRICS_SHOWN: [&str; 13] = [
     "send_lag_ms",
     "time_between_user_turns_sec",
 ];
+const LABEL_WIDTH: usize = 12;
+const MOST_SETTING_CHARS: usize = 200;
 
 pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
-    out::result(
-        &serde_json::to_string_pretty(result).map_err(|error| Error::system(error.to_string()))?,
-    )
+    let json =
+        serde_json::to_string_pretty(result).map_err(|error| Error::system(error.to_string()))?;
+    out::result(&json)
 }
 
 pub fn print_tables(summary: &Summary) -> Result<()> {
-    let mut sections = vec![opening(summary)];
+    let mut sections = Vec::new();
+    if summary.server.simulated {
+        sections.push(layout::simulated_notice());
+    }
+    sections.push(headline_section(summary));
     sections.extend(settings_sections(&summary.settings, &summary.input));
-    sections.extend(
-        summary
-            .windows
-            .iter()
-            .filter(|window| window.num_requests > 0)
-            .map(|window| window_table(window, &summary.settings.percentiles)),
-    );
-    sections.extend(super::shards::shards_table(summary).map(titled));
+    for window in &summary.windows {
+        if window.num_requests > 0 {
+            let table = window_table(window, &summary.settings.percentiles);
+            sections.push(layout::titled_table(table));
+        }
+    }
+    if let Some(table) = shards::table(summary) {
+        sections.push(layout::titled_table(table));
+    }
     if !summary.cache.by_turn.is_empty() {
-        sections.push(cache_section(&summary.cache, findings::further_findings(&summary.cache)));
+        sections.push(cache_section(&summary.cache, &findings::further_findings(&summary.cache)));
     }
     out::result(&(sections.join("\n\n") + "\n"))
 }
 
-pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<String> {
-    let section = |(title, entries): (&str, settings::Entries)| {
-        let items = entries.iter().map(|(key, value)| {
-            printable(&format!("{key}={}", excerpt(&settings::plain(value), 200)))
-        });
-        format!("{}\n{}", style(title).bold(), out::wrap(items, "  ", width()))
+fn headline_section(summary: &Summary) -> String {
+    let mut lines = vec![styled_line(&LabelledLine::new("Server", headline::server(summary)))];
+    for line in headline::lines(summary) {
+        lines.push(styled_line(&line));
+    }
+    lines.join("\n")
+}
+
+fn styled_line(line: &LabelledLine) -> String {
+    let bold = style(format!("{:<LABEL_WIDTH$}", line.label)).bold();
+    let label = match line.label {
+        "Failed" | "Interrupted" => bold.red(),
+        "SLO" if line.text.starts_with("FAIL") => bold.red(),
+        "Warnings" => bold.yellow(),
+        _ => bold,
     };
-    settings::groups(settings, input).into_iter().map(section).collect()
+    format!("{label}{}", layout::fitted(&line.text, LABEL_WIDTH))
 }
 
-fn width() -> usize {
-    out::terminal_width().map_or(100, |columns| columns.min(100))
+pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<String> {
+    let mut sections = Vec::new();
+    for group in settings::groups(settings, input) {
+        let mut items = Vec::new();
+        for (name, value) in &group.entries {
+            let value = excerpt(&settings::plain(value), MOST_SETTING_CHARS);
+            items.push(printable(&format!("{name}={value}")));
+        }
+        let lines = out::wrap(items, "  ", layout::paragraph_width());
+        sections.push(format!("{}\n{lines}", style(group.title).bold()));
+    }
+    sections
 }
 
-pub(super) fn paragraph(text: &str) -> String {
-    out::wrap(printable(text).split(' '), " ", width())
-}
-
-pub(super) fn cache_section(cache: &Cache, findings: Vec<String>) -> String {
-    let findings: Vec<String> = findings.iter().map(|finding| paragraph(finding)).collect();
-    let opening = format!("{}\n{}", style("Prefix cache").bold(), findings.join("\n"));
-    Vec::from_iter([opening].into_iter().chain(cache::tables(cache).into_iter().map(titled)))
-        .join("\n\n")
-}
-
-pub(super) fn titled((title, mut rows): Table) -> String {
-    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
-    format!("{}\n{}", style(fitted(&title, 0)).bold(), aligned(&rows, true))
-}
-
-fn opening(summary: &Summary) -> String {
-    let lines = [("Server", headline::server(summary))].into_iter().chain(headline::lines(summary));
-    let labelled = lines.map(|(label, text)| {
-        let styled = style(format!("{label:<12}")).bold();
-        let styled = match label {
-            "Failed" | "Interrupted" => styled.red(),
-            "SLO" if text.starts_with("FAIL") => styled.red(),
-            "Warnings" => styled.yellow(),
-            _ => styled,
-        };
-        format!("{styled}{}", fitted(&text, 12))
-    });
-    let simulated = simulated_notice(summary.server.simulated).map(|notice| notice + "\n");
-    simulated.into_iter().chain(labelled).collect::<Vec<_>>().join("\n")
+fn window_table(window: &Window, percentiles: &[f64]) -> Table {
+    let mut metrics = Vec::new();
+    for name in METRICS_SHOWN {
+        if let Some(stats) = window.metric(name) {
+            metrics.push((name, stats));
+        }
+    }
+    statistics_table(window_title(window), &metrics, percentiles)
 }
 
 pub(super) fn window_title(window: &Window) -> String {
-    let (title, remark) = match window.warmup_percent {
-        0.0 => ("All requests".to_owned(), String::new()),
-        percent => {
-            (format!("Without the first {percent}%"), format!(" ({ITL} covers the whole run)"))
-        }
-    };
-    format!(
-        "{title}: {} in {} s, {} requests/s{remark}",
+    let totals = format!(
+        "{} in {} s, {} requests/s",
         counted(window.num_requests, "request"),
         figure_or(window.runtime_sec, UNKNOWN),
         figure_or(window.requests_per_sec, UNKNOWN),
-    )
+    );
+    let percent = window.warmup_percent;
+    if percent == 0.0 {
+        format!("All requests: {totals}")
+    } else {
+        format!("Without the first {percent}%: {totals} ({ITL} covers the whole run)")
+    }
 }
 
-fn window_table(window: &Window, percentiles: &[f64]) -> String {
-    let rows: Vec<_> =
-        METRICS_SHOWN.iter().filter_map(|&name| Some((name, window.metric(name)?))).collect();
-    titled((window_title(window), statistics_cells(&rows, percentiles)))
-}
-
-/// Safe to print, and on a terminal wrapped to fit after an indent. Elsewhere it stays on one line, for `grep`.
-pub(super) fn fitted(text: &str, indent: usize) -> String {
-    let text = printable(text);
-    let Some(room) = out::terminal_width() else { return text };
-    // The lines come indented by two.
-    let lines = out::wrap(text.split(' '), " ", (room + 2).saturating_sub(indent));
-    Vec::from_iter(lines.lines().map(|line| line.strip_prefix("  ").unwrap_or(line)))
-        .join(&format!("\n{:indent$}", ""))
-}
-
-pub(super) fn simulated_notice(is_simulated: bool) -> Option<String> {
-    is_simulated.then(|| style(fitted(headline::SIMULATED, 0)).yellow().to_string())
+pub(super) fn cache_section(cache: &Cache, findings: &[String]) -> String {
+    let paragraphs: Vec<String> =
+        findings.iter().map(|finding| layout::paragraph(finding)).collect();
+    let mut parts = vec![format!("{}\n{}", style("Prefix cache").bold(), paragraphs.join("\n"))];
+    for table in cache::tables(cache) {
+        parts.push(layout::titled_table(table));
+    }
+    parts.join("\n\n")
 }

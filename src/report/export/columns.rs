@@ -3,11 +3,18 @@
 use std::borrow::Cow;
 
 use crate::base::failure::Outcome;
+use crate::base::text::name_of;
 use crate::records::{Phase, Record, TokenSource, Verdict};
 
+pub struct Column {
+    pub name: &'static str,
+    pub kind: ColumnKind,
+    pub read: fn(&Record) -> Cell<'_>,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Whole,
+pub enum ColumnKind {
+    Integer,
     Real,
     Text,
 }
@@ -15,62 +22,91 @@ pub enum Kind {
 #[derive(Debug, PartialEq)]
 pub enum Cell<'a> {
     Unknown,
-    Whole(i64),
+    Integer(i64),
     Real(f64),
     Text(Cow<'a, str>),
 }
 
-pub struct Column {
-    pub name: &'static str,
-    pub kind: Kind,
-    pub read: fn(&Record) -> Cell<'_>,
+/// The type of a record's field, which decides the kind of its column.
+trait ToCell {
+    const KIND: ColumnKind;
+
+    fn to_cell(&self) -> Cell<'_>;
 }
 
-trait Field {
-    const KIND: Kind;
+impl ToCell for f64 {
+    const KIND: ColumnKind = ColumnKind::Real;
 
-    fn cell(&self) -> Cell<'_>;
+    fn to_cell(&self) -> Cell<'_> {
+        Cell::Real(*self)
+    }
 }
 
-macro_rules! fields {
-    ($kind:ident, |$value:ident| $content:expr, for $($type:ty),+) => {$(
-        impl Field for $type {
-            const KIND: Kind = Kind::$kind;
+impl ToCell for String {
+    const KIND: ColumnKind = ColumnKind::Text;
 
-            fn cell(&self) -> Cell<'_> {
-                let $value = self;
-                Cell::$kind($content)
+    fn to_cell(&self) -> Cell<'_> {
+        Cell::Text(Cow::Borrowed(self))
+    }
+}
+
+impl<T: ToCell> ToCell for Option<T> {
+    const KIND: ColumnKind = T::KIND;
+
+    fn to_cell(&self) -> Cell<'_> {
+        match self {
+            Some(value) => value.to_cell(),
+            None => Cell::Unknown,
+        }
+    }
+}
+
+macro_rules! impl_to_cell_for_integers {
+    ($($type:ty),+) => {$(
+        impl ToCell for $type {
+            const KIND: ColumnKind = ColumnKind::Integer;
+
+            fn to_cell(&self) -> Cell<'_> {
+                Cell::Integer(*self as i64)
             }
         }
     )+};
 }
 
-fields!(Whole, |number| *number as i64, for u16, u32, u64);
-fields!(Real, |number| *number, for f64);
-fields!(Text, |text| text.into(), for String);
-fields!(Text, |variant| crate::base::text::name_of(variant).into(), for Outcome, Phase, TokenSource, Verdict);
+macro_rules! impl_to_cell_for_enums {
+    ($($type:ty),+) => {$(
+        impl ToCell for $type {
+            const KIND: ColumnKind = ColumnKind::Text;
 
-impl<T: Field> Field for Option<T> {
-    const KIND: Kind = T::KIND;
-
-    fn cell(&self) -> Cell<'_> {
-        self.as_ref().map_or(Cell::Unknown, T::cell)
-    }
+            fn to_cell(&self) -> Cell<'_> {
+                Cell::Text(Cow::Owned(name_of(self)))
+            }
+        }
+    )+};
 }
 
-fn kind_of<T: Field>(_: &T) -> Kind {
+impl_to_cell_for_integers!(u16, u32, u64);
+impl_to_cell_for_enums!(Outcome, Phase, TokenSource, Verdict);
+
+/// Finds a column's kind from a value of its field, since a macro can't name a field's type.
+fn kind_of<T: ToCell>(_: &T) -> ColumnKind {
     T::KIND
 }
 
+/// Makes a `Column` for each named field of `Record`.
 macro_rules! columns {
     ($($name:ident)+) => {{
-        // A field that is left out here does not compile.
+        // This pattern does not compile if a field is left out.
         let Record { $($name),+ } = Record::default();
-        vec![$(Column { name: stringify!($name), kind: kind_of(&$name), read: |record| record.$name.cell() }),+]
+        vec![$(Column {
+            name: stringify!($name),
+            kind: kind_of(&$name),
+            read: |record| record.$name.to_cell(),
+        }),+]
     }};
 }
 
-/// Every field, in the order of `requests.jsonl`.
+/// Makes a column for every field of a record, in the order of `requests.jsonl`.
 pub fn all() -> Vec<Column> {
     columns!(
         conversation_id client_id turn attempt phase outcome http_status error finish_reason

@@ -1,9 +1,9 @@
-//! `requests.csv`
+//! `requests.csv`, with a row for each record.
 
 use std::path::Path;
 
-use super::Export;
 use super::columns::{self, Cell};
+use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::Result;
 use crate::base::files;
@@ -18,26 +18,28 @@ impl Export for Csv {
             let mut writer = csv::Writer::from_writer(file);
             writer.write_record(columns.iter().map(|column| column.name))?;
             for record in &run.records {
-                writer.write_record(columns.iter().map(|column| text((column.read)(record))))?;
+                let cells = columns.iter().map(|column| (column.read)(record));
+                writer.write_record(cells.map(cell_text))?;
             }
             writer.flush()
         })
     }
 }
 
-/// A spreadsheet runs a cell that starts like a formula, quoted or not, unless an apostrophe comes
-/// first. Text that starts with one gets another, so that taking one off always restores it.
-fn text(cell: Cell) -> String {
+fn cell_text(cell: Cell) -> String {
     match cell {
         Cell::Unknown => String::new(),
-        Cell::Whole(number) => number.to_string(),
+        Cell::Integer(number) => number.to_string(),
         Cell::Real(number) => format!("{number:?}"),
-        Cell::Text(text)
-            if text.starts_with(['\'', '\t', '\r', '\n'])
-                || text.trim_start().starts_with(['=', '+', '-', '@']) =>
-        {
-            format!("'{text}")
-        }
+        Cell::Text(text) if needs_apostrophe(&text) => format!("'{text}"),
         Cell::Text(text) => text.into_owned(),
     }
+}
+
+/// A spreadsheet runs a cell that starts like a formula, quoted or not, unless an apostrophe comes
+/// first. Text that starts with an apostrophe gets another, so that taking one off always restores
+/// the text.
+fn needs_apostrophe(text: &str) -> bool {
+    text.starts_with(['\'', '\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@'])
 }

@@ -1,4 +1,4 @@
-//! `requests.parquet`
+//! `requests.parquet`, with a row for each record.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 
-use super::Export;
-use super::columns::{self, Cell, Column, Kind};
+use super::columns::{self, Cell, Column, ColumnKind};
+use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::Result;
 use crate::base::files;
@@ -23,67 +24,79 @@ pub struct Parquet;
 
 impl Export for Parquet {
     fn write(&self, path: &Path, run: &Run, _: &Summary) -> Result<()> {
-        files::replace(path, |file| write(file, &run.records).map_err(io::Error::other))
+        files::replace(path, |file| write_file(file, &run.records).map_err(io::Error::other))
     }
 }
 
-fn write(file: impl Write + Send, records: &[Record]) -> parquet::errors::Result<()> {
+fn write_file(file: impl Write + Send, records: &[Record]) -> ParquetResult<()> {
     let columns = columns::all();
-    let declared = |Column { name, kind, .. }: &Column| match kind {
-        Kind::Whole => format!("OPTIONAL INT64 {name};"),
-        Kind::Real => format!("OPTIONAL DOUBLE {name};"),
-        Kind::Text => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
-    };
-    let schema = parse_message_type(&format!(
-        "message requests {{ {} }}",
-        String::from_iter(columns.iter().map(declared))
-    ))?;
+    let declarations: String = columns.iter().map(declaration).collect();
+    let schema = parse_message_type(&format!("message requests {{ {declarations} }}"))?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))?;
     for rows in records.chunks(ROWS_PER_GROUP) {
         let mut group = writer.next_row_group()?;
         for column in &columns {
-            let (out, cells) = (
-                group.next_column()?.expect("the schema has every column"),
-                rows.iter().map(column.read),
-            );
+            let out = group.next_column()?.expect("the schema has every column");
+            let cells = rows.iter().map(column.read);
             match column.kind {
-                Kind::Whole => write_column::<Int64Type>(
-                    out,
-                    cells.map(
-                        |cell| if let Cell::Whole(number) = cell { Some(number) } else { None },
-                    ),
-                ),
-                Kind::Real => write_column::<DoubleType>(
-                    out,
-                    cells.map(
-                        |cell| if let Cell::Real(number) = cell { Some(number) } else { None },
-                    ),
-                ),
-                Kind::Text => write_column::<ByteArrayType>(
-                    out,
-                    cells.map(|cell| {
-                        if let Cell::Text(text) = cell {
-                            Some(ByteArray::from(&*text))
-                        } else {
-                            None
-                        }
-                    }),
-                ),
-            }?;
+                ColumnKind::Integer => write_column::<Int64Type>(out, cells.map(as_integer))?,
+                ColumnKind::Real => write_column::<DoubleType>(out, cells.map(as_real))?,
+                ColumnKind::Text => write_column::<ByteArrayType>(out, cells.map(as_bytes))?,
+            }
         }
         group.close()?;
     }
-    writer.close().map(drop)
+    writer.close()?;
+    Ok(())
 }
 
+fn declaration(column: &Column) -> String {
+    let name = column.name;
+    match column.kind {
+        ColumnKind::Integer => format!("OPTIONAL INT64 {name};"),
+        ColumnKind::Real => format!("OPTIONAL DOUBLE {name};"),
+        ColumnKind::Text => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
+    }
+}
+
+fn as_integer(cell: Cell) -> Option<i64> {
+    match cell {
+        Cell::Integer(number) => Some(number),
+        _ => None,
+    }
+}
+
+fn as_real(cell: Cell) -> Option<f64> {
+    match cell {
+        Cell::Real(number) => Some(number),
+        _ => None,
+    }
+}
+
+fn as_bytes(cell: Cell) -> Option<ByteArray> {
+    match cell {
+        Cell::Text(text) => Some(ByteArray::from(&*text)),
+        _ => None,
+    }
+}
+
+/// Writes an optional column. Parquet takes only the values that are present, and for each row a
+/// definition level, which is 1 if the row has a value and 0 if it is null.
 fn write_column<T: DataType>(
     mut out: SerializedColumnWriter,
     values: impl Iterator<Item = Option<T::T>>,
-) -> parquet::errors::Result<()> {
-    let mut is_present = Vec::new();
-    let present: Vec<T::T> =
-        values.inspect(|value| is_present.push(value.is_some().into())).flatten().collect();
-    out.typed::<T>().write_batch(&present, Some(&is_present), None)?;
+) -> ParquetResult<()> {
+    let mut present = Vec::new();
+    let mut definition_levels = Vec::new();
+    for value in values {
+        if let Some(value) = value {
+            present.push(value);
+            definition_levels.push(1);
+        } else {
+            definition_levels.push(0);
+        }
+    }
+    out.typed::<T>().write_batch(&present, Some(&definition_levels), None)?;
     out.close()
 }

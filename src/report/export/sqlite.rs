@@ -5,83 +5,78 @@ use std::path::Path;
 use rusqlite::types::Value;
 use rusqlite::{Connection, params, params_from_iter};
 
-use super::Export;
-use super::columns::{self, Cell, Column, Kind};
+use super::columns::{self, Cell, Column, ColumnKind};
+use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::records::{Payload, Record, Run, for_each_payload};
 
-/// It is a draft until it is renamed, so it needs no journal.
+/// The statements that start the database. It is a draft until it is renamed, so it needs no
+/// journal.
 const BEGIN: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;
     CREATE TABLE payloads (conversation_id TEXT, turn INTEGER, attempt INTEGER,
         request TEXT, response TEXT, answer TEXT, chunk_times_ms TEXT);";
 
 pub struct Sqlite;
 
-fn value(cell: Cell) -> Value {
-    match cell {
-        Cell::Unknown => Value::Null,
-        Cell::Whole(number) => number.into(),
-        Cell::Real(number) => number.into(),
-        Cell::Text(text) => text.into_owned().into(),
-    }
-}
-
 impl Export for Sqlite {
     fn write(&self, path: &Path, run: &Run, _: &Summary) -> Result<()> {
-        let failed = |error: rusqlite::Error| {
+        let cannot_write = |error: rusqlite::Error| {
             Error::system(format!("cannot write {}: {error}", path.display()))
         };
         files::replace_by_name(path, |draft| {
-            let database = Connection::open(draft).map_err(failed)?;
-            database
-                .execute_batch(BEGIN)
-                .and_then(|()| add_records(&database, &run.records))
-                .map_err(failed)?;
+            let database = Connection::open(draft).map_err(cannot_write)?;
+            database.execute_batch(BEGIN).map_err(cannot_write)?;
+            add_records(&database, &run.records).map_err(cannot_write)?;
             for folder in &run.folders {
                 for_each_payload(folder, |payload| {
-                    add_payload(&database, payload).map_err(failed)
+                    add_payload(&database, &payload).map_err(cannot_write)
                 })?;
             }
-            database.execute_batch("COMMIT").map_err(failed)
+            database.execute_batch("COMMIT").map_err(cannot_write)
         })
     }
 }
 
 fn add_records(database: &Connection, records: &[Record]) -> rusqlite::Result<()> {
     let columns = columns::all();
-    let declared = |Column { name, kind, .. }: &Column| match kind {
-        Kind::Whole => format!("{name} INTEGER"),
-        Kind::Real => format!("{name} REAL"),
-        Kind::Text => format!("{name} TEXT"),
-    };
-    database.execute_batch(&format!(
-        "CREATE TABLE requests ({})",
-        Vec::from_iter(columns.iter().map(declared)).join(", ")
-    ))?;
-    let mut insert = database.prepare(&format!(
-        "INSERT INTO requests VALUES ({})",
-        vec!["?"; columns.len()].join(", ")
-    ))?;
-    records.iter().try_for_each(|record| {
-        insert
-            .execute(params_from_iter(columns.iter().map(|column| value((column.read)(record)))))
-            .map(drop)
-    })
+    let declarations: Vec<String> = columns.iter().map(declaration).collect();
+    database.execute_batch(&format!("CREATE TABLE requests ({})", declarations.join(", ")))?;
+
+    let placeholders = vec!["?"; columns.len()].join(", ");
+    let mut insert = database.prepare(&format!("INSERT INTO requests VALUES ({placeholders})"))?;
+    for record in records {
+        let cells = columns.iter().map(|column| (column.read)(record));
+        insert.execute(params_from_iter(cells.map(sql_value)))?;
+    }
+    Ok(())
 }
 
-fn add_payload(database: &Connection, payload: Payload) -> rusqlite::Result<()> {
+fn declaration(column: &Column) -> String {
+    let sql_type = match column.kind {
+        ColumnKind::Integer => "INTEGER",
+        ColumnKind::Real => "REAL",
+        ColumnKind::Text => "TEXT",
+    };
+    format!("{} {sql_type}", column.name)
+}
+
+fn sql_value(cell: Cell) -> Value {
+    match cell {
+        Cell::Unknown => Value::Null,
+        Cell::Integer(number) => Value::Integer(number),
+        Cell::Real(number) => Value::Real(number),
+        Cell::Text(text) => Value::Text(text.into_owned()),
+    }
+}
+
+fn add_payload(database: &Connection, payload: &Payload) -> rusqlite::Result<()> {
+    // This pattern does not compile if a field is left out.
     let Payload { conversation_id, turn, attempt, request, response, answer, chunk_times_ms } =
         payload;
-    let values = params![
-        conversation_id,
-        turn,
-        attempt,
-        request,
-        response,
-        answer,
-        serde_json::json!(chunk_times_ms).to_string()
-    ];
-    database.execute("INSERT INTO payloads VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+    let chunk_times = serde_json::json!(chunk_times_ms).to_string();
+    let values = params![conversation_id, turn, attempt, request, response, answer, chunk_times];
+    database.execute("INSERT INTO payloads VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+    Ok(())
 }

@@ -1,0 +1,48 @@
+//! Charts of a run's load over time.
+
+use super::chart::{Chart, ChartAxis, Series, SeriesStyle};
+use crate::analysis::{Step, Summary};
+
+pub fn over_time(summary: &Summary) -> Vec<Chart> {
+    let steps = steps_to_draw(&summary.load.timeline);
+    let mut charts = Vec::new();
+    if summary.tokens.output.is_some() {
+        let output = line(steps, "output", |step| Some(step.output_tokens_per_sec));
+        charts.push(time_chart("Output throughput", "tokens/s", vec![output]));
+    }
+
+    let completed = line(steps, "completed", |step| Some(step.completed_per_sec));
+    let failed = line(steps, "failed", |step| Some(step.failed_per_sec));
+    charts.push(time_chart("Requests and errors", "requests/s", vec![completed, failed]));
+
+    let in_flight = line(steps, "in flight", |step| Some(step.concurrency));
+    charts.push(time_chart("Requests in flight", "requests", vec![in_flight]));
+
+    let ttft = line(steps, "TTFT", |step| step.ttft_p50_ms);
+    charts.push(time_chart("Median TTFT", "ms", vec![ttft]));
+    charts.into_iter().flatten().collect()
+}
+
+/// Leaves out the last step, which is only partly in the run and would look like a fall. It stays
+/// if it holds failures, or if the timeline is too short to spare it.
+fn steps_to_draw(timeline: &[Step]) -> &[Step] {
+    match timeline.split_last() {
+        Some((last, earlier)) if earlier.len() >= 2 && last.failed_per_sec == 0.0 => earlier,
+        _ => timeline,
+    }
+}
+
+fn line(steps: &[Step], name: &str, read: fn(&Step) -> Option<f64>) -> Series {
+    let style = if steps.len() > 1 { SeriesStyle::Line } else { SeriesStyle::Points };
+    let mut series = Series::new(name, style);
+    for step in steps {
+        if let Some(value) = read(step) {
+            series.push(step.time_sec, value);
+        }
+    }
+    series
+}
+
+fn time_chart(title: &str, unit: &str, series: Vec<Series>) -> Option<Chart> {
+    Chart::new(title, ChartAxis::linear("seconds"), ChartAxis::linear(unit), series)
+}
