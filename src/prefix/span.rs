@@ -9,66 +9,76 @@ use std::sync::{Arc, LazyLock};
 use crate::base::seed;
 use crate::model::TokenCache;
 
-const OPEN: char = '\u{FDD0}';
-const CLOSE: char = '\u{FDD1}';
+const STAND_IN_START: char = '\u{FDD0}';
+const STAND_IN_END: char = '\u{FDD1}';
 
-/// In every stand-in, so that a dataset's text can't pass for one.
-static SEAL: LazyLock<String> = LazyLock::new(|| format!("{:08x}", seed::unique_number() as u32));
+/// A random number that is in every stand-in, so that a dataset's text can't pass for one.
+static NONCE: LazyLock<String> = LazyLock::new(|| format!("{:08x}", seed::unique_number() as u32));
 
 #[derive(Clone, Debug)]
 pub struct Span {
-    source: Source,
+    source: SpanSource,
+    /// Which of the source's tokens the span holds.
     range: Range<u32>,
 }
 
 #[derive(Clone, Debug)]
-enum Source {
+enum SpanSource {
     Tokens(Arc<[u32]>),
-    /// Equal names stand for equal tokens.
+    /// Tokens that are known only by a name. Equal names stand for equal tokens.
     Named(u64),
 }
 
 /// What tells one token from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Symbol {
+    /// A token, by its id.
     Token(u32),
-    Named(u64, u32),
+    /// The token at `offset` among those that `name` stands for.
+    Named { name: u64, offset: u32 },
 }
 
+/// Spells the text that stands for a range of the named tokens.
 pub fn stand_in(name: u64, tokens: Range<u32>) -> String {
-    format!("{OPEN}{}{name:x}:{}:{}{CLOSE}", *SEAL, tokens.start, tokens.end)
+    format!("{STAND_IN_START}{}{name:x}:{}:{}{STAND_IN_END}", *NONCE, tokens.start, tokens.end)
 }
 
-fn read_stand_in(piece: &str) -> Option<Span> {
-    let mut fields =
-        piece.strip_prefix(OPEN)?.strip_prefix(&*SEAL)?.strip_suffix(CLOSE)?.split(':');
+/// Finds a stand-in at the very end of the text, and returns where it starts and what it means.
+fn trailing_stand_in(text: &str) -> Option<(usize, Span)> {
+    let text = text.strip_suffix(STAND_IN_END)?;
+    let (before, inside) = text.rsplit_once(STAND_IN_START)?;
+    let mut fields = inside.strip_prefix(NONCE.as_str())?.split(':');
     let name = u64::from_str_radix(fields.next()?, 16).ok()?;
-    let range = fields.next()?.parse().ok()?..fields.next()?.parse().ok()?;
-    Some(Span { source: Source::Named(name), range })
+    let start = fields.next()?.parse().ok()?;
+    let end = fields.next()?.parse().ok()?;
+    Some((before.len(), Span { source: SpanSource::Named(name), range: start..end }))
 }
 
-/// Each span with the bytes of the text that it takes. None if the tokenizer fails.
-pub fn spans(text: &str, pieces: &TokenCache) -> Option<Vec<(usize, Span)>> {
+/// Cuts the text into spans, and gives each after the number of bytes of text that it takes.
+/// Returns `None` if the tokenizer fails.
+pub fn spans(text: &str, token_cache: &TokenCache) -> Option<Vec<(usize, Span)>> {
     let mut spans = Vec::new();
-    for part in text.split_inclusive(CLOSE) {
-        let opening = part.ends_with(CLOSE).then(|| part.rfind(OPEN)).flatten();
-        let named = opening.and_then(|at| Some((part.len() - at, read_stand_in(&part[at..])?)));
-        let plain = &part[..part.len() - named.as_ref().map_or(0, |(bytes, _)| *bytes)];
-        for piece in pieces.cutter.cut(plain) {
-            let tokens = pieces.tokens(piece)?;
-            spans.push((
-                piece.len(),
-                Span { range: 0..tokens.len() as u32, source: Source::Tokens(tokens) },
-            ));
+    for part in text.split_inclusive(STAND_IN_END) {
+        let stand_in = trailing_stand_in(part);
+        let ordinary_text = match &stand_in {
+            Some((start, _)) => &part[..*start],
+            None => part,
+        };
+        for piece in token_cache.cutter.cut(ordinary_text) {
+            let tokens = token_cache.tokens(piece)?;
+            let range = 0..tokens.len() as u32;
+            spans.push((piece.len(), Span { source: SpanSource::Tokens(tokens), range }));
         }
-        spans.extend(named);
+        if let Some((start, span)) = stand_in {
+            spans.push((part.len() - start, span));
+        }
     }
     Some(spans)
 }
 
 impl Span {
     pub fn empty() -> Self {
-        Self { source: Source::Named(0), range: 0..0 }
+        Self { source: SpanSource::Named(0), range: 0..0 }
     }
 
     pub fn len(&self) -> u32 {
@@ -76,26 +86,27 @@ impl Span {
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Symbol> {
-        self.range.clone().map(|at| match &self.source {
-            Source::Tokens(tokens) => Symbol::Token(tokens[at as usize]),
-            Source::Named(name) => Symbol::Named(*name, at),
+        self.range.clone().map(|offset| match &self.source {
+            SpanSource::Tokens(tokens) => Symbol::Token(tokens[offset as usize]),
+            SpanSource::Named(name) => Symbol::Named { name: *name, offset },
         })
     }
 
-    /// How many tokens the two start with in common.
+    /// How many tokens the two spans start with in common.
     pub fn shared_with(&self, other: &Span) -> u32 {
         let is_same_source = match (&self.source, &other.source) {
-            (Source::Tokens(own), Source::Tokens(other)) => Arc::ptr_eq(own, other),
-            (Source::Named(own), Source::Named(other)) => own == other,
+            (SpanSource::Tokens(own), SpanSource::Tokens(other)) => Arc::ptr_eq(own, other),
+            (SpanSource::Named(own), SpanSource::Named(other)) => own == other,
             _ => false,
         };
+        // Spans that start at the same place in one source need not be compared token by token.
         if is_same_source && self.range.start == other.range.start {
             return self.len().min(other.len());
         }
         self.symbols().zip(other.symbols()).take_while(|(own, other)| own == other).count() as u32
     }
 
-    /// Removes the first tokens, and returns them.
+    /// Removes the first `count` tokens, and returns them.
     pub fn take_front(&mut self, count: u32) -> Span {
         let front = self.range.start..self.range.start + count;
         self.range.start = front.end;

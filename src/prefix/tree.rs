@@ -1,4 +1,5 @@
-//! A radix tree of token sequences.
+//! A radix tree of token sequences. A node is known by its number, and stands for the prefix that
+//! the spans from the root down to it spell.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,15 +7,17 @@ use super::span::{Span, Symbol};
 use super::{Node, Path, ROOT};
 
 pub struct Tree {
+    /// The branch that leads to each node, by the node's number.
     branches: Vec<Branch>,
-    /// By parent and first token.
+    /// Each node's number, by its parent's number and its own first token.
     children: HashMap<(u32, Symbol), u32>,
 }
 
 struct Branch {
     parent: u32,
-    /// From the root to its end.
+    /// The number of tokens from the root to the branch's end.
     length: u32,
+    /// The tokens between the parent and the branch's end.
     span: Span,
 }
 
@@ -34,46 +37,54 @@ impl Tree {
         self.branches[node as usize].parent
     }
 
-    /// The node for this one's prefix with the span after it. A node always keeps its meaning.
+    /// Finds or adds the node for `node`'s prefix with the span after it. A node's number always
+    /// stands for the same prefix, whatever is added later.
     pub fn extend(&mut self, mut node: u32, mut span: Span) -> u32 {
         loop {
             let Some(first) = span.symbols().next() else { return node };
             let Some(&child) = self.children.get(&(node, first)) else {
                 return self.add(node, span);
             };
-            let known = &self.branches[child as usize].span;
-            let shared = known.shared_with(&span);
-            node = if shared < known.len() { self.split(child, shared) } else { child };
+            let child_span = &self.branches[child as usize].span;
+            let shared = child_span.shared_with(&span);
+            node = if shared < child_span.len() { self.split(child, shared) } else { child };
             span.take_front(shared);
         }
     }
 
     fn add(&mut self, parent: u32, span: Span) -> u32 {
+        let node = self.branches.len() as u32;
         let length = self.length(parent).saturating_add(span.len());
         self.branches.push(Branch { parent, length, span });
-        self.link(self.branches.len() as u32 - 1)
-    }
-
-    fn link(&mut self, node: u32) -> u32 {
-        let Branch { parent, span, .. } = &self.branches[node as usize];
-        self.children.extend(span.symbols().next().map(|first| ((*parent, first), node)));
+        self.link_to_parent(node);
         node
     }
 
-    /// Gives the node a new parent that holds its first tokens.
-    fn split(&mut self, node: u32, count: u32) -> u32 {
-        let front = self.branches[node as usize].span.take_front(count);
-        let upper = self.add(self.parent(node), front);
-        self.branches[node as usize].parent = upper;
-        self.link(node);
-        upper
+    fn link_to_parent(&mut self, node: u32) {
+        let branch = &self.branches[node as usize];
+        if let Some(first) = branch.span.symbols().next() {
+            self.children.insert((branch.parent, first), node);
+        }
     }
 
+    /// Gives the node a new parent that holds its first `count` tokens, and returns that parent.
+    fn split(&mut self, node: u32, count: u32) -> u32 {
+        let front = self.branches[node as usize].span.take_front(count);
+        let new_parent = self.add(self.parent(node), front);
+        self.branches[node as usize].parent = new_parent;
+        self.link_to_parent(node);
+        new_parent
+    }
+
+    /// The length of the two nodes' common prefix, which is their lowest common ancestor's.
     pub fn shared_length(&self, mut one: u32, mut other: u32) -> u32 {
         while one != other {
-            let is_deeper = (self.length(one), one) > (self.length(other), other);
-            let deeper = if is_deeper { &mut one } else { &mut other };
-            *deeper = self.parent(*deeper);
+            // Where the lengths are equal, the later node climbs first.
+            if (self.length(one), one) > (self.length(other), other) {
+                one = self.parent(one);
+            } else {
+                other = self.parent(other);
+            }
         }
         self.length(one)
     }
@@ -82,42 +93,67 @@ impl Tree {
         self.branches.iter().map(|branch| Node(branch.parent, branch.length)).collect()
     }
 
-    /// The node's tokens after the first `skipped`, which must end at a node above it.
-    pub fn symbols(&self, node: u32, skipped: u32) -> impl Iterator<Item = Symbol> {
-        let upwards = std::iter::successors(Some(node), |&node| Some(self.parent(node)));
-        let path = Vec::from_iter(upwards.take_while(|&node| self.length(node) > skipped));
-        path.into_iter().rev().flat_map(|node| self.branches[node as usize].span.symbols())
+    /// The tokens of the node's prefix after the first `skipped`, which must be the length of one
+    /// of its ancestors.
+    pub fn symbols(&self, mut node: u32, skipped: u32) -> impl Iterator<Item = Symbol> {
+        let mut spans_upwards = Vec::new();
+        while self.length(node) > skipped {
+            spans_upwards.push(&self.branches[node as usize].span);
+            node = self.parent(node);
+        }
+        spans_upwards.into_iter().rev().flat_map(Span::symbols)
     }
 }
 
-/// Keeps only the paths' ends and the forks, and gives the paths their new numbers. Also returns each
-/// kept node's old number.
+/// Keeps only the nodes at which a path ends or the tree forks, and gives the paths the new
+/// numbers. Returns the kept nodes, and the old number of each.
 pub fn compact(
-    all: &[Node],
+    old_nodes: &[Node],
     conversations: &mut BTreeMap<String, Vec<Path>>,
 ) -> (Vec<Node>, Vec<u32>) {
-    const FORK: u32 = 2;
-    let paths = conversations.values_mut().flatten();
-    let ends = Vec::from_iter(paths.flat_map(|path| [&mut path.prompt, &mut path.answered]));
-    let mut ways_on = vec![0; all.len()];
-    all.iter().skip(1).for_each(|&Node(parent, _)| ways_on[parent as usize] += 1);
-    ends.iter().for_each(|end| ways_on[**end as usize] = FORK);
+    let is_needed = forks_and_ends(old_nodes, conversations);
 
-    let mut order: Vec<u32> = (1..all.len() as u32).collect();
-    order.sort_by_key(|&node| all[node as usize].1);
-    // For a node that is dropped, the number of the nearest one above it that is kept.
-    let mut numbers = vec![ROOT; all.len()];
-    let (mut nodes, mut kept) = (vec![Node(ROOT, 0)], vec![ROOT]);
-    for node in order {
-        let Node(old_parent, length) = all[node as usize];
-        let parent = numbers[old_parent as usize];
-        numbers[node as usize] = parent;
-        if ways_on[node as usize] >= FORK && length > nodes[parent as usize].1 {
-            numbers[node as usize] = nodes.len() as u32;
+    // In order of length, each node comes after its parent.
+    let mut order: Vec<u32> = (1..old_nodes.len() as u32).collect();
+    order.sort_by_key(|&old_number| {
+        let Node(_, length) = old_nodes[old_number as usize];
+        length
+    });
+
+    let mut nodes = vec![Node(ROOT, 0)];
+    let mut old_numbers = vec![ROOT];
+    // A node that is dropped gets the new number of its nearest ancestor that is kept.
+    let mut new_numbers = vec![ROOT; old_nodes.len()];
+    for old_number in order {
+        let Node(old_parent, length) = old_nodes[old_number as usize];
+        let parent = new_numbers[old_parent as usize];
+        let Node(_, parent_length) = nodes[parent as usize];
+        if is_needed[old_number as usize] && length > parent_length {
+            new_numbers[old_number as usize] = nodes.len() as u32;
             nodes.push(Node(parent, length));
-            kept.push(node);
+            old_numbers.push(old_number);
+        } else {
+            new_numbers[old_number as usize] = parent;
         }
     }
-    ends.into_iter().for_each(|end| *end = numbers[*end as usize]);
-    (nodes, kept)
+
+    for path in conversations.values_mut().flatten() {
+        path.prompt = new_numbers[path.prompt as usize];
+        path.answered = new_numbers[path.answered as usize];
+    }
+    (nodes, old_numbers)
+}
+
+/// Says of each node whether it has several children or a path ends at it.
+fn forks_and_ends(nodes: &[Node], conversations: &BTreeMap<String, Vec<Path>>) -> Vec<bool> {
+    let mut num_children = vec![0u32; nodes.len()];
+    for &Node(parent, _) in nodes.iter().skip(1) {
+        num_children[parent as usize] += 1;
+    }
+    let mut is_needed: Vec<bool> = num_children.iter().map(|&count| count > 1).collect();
+    for path in conversations.values().flatten() {
+        is_needed[path.prompt as usize] = true;
+        is_needed[path.answered as usize] = true;
+    }
+    is_needed
 }
