@@ -1,10 +1,12 @@
-//! `--max-error-rate`.
+//! Judging a run's failures against `--max-error-rate`.
 
 use crate::base::text::grouped;
 use crate::records::{Ending, Reason};
 
-/// Standard errors. It is looked at many times in a run, so the bar for each look is high.
-const CONFIDENCE: f64 = 3.5;
+/// How many standard errors above the limit the failures must be to stop a run. The test is made
+/// many times in a run, so the bar for each one is high.
+const STANDARD_ERRORS: f64 = 3.5;
+/// Fewer failures than this stop a run only if the limit is zero.
 const FEWEST_FAILURES: u64 = 5;
 
 pub struct ErrorRate {
@@ -20,24 +22,36 @@ impl ErrorRate {
 
     pub fn add(&mut self, is_ok: bool) {
         self.attempts += 1;
-        self.failed += u64::from(!is_ok);
+        if !is_ok {
+            self.failed += 1;
+        }
     }
 
-    /// Stops a run only when it is hopeless, and not for a failure or two near its start.
+    /// Stops a run only when it is hopeless, and not for a failure or two near its start. This is a
+    /// one-sided binomial test, by the normal approximation.
     pub fn early_verdict(&self) -> Option<Ending> {
-        let (limit, attempts) = (self.limit?, self.attempts as f64);
-        let by_chance = limit * attempts + CONFIDENCE * (attempts * limit * (1.0 - limit)).sqrt();
-        let is_hopeless =
-            self.failed as f64 > by_chance && (self.failed >= FEWEST_FAILURES || limit == 0.0);
-        self.final_verdict().filter(|_| is_hopeless)
+        let limit = self.limit?;
+        let attempts = self.attempts as f64;
+        let standard_error = (attempts * limit * (1.0 - limit)).sqrt();
+        let most_by_chance = limit * attempts + STANDARD_ERRORS * standard_error;
+        let has_enough_failures = self.failed >= FEWEST_FAILURES || limit == 0.0;
+        if self.failed as f64 > most_by_chance && has_enough_failures {
+            self.final_verdict()
+        } else {
+            None
+        }
     }
 
+    /// Fails a run that has ended above the limit, by however little.
     pub fn final_verdict(&self) -> Option<Ending> {
-        let limit =
-            self.limit.filter(|&limit| self.failed as f64 / self.attempts as f64 > limit)?;
-        let (failed, attempts) = (grouped(self.failed), grouped(self.attempts));
+        let limit = self.limit?;
+        if self.attempts == 0 || self.failed as f64 / self.attempts as f64 <= limit {
+            return None;
+        }
         Some(Reason::ErrorRate.because(format!(
-            "{failed} of {attempts} requests failed, which is over --max-error-rate {limit}"
+            "{} of {} requests failed, which is over --max-error-rate {limit}",
+            grouped(self.failed),
+            grouped(self.attempts)
         )))
     }
 }
