@@ -1,27 +1,40 @@
-//! Telling whether two runs have the same settings, without keeping those that hold a key or a prompt.
+//! Telling whether two runs have the same settings, without keeping the settings themselves, which
+//! may hold a key or a prompt.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A hash for each setting that is set.
+/// A hash of the value of each setting that is set, by the setting's name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<String, u64>);
 
 impl Fingerprint {
+    /// Records a setting's value. Null, false and an empty list all mean that it is not set.
     pub fn set(&mut self, name: &str, value: &Value) {
-        match [json!(null), json!(false), json!([])].contains(value) {
-            true => self.0.remove(name),
-            false => self.0.insert(name.into(), xxh3_64(value.to_string().as_bytes())),
+        let is_set = match value {
+            Value::Null | Value::Bool(false) => false,
+            Value::Array(items) => !items.is_empty(),
+            _ => true,
         };
+        if is_set {
+            self.0.insert(name.into(), xxh3_64(value.to_string().as_bytes()));
+        } else {
+            self.0.remove(name);
+        }
     }
 
-    /// The settings that differ, as a list for a message.
+    /// Lists the settings that differ, for a message. Returns `None` if none does.
     pub fn differences(&self, other: &Self) -> Option<String> {
-        let names = BTreeSet::from_iter(self.0.keys().chain(other.0.keys()));
-        let differing = names.into_iter().filter(|&name| self.0.get(name) != other.0.get(name));
-        Some(Vec::from_iter(differing.cloned()).join(", ")).filter(|list| !list.is_empty())
+        let names: BTreeSet<&String> = self.0.keys().chain(other.0.keys()).collect();
+        let mut differing = Vec::new();
+        for name in names {
+            if self.0.get(name) != other.0.get(name) {
+                differing.push(name.as_str());
+            }
+        }
+        if differing.is_empty() { None } else { Some(differing.join(", ")) }
     }
 }

@@ -1,17 +1,18 @@
-//! Spans that are too many to keep one by one.
+//! Histograms of durations that are too many to keep one by one.
 
 use serde::{Deserialize, Serialize};
 
-/// Collects nanoseconds, to within 0.05%.
+/// An HDR histogram of nanoseconds, which keeps each value to within 0.05%.
 pub struct Histogram(hdrhistogram::Histogram<u64>);
 
 /// Ascending pairs of nanoseconds and count. Two sets merge by adding the counts.
 pub type Buckets = Vec<(u64, u64)>;
 
+/// The content of `histograms.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Histograms {
-    /// Gaps between the chunks of successful measured requests.
+    /// The gaps between the chunks of successful measured requests.
     pub itl_ns: Buckets,
     /// For each worker, how late its loop was for a timer.
     pub loop_lag_ns: Vec<Buckets>,
@@ -24,16 +25,19 @@ impl Default for Histogram {
 }
 
 impl Histogram {
-    pub fn add(&mut self, spans_ns: &[u64]) {
-        for &span in spans_ns {
-            self.0.record(span).expect("the histogram grows as needed");
+    pub fn add(&mut self, durations_ns: &[u64]) {
+        for &duration in durations_ns {
+            self.0.record(duration).expect("the histogram grows as needed");
         }
     }
 
+    /// Lists the buckets that are not empty, each by the value at its middle.
     pub fn buckets(&self) -> Buckets {
-        let steps = self.0.iter_recorded();
-        steps
-            .map(|step| (self.0.median_equivalent(step.value_iterated_to()), step.count_at_value()))
-            .collect()
+        let mut buckets = Vec::new();
+        for bucket in self.0.iter_recorded() {
+            let middle = self.0.median_equivalent(bucket.value_iterated_to());
+            buckets.push((middle, bucket.count_at_value()));
+        }
+        buckets
     }
 }

@@ -2,17 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The conversation's id, the turn and the attempt together name the payload's record.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Payload {
-    /// These three name its record.
     pub conversation_id: String,
     pub turn: u32,
     pub attempt: u32,
-    /// Both bodies as text, as they were on the wire but for secrets.
+    /// The request's body as text, as it was on the wire but for secrets.
     pub request: String,
+    /// The response's body as text, as it was on the wire but for secrets.
     pub response: String,
-    /// The first choice's content.
+    /// The content of the reply's first choice.
     pub answer: String,
-    /// From written to each chunk that carried output.
+    /// The time from writing the request to each chunk that carried output.
     pub chunk_times_ms: Vec<f64>,
 }

@@ -6,10 +6,10 @@ use crate::server::Readings;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scrape {
-    /// From the start of the run.
+    /// When the page was read, from the start of the run.
     pub time_ms: f64,
-    /// The page's place in `run.json`'s `cache.metrics_urls`.
+    /// The page's index in `run.json`'s `cache.metrics_urls`.
     pub source: usize,
-    /// None if the page could not be read.
+    /// The page's values, or `None` if the page could not be read.
     pub readings: Option<Readings>,
 }
