@@ -16,6 +16,7 @@ impl Time {
         Self(read(ClockId::CLOCK_MONOTONIC).as_nanos() as u64)
     }
 
+    /// The same moment by the wall clock.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::now() - (Self::now() - self)
     }
@@ -33,27 +34,32 @@ impl Time {
     }
 }
 
-/// What turns the wall clock's times into this clock's. Take one afresh for each use, so that a clock
+/// Turns the wall clock's times into monotonic ones. Take one afresh for each use, so that a clock
 /// which is set during the run can touch only the bytes that were waiting at that moment.
 #[derive(Clone, Copy)]
 pub struct WallClock {
+    /// How far the wall clock's reading is ahead of the monotonic clock's.
     ahead_ns: i64,
 }
 
 impl WallClock {
+    /// Reads both clocks, as nearly at the same moment as it can.
     pub fn now() -> Self {
         const SAME_MOMENT: Duration = Duration::from_micros(20);
+        const MOST_TRIES: u32 = 3;
         let mut tries = 0;
         loop {
-            let (before, wall) = (Time::now(), read(ClockId::CLOCK_REALTIME));
+            let monotonic = Time::now();
+            let wall = read(ClockId::CLOCK_REALTIME);
             tries += 1;
-            // Losing the core between the two would set them apart by the pause.
-            if Time::now() - before < SAME_MOMENT || tries == 3 {
-                return Self { ahead_ns: wall.as_nanos() as i64 - before.0 as i64 };
+            // Losing the core between the two readings would set them apart by the pause.
+            if Time::now() - monotonic < SAME_MOMENT || tries == MOST_TRIES {
+                return Self { ahead_ns: wall.as_nanos() as i64 - monotonic.0 as i64 };
             }
         }
     }
 
+    /// The monotonic time of a moment that is given in nanoseconds since the Unix epoch.
     pub fn time_of(self, unix_ns: i64) -> Time {
         Time(unix_ns.saturating_sub(self.ahead_ns).max(0) as u64)
     }
@@ -63,22 +69,23 @@ fn read(clock: ClockId) -> Duration {
     clock_gettime(clock).expect("POSIX requires this clock").into()
 }
 
-pub fn millis(span: Duration) -> f64 {
-    span.as_nanos() as f64 / 1e6
+pub fn millis(duration: Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e6
 }
 
 impl Add<Duration> for Time {
     type Output = Time;
 
-    fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)))
+    fn add(self, duration: Duration) -> Time {
+        let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        Time(self.0.saturating_add(nanos))
     }
 }
 
 impl Sub for Time {
     type Output = Duration;
 
-    /// Zero if `earlier` is in fact later.
+    /// Gives zero if `earlier` is in fact later.
     fn sub(self, earlier: Time) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }

@@ -1,11 +1,12 @@
-//! What both the hub's client and the server's need of the network.
+//! Network helpers that the clients of the model hub and of the server share.
 
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use url::{Host, Url};
 
-/// Also makes it the process's default, where reqwest looks for one.
+/// Returns the cryptography for TLS. It also becomes the process's default, which is where reqwest
+/// looks for it.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"

@@ -4,10 +4,13 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-/// This very binary, even if its file has been replaced since it started.
+/// Makes a command that runs this very binary, even if its file has been replaced since it started.
 pub fn own_binary(role: &str) -> io::Result<Command> {
-    let path = std::env::current_exe()?;
-    let mut command = Command::new(if path.exists() { path } else { "/proc/self/exe".into() });
+    let mut path = std::env::current_exe()?;
+    if !path.exists() {
+        path = "/proc/self/exe".into();
+    }
+    let mut command = Command::new(path);
     command.arg0("convbench").arg(role);
     Ok(command)
 }

@@ -5,16 +5,19 @@ use std::hash::{BuildHasher, RandomState};
 use rand::SeedableRng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A named generator, because `rand` may change its default one between versions.
+/// The generator is named here, because `rand` may change its default one between versions.
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;
 
+/// Starts the stream for one purpose. `keys` tell apart the streams of the same purpose.
 pub fn rng(seed: u64, purpose: &str, keys: &[u64]) -> Rng {
-    let start = xxh3_64_with_seed(purpose.as_bytes(), seed);
-    let mixed = keys.iter().fold(start, |hash, key| xxh3_64_with_seed(&key.to_le_bytes(), hash));
-    Rng::seed_from_u64(mixed)
+    let mut hash = xxh3_64_with_seed(purpose.as_bytes(), seed);
+    for key in keys {
+        hash = xxh3_64_with_seed(&key.to_le_bytes(), hash);
+    }
+    Rng::seed_from_u64(hash)
 }
 
-/// For what must not repeat: it differs in every process and at every call.
+/// Returns a number that differs in every process and at every call, for what must not repeat.
 pub fn unique_number() -> u64 {
     RandomState::new().hash_one(())
 }

@@ -1,6 +1,6 @@
 //! Small helpers for text that people read.
 
-/// `1234567` as `1,234,567`.
+/// Writes `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();
     let mut text = String::new();
@@ -13,21 +13,31 @@ pub fn grouped(number: u64) -> String {
     text
 }
 
-/// `1 request`, `1,200 requests`.
+/// Writes a number with its noun, as `1 request` or `1,200 requests`.
 pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(number))
 }
 
-/// At most `limit` characters of the text, on one line.
+/// Puts the text on one line, and cuts it short with an ellipsis after `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
-    let words = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars()));
-    let mut rest = words.skip(1);
-    let start: String = rest.by_ref().take(limit).collect();
-    if rest.next().is_some() { start + "…" } else { start }
+    let mut line = String::new();
+    let mut num_chars = 0;
+    for word in text.split_whitespace() {
+        let separator = if line.is_empty() { "" } else { " " };
+        for character in separator.chars().chain(word.chars()) {
+            if num_chars == limit {
+                return line + "…";
+            }
+            line.push(character);
+            num_chars += 1;
+        }
+    }
+    line
 }
 
-/// An enum's variant as the files spell it.
+/// Names an enum's variant as the files spell it.
 pub fn name_of(variant: &impl serde::Serialize) -> String {
     match serde_json::to_value(variant) {
         Ok(serde_json::Value::String(name)) => name,
@@ -35,18 +45,18 @@ pub fn name_of(variant: &impl serde::Serialize) -> String {
     }
 }
 
-/// For a name that is not among the known ones.
+/// Makes a hint for a name that is not among the known ones. It suggests a name that starts with
+/// the given one if there is any, and beyond that the nearest by Damerau-Levenshtein distance.
 pub fn suggestion(given: &str, known: &[&str]) -> String {
     const MOST_LISTED: usize = 40;
     let nearest = known
         .iter()
         .min_by_key(|name| (!name.starts_with(given), strsim::damerau_levenshtein(given, name)));
-    let choices = if known.len() <= MOST_LISTED {
-        format!(" The choices are {}", known.join(", "))
-    } else {
-        String::new()
-    };
-    format!("did you mean `{}`?{choices}", nearest.unwrap_or(&""))
+    let mut hint = format!("did you mean `{}`?", nearest.unwrap_or(&""));
+    if known.len() <= MOST_LISTED {
+        hint += &format!(" The choices are {}", known.join(", "));
+    }
+    hint
 }
 
 /// Escapes control characters, so that a dataset or server can't steer the terminal.
