@@ -8,14 +8,20 @@ use flate2::write::GzEncoder;
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    // The crate gives plotly.js only as the first of two script elements.
     let scripts = plotly::Plot::offline_js_sources();
-    let first = scripts.split_once('>').and_then(|(_, rest)| rest.split_once("</script>"));
-    let library =
-        first.map(|(library, _)| library).filter(|library| library.contains("plotly.js v"));
+    // The crate gives plotly.js only as the first of two script elements.
+    let library = first_script(&scripts).expect("the crate gives a script element");
+    assert!(library.contains("plotly.js v"), "the first script is plotly.js");
 
-    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-    packed.write_all(library.expect("the first script is plotly.js").as_bytes())?;
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(library.as_bytes())?;
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets it"));
-    std::fs::write(folder.join("plotly.js.gz"), packed.finish()?)
+    std::fs::write(folder.join("plotly.js.gz"), encoder.finish()?)
+}
+
+/// The content of the script element that the HTML starts with.
+fn first_script(html: &str) -> Option<&str> {
+    let (_opening_tag, rest) = html.split_once('>')?;
+    let (content, _) = rest.split_once("</script>")?;
+    Some(content)
 }

@@ -1,6 +1,6 @@
-//! A server that notes how long it really took: from a request's arrival to its first token's write.
+//! A server that records its true TTFT, from a request's arrival to its first token's write.
 //!
-//! It shares no code with convbench, and being late does its notes no harm.
+//! It shares no code with convbench. If it runs late, the times that it records are still true.
 
 use std::collections::HashMap;
 use std::io::{self, IoSliceMut};
@@ -16,16 +16,23 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 pub const TOKENS: u32 = 100;
-const FIRST_TOKEN: Duration = Duration::from_millis(50);
+const FIRST_TOKEN_DELAY: Duration = Duration::from_millis(50);
 const TOKEN_GAP: Duration = Duration::from_millis(10);
 
-/// By conversation, each turn's TTFT in milliseconds.
-type Truth = HashMap<String, Vec<f64>>;
+const NOT_FOUND: &[u8] = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n";
+const STREAM_HEAD: &[u8] =
+    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+const TOKEN_EVENT: &str = r#"{"id":"chatcmpl-0","object":"chat.completion.chunk","created":1800000000,"model":"clock","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}]}"#;
+const END_OF_HEAD: &[u8] = b"\r\n\r\n";
+const END_OF_BODY: &str = "0\r\n\r\n";
+
+/// Each turn's TTFT in milliseconds, by the conversation's id.
+pub type TrueTtfts = HashMap<String, Vec<f64>>;
 
 pub struct Server {
     pub url: String,
-    truth: Arc<Mutex<Truth>>,
-    /// Dropping it stops the server.
+    ttfts: Arc<Mutex<TrueTtfts>>,
+    /// Dropping this sender stops the server.
     _running: oneshot::Sender<()>,
 }
 
@@ -35,7 +42,7 @@ impl Server {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = TcpSocket::new_v4()?;
-        // The sockets that it accepts inherit this.
+        // The sockets that the listener accepts inherit this option.
         #[cfg(target_os = "linux")]
         nix::sys::socket::setsockopt(
             &socket,
@@ -44,56 +51,64 @@ impl Server {
         )?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = runtime.block_on(async { socket.listen(16_384) })?;
+        let url = listener.local_addr()?.to_string();
 
-        let (url, truth) = (listener.local_addr()?.to_string(), Arc::<Mutex<Truth>>::default());
-        let ((_running, stopped), shared) = (oneshot::channel(), truth.clone());
+        let ttfts = Arc::<Mutex<TrueTtfts>>::default();
+        let shared_ttfts = ttfts.clone();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(serve(stream, shared.clone()));
+                tokio::spawn(serve(stream, shared_ttfts.clone()));
             }
         });
+        let (running, stopped) = oneshot::channel();
         std::thread::spawn(move || runtime.block_on(stopped));
-        Ok(Self { url, truth, _running })
+        Ok(Self { url, ttfts, _running: running })
     }
 
-    pub fn finish(self) -> Truth {
-        std::mem::take(&mut self.truth.lock().expect("no holder panics"))
+    /// Stops the server, and returns the times that it recorded.
+    pub fn finish(self) -> TrueTtfts {
+        std::mem::take(&mut self.ttfts.lock().expect("no holder panics"))
     }
 }
 
-async fn serve(mut stream: TcpStream, truth: Arc<Mutex<Truth>>) -> io::Result<()> {
+/// Answers the requests on one connection, until it closes.
+async fn serve(mut stream: TcpStream, ttfts: Arc<Mutex<TrueTtfts>>) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let token = chunk(
-        r#"{"id":"chatcmpl-0","object":"chat.completion.chunk","created":1800000000,"model":"clock","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}]}"#,
-    );
-    let usage = chunk(&format!(
+    let token = event_chunk(TOKEN_EVENT);
+    let usage = event_chunk(&format!(
         r#"{{"choices":[],"usage":{{"prompt_tokens":256,"completion_tokens":{TOKENS}}}}}"#
     ));
-    let ending = [token.as_str(), &usage, &chunk("[DONE]"), "0\r\n\r\n"].concat();
+    let last_token = [token.as_str(), &usage, &event_chunk("[DONE]"), END_OF_BODY].concat();
     loop {
-        let (head, arrived) = read_request(&stream).await?;
-        if !head.starts_with("post") {
-            stream.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").await?;
+        let request = read_request(&stream).await?;
+        if !request.head.starts_with("post") {
+            stream.write_all(NOT_FOUND).await?;
             continue;
         }
-        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n").await?;
-        let first = Instant::now() + FIRST_TOKEN;
+        stream.write_all(STREAM_HEAD).await?;
+        let first_due = Instant::now() + FIRST_TOKEN_DELAY;
         for number in 0..TOKENS {
-            sleep_until(first + TOKEN_GAP * number).await;
+            let text = if number + 1 < TOKENS { &token } else { &last_token };
+            sleep_until(first_due + TOKEN_GAP * number).await;
             stream.writable().await?;
             let written = SystemTime::now();
-            stream.write_all(if number + 1 < TOKENS { &token } else { &ending }.as_bytes()).await?;
-            if number == 0
-                && let Some(id) = header(&head, "x-session-id")
-            {
-                let took = written.duration_since(arrived).unwrap_or_default().as_secs_f64() * 1e3;
-                truth.lock().expect("no holder panics").entry(id.into()).or_default().push(took);
+            stream.write_all(text.as_bytes()).await?;
+            if number == 0 {
+                record_ttft(&ttfts, &request, written);
             }
         }
     }
 }
 
-fn chunk(data: &str) -> String {
+fn record_ttft(ttfts: &Mutex<TrueTtfts>, request: &StampedRequest, written: SystemTime) {
+    let Some(id) = header(&request.head, "x-session-id") else { return };
+    let ttft = written.duration_since(request.arrived).unwrap_or_default();
+    let mut ttfts = ttfts.lock().expect("no holder panics");
+    ttfts.entry(id.into()).or_default().push(ttft.as_secs_f64() * 1e3);
+}
+
+/// Wraps the data as a server-sent event, in one chunk of a chunked body.
+fn event_chunk(data: &str) -> String {
     let event = format!("data: {data}\n\n");
     format!("{:x}\r\n{event}\r\n", event.len())
 }
@@ -102,25 +117,38 @@ fn header<'a>(head: &'a str, name: &str) -> Option<&'a str> {
     head.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
 }
 
-/// Its head in lower case, and when its first bytes came.
-async fn read_request(stream: &TcpStream) -> io::Result<(String, SystemTime)> {
-    let (mut bytes, mut arrived) = (Vec::new(), None);
+struct StampedRequest {
+    /// The request line and the headers, in lower case.
+    head: String,
+    /// When the request's first bytes came.
+    arrived: SystemTime,
+}
+
+/// Reads a whole request, and discards its body.
+async fn read_request(stream: &TcpStream) -> io::Result<StampedRequest> {
+    let mut bytes = Vec::new();
+    let arrived = stream.async_io(Interest::READABLE, || receive(stream, &mut bytes)).await?;
     loop {
-        let stamp = stream.async_io(Interest::READABLE, || receive(stream, &mut bytes)).await?;
-        let arrived = *arrived.get_or_insert(stamp);
-        let Some(end) = memchr::memmem::find(&bytes, b"\r\n\r\n") else { continue };
-        let head = String::from_utf8_lossy(&bytes[..end]).to_lowercase();
-        let length =
-            header(&head, "content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
-        if bytes.len() >= end + 4 + length {
-            return Ok((head, arrived));
+        if let Some(head) = head_if_complete(&bytes) {
+            return Ok(StampedRequest { head, arrived });
         }
+        stream.async_io(Interest::READABLE, || receive(stream, &mut bytes)).await?;
     }
 }
 
-/// Returns the kernel's stamp, where there is one.
+/// Returns the request's head in lower case, once all of its body has come too.
+fn head_if_complete(bytes: &[u8]) -> Option<String> {
+    let head_length = memchr::memmem::find(bytes, END_OF_HEAD)?;
+    let head = String::from_utf8_lossy(&bytes[..head_length]).to_lowercase();
+    let body_length =
+        header(&head, "content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
+    if bytes.len() >= head_length + END_OF_HEAD.len() + body_length { Some(head) } else { None }
+}
+
+/// Appends one read to `bytes`. Returns the kernel's stamp of it, or else the present time.
 fn receive(stream: &TcpStream, bytes: &mut Vec<u8>) -> io::Result<SystemTime> {
-    let (mut buffer, mut control) = ([0; 16 << 10], nix::cmsg_space!(nix::sys::time::TimeSpec));
+    let mut buffer = [0; 16 << 10];
+    let mut control = nix::cmsg_space!(nix::sys::time::TimeSpec);
     let mut slices = [IoSliceMut::new(&mut buffer)];
     let message =
         recvmsg::<()>(stream.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::empty())?;
@@ -134,5 +162,8 @@ fn receive(stream: &TcpStream, bytes: &mut Vec<u8>) -> io::Result<SystemTime> {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     bytes.extend_from_slice(&buffer[..count]);
-    Ok(stamp.map_or_else(SystemTime::now, |since| UNIX_EPOCH + since))
+    match stamp {
+        Some(since_epoch) => Ok(UNIX_EPOCH + since_epoch),
+        None => Ok(SystemTime::now()),
+    }
 }
