@@ -16,7 +16,7 @@ const SHORTEST_STEP_MS: f64 = 100.0;
 const REQUESTS_PER_STEP: usize = 8;
 
 #[derive(Serialize)]
-pub struct Load {
+pub struct LoadSummary {
     /// The arrivals of an open loop. A closed loop has none.
     pub arrivals: Option<ArrivalSummary>,
     /// The mean number of requests in flight.
@@ -25,7 +25,7 @@ pub struct Load {
     pub peak_concurrency: Option<u64>,
     /// The length of each step of the timeline.
     pub step_sec: Option<f64>,
-    pub timeline: Vec<Step>,
+    pub timeline: Vec<TimelineStep>,
 }
 
 /// The new conversations of an open loop. Each rate covers the time from the first arrival to the
@@ -42,7 +42,7 @@ pub struct ArrivalSummary {
 
 /// One step of a run's timeline.
 #[derive(Clone, Default, Serialize)]
-pub struct Step {
+pub struct TimelineStep {
     /// The step's start, counted from the start of the run.
     pub time_sec: f64,
     /// The mean number of requests in flight during the step.
@@ -56,7 +56,7 @@ pub struct Step {
     pub ttft_p50_ms: Option<f64>,
 }
 
-impl Load {
+impl LoadSummary {
     pub fn of(run: &Run, measured: &[&Record]) -> Self {
         let mut load = Self {
             arrivals: summarize_arrivals(run, measured),
@@ -189,8 +189,8 @@ fn round_step(least_ms: f64) -> f64 {
     10.0 * power
 }
 
-fn timeline(measured: &[&Record], grid: &TimeGrid) -> Vec<Step> {
-    let mut steps = vec![Step::default(); grid.num_steps];
+fn timeline(measured: &[&Record], grid: &TimeGrid) -> Vec<TimelineStep> {
+    let mut steps = vec![TimelineStep::default(); grid.num_steps];
     let mut ttfts_by_step = vec![Vec::new(); grid.num_steps];
     for record in measured {
         let end = record.end_time_ms;
@@ -220,7 +220,12 @@ fn timeline(measured: &[&Record], grid: &TimeGrid) -> Vec<Step> {
 }
 
 /// Adds an answer's tokens to the steps during which it streamed.
-fn spread_output_tokens(record: &Record, start_ms: f64, grid: &TimeGrid, steps: &mut [Step]) {
+fn spread_output_tokens(
+    record: &Record,
+    start_ms: f64,
+    grid: &TimeGrid,
+    steps: &mut [TimelineStep],
+) {
     let rate = f64::from(record.output_num_tokens.unwrap_or(0)) * grid.rate_of_one();
     let from_ms = start_ms + record.ttft_ms.unwrap_or(0.0);
     let to_ms = record.end_time_ms;

@@ -8,7 +8,7 @@ use super::cache::Cache;
 use super::stats::{Stats, as_map};
 use crate::base::conversation::{Conversation, Message, Turn};
 use crate::input::Dataset;
-use crate::model::{Counts, TokenCache};
+use crate::model::{TokenCache, TokenCounts};
 
 /// An input's sizes. They leave out chat templates and images.
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ fn all_turns(conversations: &[Conversation]) -> impl Iterator<Item = &Turn> {
 
 enum SizeUnit {
     /// Tokens, with the counts of the texts whose size the input does not state.
-    Tokens(Counts),
+    Tokens(TokenCounts),
     Characters,
 }
 
@@ -82,11 +82,15 @@ impl SizeUnit {
                 on_progress(done, total);
                 true
             };
-            return Self::Tokens(Counts::of(&texts, |text| token_cache.count(text), go_on));
+            return Self::Tokens(TokenCounts::count_all(
+                &texts,
+                |text| token_cache.count(text),
+                go_on,
+            ));
         }
         // A generated input or a trace states its sizes in tokens, and so needs no tokenizer.
         if all_turns(conversations).all(|turn| turn.answer_tokens.is_some()) {
-            Self::Tokens(Counts::default())
+            Self::Tokens(TokenCounts::default())
         } else {
             Self::Characters
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::stats::Stats;
 use super::totals::Requests;
-use crate::records::{Ending, Part, Record, Run, Status};
+use crate::records::{Ending, MergedShard, Record, Run, Status};
 
 #[derive(Serialize)]
 pub struct ShardSummary {
@@ -37,7 +37,7 @@ pub fn summaries(run: &Run, measured: &[&Record]) -> Vec<ShardSummary> {
     run.parts.iter().map(|part| summarize_shard(part, &by_shard[part.info.shard.index])).collect()
 }
 
-fn summarize_shard(part: &Part, records: &[&Record]) -> ShardSummary {
+fn summarize_shard(part: &MergedShard, records: &[&Record]) -> ShardSummary {
     let first = records.iter().min_by(|a, b| a.began_ms().total_cmp(&b.began_ms()));
     let send_lags = records.iter().filter_map(|record| record.send_lag_ms).collect();
     let mut loop_lags = part.loop_lag_ns.concat();

@@ -1,7 +1,7 @@
 //! Assembles a run's summary from its statistics, its cache audit and its warnings.
 
 use super::cache::{self, Cache};
-use super::load::Load;
+use super::load::LoadSummary;
 use super::slo::{Slo, SloVerdict};
 use super::stats::Stats;
 use super::summary::{ClientTiming, Clock, Summary, Warmup};
@@ -59,7 +59,7 @@ fn summarize_without_audit(run: &Run) -> Summary {
         tokens_per_sec: tokens.per_second(runtime_sec),
         windows,
         slos,
-        load: Load::of(run, &measured),
+        load: LoadSummary::of(run, &measured),
         cache: Cache::default(),
         failures: failures::group(&measured),
         warmup: summarize_warmup(&warmup),

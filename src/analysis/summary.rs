@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::cache::Cache;
 use super::failures::FailureGroup;
-use super::load::Load;
+use super::load::LoadSummary;
 use super::shards::ShardSummary;
 use super::slo::SloVerdict;
 use super::stats::Stats;
@@ -32,7 +32,7 @@ pub struct Summary {
     pub windows: Vec<Window>,
     /// The verdict on each SLO, judged on the most trimmed window.
     pub slos: Vec<SloVerdict>,
-    pub load: Load,
+    pub load: LoadSummary,
     pub cache: Cache,
     pub failures: Vec<FailureGroup>,
     pub warmup: Option<Warmup>,

@@ -12,7 +12,7 @@ use super::statistic::quantile;
 use super::summary::Summary;
 use super::warnings::NOT_SUSTAINED;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Choice, FORMAT_VERSION, Point, Status, SweepInfo};
+use crate::records::{FORMAT_VERSION, NamedValue, SavedPoint, Status, SweepInfo};
 
 /// The figures that a row takes from the most trimmed window of each run. A row also has the ideal
 /// hit rate and the mean concurrency, which belong to no window.
@@ -119,7 +119,7 @@ pub fn summarize(info: &SweepInfo, summaries: &BTreeMap<PathBuf, Summary>) -> Sw
     }
 }
 
-fn runs_of<'a>(point: &Point, summaries: &'a BTreeMap<PathBuf, Summary>) -> Vec<&'a Summary> {
+fn runs_of<'a>(point: &SavedPoint, summaries: &'a BTreeMap<PathBuf, Summary>) -> Vec<&'a Summary> {
     point.runs.iter().map(|run| &summaries[run]).collect()
 }
 
@@ -150,8 +150,8 @@ fn first_warning_of_each_kind(runs: &[&Summary]) -> Vec<Warning> {
 }
 
 /// `points` share their crossed settings, and are in ascending order.
-fn search_result(points: &[Point], summaries: &BTreeMap<PathBuf, Summary>) -> Found {
-    let has_passed = |point: &Point| runs_of(point, summaries).into_iter().all(passes);
+fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) -> Found {
+    let has_passed = |point: &SavedPoint| runs_of(point, summaries).into_iter().all(passes);
     let best = points.iter().rfind(|point| has_passed(point));
     let first_failing = points.iter().find(|point| !has_passed(point));
     Found {
@@ -171,7 +171,7 @@ fn first_not_sustained(runs: &[&Summary]) -> Option<WarningCode> {
 }
 
 /// The settings by name, each as a JSON number if it can be read as one.
-fn typed_values<'a>(choices: impl IntoIterator<Item = &'a Choice>) -> Map<String, Value> {
+fn typed_values<'a>(choices: impl IntoIterator<Item = &'a NamedValue>) -> Map<String, Value> {
     let mut values = Map::new();
     for (name, text) in choices {
         let value = match text.parse() {
@@ -183,7 +183,7 @@ fn typed_values<'a>(choices: impl IntoIterator<Item = &'a Choice>) -> Map<String
     values
 }
 
-fn row(point: &Point, runs: &[&Summary]) -> Row {
+fn row(point: &SavedPoint, runs: &[&Summary]) -> Row {
     let mut figures = BTreeMap::new();
     let mut ranges = BTreeMap::new();
     for name in figure_names(runs) {

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+use nix::sys::signal::Signal;
+
 use super::error::{Error, Result};
 
 /// Stops a run from another thread. Clones share one state, and a token stays cancelled for good.
@@ -46,6 +48,10 @@ impl CancelToken {
     /// The number of the first signal that cancelled it.
     pub(crate) fn signal(&self) -> Option<i32> {
         self.0.first_signal.get().copied()
+    }
+
+    pub(crate) fn signal_name(&self) -> Option<&'static str> {
+        Some(Signal::try_from(self.signal()?).map_or("a signal", Signal::as_str))
     }
 
     /// Fails once it is cancelled. This is for the steps before the load, which have nothing to save.

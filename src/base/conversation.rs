@@ -8,16 +8,16 @@ use serde_json::{Map, Value};
 
 use super::traced_prompt::TracedPrompt;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     pub id: String,
     pub turns: Vec<Turn>,
-    /// Its own request fields, such as `tools`, under their names in OpenAI's chat API.
+    /// The conversation's own request fields, such as `tools`, under their names in OpenAI's chat API.
     pub fields: Map<String, Value>,
 }
 
 /// One request: the messages that it adds to the history, and the answer to them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub prompt: Vec<Message>,
     /// A trace's question, which follows `prompt`. It stands for the history too, so none is sent.
@@ -27,7 +27,7 @@ pub struct Turn {
     pub answer_tokens: Option<u32>,
     /// The length that the answer was generated at, where tokenizing it again gives another.
     pub generated_tokens: Option<u32>,
-    /// The recorded wait after the answer before. For a trace's first turn, its time in the trace.
+    /// The recorded wait after the previous answer. A trace's first turn has its time in the trace.
     pub delay: Option<Duration>,
 }
 
@@ -41,7 +41,7 @@ pub enum Role {
     Tool,
 }
 
-/// Serialises as a message of the OpenAI chat API.
+/// It serialises as a message of the OpenAI chat API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
@@ -94,9 +94,10 @@ impl Message {
     /// The text, and the names and arguments of the tools that it calls.
     pub fn generated_text(&self) -> Cow<'_, str> {
         let mut text = self.text();
-        for function in self.tool_calls.iter().map(|call| &call["function"]) {
-            let fields = ["name", "arguments"].map(|key| function[key].as_str().unwrap_or(""));
-            text.to_mut().extend(fields);
+        for call in &self.tool_calls {
+            for key in ["name", "arguments"] {
+                text.to_mut().push_str(call["function"][key].as_str().unwrap_or(""));
+            }
         }
         text
     }
@@ -108,30 +109,30 @@ impl Conversation {
         Self::cut(id, messages, &points)
     }
 
-    /// Makes a request after each of these counts of messages. What the assistant says next is its answer.
+    /// Makes a request after each of these counts of messages. If the assistant speaks next, that
+    /// message is the request's recorded answer.
     pub fn cut(id: String, messages: Vec<Message>, points: &[usize]) -> Self {
         let mut messages = messages.into_iter().enumerate().peekable();
-        let turn = |&point: &usize| {
-            let prompt = std::iter::from_fn(|| messages.next_if(|(index, _)| *index < point))
-                .map(|(_, said)| said)
-                .collect();
-            let answer =
-                messages.next_if(|(_, said)| said.role == Role::Assistant).map(|(_, said)| said);
-            Turn {
-                prompt,
-                answer_tokens: answer.as_ref().and_then(|answer| answer.tokens),
-                answer,
-                ..Turn::default()
+        let mut turns = Vec::with_capacity(points.len());
+        for &point in points {
+            let mut turn = Turn::default();
+            while let Some((_, message)) = messages.next_if(|(index, _)| *index < point) {
+                turn.prompt.push(message);
             }
-        };
-        Self { id, turns: points.iter().map(turn).collect(), fields: Map::new() }
+            if let Some((_, answer)) = messages.next_if(|(_, next)| next.role == Role::Assistant) {
+                turn.answer_tokens = answer.tokens;
+                turn.answer = Some(answer);
+            }
+            turns.push(turn);
+        }
+        Self { id, turns, fields: Map::new() }
     }
 
     pub fn is_traced(&self) -> bool {
         self.turns.iter().any(|turn| turn.traced_prompt.is_some())
     }
 
-    /// When it began, if it is from a trace that says.
+    /// When the conversation began, if it is from a trace that has times.
     pub fn start(&self) -> Option<Duration> {
         self.turns.first().filter(|turn| turn.traced_prompt.is_some())?.delay
     }
@@ -139,19 +140,29 @@ impl Conversation {
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
         self.turns.iter().flat_map(|turn| turn.prompt.iter().chain(&turn.answer))
     }
+
+    pub fn messages_mut(&mut self) -> impl Iterator<Item = &mut Message> {
+        self.turns.iter_mut().flat_map(|turn| turn.prompt.iter_mut().chain(&mut turn.answer))
+    }
 }
 
 /// The counts of messages after which the assistant would speak.
 pub fn request_points(messages: &[Message]) -> Vec<usize> {
-    let (mut points, mut is_asked) = (Vec::new(), false);
+    let mut points = Vec::new();
+    let mut awaits_answer = false;
     for (index, message) in messages.iter().enumerate() {
         match message.role {
-            Role::Assistant if std::mem::take(&mut is_asked) => points.push(index),
-            Role::User | Role::Tool => is_asked = true,
+            Role::Assistant if awaits_answer => {
+                points.push(index);
+                awaits_answer = false;
+            }
+            Role::User | Role::Tool => awaits_answer = true,
             _ => {}
         }
     }
-    points.extend(is_asked.then_some(messages.len()));
+    if awaits_answer {
+        points.push(messages.len());
+    }
     points
 }
 

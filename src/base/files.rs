@@ -13,29 +13,33 @@ use super::error::{Error, Result};
 pub type Writer<'a> = BufWriter<&'a File>;
 
 pub fn replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) -> Result<()> {
-    let write_to = |file: &File| {
-        let mut writer = BufWriter::new(file);
-        fill(&mut writer)?;
-        writer.flush()
-    };
-    let written = if is_device_or_pipe(path) {
-        File::options().append(true).open(path).and_then(|file| write_to(&file))
-    } else {
-        let target = resolve(path);
-        draft_beside(&target).and_then(|draft| {
-            write_to(draft.as_file())?;
-            draft.persist(&target).map(drop).map_err(|failed| failed.error)
-        })
-    };
-    written.map_err(|error| cannot_write(path, &error))
+    try_replace(path, fill).map_err(|error| cannot_write(path, &error))
 }
 
-/// For a library that opens the file itself. `fill` gets the name of an empty draft.
+fn try_replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) -> io::Result<()> {
+    if is_device_or_pipe(path) {
+        return write_buffered(&File::options().append(true).open(path)?, fill);
+    }
+    let target = resolve(path);
+    let draft = draft_beside(&target)?;
+    write_buffered(draft.as_file(), fill)?;
+    draft.persist(&target)?;
+    Ok(())
+}
+
+fn write_buffered(file: &File, fill: impl FnOnce(&mut Writer) -> io::Result<()>) -> io::Result<()> {
+    let mut writer = BufWriter::new(file);
+    fill(&mut writer)?;
+    writer.flush()
+}
+
+/// This is for a library that opens the file itself. `fill` gets the name of an empty draft.
 pub fn replace_by_name(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let target = resolve(path);
     let draft = draft_beside(&target).map_err(|error| cannot_write(path, &error))?;
     fill(draft.path())?;
-    draft.persist(&target).map(drop).map_err(|failed| cannot_write(path, &failed.error))
+    draft.persist(&target).map_err(|failed| cannot_write(path, &failed.error))?;
+    Ok(())
 }
 
 pub fn replace_with_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -54,34 +58,40 @@ pub fn check_writable(path: &Path) -> Result<()> {
     if is_device_or_pipe(path) {
         return Ok(());
     }
-    let checked = match File::options().append(true).open(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => draft_beside(&resolve(path)).map(drop),
+    let error = match File::options().append(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => error,
+        _ => match draft_beside(&resolve(path)) {
+            Ok(_) => return Ok(()),
+            Err(error) => error,
+        },
     };
-    checked.map_err(|error| {
-        Error::usage(cannot_write(path, &error).message)
-            .hint("name a file in a folder that exists and that you may write to")
-    })
+    Err(Error::usage(cannot_write(path, &error).message)
+        .hint("name a file in a folder that exists and that you may write to"))
 }
 
 pub fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::system(format!("cannot write {}: {}", path.display(), plain(error)))
+    Error::system(format!("cannot write {}: {}", path.display(), system_message(error)))
 }
 
 pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
-    Error::input(format!("cannot read {}: {}", path.display(), plain(error)))
+    Error::input(format!("cannot read {}: {}", path.display(), system_message(error)))
 }
 
 /// The system's words alone, without the error number or a temporary file's name.
-fn plain(error: &io::Error) -> String {
+fn system_message(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
 /// The absolute path with links followed, whether or not the file exists yet.
 pub fn resolve(path: &Path) -> PathBuf {
-    let in_folder = || Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?));
-    fs::canonicalize(path).ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
+    if let Ok(resolved) = fs::canonicalize(path) {
+        return resolved;
+    }
+    match (fs::canonicalize(folder_of(path)), path.file_name()) {
+        (Ok(folder), Some(name)) => folder.join(name),
+        _ => path.to_owned(),
+    }
 }
 
 pub fn folder_of(path: &Path) -> &Path {

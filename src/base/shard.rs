@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// One machine's part of a run that several share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     /// The shard's position, counted from 0.
@@ -27,14 +28,14 @@ impl fmt::Display for Shard {
 
 impl Shard {
     /// How many of `total` things this shard is dealt. All the shards' shares add up to the total.
-    pub fn share(self, total: usize) -> usize {
+    pub(crate) fn share(self, total: usize) -> usize {
         let even_share = total / self.count;
         let left_over = total % self.count;
         if self.index < left_over { even_share + 1 } else { even_share }
     }
 
     /// The whole run's number for the thing that this shard numbers `local`.
-    pub fn global(self, local: usize) -> usize {
+    pub(crate) fn global(self, local: usize) -> usize {
         local * self.count + self.index
     }
 }
@@ -60,12 +61,12 @@ impl InputShare {
     }
 
     /// How many conversations the shard is dealt before it gets the same ones again.
-    pub fn lap(self) -> usize {
-        self.input_len / common_factor(self.input_len, self.shard.count)
+    pub fn period(self) -> usize {
+        self.input_len / gcd(self.input_len, self.shard.count)
     }
 
     /// The conversation's index in the input.
-    pub fn place_in_input(self, local: usize) -> usize {
+    pub fn input_index(self, local: usize) -> usize {
         self.shard.global(local) % self.input_len
     }
 
@@ -76,8 +77,8 @@ impl InputShare {
 }
 
 /// The greatest common divisor, by Euclid's algorithm.
-pub fn common_factor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { common_factor(b, a % b) }
+pub fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// Names the shards for a message, as `shard 2` or `shards 0, 2, 5`.

@@ -14,12 +14,13 @@ pub struct TracedPrompt {
     block_size: u32,
     /// Equal seeds give equal text.
     block_seeds: Vec<u64>,
-    /// For what the hashes don't cover, which no other request shares.
+    /// The seed of the tokens that the hashes don't cover, which no other request shares.
     tail_seed: u64,
 }
 
 impl TracedPrompt {
-    /// Hashes mean the same within a `scope`. `request` tells this one from every other.
+    /// Equal hashes mean equal blocks within one `scope`. `request` is a name that no other
+    /// request has.
     pub fn new(
         tokens: u32,
         block_size: u32,
@@ -49,20 +50,27 @@ impl TracedPrompt {
     pub fn unfilled(&self) -> Option<(u64, std::ops::Range<u32>)> {
         let filled = self.tokens % self.block_size;
         let seed = self.block_seeds.get((self.tokens / self.block_size) as usize)?;
-        (filled > 0).then_some((*seed, filled..self.block_size.min(MOST_TOKENS)))
+        if filled == 0 {
+            return None;
+        }
+        Some((*seed, filled..self.block_size.min(MOST_TOKENS)))
     }
 
-    /// Each stretch's seed and length in tokens.
-    pub fn stretches(&self) -> impl Iterator<Item = (u64, u32)> {
-        let stretches = self
-            .block_seeds
-            .iter()
-            .map(|&seed| (seed, self.block_size))
-            .chain([(self.tail_seed, u32::MAX)]);
-        stretches.scan(self.tokens, |left, (seed, size)| {
-            let length = size.min(*left);
-            *left -= length;
-            (length > 0).then_some((seed, length))
-        })
+    /// The seed and the length in tokens of each block, and of the tail that follows them.
+    pub fn blocks(&self) -> Vec<(u64, u32)> {
+        let mut blocks = Vec::new();
+        let mut tokens_left = self.tokens;
+        for &seed in &self.block_seeds {
+            if tokens_left == 0 {
+                break;
+            }
+            let length = self.block_size.min(tokens_left);
+            blocks.push((seed, length));
+            tokens_left -= length;
+        }
+        if tokens_left > 0 {
+            blocks.push((self.tail_seed, tokens_left));
+        }
+        blocks
     }
 }

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::values;
+use clap::{ArgMatches, Args, Command};
+
+use super::arguments::own_flags;
+use super::{print, values};
 use crate::analysis::compare::{Side, compare};
 use crate::analysis::{Figure, Statistic, summarize};
 use crate::base::error::{Error, Exit, Result};
@@ -10,8 +13,8 @@ use crate::base::files;
 use crate::records::{REPORT_FILE, Run, RunFolder, SUMMARY_FILE, SweepInfo, runs_in};
 use crate::report::{comparison_page, comparison_text, console, print_json};
 
-#[derive(clap::Args)]
-pub struct CompareFlags {
+#[derive(Args)]
+struct CompareFlags {
     /// The baseline: a run folder, or a folder of repeated runs
     #[arg(value_name = "RUN_A")]
     a: PathBuf,
@@ -38,22 +41,32 @@ pub struct CompareFlags {
 }
 
 impl CompareFlags {
-    /// The arguments that repeat the comparison.
-    fn command(&self) -> Vec<String> {
-        let sides = [&self.a, &self.b].map(|side| side.display().to_string());
-        let metrics = self.metric.iter().map(|figure| format!("--metric={}", figure.name()));
-        let limit = self
-            .fail_on_regression
-            .map(|limit| format!("--fail-on-regression={}%", (limit * 1e8).round() / 1e6));
-        ["compare".to_owned()].into_iter().chain(sides).chain(metrics).chain(limit).collect()
+    /// The arguments that would repeat the comparison, for its report to show.
+    fn repeating_arguments(&self) -> Vec<String> {
+        let mut arguments =
+            vec!["compare".to_owned(), self.a.display().to_string(), self.b.display().to_string()];
+        for figure in &self.metric {
+            arguments.push(format!("--metric={}", figure.name()));
+        }
+        if let Some(limit) = self.fail_on_regression {
+            // Rounding keeps 0.07 from being shown as 7.000000000000001%.
+            arguments.push(format!("--fail-on-regression={}%", (limit * 1e8).round() / 1e6));
+        }
+        arguments
     }
 }
 
-pub fn execute(flags: CompareFlags) -> Result<Exit> {
+pub fn command() -> Command {
+    CompareFlags::augment_args(Command::new("compare"))
+        .about("Say whether one run is really better than another")
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
+    let flags: CompareFlags = own_flags(matches);
     if let Some(chosen) = &flags.out_dir {
         RunFolder::check(Some(chosen))?;
     }
-    let sides = [side(&flags.a)?, side(&flags.b)?];
+    let sides = [read_side(&flags.a)?, read_side(&flags.b)?];
     let comparison = compare(&sides, &flags.metric, flags.fail_on_regression);
     if comparison.pairs == 0 {
         return Err(Error::usage(
@@ -61,43 +74,39 @@ pub fn execute(flags: CompareFlags) -> Result<Exit> {
         )
         .hint("compare runs of the same input"));
     }
-    match flags.json {
-        true => print_json(&comparison)?,
-        false => console::result(&comparison_text(&comparison))?,
+    if flags.json {
+        print_json(&comparison)?;
+    } else {
+        console::result(&comparison_text(&comparison))?;
     }
-    comparison.warnings.iter().for_each(|warning| console::warning(warning.code, &warning.message));
+    print::warnings(&comparison.warnings);
+
     let folder = RunFolder::make(flags.out_dir.as_deref(), Some("compare"))?;
     files::replace_with_json(&folder.join(SUMMARY_FILE), &comparison)?;
-    comparison_page(&comparison, &sides, &flags.command()).write(&folder.join(REPORT_FILE))?;
-    console::note(&format!("Wrote {}", folder.join(REPORT_FILE).display()));
-    Ok(if comparison.regression.is_none_or(|gate| gate.passed) {
-        Exit::Success
-    } else {
-        Exit::CheckFailed
-    })
+    let report = folder.join(REPORT_FILE);
+    comparison_page(&comparison, &sides, &flags.repeating_arguments()).write(&report)?;
+    console::note(&format!("Wrote {}", report.display()));
+    if comparison.regression.is_some_and(|gate| !gate.passed) {
+        return Ok(Exit::CheckFailed);
+    }
+    Ok(Exit::Success)
 }
 
-fn side(folder: &Path) -> Result<Side> {
+fn read_side(folder: &Path) -> Result<Side> {
     if let Some(sweep) = SweepInfo::read(folder)? {
-        let point = sweep
-            .points
-            .iter()
-            .flat_map(|point| &point.runs)
-            .find_map(|run| run.iter().next())
-            .unwrap_or_default();
+        let mut runs = sweep.points.iter().flat_map(|point| &point.runs);
+        let first_point = runs.find_map(|run| run.iter().next()).unwrap_or_default();
         return Err(Error::usage(format!(
             "{} is a sweep, whose points are not repeats of one run",
             folder.display()
         ))
-        .hint(format!("name one of its points, such as {}", folder.join(point).display())));
+        .hint(format!("name one of its points, such as {}", folder.join(first_point).display())));
     }
-    let summarized = |path: PathBuf| {
+    let mut runs = Vec::new();
+    for path in runs_in(folder) {
         let mut run = Run::read_whole(&[path], false)?;
         let summary = summarize(&mut run);
-        Ok((run, summary))
-    };
-    Ok(Side {
-        label: folder.display().to_string(),
-        runs: runs_in(folder).into_iter().map(summarized).collect::<Result<_>>()?,
-    })
+        runs.push((run, summary));
+    }
+    Ok(Side { label: folder.display().to_string(), runs })
 }

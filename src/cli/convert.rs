@@ -2,23 +2,26 @@
 
 use std::path::PathBuf;
 
+use clap::{ArgMatches, Args, Command};
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use super::prepare::Model;
-use super::reading::ReadingFlags;
+use super::arguments::{own_flags, read_options, with_flags};
+use super::flags::input::reading_flags;
 use super::values;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::text::counted;
 use crate::base::warning::WarningCode;
 use crate::base::{files, seed};
-use crate::input::{Dataset, make_plain, write_conversations};
+use crate::input::{Dataset, Notes, make_plain, write_conversations};
+use crate::model::Model;
 use crate::report::{console, print_json};
-use crate::workload::{Synthesizer, with_synthetic_text};
+use crate::run::InputReader;
+use crate::workload::{Isolation, Synthesizer, with_synthetic_text};
 
-#[derive(clap::Args)]
-pub struct ConvertFlags {
+#[derive(Args)]
+struct ConvertFlags {
     /// Anything that a run takes as its input
     #[arg(value_name = "IN")]
     input: PathBuf,
@@ -31,11 +34,8 @@ pub struct ConvertFlags {
     #[arg(short, long, alias = "tokenizer")]
     model: Option<String>,
 
-    #[command(flatten)]
-    reading: ReadingFlags,
-
     /// Keep a random sample of this many conversations, in their order
-    #[arg(long, value_name = "N", value_parser = values::positive)]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     max_items: Option<usize>,
 
     /// Skip conversations with fewer messages, questions and answers together
@@ -59,72 +59,87 @@ pub struct ConvertFlags {
     json: bool,
 }
 
-pub fn execute(flags: ConvertFlags) -> Result<Exit> {
+pub fn command() -> Command {
+    let command = ConvertFlags::augment_args(Command::new("convert"));
+    with_flags(command, &reading_flags())
+        .about("Write any input as conversations JSON, with filters")
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
+    let flags: ConvertFlags = own_flags(matches);
+    let reading = read_options(&reading_flags(), matches)?.spec.input.reading;
     files::check_writable(&flags.output)?;
     if files::resolve(&flags.output) == files::resolve(&flags.input) {
         return Err(Error::usage(format!("{} would overwrite the input", flags.output.display()))
             .hint("name another file"));
     }
-    let tokenizer = Model::named(flags.model.as_deref())?.and_then(|model| model.tokenizer.ok());
-    let mut reading = flags.reading.begin(tokenizer.as_ref(), usize::MAX)?;
-    reading.filter.min_messages = flags.min_turns;
-    (reading.filter.min_content_len, reading.filter.max_content_len) =
-        (flags.min_content_len, flags.max_content_len);
-    let Dataset { format, mut conversations, mut notes } = reading.dataset(&flags.input, true)?;
+    let model = Model::load_if_named(flags.model.as_deref())?;
+    let tokenizer = model.as_ref().and_then(Model::tokenizer);
+    let mut reader = InputReader::new(&reading, tokenizer, usize::MAX)?;
+    reader.filter.min_messages = flags.min_turns;
+    reader.filter.min_content_len = flags.min_content_len;
+    reader.filter.max_content_len = flags.max_content_len;
+    let Dataset { format, mut conversations, mut notes } = reader.dataset(&flags.input)?;
 
-    let synthesizer = Synthesizer::if_needed(
-        &conversations,
-        tokenizer.as_ref(),
-        flags.reading.seed,
-        Default::default(),
-    )?;
-    if tokenizer.is_none() && (synthesizer.is_some() || format == "generated") {
+    let synthesizer =
+        Synthesizer::if_needed(&conversations, tokenizer, reading.seed, Isolation::default())?;
+    let is_trace = synthesizer.is_some();
+    if tokenizer.is_none() && (is_trace || format == "generated") {
         console::warning(
             WarningCode::NoTokenizer,
             "The text has its sizes by the simulator's tokenizer. For a real model's, pass -m.",
         );
     }
-    // A trace's requests have no text yet, and get it as they are written.
-    let mut plain = |conversation: Conversation, is_due: bool| match flags.plain && is_due {
-        true => make_plain(conversation, &mut notes),
-        false => Some(conversation),
-    };
-    conversations = conversations
-        .into_iter()
-        .filter_map(|conversation| plain(conversation, synthesizer.is_none()))
-        .collect();
-    if conversations.is_empty() {
-        return Err(Error::usage("--plain leaves nothing: every conversation has tools or images"));
+    if flags.plain && !is_trace {
+        conversations = all_plain(conversations, &mut notes)?;
     }
-    let mut written = 0;
-    let spelled = sample(conversations, flags.max_items, flags.reading.seed)
-        .flat_map(|conversation| with_synthetic_text(conversation, synthesizer.as_ref()));
-    let finished = spelled.filter_map(|conversation| plain(conversation, synthesizer.is_some()));
-    write_conversations(&flags.output, finished.inspect(|_| written += 1))?;
+    // A trace's requests get their text only as they are written, and can be made plain only then.
+    let mut num_written = 0;
+    let to_write = sample(conversations, flags.max_items, reading.seed)
+        .into_iter()
+        .flat_map(|conversation| with_synthetic_text(conversation, synthesizer.as_ref()))
+        .filter_map(|mut conversation| {
+            if flags.plain && is_trace {
+                conversation = make_plain(conversation, &mut notes)?;
+            }
+            num_written += 1;
+            Some(conversation)
+        });
+    write_conversations(&flags.output, to_write)?;
 
     if flags.json {
-        print_json(&json!({"format": format, "conversations": written, "notes": notes.lines()}))?;
+        print_json(
+            &json!({"format": format, "conversations": num_written, "notes": notes.lines()}),
+        )?;
     } else {
-        console::note(&format!(
-            "Wrote {} ({format}) to {}",
-            counted(written, "conversation"),
-            flags.output.display()
-        ));
-        notes.lines().iter().for_each(|line| console::note(&format!("  {line}")));
+        let written = counted(num_written, "conversation");
+        console::note(&format!("Wrote {written} ({format}) to {}", flags.output.display()));
+        for line in notes.lines() {
+            console::note(&format!("  {line}"));
+        }
     }
     Ok(Exit::Success)
 }
 
+fn all_plain(conversations: Vec<Conversation>, notes: &mut Notes) -> Result<Vec<Conversation>> {
+    let plain: Vec<Conversation> =
+        conversations.into_iter().filter_map(|own| make_plain(own, notes)).collect();
+    if plain.is_empty() {
+        return Err(Error::usage("--plain leaves nothing: every conversation has tools or images"));
+    }
+    Ok(plain)
+}
+
+/// The sample keeps the conversations' order.
 fn sample(
-    conversations: Vec<Conversation>,
-    most: Option<usize>,
+    mut conversations: Vec<Conversation>,
+    size: Option<usize>,
     seed: u64,
-) -> impl Iterator<Item = Conversation> {
-    let mut is_kept: Vec<bool> =
-        (0..conversations.len()).map(|index| most.is_none_or(|most| index < most)).collect();
+) -> Vec<Conversation> {
+    let Some(size) = size else { return conversations };
+    let mut is_kept: Vec<bool> = (0..conversations.len()).map(|index| index < size).collect();
     is_kept.shuffle(&mut seed::rng(seed, "sample", &[]));
+    let mut is_kept = is_kept.into_iter();
+    conversations.retain(|_| is_kept.next() == Some(true));
     conversations
-        .into_iter()
-        .zip(is_kept)
-        .filter_map(|(conversation, is_kept)| is_kept.then_some(conversation))
 }

@@ -1,44 +1,51 @@
 //! `convbench demo`
 
-use std::path::{Path, PathBuf};
+use clap::{ArgMatches, Command};
 
-use clap::Parser;
-
-use super::flags::{ResultFlags, RunFlags};
-use super::run;
+use super::arguments::{read_options, with_flags};
+use super::flags::{Flag, output};
+use super::run::run_and_print;
 use super::sim::SimFlags;
 use crate::base::error::{Exit, Result};
-use crate::input::{Filter, Reader};
+use crate::plan::Sampling;
 use crate::report::console;
+use crate::spec::Source;
 
-/// The cache is a little small for the open conversations, so that some turns miss.
-const SERVER: &str =
-    "sim --port 0 --cache-tokens 18000 --prefill-us-per-token 100 --token-gap-ms 4";
-const LOAD: &str = "-i demo -p 8 -k 24 --conversation-sampling random --name demo";
-
-#[derive(clap::Args)]
-pub struct DemoFlags {
-    /// The run folder [default: convbench-runs/<time>-demo]
-    #[arg(long, value_name = "DIR")]
-    out_dir: Option<PathBuf>,
-
-    #[command(flatten)]
-    results: ResultFlags,
+fn flags() -> Vec<Flag> {
+    let mut flags =
+        vec![output::out_dir().help("The run folder [default: convbench-runs/<time>-demo]")];
+    flags.extend(output::result_flags());
+    flags
 }
 
-pub fn execute(demo: DemoFlags) -> Result<Exit> {
-    let simulator = SimFlags::parse_from(SERVER.split(' ')).bind()?;
-    let mut flags = RunFlags::parse(LOAD.split(' '));
-    flags.server.url = simulator.url()?;
+pub fn command() -> Command {
+    let about = "A whole run against a simulator: no server or model needed";
+    with_flags(Command::new("demo").about(about), &flags())
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
+    let mut options = read_options(&flags(), matches)?;
+    let simulator = SimFlags {
+        port: 0,
+        // The cache is a little small for the open conversations, so that some turns miss.
+        cache_tokens: 18_000,
+        prefill_us_per_token: 100.0,
+        token_gap_ms: 4.0,
+        ..SimFlags::default()
+    }
+    .bind()?;
+
+    let spec = &mut options.spec;
+    spec.input.source = Some(Source::Builtin("demo".into()));
+    spec.server.url = simulator.url()?;
     // The simulator needs no key, so the user's is left where it is.
-    flags.server.api_key = Some(String::new());
-    flags.output.out_dir = demo.out_dir;
-    flags.output.results = demo.results;
+    spec.server.api_key = Some(String::new());
+    spec.load.num_clients = Some(8);
+    spec.load.max_active_conversations = Some(24);
+    spec.load.conversation_sampling = Sampling::Random;
+    spec.output.name = Some("demo".into());
 
     console::note("Replaying a built-in workload against a simulated server.");
     std::thread::spawn(|| simulator.serve());
-    // By name alone, whatever files the working directory has.
-    let workload =
-        Reader::new(None, false, Filter::default(), usize::MAX).read_builtin(Path::new("demo"))?;
-    run::execute(flags, Some(workload))
+    run_and_print(options)
 }

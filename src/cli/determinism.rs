@@ -1,145 +1,104 @@
 //! `convbench determinism`
 
-use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args};
+use std::ffi::OsStr;
 
-use super::flags::RunFlags;
-use super::prepare::{self, Prepared};
-use super::run::Session;
+use clap::{ArgMatches, Command};
+
+use super::arguments::{is_given, read_options, with_flags};
+use super::flags::{Flag, Options, run_flags};
+use super::signals::with_session;
 use super::values;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::base::warning::WarningCode;
+use crate::determinism::{Conclusion, Eviction};
+use crate::records::DETERMINISM_FILE;
+use crate::report::{console, determinism_text, print_json};
+use crate::run::{DEFAULT_PROMPTS, check_determinism};
 
-use crate::determinism::{self, Conclusion, Eviction, Subject};
-use crate::model::Vocabulary;
-use crate::records::{DETERMINISM_FILE, RunFolder};
-use crate::report::{WorkBar, console, determinism_text, print_json};
-use crate::server::{PageClient, Reset};
-use crate::transport::Secrets;
-use crate::workload::History;
-
-const DEFAULT_PROMPTS: usize = 32;
-
-#[derive(Args)]
-#[command(mut_args = adapt)]
-pub struct DeterminismFlags {
-    /// Send the prompts once more, after pushing them out of the first tier with this many other
-    /// tokens [default: a fifth more than the server says that it holds]
-    #[arg(long, value_name = "TOKENS", value_parser = values::tokens)]
-    evict: Option<Option<usize>>,
-
-    #[command(flatten)]
-    run: RunFlags,
-}
-
-/// The rest of a run's flags are taken too, so that its command line can be used as it is.
-fn applies(flag: &Arg) -> bool {
-    let id = flag.get_id().as_str();
-    match flag.get_help_heading() {
-        Some("Load" | "Cache" | "Checks" | "Output" | "Machines") => {
-            ["max_num_requests", "out_dir", "name", "json", "quiet", "config"].contains(&id)
-        }
-        _ => !["repeat", "history", "max_retries", "max_error_rate", "image_patch_size"]
-            .contains(&id),
-    }
-}
-
-fn adapt(flag: Arg) -> Arg {
-    match flag.get_id().as_str() {
-        "max_num_requests" => flag
-            .help(format!("How many of the input's requests to try [default: {DEFAULT_PROMPTS}]")),
-        _ if applies(&flag) => flag,
-        _ => flag.hide(true),
-    }
-}
-
-pub fn execute(
-    DeterminismFlags { evict, run }: DeterminismFlags,
-    matches: &ArgMatches,
-) -> Result<Exit> {
-    let known = RunFlags::augment_args(clap::Command::new(""));
-    let is_idle = |flag: &&Arg| {
-        !applies(flag)
-            && matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
-    };
-    let idle: Vec<String> = known
-        .get_arguments()
-        .filter(is_idle)
-        .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
-        .collect();
-    if !idle.is_empty() {
-        console::warning(
-            WarningCode::FlagsIgnored,
-            &format!("These have no effect on this command: {}", idle.join(", ")),
+/// All of a run's flags are taken, so that its command line can be used as it is. Those that have
+/// no effect here are hidden.
+fn flags() -> Vec<Flag> {
+    let evict = Flag::custom("evict", "TOKENS", set_eviction, |_| Vec::new())
+        .with(|arg| arg.num_args(0..=1))
+        .help(
+            "Send the prompts once more, after pushing them out of the first tier with this many \
+             other tokens [default: a fifth more than the server says that it holds]",
         );
+    let mut flags = vec![evict];
+    for flag in run_flags() {
+        flags.push(if flag.name() == "max-num-requests" {
+            flag.help(format!(
+                "How many of the input's requests to try [default: {DEFAULT_PROMPTS}]"
+            ))
+        } else if has_effect(&flag) {
+            flag
+        } else {
+            flag.with(|arg| arg.hide(true))
+        });
     }
-    let flags = one_at_a_time(run);
-    if flags.output.dry_run {
-        return Err(Error::usage("--dry-run: determinism has no plan to print"));
-    }
-    let mut session = Session::start()?;
-    RunFolder::check(flags.output.out_dir.as_deref())?;
-    let result = study(&flags, evict, &mut session);
-    session.exit(result)
-}
-
-fn one_at_a_time(run: RunFlags) -> RunFlags {
-    let mut flags = RunFlags {
-        input: run.input,
-        server: run.server,
-        request: run.request,
-        output: run.output,
-        ..RunFlags::parse([])
-    };
-    flags.load.max_num_requests = run.load.max_num_requests.or(Some(DEFAULT_PROMPTS));
-    flags.request.history = History::Dataset;
-    flags.output.verify_output = false;
     flags
 }
 
-fn study(flags: &RunFlags, evict: Option<Option<usize>>, session: &mut Session) -> Result<Exit> {
-    let Prepared { job, info, model, folder, .. } =
-        prepare::prepare(flags, None, None, &session.signals, &mut session.server)?;
-    let mut subject = Subject {
-        admin: prepare::admin(flags, &job.access, job.codec.options()),
-        reset: Reset::new(PageClient::new(&job.access, &job.codec)?, &info.server),
-        server: &info.server,
-        scraper: &job.scraper,
-        words: Vocabulary::of_any(model.tokenizer.as_ref().ok())?,
-        like: prepare::length_rule(flags)?.typical(),
-    };
-    let prompts = determinism::prompts(
-        &job.workload,
-        &job.codec,
-        flags.load.max_num_requests.unwrap_or(DEFAULT_PROMPTS),
-    );
-    let eviction = evict
-        .map(|tokens| tokens.map_or(Eviction::Automatic, |tokens| Eviction::Tokens(tokens as u64)));
-    let mut bar = WorkBar::new("comparing answers", flags.output.quiet);
-    let finding = determinism::study(
-        &mut subject,
-        &prompts,
-        eviction,
-        &Secrets::of(&job.access),
-        |done, total| bar.show(done, total),
-    );
-    drop(bar);
-    // Nothing has been put in it, unless a server's log has.
-    let finding = finding.inspect_err(|_| drop(std::fs::remove_dir(&folder)))?;
+fn has_effect(flag: &Flag) -> bool {
+    let name = flag.name();
+    match flag.arg().get_help_heading() {
+        Some("Load" | "Cache" | "Checks" | "Output" | "Machines") => {
+            ["max-num-requests", "out-dir", "name", "json", "quiet", "config"].contains(&name)
+        }
+        _ => !["repeat", "history", "max-retries", "max-error-rate", "image-patch-size"]
+            .contains(&name),
+    }
+}
 
-    match flags.output.results.json {
-        true => print_json(&finding)?,
-        false => console::result(&determinism_text(&finding, info.server.simulated))?,
+fn set_eviction(options: &mut Options, values: &[&OsStr]) -> Result<()> {
+    options.eviction = Some(match values.first() {
+        Some(value) => Eviction::Tokens(values::tokens(&value.to_string_lossy())?),
+        None => Eviction::Automatic,
+    });
+    Ok(())
+}
+
+pub fn command() -> Command {
+    let about = "Find out whether the server's cache changes its answers";
+    with_flags(Command::new("determinism").about(about), &flags())
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
+    let flags = flags();
+    let options = read_options(&flags, matches)?;
+    let mut ignored = Vec::new();
+    for flag in &flags {
+        let is_set = is_given(matches, flag.name()) || options.is_set_by_config(flag.name());
+        if is_set && !has_effect(flag) {
+            ignored.push(format!("--{}", flag.name()));
+        }
     }
-    let path = folder.join(DETERMINISM_FILE);
-    files::replace_with_json(&path, &finding)?;
-    if !flags.output.quiet {
-        console::note(&format!("Wrote {}", path.display()));
+    if !ignored.is_empty() {
+        let message = format!("These have no effect on this command: {}", ignored.join(", "));
+        console::warning(WarningCode::FlagsIgnored, &message);
     }
-    Ok(if finding.conclusion == Conclusion::CacheChangesAnswers {
-        Exit::CheckFailed
-    } else {
-        Exit::Success
+    if options.dry_run {
+        return Err(Error::usage("--dry-run: determinism has no plan to print"));
+    }
+
+    let quiet = !options.spec.display.progress;
+    with_session(|session| {
+        let results = check_determinism(options.spec, options.eviction, session)?;
+        let finding = &results.finding;
+        if options.json {
+            print_json(finding)?;
+        } else {
+            console::result(&determinism_text(finding, results.is_simulated))?;
+        }
+        let path = results.folder.join(DETERMINISM_FILE);
+        files::replace_with_json(&path, finding)?;
+        if !quiet {
+            console::note(&format!("Wrote {}", path.display()));
+        }
+        if finding.conclusion == Conclusion::CacheChangesAnswers {
+            return Ok(Exit::CheckFailed);
+        }
+        Ok(Exit::Success)
     })
 }

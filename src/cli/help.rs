@@ -1,12 +1,13 @@
 //! `-h`, which fits a screen, the examples of `--help`, and shell completions.
 
-use clap::{Arg, Command};
+use clap::{Arg, ArgMatches, Args, Command};
 use clap_complete::Shell;
 
+use super::arguments::own_flags;
 use crate::base::error::{Exit, Result};
 use crate::report::console;
 
-/// By command; the first are for the program itself, and for `run`.
+/// Each command has its examples. The program itself shows those of `run`, which come first.
 const EXAMPLES: [(&str, &str); 8] = [
     (
         "run",
@@ -14,7 +15,7 @@ const EXAMPLES: [(&str, &str); 8] = [
   # 16 clients take turns over 64 open conversations
   convbench -i sharegpt.json -m ./model -p 16 -k 64
 
-  # Find the cache's capacity, with no dataset at share
+  # Find the cache's capacity, with no dataset at hand
   convbench -i chat -m ./model -p 8 -k 128 --conversation-sampling random
 
   # Two new users a second, against a target
@@ -46,12 +47,12 @@ const EXAMPLES: [(&str, &str); 8] = [
 
 /// The flags that `-h` shows, each in a line that fits 80 columns.
 const ESSENTIALS: [(&str, &str); 11] = [
-    ("input_file", "A dataset, or a workload such as chat"),
+    ("input-file", "A dataset, or a workload such as chat"),
     ("model", "A model's folder or Hugging Face id"),
     ("url", "The server [default: localhost:8000]"),
-    ("num_clients", "Requests in flight [default: 1]"),
-    ("max_active_conversations", "Open conversations [default: -p]"),
-    ("max_num_requests", "Requests to send [default: all]"),
+    ("num-clients", "Requests in flight [default: 1]"),
+    ("max-active-conversations", "Open conversations [default: -p]"),
+    ("max-num-requests", "Requests to send [default: all]"),
     ("vary", "A flag's values, such as p=1,2,4"),
     ("search", "Find the highest that meets the SLOs"),
     ("slo", "A target, such as 'ttft_ms.p90<=500'"),
@@ -59,61 +60,70 @@ const ESSENTIALS: [(&str, &str); 11] = [
     ("evict", "Test a second cache tier too"),
 ];
 
-/// Others have few flags, and show them all.
+/// The other commands have few flags, and `-h` shows them all.
 const WITH_MANY_FLAGS: [&str; 3] = ["run", "sweep", "determinism"];
 
 pub fn with_examples(root: Command) -> Command {
-    let text = |examples: &str| format!("Examples:\n  {}", examples.trim_start());
-    let root = root.after_long_help(text(&format!(
-        "# A whole run with no server or model\n  convbench demo\n\n  {}",
-        EXAMPLES[0].1.trim_start()
-    )));
-    EXAMPLES.into_iter().fold(root, |root, (name, examples)| {
-        root.mut_subcommand(name, |command| command.after_long_help(text(examples)))
-    })
+    let section = |examples: &str| format!("Examples:\n  {}", examples.trim_start());
+    let (_, of_run) = EXAMPLES[0];
+    let demo = "# A whole run with no server or model\n  convbench demo";
+    let mut root = root.after_long_help(section(&format!("{demo}\n\n  {}", of_run.trim_start())));
+    for (name, examples) in EXAMPLES {
+        root = root.mut_subcommand(name, |command| command.after_long_help(section(examples)));
+    }
+    root
 }
 
-/// For showing `-h` alone, as it hides flags from suggestions too.
-pub fn brief(root: Command) -> Command {
-    let shortened = |command: Command, footer: &'static str| {
-        let is_sweep = command.get_name() == "sweep";
-        let flag = move |flag: Arg| match ESSENTIALS
-            .iter()
-            .find(|(id, _)| flag.get_id() == id && (*id != "slo" || is_sweep))
-        {
-            Some((_, help)) => {
-                let has_default = !flag.get_default_values().is_empty();
-                flag.help(help).help_heading(None).hide_default_value(has_default)
-            }
-            None => flag.hide(true),
-        };
-        command
-            .mut_args(flag)
-            .after_help(footer)
-            .disable_version_flag(true)
-            .next_line_help(false)
-            .term_width(0)
-    };
-    let root = WITH_MANY_FLAGS.into_iter().fold(root, |root, name| {
-        root.mut_subcommand(name, |command| {
-            shortened(command, "--help has every flag, with examples.")
-        })
-    });
-    let root = ["run", "completions"]
-        .into_iter()
-        .fold(root, |root, name| root.mut_subcommand(name, |command| command.hide(true)));
+/// This is only for showing `-h`, as it hides flags from clap's suggestions too.
+pub fn brief(mut root: Command) -> Command {
+    for name in WITH_MANY_FLAGS {
+        let footer = "--help has every flag, with examples.";
+        root = root.mut_subcommand(name, |command| shortened(command, footer));
+    }
+    for name in ["run", "completions"] {
+        root = root.mut_subcommand(name, |command| command.hide(true));
+    }
     shortened(root, "Try `convbench demo`. --help has every flag, with examples.")
         .disable_help_subcommand(true)
         .override_usage("convbench [COMMAND] [OPTIONS]")
 }
 
-#[derive(clap::Args)]
-pub struct CompletionsFlags {
+fn shortened(command: Command, footer: &'static str) -> Command {
+    let is_sweep = command.get_name() == "sweep";
+    command
+        .mut_args(|arg| brief_flag(arg, is_sweep))
+        .after_help(footer)
+        .disable_version_flag(true)
+        .next_line_help(false)
+        .term_width(0)
+}
+
+fn brief_flag(arg: Arg, is_sweep: bool) -> Arg {
+    match ESSENTIALS.iter().find(|(name, _)| arg.get_id() == name) {
+        // Only a search cannot do without a target.
+        Some(("slo", _)) if !is_sweep => arg.hide(true),
+        Some((_, help)) => {
+            let has_default = !arg.get_default_values().is_empty();
+            arg.help(help).help_heading(None).hide_default_value(has_default)
+        }
+        None => arg.hide(true),
+    }
+}
+
+#[derive(Args)]
+struct CompletionsFlags {
     shell: Shell,
 }
 
-pub fn print_completions(flags: CompletionsFlags, mut root: Command) -> Result<Exit> {
+pub fn completions_command() -> Command {
+    CompletionsFlags::augment_args(Command::new("completions"))
+        .about("Print the completions for a shell")
+}
+
+pub fn print_completions(matches: &ArgMatches, mut root: Command) -> Result<Exit> {
+    let CompletionsFlags { shell } = own_flags(matches);
     let mut script = Vec::new();
-    clap_complete::generate(flags.shell, &mut root, "convbench", &mut script);
-    console::result(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Success)
+    clap_complete::generate(shell, &mut root, "convbench", &mut script);
+    console::result(String::from_utf8_lossy(&script).trim_end())?;
+    Ok(Exit::Success)
 }

@@ -2,23 +2,26 @@
 
 use std::path::PathBuf;
 
-use super::flags::AuditFlags;
-use super::prepare::Model;
-use super::reading::{ReadingFlags, profile};
-use super::values;
+use clap::{ArgMatches, Args, Command};
+
+use super::arguments::{own_flags, read_options, with_flags};
+use super::flags::{Flag, cache, input, load};
 use crate::analysis::{Cache, cache::forecast};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Exit, Result};
 use crate::base::text::counted;
 use crate::dialect::RequestOptions;
-use crate::model::{TokenCache, Tokenizer};
-use crate::plan::{Plan, Sampling};
-use crate::prefix::{Layout, PrefixBuilder};
+use crate::model::{Model, TokenCache, Tokenizer};
+use crate::plan::Plan;
+use crate::prefix::{LayoutChoice, PromptRenderer};
 use crate::records::Run;
 use crate::report::{WorkBar, console, forecast_text, print_json, profile_text};
+use crate::run::{InputReader, profile};
+use crate::spec::RunSpec;
+use crate::workload::HistoryRule;
 
-#[derive(clap::Args)]
-pub struct InspectFlags {
+#[derive(Args)]
+struct InspectFlags {
     /// Anything that a run takes as its input
     #[arg(short, long, value_name = "FILE")]
     input_file: PathBuf,
@@ -27,107 +30,110 @@ pub struct InspectFlags {
     #[arg(short, long, alias = "tokenizer")]
     model: Option<String>,
 
-    #[command(flatten)]
-    reading: ReadingFlags,
-
-    /// Predict the cache for a run with this many clients
-    #[arg(short = 'p', long, value_name = "N", default_value = "1", value_parser = values::positive)]
-    num_clients: usize,
-
-    /// And this many conversations open at once [default: --num-clients]
-    #[arg(short = 'k', long, value_name = "N", value_parser = values::positive)]
-    max_active_conversations: Option<usize>,
-
-    /// Which of its open conversations a client serves next
-    #[arg(long, value_name = "ORDER", default_value = "round_robin")]
-    conversation_sampling: Sampling,
-
-    #[command(flatten)]
-    audit: AuditFlags,
-
-    /// An image is a token for each square of this many pixels a side
-    #[arg(long, value_name = "N", default_value = "28", value_parser = values::positive)]
-    image_patch_size: usize,
-
     /// Print the result as JSON in place of the table
     #[arg(long)]
     json: bool,
 }
 
-pub fn execute(flags: InspectFlags) -> Result<Exit> {
-    let model = Model::named(flags.model.as_deref())?;
-    let tokenizer = model.as_ref().and_then(|model| model.tokenizer.as_ref().ok());
-    let dataset = flags.reading.begin(tokenizer, usize::MAX)?.dataset(&flags.input_file, false)?;
+fn shared_flags() -> Vec<Flag> {
+    let mut flags = input::reading_flags();
+    flags.extend([
+        load::num_clients().help("Predict the cache for a run with this many clients [default: 1]"),
+        load::max_active_conversations()
+            .help("And this many conversations open at once [default: --num-clients]"),
+        load::conversation_sampling(),
+    ]);
+    flags.extend(cache::audit_flags());
+    flags.push(
+        input::image_patch_size()
+            .help("An image is a token for each square of this many pixels a side"),
+    );
+    flags
+}
+
+pub fn command() -> Command {
+    let command = InspectFlags::augment_args(Command::new("inspect"));
+    with_flags(command, &shared_flags())
+        .about("Show what an input holds, and how well it would cache")
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
+    let own: InspectFlags = own_flags(matches);
+    let spec = read_options(&shared_flags(), matches)?.spec;
+    let model = Model::load_if_named(own.model.as_deref())?;
+    let tokenizer = model.as_ref().and_then(Model::tokenizer);
+    let mut reader = InputReader::new(&spec.input.reading, tokenizer, usize::MAX)?;
+    reader.may_print_stats = false;
+    let dataset = reader.dataset(&own.input_file)?;
     let builtin = Tokenizer::builtin();
-    let pieces = TokenCache::new(tokenizer.unwrap_or(&builtin));
-    let mut profile = profile(&dataset, tokenizer.and(Some(&pieces)));
+    let tokens = TokenCache::new(tokenizer.unwrap_or(&builtin));
+    let mut profile = profile(&dataset, tokenizer.and(Some(&tokens)));
 
     let conversations = &dataset.conversations;
-    let plan = flags.plan(conversations.len());
-    // Generated and traced sizes are known without the model's tokenizer.
-    let is_known = profile.unit == "tokens";
-    let cache = profile.cache.insert(match is_known {
-        true => flags.forecast(conversations, &plan, model.as_ref(), &pieces),
-        false => Cache::unknown(),
-    });
-    let has_turns = conversations.iter().any(|conversation| conversation.turns.len() > 1);
-    let order = match has_turns {
-        true => format!(
-            "That is with {} open at once. Sizes grow with their number, which -k sets.",
-            counted(plan.num_open, "conversation")
-        ),
-        false => "That is with the requests in their order.".into(),
-    };
-    let forecast = if is_known {
-        forecast_text(cache, order)
+    // Generated and traced sizes are in tokens even without the model's tokenizer.
+    let (cache, prediction) = if profile.unit == "tokens" {
+        let plan = plan(&spec, conversations.len());
+        let cache = predict_cache(&spec, conversations, &plan, model.as_ref(), &tokens)?;
+        let prediction = forecast_text(&cache, describe_order(conversations, &plan));
+        (cache, prediction)
     } else {
-        "To predict the hit rate, pass -m.".into()
+        (Cache::unknown(), "To predict the hit rate, pass -m.".into())
     };
-    match flags.json {
-        true => print_json(&profile)?,
-        false => console::result(&format!("{}\n\n{forecast}", profile_text(&profile, true)))?,
+    profile.cache = Some(cache);
+    if own.json {
+        print_json(&profile)?;
+    } else {
+        console::result(&format!("{}\n\n{prediction}", profile_text(&profile, true)))?;
     }
     Ok(Exit::Success)
 }
 
-impl InspectFlags {
-    fn plan(&self, num_conversations: usize) -> Plan {
-        let num_open =
-            self.max_active_conversations.unwrap_or(self.num_clients).min(num_conversations);
-        Plan {
-            num_conversations,
-            num_clients: self.num_clients.min(num_open),
-            num_open,
-            sampling: self.conversation_sampling,
-            seed: self.reading.seed,
-            ..Plan::default()
-        }
+fn plan(spec: &RunSpec, num_conversations: usize) -> Plan {
+    let num_open = spec.load.open_conversations().min(num_conversations);
+    Plan {
+        num_conversations,
+        num_clients: spec.load.clients().min(num_open),
+        num_open,
+        sampling: spec.load.conversation_sampling,
+        seed: spec.input.reading.seed,
+        ..Plan::default()
     }
+}
 
-    fn forecast(
-        &self,
-        conversations: &[Conversation],
-        plan: &Plan,
-        model: Option<&Model>,
-        pieces: &TokenCache,
-    ) -> Cache {
-        let mut run = Run::default();
-        self.audit.apply_to(&mut run.info.settings);
-        let layout;
-        (layout, run.info.cache.template_problem) = match model {
-            // A trace's lengths already hold the template of the server that it came from.
-            _ if conversations.iter().all(Conversation::is_traced) => (Layout::BareText, None),
-            Some(model) => model.layout(&RequestOptions::default()),
-            None => (Layout::ChatMl, None),
-        };
-        let builder = PrefixBuilder {
-            layout,
-            pieces,
-            synthesizer: None,
-            image_patch_size: self.image_patch_size,
-            is_for_shard: false,
-        };
-        let mut bar = WorkBar::new("auditing the cache", false);
-        forecast(run, conversations, &builder, plan, |done, total| bar.show(done, total))
+fn describe_order(conversations: &[Conversation], plan: &Plan) -> String {
+    if conversations.iter().all(|conversation| conversation.turns.len() <= 1) {
+        return "That is with the requests in their order.".into();
     }
+    format!(
+        "That is with {} open at once. Sizes grow with their number, which -k sets.",
+        counted(plan.num_open, "conversation")
+    )
+}
+
+fn predict_cache(
+    spec: &RunSpec,
+    conversations: &[Conversation],
+    plan: &Plan,
+    model: Option<&Model>,
+    tokens: &TokenCache,
+) -> Result<Cache> {
+    let (layout, template_problem) = match model {
+        // A trace's lengths already hold the template of the server that it came from.
+        _ if conversations.iter().all(Conversation::is_traced) => (LayoutChoice::BareText, None),
+        Some(model) => LayoutChoice::of(model, &RequestOptions::default()),
+        None => (LayoutChoice::ChatMl, None),
+    };
+    let mut run = Run::default();
+    run.info.settings.cache_block_size = spec.cache.audit.cache_block_size;
+    run.info.settings.cache_sizes.clone_from(&spec.cache.audit.cache_sizes);
+    run.info.cache.template_problem = template_problem;
+    let renderer = PromptRenderer {
+        layout: layout.compile()?,
+        tokens,
+        history: HistoryRule::default(),
+        synthesizer: None,
+        image_patch_size: spec.input.image_patch_size,
+    };
+    let mut bar = WorkBar::new("auditing the cache", false);
+    Ok(forecast(run, conversations, &renderer, plan, |done, total| bar.show(done, total)))
 }

@@ -1,92 +1,102 @@
 //! `convbench sim`
 
-use super::prepare::Model;
+use clap::{ArgMatches, Args, Command};
+
+use super::arguments::own_flags;
 use super::values;
 use crate::base::error::{Exit, Result};
 use crate::load::raise_open_file_limit;
-use crate::model::Tokenizer;
+use crate::model::{Model, Tokenizer};
 use crate::report::console;
-use crate::sim::{Config, Router, Simulator, Tier};
+use crate::sim::{Router, SimConfig, Simulator, Tier};
 
-#[derive(clap::Parser)]
+#[derive(Args)]
 pub struct SimFlags {
     /// 0 picks a free port; the URL is the first line of standard output
     #[arg(long, default_value_t = 8000)]
-    port: u16,
+    pub port: u16,
 
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
-    host: String,
+    pub host: String,
 
     /// Use the tokenizer and chat template of this folder, tokenizer.json or Hugging Face id [default: built-in ones]
     #[arg(short, long)]
-    model: Option<String>,
+    pub model: Option<String>,
 
     /// The name that it lists; requests may use any [default: --model, or sim]
     #[arg(long, value_name = "NAME")]
-    served_model_name: Option<String>,
+    pub served_model_name: Option<String>,
 
     /// Tokens of prompt and answer that one request may hold
-    #[arg(long, value_name = "N", default_value = "262144", value_parser = values::positive)]
-    context_length: usize,
+    #[arg(long, value_name = "N", default_value = "262144", value_parser = values::count)]
+    pub context_length: usize,
 
     /// The prefix cache's size; 0 turns it off
     #[arg(long, value_name = "N", default_value = "1M", value_parser = values::tokens)]
-    cache_tokens: usize,
+    pub cache_tokens: u64,
 
     /// The size of a second tier, which also holds all that the first does; 0 is none
     #[arg(long, value_name = "N", default_value = "0", value_parser = values::tokens)]
-    offload_tokens: usize,
+    pub offload_tokens: u64,
 
     /// Change every answer whose prompt hit this tier
     #[arg(long, value_name = "TIER")]
-    corrupt: Option<Tier>,
+    pub corrupt: Option<Tier>,
 
     /// Servers behind a router, each with its own cache and slots; the header X-Replica names one
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    replicas: u16,
+    pub replicas: u16,
 
     /// How a replica is chosen
     #[arg(long, default_value = "sticky")]
-    router: Router,
+    pub router: Router,
 
     /// Tokens in a cache block
-    #[arg(long, value_name = "N", default_value = "16", value_parser = values::positive)]
-    block_size: usize,
+    #[arg(long, value_name = "N", default_value = "16", value_parser = values::count)]
+    pub block_size: usize,
 
     /// Requests served at once; the rest wait in line
-    #[arg(long, value_name = "N", default_value = "256", value_parser = values::positive)]
-    slots: usize,
+    #[arg(long, value_name = "N", default_value = "256", value_parser = values::count)]
+    pub slots: usize,
 
     /// Time to the first token when the whole prompt is cached
     #[arg(long, value_name = "MS", default_value = "10", value_parser = values::not_negative)]
-    base_ttft_ms: f64,
+    pub base_ttft_ms: f64,
 
     /// Time added for each uncached prompt token
     #[arg(long, value_name = "US", default_value = "50", value_parser = values::not_negative)]
-    prefill_us_per_token: f64,
+    pub prefill_us_per_token: f64,
 
     /// Time added for each prompt token that comes from the second tier
     #[arg(long, value_name = "US", default_value = "10", value_parser = values::not_negative)]
-    reload_us_per_token: f64,
+    pub reload_us_per_token: f64,
 
     /// Time between output tokens
     #[arg(long, value_name = "MS", default_value = "5", value_parser = values::not_negative)]
-    token_gap_ms: f64,
+    pub token_gap_ms: f64,
+}
+
+/// The defaults are those that the flags declare.
+impl Default for SimFlags {
+    fn default() -> Self {
+        own_flags(&command().get_matches_from(["sim"]))
+    }
 }
 
 impl SimFlags {
     pub fn bind(self) -> Result<Simulator> {
-        let model = Model::named(self.model.as_deref())?;
-        let template = model.as_ref().and_then(|model| model.renderer().ok());
+        let model = Model::load_if_named(self.model.as_deref())?;
+        let template = model.as_ref().and_then(|model| model.usable_template().ok());
+        let renderer = template.map(|(_, renderer)| renderer);
         let tokenizer =
             model.and_then(|model| model.tokenizer.ok()).unwrap_or_else(Tokenizer::builtin);
-        let config = Config {
+        let config = SimConfig {
             model_name: self.served_model_name.or(self.model.clone()).unwrap_or("sim".into()),
             model_root: self.model,
             context_length: self.context_length as u32,
-            cache_tokens: self.cache_tokens,
-            offload_tokens: self.offload_tokens,
+            cache_tokens: self.cache_tokens as usize,
+            offload_tokens: self.offload_tokens as usize,
             replicas: self.replicas.into(),
             router: self.router,
             corrupt: self.corrupt,
@@ -97,14 +107,20 @@ impl SimFlags {
             prefill_us_per_token: self.prefill_us_per_token,
             token_gap_ms: self.token_gap_ms,
         };
-        Simulator::bind(&self.host, self.port, config, tokenizer, template)
+        Simulator::bind(&self.host, self.port, config, tokenizer, renderer)
     }
 }
 
-pub fn execute(flags: SimFlags) -> Result<Exit> {
+pub fn command() -> Command {
+    SimFlags::augment_args(Command::new("sim")).about("Serve a simulated model with a prefix cache")
+}
+
+pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     raise_open_file_limit();
+    let flags: SimFlags = own_flags(matches);
     let simulator = flags.bind()?;
     console::result(&simulator.url()?)?;
     console::note("Serving a simulated model. Ctrl-C stops it.");
-    simulator.serve().map(|()| Exit::Success)
+    simulator.serve()?;
+    Ok(Exit::Success)
 }

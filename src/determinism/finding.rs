@@ -23,20 +23,20 @@ pub enum Conclusion {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct DeterminismResult {
     pub conclusion: Conclusion,
     pub cold_method: ColdMethod,
     pub prompts: usize,
-    pub cold: Comparison,
-    pub warm: Comparison,
-    pub reloaded: Option<Comparison>,
+    pub cold: PassComparison,
+    pub warm: PassComparison,
+    pub reloaded: Option<PassComparison>,
     /// Whether the server's usage or counters showed that reloaded prompts came from a second tier.
     pub reloads_confirmed: Option<bool>,
 }
 
 /// How the answers of one pass compare with each prompt's second cold answer.
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct PassComparison {
     /// The number of prompts whose cached tokens showed them to be as cold or warm as intended.
     pub compared: usize,
     pub differing: usize,
@@ -87,10 +87,10 @@ impl PromptTrials<'_> {
     }
 }
 
-impl Finding {
+impl DeterminismResult {
     pub(super) fn of(cold_method: ColdMethod, prompts: &[PromptTrials], secrets: &Secrets) -> Self {
         let is_noisy = prompts.iter().any(PromptTrials::is_noisy);
-        let compare = |pass| Comparison::of(pass, prompts, is_noisy, secrets);
+        let compare = |pass| PassComparison::of(pass, prompts, is_noisy, secrets);
         let cold = compare(Pass::Cold);
         let warm = compare(Pass::Warm);
 
@@ -113,7 +113,11 @@ impl Finding {
     }
 }
 
-fn conclude(warm: &Comparison, reloaded: Option<&Comparison>, is_noisy: bool) -> Conclusion {
+fn conclude(
+    warm: &PassComparison,
+    reloaded: Option<&PassComparison>,
+    is_noisy: bool,
+) -> Conclusion {
     let mut cached_passes = vec![warm];
     if let Some(reloaded) = reloaded {
         cached_passes.push(reloaded);
@@ -129,7 +133,7 @@ fn conclude(warm: &Comparison, reloaded: Option<&Comparison>, is_noisy: bool) ->
     }
 }
 
-impl Comparison {
+impl PassComparison {
     /// `is_noisy` is whether the cold answers to any prompt differed among themselves.
     fn of(pass: Pass, prompts: &[PromptTrials], is_noisy: bool, secrets: &Secrets) -> Self {
         let compared: Vec<&Trial> = prompts

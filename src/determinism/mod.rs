@@ -7,7 +7,7 @@ mod round;
 mod subject;
 mod trial;
 
-pub use finding::{Comparison, Conclusion, Finding};
+pub use finding::{Conclusion, DeterminismResult, PassComparison};
 pub use subject::{ColdMethod, Eviction, Subject};
 
 use finding::PromptTrials;
@@ -41,7 +41,7 @@ pub fn study(
     eviction: Option<Eviction>,
     secrets: &Secrets,
     mut on_progress: impl FnMut(u64, u64),
-) -> Result<Finding> {
+) -> Result<DeterminismResult> {
     let method = subject.find_cold_method()?;
     let all_prompts: Vec<&Script> = prompts.iter().collect();
     let first_trials = round::run(subject, method, &all_prompts, eviction, &mut on_progress)?;
@@ -59,5 +59,5 @@ pub fn study(
     for (suspect, second) in suspects.into_iter().zip(second_trials) {
         suspect.second = Some(second);
     }
-    Ok(Finding::of(method, &trials, secrets))
+    Ok(DeterminismResult::of(method, &trials, secrets))
 }

@@ -106,7 +106,7 @@ impl Round<'_, '_> {
         let prompt = self.prompts[index];
         let place = format!("conversation {}, turn {}", prompt.id, prompt.turn_number());
         let (answer, usage) =
-            self.subject.admin.send(&prompt.ask()).map_err(|error| error.at(place))?;
+            self.subject.admin.send(&prompt.request()).map_err(|error| error.at(place))?;
         Ok(TrialAnswer::new(answer, usage))
     }
 }

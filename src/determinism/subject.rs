@@ -51,9 +51,9 @@ pub struct Subject<'a> {
     pub scraper: &'a Scraper,
     pub server: &'a ServerInfo,
     /// The vocabulary that test prompts and filler prompts are made from.
-    pub words: Vocabulary,
+    pub vocabulary: Vocabulary,
     /// The kind of answer lengths that the server is known to accept.
-    pub like: Lengths,
+    pub lengths: Lengths,
 }
 
 /// Whether a request hit the cache. One token is no hit, as a start token may be cached for good.
@@ -65,7 +65,8 @@ impl Subject<'_> {
     /// Finds the gentlest method that works. A reset comes last, because it empties the cache for
     /// the server's other users too.
     pub(super) fn find_cold_method(&mut self) -> Result<ColdMethod> {
-        let Some(canary) = Canary::plant(&self.admin, &self.words, self.server, self.like)? else {
+        let Some(canary) = Canary::plant(&self.admin, &self.vocabulary, self.server, self.lengths)?
+        else {
             let error = Error::server(
                 "the server reports no cached tokens for a prompt that it has just seen, so warm \
                  can't be told from cold",
@@ -123,7 +124,7 @@ impl Subject<'_> {
             }
             ColdMethod::Reset => {
                 if state == CacheState::Cold {
-                    self.reset.ask(ResetDepth::AllTiers)?;
+                    self.reset.send(ResetDepth::AllTiers)?;
                 }
             }
         }
@@ -153,17 +154,17 @@ impl Subject<'_> {
             (Eviction::Automatic, None) => {
                 let hint = "the server does not state its first tier's size; give --evict a \
                             number of tokens above it";
-                self.reset.ask(ResetDepth::GpuTier).map_err(|error| error.hint(hint))
+                self.reset.send(ResetDepth::GpuTier).map_err(|error| error.hint(hint))
             }
         }
     }
 
     /// Sends prompts that the server has never seen, of at least this many tokens in all.
     fn send_filler(&self, tokens: u64) -> Result<()> {
-        let prompt_tokens = self.server.fitting(FILLER_TOKENS.min(tokens));
+        let prompt_tokens = self.server.fit_to_context(FILLER_TOKENS.min(tokens));
         for _ in 0..tokens.div_ceil(prompt_tokens.into()) {
-            let prompt = unseen_prompt(&self.words, prompt_tokens);
-            self.admin.send_prompt(&prompt, self.like).map_err(|error| error.at("--evict"))?;
+            let prompt = unseen_prompt(&self.vocabulary, prompt_tokens);
+            self.admin.send_prompt(&prompt, self.lengths).map_err(|error| error.at("--evict"))?;
         }
         Ok(())
     }

@@ -78,7 +78,10 @@ impl WireFormat for Anthropic {
         fields
     }
 
-    fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Map<String, Value>, &'m [Message]) {
+    fn split_off_fields<'m>(
+        &self,
+        first_prompt: &'m [Message],
+    ) -> (Map<String, Value>, &'m [Message]) {
         let count = first_prompt.iter().take_while(|message| message.is_instruction()).count();
         let (instructions, rest) = first_prompt.split_at(count);
         let mut fields = Map::new();

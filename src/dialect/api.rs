@@ -7,33 +7,20 @@ use super::wire_format::ApiDefinition;
 use super::{anthropic, chat, completions, dashscope};
 
 /// The API through which requests are sent to the server.
-// `help = None` keeps clap from printing a variant's doc comment in `--help`.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::VariantArray,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Api {
     /// OpenAI's chat completions, which nearly every server offers.
     #[default]
-    #[value(help = None)]
     Chat,
     /// OpenAI's text completions. The client renders the history into one prompt.
-    #[value(help = None)]
     Completions,
     /// Alibaba Cloud's native DashScope API.
-    #[value(help = None)]
     Dashscope,
     /// Anthropic's Messages API.
-    #[value(help = None)]
     Anthropic,
 }
 
@@ -107,12 +94,5 @@ mod tests {
         assert_eq!(facts(Api::Completions), (None, true, true));
         assert_eq!(facts(Api::Dashscope), (Some("DASHSCOPE_API_KEY"), false, false));
         assert_eq!(facts(Api::Anthropic), (Some("ANTHROPIC_API_KEY"), false, false));
-    }
-
-    #[test]
-    fn doc_comments_stay_out_of_the_help() {
-        for api in Api::VARIANTS {
-            assert!(clap::ValueEnum::to_possible_value(api).unwrap().get_help().is_none());
-        }
     }
 }

@@ -7,10 +7,9 @@ use super::decoder::Decoder;
 use super::envelope::{self, Envelope};
 use super::options::{Adaptation, RequestOptions};
 use super::placeholders::{self, HISTORY_MARKER_JSON};
-use super::reply::Answer;
 use super::turn_request::{Lengths, TurnRequest};
 use super::wire_format::{Fields, PromptSetup, WireFormat};
-use crate::base::conversation::{Message, Role};
+use crate::base::conversation::Message;
 use crate::base::error::Result;
 
 /// Encodes a run's requests and decodes its replies.
@@ -68,34 +67,13 @@ impl Codec {
 
     /// Splits off the opening messages that the API wants as fields of the body. Returns those
     /// fields and the remaining messages.
-    pub fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Fields, &'m [Message]) {
-        self.format.lift_out(first_prompt)
+    pub fn split_off_fields<'m>(&self, first_prompt: &'m [Message]) -> (Fields, &'m [Message]) {
+        self.format.split_off_fields(first_prompt)
     }
 
     /// Encodes messages as a piece of history that can be sent any number of times.
     pub fn encode(&self, messages: &[Message]) -> Bytes {
         self.format.encode(messages)
-    }
-
-    /// A dataset's answer as it goes into the history.
-    pub fn recorded_message(&self, answer: &Message) -> Message {
-        let reasoning_content =
-            answer.reasoning_content.clone().filter(|_| self.options.keep_reasoning);
-        Message { reasoning_content, ..answer.clone() }
-    }
-
-    /// The server's answer as it goes into the history.
-    pub fn answer_message(&self, answer: &Answer) -> Message {
-        let mut message = Message::new(Role::Assistant, answer.content.as_str());
-        if self.options.keep_reasoning && !answer.reasoning.is_empty() {
-            message.reasoning_content = Some(answer.reasoning.clone());
-            message.reasoning_signature = Some(answer.signature.clone());
-        }
-        message
-    }
-
-    pub fn encode_answer(&self, answer: &Answer) -> Bytes {
-        self.encode(&[self.answer_message(answer)])
     }
 
     /// A request's body, and the lengths that it asks for. Only a chat template can make this fail.

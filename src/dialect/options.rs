@@ -14,7 +14,6 @@ pub struct RequestOptions {
     pub model: String,
     pub stream: bool,
     pub send_conversation_id: bool,
-    pub keep_reasoning: bool,
     /// The sampling flags that were given, under their names in OpenAI's chat API.
     pub sampling: Map<String, Value>,
     /// Whether the lengths come from flags, and so outrank the query template's.

@@ -64,7 +64,10 @@ pub trait WireFormat: Send + Sync {
 
     /// Splits off the opening messages that this API wants as fields of the body. Returns those
     /// fields and the remaining messages.
-    fn lift_out<'m>(&self, first_prompt: &'m [Message]) -> (Map<String, Value>, &'m [Message]) {
+    fn split_off_fields<'m>(
+        &self,
+        first_prompt: &'m [Message],
+    ) -> (Map<String, Value>, &'m [Message]) {
         (Map::new(), first_prompt)
     }
 

@@ -23,6 +23,7 @@ pub use file::read_text;
 pub use filter::Filter;
 pub use formats::FormatName;
 pub use generator::Generator;
+pub use notes::Notes;
 pub use plain::make_plain;
 pub use reader::{Input, Reader};
 pub use writer::write_conversations;

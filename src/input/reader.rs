@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Makes a dataset of one conversation with one question.
-    pub fn one_prompt(self, text: String) -> Result<Dataset> {
+    pub fn read_prompt(self, text: String) -> Result<Dataset> {
         let conversation =
             Conversation::from_messages("prompt".into(), vec![Message::new(Role::User, text)]);
         self.take("prompt", [conversation])

@@ -7,40 +7,50 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::Job;
+use super::job::{Job, WorkerKind};
+use super::worker::{self, Batch, Report, Setup, SharedState, StartPhase};
 use crate::base::error::{Error, Result};
 use crate::base::process::own_binary;
 use crate::base::text::excerpt;
-use crate::load::worker::{self, Report, Setup, SharedState, StartPhase};
 use crate::transport::Secrets;
 
 /// The hidden subcommand that makes this binary a worker.
 pub const WORKER_COMMAND: &str = "worker";
 const START_TIME: Duration = Duration::from_secs(60);
+/// A frozen worker takes no frames, and must not freeze the coordinator too.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub enum Event {
-    Report(Report),
+pub enum WorkerEvent {
+    Idle,
+    Batch(Batch),
+    /// It holds a message that says how.
     Died(String),
 }
 
 pub struct Pool {
-    pub board: SharedState,
-    /// Each with its worker's number.
-    pub events: Receiver<(usize, Event)>,
-    workers: Vec<Member>,
+    pub shared: SharedState,
+    /// Each event comes with its worker's number.
+    pub events: Receiver<(usize, WorkerEvent)>,
+    workers: Vec<WorkerHandle>,
 }
 
-struct Member {
-    /// None for a thread, which ends when its socket closes.
-    child: Option<Arc<Mutex<Child>>>,
+struct WorkerHandle {
+    /// A thread has no process to end. It ends when its socket closes.
+    process: Option<Arc<Mutex<Child>>>,
     socket: UnixStream,
+}
+
+/// What tells how a worker has ended.
+enum WorkerLifetime {
+    Process { child: Arc<Mutex<Child>>, stderr: JoinHandle<String> },
+    Thread(JoinHandle<io::Result<()>>),
 }
 
 impl Pool {
@@ -50,137 +60,168 @@ impl Pool {
             Error::system(format!("cannot start the workers: {error}")).hint("try fewer --workers")
         };
         let (sender, events) = crossbeam_channel::unbounded();
-        let board = SharedState::create().map_err(|error| cannot_start(&error))?;
-        let spawn = |index| Member::spawn(index, job, &board, sender.clone());
-        let workers = (0..job.num_workers)
-            .map(spawn)
-            .collect::<io::Result<_>>()
-            .map_err(|error| cannot_start(&error))?;
+        let shared = SharedState::create().map_err(|error| cannot_start(&error))?;
+        let mut workers = Vec::new();
+        for index in 0..job.num_workers {
+            let worker = WorkerHandle::spawn(index, job, &shared, sender.clone());
+            workers.push(worker.map_err(|error| cannot_start(&error))?);
+        }
         for _ in 0..job.num_workers {
-            if let (_, Event::Died(last_words)) =
-                events.recv_timeout(START_TIME).map_err(|error| cannot_start(&error))?
-            {
+            let (_, event) =
+                events.recv_timeout(START_TIME).map_err(|error| cannot_start(&error))?;
+            if let WorkerEvent::Died(last_words) = event {
                 return Err(Error::system(last_words));
             }
         }
-        Ok(Self { board, events, workers })
+        Ok(Self { shared, events, workers })
     }
 
-    pub fn begin(&self, orders: &StartPhase) {
-        self.board.counters().begin(&orders.plan);
-        let frame = orders.encode();
+    pub fn start_phase(&self, phase: &StartPhase) {
+        self.shared.counters().begin(&phase.plan);
+        let frame = phase.encode();
         for worker in &self.workers {
-            // If it has died, its listener says so, and with more than "broken pipe".
+            // A worker that has died or frozen is reported as that, which says more than this error.
             let _ = (&worker.socket).write_all(&frame);
         }
     }
-}
 
-/// Waits for a worker to end, and says how it did.
-type Inquest = Box<dyn FnOnce() -> String + Send>;
-
-/// By exec and not a bare fork, which could inherit a lock that one of our threads holds.
-fn start_process(
-    socket: UnixStream,
-    board: File,
-) -> io::Result<(Option<Arc<Mutex<Child>>>, Inquest)> {
-    let mut child = own_binary(WORKER_COMMAND)?
-        .stdin(board)
-        .stdout(OwnedFd::from(socket))
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let stderr = child.stderr.take().expect("it was piped");
-    let (last_words, child) =
-        (thread::Builder::new().spawn(|| read_all(stderr)), Arc::new(Mutex::new(child)));
-    let watched = child.clone();
-    let inquest = move || {
-        let said = last_words.ok().and_then(|reader| reader.join().ok()).unwrap_or_default();
-        let status = watched.lock().expect("no holder panics").wait();
-        let how = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-        if said.trim().is_empty() { format!("({how})") } else { format!("({how}): {said}") }
-    };
-    Ok((Some(child), Box::new(inquest)))
-}
-
-fn start_thread(
-    socket: UnixStream,
-    board: File,
-    job: &Job,
-) -> io::Result<(Option<Arc<Mutex<Child>>>, Inquest)> {
-    let (board, own_dialect) = (SharedState::open(board)?, job.codec.options().own_dialect.clone());
-    let thread = thread::Builder::new().spawn(|| worker::serve(socket, board, own_dialect))?;
-    let inquest = move || match thread.join() {
-        Ok(result) => {
-            format!("({})", result.err().map_or("it ended".into(), |error| error.to_string()))
+    /// Names a worker for a message, as in `worker 1 (process 4711)`.
+    pub fn describe(&self, index: usize) -> String {
+        match &self.workers[index].process {
+            Some(child) => {
+                let id = child.lock().expect("no holder panics").id();
+                format!("worker {index} (process {id})")
+            }
+            None => format!("worker {index}"),
         }
-        Err(_) => "(it panicked)".into(),
-    };
-    Ok((None, Box::new(inquest)))
+    }
 }
 
-impl Member {
+impl WorkerHandle {
     fn spawn(
         index: usize,
         job: &Job,
-        board: &SharedState,
-        events: Sender<(usize, Event)>,
+        shared: &SharedState,
+        events: Sender<(usize, WorkerEvent)>,
     ) -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
-        let (child, inquest) = match job.on_threads {
-            true => start_thread(theirs, board.share()?, job)?,
-            false => start_process(theirs, board.share()?)?,
+        let (socket, workers_end) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(WRITE_TIMEOUT))?;
+        let lifetime = match job.worker_kind {
+            WorkerKind::Process => WorkerLifetime::process(workers_end, shared.share()?)?,
+            WorkerKind::Thread => WorkerLifetime::thread(workers_end, shared.share()?, job)?,
         };
-        let member = Self { child, socket };
-        let (reports, secrets) = (member.socket.try_clone()?, Secrets::of(&job.access));
-        thread::Builder::new().spawn(move || {
-            let mut reports = BufReader::new(reports);
-            while let Ok(report) =
-                worker::read_frame(&mut reports).and_then(|frame| Report::decode(&frame))
-            {
-                let _ = events.send((index, Event::Report(report)));
-            }
-            let how = excerpt(&secrets.scrub(&inquest()), 1000);
-            let _ = events.send((index, Event::Died(format!("worker {index} died {how}"))));
-        })?;
+        let process = match &lifetime {
+            WorkerLifetime::Process { child, .. } => Some(child.clone()),
+            WorkerLifetime::Thread(_) => None,
+        };
+        let handle = Self { process, socket };
+        let reports = handle.socket.try_clone()?;
+        let secrets = job.secrets.clone();
+        thread::Builder::new()
+            .spawn(move || listen(index, reports, lifetime, &secrets, &events))?;
 
-        let (options, synthesizer) =
-            (job.codec.options().clone(), job.workload.synthesizer.clone());
         let setup = Setup {
             index,
             num_workers: job.num_workers,
-            access: job.access.clone(),
-            options,
-            synthesizer,
+            http: job.http.clone(),
+            options: job.codec.options().clone(),
+            synthesizer: job.workload.synthesizer.clone(),
         };
-        let _ = (&member.socket).write_all(&setup.encode());
-        Ok(member)
+        let _ = (&handle.socket).write_all(&setup.encode());
+        Ok(handle)
     }
 }
 
-impl Drop for Member {
+impl Drop for WorkerHandle {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
-        if let Some(Ok(mut child)) = self.child.as_ref().map(|child| child.lock()) {
-            let _ = child.kill().and_then(|()| child.wait());
+        if let Some(process) = &self.process
+            && let Ok(mut child) = process.lock()
+            && child.kill().is_ok()
+        {
+            let _ = child.wait();
         }
     }
 }
 
-fn read_all(mut pipe: impl Read) -> String {
-    let mut bytes = Vec::new();
-    let _ = pipe.read_to_end(&mut bytes);
-    String::from_utf8_lossy(&bytes).into_owned()
+/// Passes a worker's reports on until its socket closes.
+fn listen(
+    index: usize,
+    socket: UnixStream,
+    lifetime: WorkerLifetime,
+    secrets: &Secrets,
+    events: &Sender<(usize, WorkerEvent)>,
+) {
+    let mut socket = BufReader::new(socket);
+    while let Ok(report) = Report::read(&mut socket) {
+        let event = match report {
+            Report::Idle => WorkerEvent::Idle,
+            Report::Batch(batch) => WorkerEvent::Batch(batch),
+        };
+        let _ = events.send((index, event));
+    }
+    let how = excerpt(&secrets.scrub(&lifetime.wait()), 1000);
+    let _ = events.send((index, WorkerEvent::Died(format!("worker {index} died {how}"))));
 }
 
-/// The other end of `start_process`: the board is standard input, and the socket standard output.
+impl WorkerLifetime {
+    /// A bare fork could inherit a lock that one of our threads holds, so the binary is run anew.
+    fn process(socket: UnixStream, shared: File) -> io::Result<Self> {
+        let mut child = own_binary(WORKER_COMMAND)?
+            .stdin(shared)
+            .stdout(OwnedFd::from(socket))
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut pipe = child.stderr.take().expect("it was piped");
+        let stderr = thread::Builder::new().spawn(move || {
+            let mut bytes = Vec::new();
+            let _ = pipe.read_to_end(&mut bytes);
+            String::from_utf8_lossy(&bytes).into_owned()
+        })?;
+        Ok(Self::Process { child: Arc::new(Mutex::new(child)), stderr })
+    }
+
+    fn thread(socket: UnixStream, shared: File, job: &Job) -> io::Result<Self> {
+        let shared = SharedState::open(shared)?;
+        let own_dialect = job.codec.options().own_dialect.clone();
+        Ok(Self::Thread(
+            thread::Builder::new().spawn(|| worker::serve(socket, shared, own_dialect))?,
+        ))
+    }
+
+    /// Waits for the worker to end, and says how it did.
+    fn wait(self) -> String {
+        match self {
+            Self::Process { child, stderr } => {
+                let last_words = stderr.join().unwrap_or_default();
+                let status = match child.lock().expect("no holder panics").wait() {
+                    Ok(status) => status.to_string(),
+                    Err(error) => error.to_string(),
+                };
+                if last_words.trim().is_empty() {
+                    format!("({status})")
+                } else {
+                    format!("({status}): {last_words}")
+                }
+            }
+            Self::Thread(thread) => match thread.join() {
+                Ok(Ok(())) => "(it ended)".into(),
+                Ok(Err(error)) => format!("({error})"),
+                Err(_) => "(it panicked)".into(),
+            },
+        }
+    }
+}
+
+/// A worker process gets the shared state as its standard input, and the socket as its output.
 pub fn serve_as_worker() -> io::Result<()> {
-    // Terminals and schedulers signal the whole group. It is the coordinator that decides what follows.
+    // Terminals and schedulers signal the whole group, but the coordinator decides what follows.
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).thread_block()?;
     // Elsewhere, or if the coordinator is gone already, the next report fails and ends the worker.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    let board = SharedState::open(File::from(io::stdin().as_fd().try_clone_to_owned()?))?;
-    worker::serve(io::stdout().as_fd().try_clone_to_owned()?.into(), board, None)
+    let shared = SharedState::open(File::from(io::stdin().as_fd().try_clone_to_owned()?))?;
+    worker::serve(io::stdout().as_fd().try_clone_to_owned()?.into(), shared, None)
 }
 
 /// Raises the limit as far as it goes, and returns it. Workers inherit it.
@@ -188,7 +229,10 @@ pub fn raise_open_file_limit() -> u64 {
     /// macOS refuses anything higher, whatever it gives as the hard limit.
     const PORTABLE_MOST: u64 = 10_240;
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
-    let raised =
-        |&limit: &u64| limit > soft && setrlimit(Resource::RLIMIT_NOFILE, limit, hard).is_ok();
-    [hard, hard.min(PORTABLE_MOST)].into_iter().find(raised).unwrap_or(soft)
+    for limit in [hard, hard.min(PORTABLE_MOST)] {
+        if limit > soft && setrlimit(Resource::RLIMIT_NOFILE, limit, hard).is_ok() {
+            return limit;
+        }
+    }
+    soft
 }

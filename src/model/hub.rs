@@ -4,17 +4,16 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::blocking::{Client, Response};
 use reqwest::{Method, StatusCode};
 
 use crate::base::error::root_cause;
 use crate::base::{files, net};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const MOST_REDIRECTS: usize = 8;
 
 #[derive(Debug, PartialEq)]
@@ -23,6 +22,21 @@ pub struct Hub {
     cache: PathBuf,
     token: Option<String>,
     offline: bool,
+}
+
+/// Why a file is not at hand. Each holds the cause in words.
+#[derive(Clone, Debug)]
+pub enum FetchError {
+    /// The model has no such file, or the user has asked for the cache alone.
+    Absent(String),
+    /// The file may well exist, but the hub or the disk failed.
+    Fault(String),
+}
+
+struct Download {
+    commit: Option<String>,
+    /// It is None if the hub answered 404.
+    content: Option<Vec<u8>>,
 }
 
 impl Hub {
@@ -34,13 +48,14 @@ impl Hub {
         let user_home = PathBuf::from(var("HOME").unwrap_or_default());
         let path = |name| {
             let value = var(name)?;
-            Some(
-                value.strip_prefix("~/").map_or(PathBuf::from(&value), |rest| user_home.join(rest)),
-            )
+            match value.strip_prefix("~/") {
+                Some(rest) => Some(user_home.join(rest)),
+                None => Some(PathBuf::from(value)),
+            }
         };
         let is_on = |name| {
-            var(name)
-                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+            let value = var(name).unwrap_or_default().to_lowercase();
+            ["1", "on", "yes", "true"].contains(&value.as_str())
         };
         let caches = path("XDG_CACHE_HOME").unwrap_or(user_home.join(".cache"));
         let home = path("HF_HOME").unwrap_or(caches.join("huggingface"));
@@ -58,35 +73,44 @@ impl Hub {
         }
     }
 
-    /// The cached file, downloaded first if need be; or why there is none.
-    pub fn file(&self, id: &str, name: &str) -> Result<PathBuf, String> {
+    /// The path of the cached file, which is downloaded first if need be.
+    pub fn file(&self, id: &str, name: &str, timeout: Duration) -> Result<PathBuf, FetchError> {
         if !is_repository_id(id) {
-            return Err("it is neither a path nor a Hugging Face id".into());
+            return Err(FetchError::Absent("it is neither a path nor a Hugging Face id".into()));
         }
         let repository = self.cache.join(format!("models--{}", id.replace('/', "--")));
         let snapshot = |commit: &str| repository.join("snapshots").join(commit).join(name);
+        // The Python client marks a 404 with an empty file, so that it need not ask again.
+        let absence_mark = |commit: &str| repository.join(".no_exist").join(commit).join(name);
+        let not_found = FetchError::Absent(format!("the hub answers {}", StatusCode::NOT_FOUND));
+
         let main = repository.join("refs/main");
         let pinned = fs::read_to_string(&main).ok().map(|commit| commit.trim().to_owned());
-        if let Some(path) = pinned.as_deref().map(snapshot).filter(|path| path.is_file()) {
-            return Ok(path);
+        if let Some(commit) = &pinned {
+            if snapshot(commit).is_file() {
+                return Ok(snapshot(commit));
+            }
+            if absence_mark(commit).is_file() {
+                return Err(not_found);
+            }
         }
         if self.offline {
-            return Err(format!("HF_HUB_OFFLINE is set and {} lacks it", self.cache.display()));
+            let cache = self.cache.display();
+            return Err(FetchError::Absent(format!("HF_HUB_OFFLINE is set and {cache} lacks it")));
         }
 
         // Moving `main` to a newer commit would hide the weights that are cached under the old one.
         let revision = pinned.as_deref().unwrap_or("main");
-        let (served, content) =
-            self.download(&format!("{}/{id}/resolve/{revision}/{name}", self.endpoint))?;
-        let commit = pinned.clone().or(served).unwrap_or("main".into());
-        let store = |path: &PathBuf, content: &[u8]| {
-            fs::create_dir_all(files::folder_of(path))
-                .map_err(|error| files::cannot_write(path, &error))
-                .and_then(|()| files::replace(path, |writer| writer.write_all(content)))
-                .map_err(|error| {
-                    format!("{}; set HF_HOME to a folder that you may write to", error.message)
-                })
+        let url = format!("{}/{id}/resolve/{revision}/{name}", self.endpoint);
+        let download = self.download(&url, timeout).map_err(FetchError::Fault)?;
+        let Some(content) = download.content else {
+            // Only a 404 that names the commit is the repository's own, and so holds for good.
+            if let Some(commit) = &download.commit {
+                let _ = store(&absence_mark(commit), b"");
+            }
+            return Err(not_found);
         };
+        let commit = pinned.clone().or(download.commit).unwrap_or("main".into());
         store(&snapshot(&commit), &content)?;
         if pinned.is_none() {
             store(&main, commit.as_bytes())?;
@@ -95,42 +119,50 @@ impl Hub {
     }
 
     /// Follows redirects by hand, because only the first response names the commit.
-    fn download(&self, url: &str) -> Result<(Option<String>, Vec<u8>), String> {
+    fn download(&self, url: &str, timeout: Duration) -> Result<Download, String> {
         let unreachable = |error: reqwest::Error| {
             format!("the hub cannot be reached: {}", root_cause(&error.without_url()))
         };
         let first: url::Url = url.parse().map_err(|error| format!("HF_ENDPOINT: {error}"))?;
         net::crypto_provider();
-        let builder = Client::builder();
-        let builder = if net::is_loopback(&first) { builder.no_proxy() } else { builder };
-        let client = builder
+        let mut builder = Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(DOWNLOAD_TIMEOUT)
-            .build()
-            .map_err(unreachable)?;
-
+            .timeout(timeout);
+        if net::is_loopback(&first) {
+            builder = builder.no_proxy();
+        }
+        let client = builder.build().map_err(unreachable)?;
         let send = |method, url: &url::Url| {
-            let token = self.token.iter().filter(|_| url.origin() == first.origin());
-            token.fold(client.request(method, url.clone()), RequestBuilder::bearer_auth).send()
+            let request = client.request(method, url.clone());
+            match &self.token {
+                Some(token) if url.origin() == first.origin() => request.bearer_auth(token).send(),
+                _ => request.send(),
+            }
         };
-        let (mut url, mut commit) = (first.clone(), None);
+
+        let mut url = first.clone();
+        let mut commit = None;
         for _ in 0..MOST_REDIRECTS {
             let response = send(Method::GET, &url).map_err(unreachable)?;
             commit = commit.or(commit_of(&response));
-            let location = response
-                .headers()
-                .get("location")
-                .and_then(|next| url.join(next.to_str().ok()?).ok());
-            match (response.status(), location) {
+            let location = response.headers().get("location");
+            let next = location.and_then(|next| url.join(next.to_str().ok()?).ok());
+            match (response.status(), next) {
                 (status, Some(next)) if status.is_redirection() => url = next,
                 (StatusCode::OK, _) => {
                     let content = response.bytes().map_err(unreachable)?.into();
                     // Some mirrors name the commit only when asked as the Python client asks.
-                    return Ok((
-                        commit.or_else(|| commit_of(&send(Method::HEAD, &first).ok()?)),
-                        content,
-                    ));
+                    if commit.is_none()
+                        && let Ok(head) = send(Method::HEAD, &first)
+                    {
+                        commit = commit_of(&head);
+                    }
+                    return Ok(Download { commit, content: Some(content) });
+                }
+                // A 404 from the storage behind a redirect is a fault, as the hub knows the file.
+                (StatusCode::NOT_FOUND, _) if url.origin() == first.origin() => {
+                    return Ok(Download { commit, content: None });
                 }
                 (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
                     return Err(format!("the hub answers {status}; a gated model needs HF_TOKEN"));
@@ -142,11 +174,24 @@ impl Hub {
     }
 }
 
-/// It becomes a folder's name, so it must be nothing but a hash.
+fn store(path: &Path, content: &[u8]) -> Result<(), FetchError> {
+    let stored = match fs::create_dir_all(files::folder_of(path)) {
+        Ok(()) => files::replace(path, |writer| writer.write_all(content)),
+        Err(error) => Err(files::cannot_write(path, &error)),
+    };
+    stored.map_err(|error| {
+        let cause = error.message;
+        FetchError::Fault(format!("{cause}; set HF_HOME to a folder that you may write to"))
+    })
+}
+
+/// The commit becomes a folder's name, so it must be nothing but a hash.
 fn commit_of(response: &Response) -> Option<String> {
     let commit = response.headers().get("x-repo-commit")?.to_str().ok()?;
-    (!commit.is_empty() && commit.chars().all(|c| c.is_ascii_alphanumeric()))
-        .then(|| commit.to_owned())
+    if commit.is_empty() || !commit.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return None;
+    }
+    Some(commit.to_owned())
 }
 
 fn is_repository_id(id: &str) -> bool {

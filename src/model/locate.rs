@@ -1,13 +1,18 @@
 //! Deciding whether a model's name is a folder, a file or a hub id.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
-use super::Tokenizer;
-use super::hub::Hub;
+use super::hub::{FetchError, Hub};
 use crate::base::error::{Error, Result};
-use crate::base::files::folder_of;
+use crate::base::files::{cannot_read, folder_of};
 
 const TOKENIZER_FILE: &str = "tokenizer.json";
+/// A tokenizer can have over 30 MB.
+const TOKENIZER_TIMEOUT: Duration = Duration::from_secs(300);
+/// The other files have a few kilobytes, so a hub that takes longer has stalled.
+const SMALL_FILE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum ModelFiles {
     Local { tokenizer: PathBuf },
@@ -23,15 +28,17 @@ impl ModelFiles {
         };
         let hint = "name the model's folder, its tokenizer.json or its Hugging Face id; \
                     to run without a tokenizer, give only --served-model-name";
-        let weights = path.extension().is_some_and(|ending| ending == "gguf");
-        let tokenizer = match path {
-            _ if path.is_dir() => path.join(TOKENIZER_FILE),
-            _ if path.is_file() && weights => folder_of(&path).join(TOKENIZER_FILE),
-            _ if path.is_file() => path,
-            _ if looks_like_path(&path) => {
-                return Err(Error::model(format!("{name}: no such file or folder")).hint(hint));
-            }
-            _ => return Ok(Self::Hub { hub: Hub::from_env(), id: name.to_owned() }),
+        let is_gguf = path.extension().is_some_and(|ending| ending == "gguf");
+        let tokenizer = if path.is_dir() {
+            path.join(TOKENIZER_FILE)
+        } else if path.is_file() && is_gguf {
+            folder_of(&path).join(TOKENIZER_FILE)
+        } else if path.is_file() {
+            path
+        } else if looks_like_path(&path) {
+            return Err(Error::model(format!("{name}: no such file or folder")).hint(hint));
+        } else {
+            return Ok(Self::Hub { hub: Hub::from_env(), id: name.to_owned() });
         };
         if !tokenizer.is_file() {
             return Err(Error::model(format!("{} does not exist", tokenizer.display())).hint(hint));
@@ -39,24 +46,25 @@ impl ModelFiles {
         Ok(Self::Local { tokenizer })
     }
 
-    /// A text file from beside the tokenizer, if there is one.
-    pub fn read(&self, name: &str) -> Option<String> {
-        let path = match self {
-            Self::Local { tokenizer } => folder_of(tokenizer).join(name),
-            Self::Hub { hub, id } => hub.file(id, name).ok()?,
-        };
-        Some(std::fs::read_to_string(path).ok()?.trim_start_matches('\u{feff}').to_owned())
+    pub fn tokenizer_path(&self) -> std::result::Result<PathBuf, FetchError> {
+        match self {
+            Self::Local { tokenizer } => Ok(tokenizer.clone()),
+            Self::Hub { hub, id } => hub.file(id, TOKENIZER_FILE, TOKENIZER_TIMEOUT),
+        }
     }
 
-    /// The inner error says why the hub has no tokenizer to give.
-    pub fn tokenizer(&self) -> Result<std::result::Result<Tokenizer, String>> {
+    /// Reads a text file from beside the tokenizer.
+    pub fn read(&self, name: &str) -> std::result::Result<String, FetchError> {
         let path = match self {
-            Self::Local { tokenizer } => Ok(tokenizer.clone()),
-            Self::Hub { hub, id } => hub.file(id, TOKENIZER_FILE),
+            Self::Local { tokenizer } => folder_of(tokenizer).join(name),
+            Self::Hub { hub, id } => hub.file(id, name, SMALL_FILE_TIMEOUT)?,
         };
-        match path {
-            Ok(path) => Tokenizer::from_file(&path).map(Ok),
-            Err(reason) => Ok(Err(reason)),
+        match std::fs::read_to_string(&path) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(FetchError::Absent(cannot_read(&path, &error).message))
+            }
+            Err(error) => Err(FetchError::Fault(cannot_read(&path, &error).message)),
         }
     }
 }

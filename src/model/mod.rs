@@ -2,12 +2,12 @@
 
 mod hub;
 mod kv_size;
+mod loaded;
 mod locate;
 mod python;
 mod template;
 mod tokenizer;
 
-pub use kv_size::bytes_per_token;
-pub use locate::ModelFiles;
+pub use loaded::Model;
 pub use template::{ChatTemplate, Renderer, TemplateMessage};
-pub use tokenizer::{Counts, Cutter, TokenCache, Tokenizer, Vocabulary};
+pub use tokenizer::{Cutter, TokenCache, TokenCounts, Tokenizer, Vocabulary};

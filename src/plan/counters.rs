@@ -40,20 +40,20 @@ pub struct Counters {
     requests_left: AtomicU64,
     stage: AtomicU8,
     /// The line for an open loop's limit on requests in flight.
-    pub in_flight: Line,
+    pub in_flight: TicketQueue,
     /// The line for an open loop's limit on open conversations.
-    pub open: Line,
+    pub open: TicketQueue,
 }
 
 /// A ticket semaphore, which gives out a limited number of places first come, first served.
 #[derive(Default)]
 #[repr(C)]
-pub struct Line {
+pub struct TicketQueue {
     tickets_issued: AtomicUsize,
     places_released: AtomicUsize,
 }
 
-impl Line {
+impl TicketQueue {
     /// Joins the end of the line, and returns a ticket.
     pub fn join(&self) -> usize {
         self.tickets_issued.fetch_add(1, SeqCst)
@@ -94,7 +94,7 @@ impl Counters {
     }
 
     /// Whether a finished conversation has gone without a replacement.
-    pub fn ran_dry(&self, plan: &Plan) -> bool {
+    pub fn input_ran_out(&self, plan: &Plan) -> bool {
         self.next_conversation.load(SeqCst) > plan.available_conversations()
     }
 

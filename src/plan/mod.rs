@@ -10,9 +10,9 @@ mod timetable;
 mod waits;
 
 pub use client_queue::{ClientQueue, OpenConversation};
-pub use counters::{Counters, Line, Stage};
+pub use counters::{Counters, Stage, TicketQueue};
 pub use open_loop::{Arrivals, OpenLoop};
-pub use pacing::{Pacing, ThinkTime};
+pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling};
 
 #[cfg(test)]

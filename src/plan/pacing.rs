@@ -11,14 +11,14 @@ const TIMEOUT_PER_TOKEN: Duration = Duration::from_millis(200);
 pub struct Pacing {
     /// Each client's rate, in requests a second. Zero means that clients do not pause.
     pub request_rate: f64,
-    pub think_time: ThinkTime,
+    pub think_time: ThinkRule,
     pub max_retries: u32,
     pub request_timeout: Duration,
 }
 
 /// The wait from an answer to its conversation's next turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum ThinkTime {
+pub enum ThinkRule {
     /// The next turn does not wait.
     #[default]
     None,

@@ -53,28 +53,16 @@ pub struct Rerun {
 }
 
 /// Which of its open conversations a client serves next.
-// `help = None` keeps clap from printing a variant's doc comment in `--help`.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::VariantArray,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Sampling {
     /// The client serves the ready conversation that has been in its queue the longest.
     #[default]
-    #[value(help = None)]
     RoundRobin,
     /// The client draws one of its ready conversations at random, from the run's seed.
-    #[value(help = None)]
     Random,
 }
 
@@ -123,7 +111,7 @@ impl Plan {
             return (number, None);
         }
         let index = share.first_pass() + (number - self.num_conversations);
-        let position = start + index % share.lap();
+        let position = start + index % share.period();
         (position, Some(Rerun { index, pass: share.pass(index) }))
     }
 

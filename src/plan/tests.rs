@@ -225,15 +225,16 @@ fn think_times_follow_the_conversation_and_their_distribution() {
     let mean = |think_time| {
         let mut plan = plan(1, 1, 1);
         plan.pacing.think_time = think_time;
-        let think = |turn| plan.think_before("a", turn, Some(Duration::from_secs(6))).as_secs_f64();
+        let think =
+            |turn| plan.think_time_before("a", turn, Some(Duration::from_secs(6))).as_secs_f64();
         assert_eq!(think(1), think(1));
         ((0..20_000).map(think).sum::<f64>() / 2000.0).round() / 10.0
     };
     let kinds = [
-        ThinkTime::None,
-        ThinkTime::Recorded { speed: 4.0 },
-        ThinkTime::Between(1.0, 5.0),
-        ThinkTime::Exponential { mean: 2.0 },
+        ThinkRule::None,
+        ThinkRule::Recorded { speed: 4.0 },
+        ThinkRule::Between(1.0, 5.0),
+        ThinkRule::Exponential { mean: 2.0 },
     ];
     assert_eq!(kinds.map(mean), [0.0, 1.5, 3.0, 2.0]);
 }
@@ -262,7 +263,7 @@ fn a_client_serves_other_conversations_while_one_thinks() {
 /// Each arrival's time, its place in the input and its pass.
 fn arrivals_of(whole: &Plan, shard: Shard, starts: &[Duration]) -> Vec<(Duration, usize, usize)> {
     let (plan, share) = (whole.share(shard), InputShare { shard, input_len: starts.len() });
-    let script_table = Vec::from_iter((0..share.lap()).map(|own| share.place_in_input(own)));
+    let script_table = Vec::from_iter((0..share.period()).map(|own| share.input_index(own)));
     let own_starts = Vec::from_iter(script_table.iter().map(|&place| starts[place]));
     let arrival = |(number, time)| {
         let (place, rerun) = plan.locate(number);

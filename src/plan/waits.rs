@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::pacing::{ThinkTime, duration_or_max};
+use super::pacing::{ThinkRule, duration_or_max};
 use super::phase::Plan;
 use crate::base::seed::{self, Rng};
 
@@ -27,20 +27,20 @@ impl Plan {
     }
 
     /// A conversation's think time before a turn. `recorded` is the wait that the input gives.
-    pub fn think_before(
+    pub fn think_time_before(
         &self,
         conversation_id: &str,
         turn: u32,
         recorded: Option<Duration>,
     ) -> Duration {
         let seconds = match self.pacing.think_time {
-            ThinkTime::None => 0.0,
-            ThinkTime::Recorded { speed } => recorded.unwrap_or_default().as_secs_f64() / speed,
-            ThinkTime::Between(min, max) => {
+            ThinkRule::None => 0.0,
+            ThinkRule::Recorded { speed } => recorded.unwrap_or_default().as_secs_f64() / speed,
+            ThinkRule::Between(min, max) => {
                 let draw: f64 = self.turn_rng("think", conversation_id, turn, 0).random();
                 min + (max - min) * draw
             }
-            ThinkTime::Exponential { mean } => {
+            ThinkRule::Exponential { mean } => {
                 let draw: f64 = self.turn_rng("think", conversation_id, turn, 0).sample(Exp1);
                 mean * draw
             }

@@ -1,45 +1,79 @@
 //! How a server lays messages out as one prompt.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::prefixes::TemplateSource;
 use super::span::stand_in;
 use crate::base::conversation::{Message, Role};
-use crate::dialect::bare_text;
-use crate::model::{Renderer, TemplateMessage};
+use crate::base::error::{Error, Result};
+use crate::base::text::name_of;
+use crate::dialect::{RequestOptions, bare_text};
+use crate::model::{ChatTemplate, Model, Renderer, TemplateMessage};
 use crate::workload::patches;
 
 /// Servers scale a larger image down, and its header can claim any size.
 const MOST_IMAGE_TOKENS: u32 = 1 << 16;
 
-pub enum Layout {
+/// A layout in a form that can be saved.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LayoutChoice {
     Template {
-        renderer: Box<Renderer>,
+        template: ChatTemplate,
         variables: Map<String, Value>,
-        /// For text completions, where the server's tokenizer sees to the start token.
+        /// With text completions, the server's tokenizer puts the start token in front.
         adds_start: bool,
     },
-    /// For a model whose template is not at hand. Most differ from it by a few tokens a message.
+    /// This stands in for a template that is not at hand. Most differ by a few tokens a message.
     ChatMl,
     BareText,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TemplateSource {
-    Model,
-    Assumed,
-    #[default]
-    None,
+pub enum Layout {
+    Template { renderer: Box<Renderer>, variables: Map<String, Value>, adds_start: bool },
+    ChatMl,
+    BareText,
 }
 
-/// A conversation's messages so far, in the form that the layout works from.
+/// A request's messages in the form that the layout works from. Each layout uses one field.
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct LaidOutMessages {
     for_template: Vec<TemplateMessage>,
-    text: String,
+    chat_ml: String,
     bare: Vec<Message>,
+}
+
+impl LayoutChoice {
+    /// How the server is taken to lay out these requests. If that is a guess though the model has
+    /// files, the reason is returned too.
+    pub fn of(model: &Model, options: &RequestOptions) -> (Self, Option<String>) {
+        let adds_start = options.api.renders_prompt();
+        if adds_start && options.chat_template.is_none() {
+            return (Self::BareText, None);
+        }
+        match model.usable_template() {
+            Ok((template, _)) => {
+                let variables = options.template_variables();
+                (Self::Template { template, variables, adds_start }, None)
+            }
+            Err(why) if model.tokenizer_path.is_some() => (Self::ChatMl, Some(why)),
+            Err(_) => (Self::ChatMl, None),
+        }
+    }
+
+    pub fn compile(&self) -> Result<Layout> {
+        Ok(match self {
+            Self::Template { template, variables, adds_start } => Layout::Template {
+                renderer: Box::new(template.compile().map_err(Error::model)?),
+                variables: variables.clone(),
+                adds_start: *adds_start,
+            },
+            Self::ChatMl => Layout::ChatMl,
+            Self::BareText => Layout::BareText,
+        })
+    }
 }
 
 impl Layout {
@@ -51,49 +85,65 @@ impl Layout {
         }
     }
 
-    pub(super) fn add(&self, history: &mut History, mut message: Message, patch_size: usize) {
+    pub(super) fn add(
+        &self,
+        messages: &mut LaidOutMessages,
+        mut message: Message,
+        patch_size: usize,
+    ) {
         if let Value::Array(parts) = &message.content {
-            let text = |part: &Value| match part["text"].as_str() {
-                Some(text) => text.to_owned(),
-                None => stand_in(
-                    xxh3_64(part.to_string().as_bytes()),
-                    0..patches(part, patch_size).unwrap_or(1).min(MOST_IMAGE_TOKENS),
-                ),
-            };
-            message.content = parts.iter().map(text).collect::<String>().into();
+            let text: String = parts.iter().map(|part| part_as_text(part, patch_size)).collect();
+            message.content = text.into();
         }
         match self {
-            Layout::Template { .. } => history.for_template.push((&message).into()),
+            Layout::Template { .. } => messages.for_template.push((&message).into()),
             Layout::ChatMl => {
                 let calls: String = message.tool_calls.iter().map(Value::to_string).collect();
                 let reasoning = message.reasoning_content.as_deref().unwrap_or("");
-                history.text +=
-                    &chat_ml(message.role, &[reasoning, &message.text(), &calls].concat());
+                let content = [reasoning, &message.text(), &calls].concat();
+                messages.chat_ml += &chat_ml(message.role, &content);
             }
-            Layout::BareText => history.bare.push(message),
+            Layout::BareText => messages.bare.push(message),
         }
     }
 
-    /// None if the template refuses the messages.
-    pub(super) fn render(&self, history: &History, tools: Option<&Value>) -> Option<String> {
+    /// Returns None if the template refuses the messages.
+    pub(super) fn render(
+        &self,
+        messages: &LaidOutMessages,
+        tools: Option<&Value>,
+    ) -> Option<String> {
         match self {
             Layout::Template { renderer, variables, adds_start } => {
                 let mut variables = variables.clone();
-                variables.extend(tools.map(|tools| ("tools".to_owned(), tools.clone())));
-                let mut text = renderer.render(&history.for_template, &variables).ok()?;
+                if let Some(tools) = tools {
+                    variables.insert("tools".into(), tools.clone());
+                }
+                let mut text = renderer.render(&messages.for_template, &variables).ok()?;
                 if *adds_start && !text.starts_with(renderer.added_by_server()) {
                     text.insert_str(0, renderer.added_by_server());
                 }
                 Some(text)
             }
             Layout::ChatMl => {
-                let tools =
-                    tools.map_or(String::new(), |tools| chat_ml(Role::System, &tools.to_string()));
-                Some(tools + &history.text + &chat_ml_opening(Role::Assistant))
+                let tools = match tools {
+                    Some(tools) => chat_ml(Role::System, &tools.to_string()),
+                    None => String::new(),
+                };
+                Some(tools + &messages.chat_ml + &chat_ml_opening(Role::Assistant))
             }
-            Layout::BareText => Some(bare_text(&history.bare)),
+            Layout::BareText => Some(bare_text(&messages.bare)),
         }
     }
+}
+
+/// An image becomes a stand-in, which is equal for equal images.
+fn part_as_text(part: &Value, patch_size: usize) -> String {
+    if let Some(text) = part["text"].as_str() {
+        return text.to_owned();
+    }
+    let tokens = patches(part, patch_size).unwrap_or(1).min(MOST_IMAGE_TOKENS);
+    stand_in(xxh3_64(part.to_string().as_bytes()), 0..tokens)
 }
 
 fn chat_ml(role: Role, content: &str) -> String {
@@ -102,5 +152,5 @@ fn chat_ml(role: Role, content: &str) -> String {
 
 /// The empty stand-in keeps the line break from merging with the content.
 fn chat_ml_opening(role: Role) -> String {
-    format!("{}{}\n{}", stand_in(0, 0..1), json!(role).as_str().unwrap_or(""), stand_in(0, 0..0))
+    format!("{}{}\n{}", stand_in(0, 0..1), name_of(&role), stand_in(0, 0..0))
 }

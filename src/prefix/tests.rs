@@ -6,6 +6,7 @@ use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::seed::{self, property_config};
 use crate::model::{ChatTemplate, Renderer};
 use crate::model::{TokenCache, Tokenizer, Vocabulary};
+use crate::workload::HistoryRule;
 
 const PLAIN: &str =
     "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}.\n{% endfor %}[assistant]{{ '\n' }}";
@@ -27,7 +28,7 @@ fn conversation(id: usize, texts: &[String]) -> Conversation {
 }
 
 /// The server answers as recorded, and `change` has its say.
-fn trace(
+fn build(
     source: &str,
     pieces: &TokenCache,
     conversations: &[Conversation],
@@ -38,32 +39,32 @@ fn trace(
         variables: Map::new(),
         adds_start: false,
     };
-    let dialogue = |index: usize| {
-        let conversation = &conversations[index];
+    let renderer = PromptRenderer {
+        layout,
+        tokens: pieces,
+        history: HistoryRule::default(),
+        synthesizer: None,
+        image_patch_size: 28,
+    };
+    let mut builder = PrefixBuilder::default();
+    for conversation in conversations {
         let answers = conversation.turns.iter().map(|turn| {
-            let in_history = turn.answer.clone()?;
-            let content = in_history.text().into_owned().into();
+            let message = turn.answer.clone()?;
             let mut answer = Generated {
-                content,
+                content: message.text().into_owned().into(),
                 reasoning: "",
                 unseen_tokens: None,
                 ended_by_itself: false,
-                in_history,
-                is_replaced: false,
+                is_tool_call: false,
+                message,
             };
             change(&mut answer);
             Some(answer)
         });
-        Dialogue { id: conversation.id.clone(), conversation, answers: answers.collect() }
-    };
-    let builder = PrefixBuilder {
-        layout,
-        pieces,
-        synthesizer: None,
-        image_patch_size: 28,
-        is_for_shard: true,
-    };
-    Prefixes::trace(&builder, conversations.len(), dialogue, |_, _| true).unwrap()
+        let dialogue = Dialogue { id: &conversation.id, conversation, answers: answers.collect() };
+        builder.add(&conversation.id, renderer.tokenize(&dialogue));
+    }
+    builder.finish(&renderer, true)
 }
 
 fn shared(prefixes: &Prefixes, one: u32, other: u32) -> u32 {
@@ -80,7 +81,7 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
     let texts = prop::collection::vec(prop::collection::vec(text, 1..6), 1..5);
     proptest!(ProptestConfig { cases: 40, ..property_config() }, |(texts in texts, source in prop::sample::select(&[PLAIN, REWRITING][..]))| {
         let conversations: Vec<_> = texts.iter().enumerate().map(|(id, texts)| conversation(id, texts)).collect();
-        let (prefixes, renderer) = (trace(source, &pieces, &conversations, |_| {}), renderer(source));
+        let (prefixes, renderer) = (build(source, &pieces, &conversations, |_| {}), renderer(source));
         prop_assert!(prefixes.is_sound());
         let mut prompts = Vec::new();
         for conversation in &conversations {
@@ -108,9 +109,9 @@ fn merged_trees_know_what_shards_share_to_within_a_block() {
         let conversations: Vec<_> = texts.iter().enumerate().map(|(id, texts)| conversation(id, texts)).collect();
         let saved = |index| {
             let own = Vec::from_iter(conversations.iter().skip(index).step_by(count).cloned());
-            serde_json::from_value::<Prefixes>(json!(trace(PLAIN, &pieces, &own, |_| {}))).unwrap()
+            serde_json::from_value::<Prefixes>(json!(build(PLAIN, &pieces, &own, |_| {}))).unwrap()
         };
-        let whole = trace(PLAIN, &pieces, &conversations, |_| {});
+        let whole = build(PLAIN, &pieces, &conversations, |_| {});
         let merged = Prefixes::merge((0..count).map(saved).collect()).unwrap();
         prop_assert!(merged.is_sound());
         let ends = |prefixes: &Prefixes, id: usize| Vec::from_iter(prefixes.conversations[&id.to_string()].iter().flat_map(|path| [path.prompt, path.answered]));
@@ -128,14 +129,14 @@ fn a_long_conversation_is_tokenized_once() {
     let tokenizer = Tokenizer::builtin();
     let (pieces, words, mut rng) = (
         TokenCache::new(&tokenizer),
-        Vocabulary::of(&tokenizer).unwrap(),
+        Vocabulary::new(&tokenizer).unwrap(),
         seed::rng(0, "test", &[]),
     );
     let texts = Vec::from_iter(
         (0..100).map(|_| Vec::from_iter((0..1000).map(|_| words.random(&mut rng))).join(" ")),
     );
     assert!(texts.iter().all(|text| pieces.count(text) == Some(1000)));
-    let prefixes = trace(PLAIN, &pieces, &[conversation(0, &texts)], |_| {});
+    let prefixes = build(PLAIN, &pieces, &[conversation(0, &texts)], |_| {});
     assert!(prefixes.length(prefixes.path("0", 50).unwrap().answered) > 100_000);
     // Counting and auditing together. Only the pieces at a message's ends come more than once.
     assert!(pieces.tokens_encoded() < 135_000, "{}", pieces.tokens_encoded());
@@ -148,7 +149,7 @@ fn what_a_prompt_forfeits_has_its_cause() {
     let conversations =
         [conversation(0, &["what is the time", "the time has come", "why"].map(String::from))];
     let second_turn = |source, change: fn(&mut Generated)| {
-        let prefixes = trace(source, &pieces, &conversations, change);
+        let prefixes = build(source, &pieces, &conversations, change);
         let [first, second] = [1, 2].map(|turn| prefixes.path("0", turn).unwrap());
         (
             shared(&prefixes, first.answered, second.prompt)
@@ -164,12 +165,12 @@ fn what_a_prompt_forfeits_has_its_cause() {
     assert_eq!(second_turn(PLAIN, reason), (0, Some((Rewrite::DroppedReasoning, 8))));
     let kept = |answer: &mut Generated| {
         reason(answer);
-        answer.in_history.reasoning_content = Some("think hard".into());
+        answer.message.reasoning_content = Some("think hard".into());
     };
     assert_eq!(second_turn(REASONING, kept), (8, None));
     assert_eq!(second_turn(PLAIN, kept).1, Some((Rewrite::DroppedReasoning, 8)));
     let replaced = |answer: &mut Generated| {
-        (answer.content, answer.is_replaced) = ("the day has come".into(), true)
+        (answer.content, answer.is_tool_call) = ("the day has come".into(), true)
     };
     assert_eq!(second_turn(PLAIN, replaced), (1, Some((Rewrite::RecordedAnswer, 2))));
     assert!(matches!(second_turn(REWRITING, |_| {}), (0, Some((Rewrite::Template, 10..)))));
@@ -180,7 +181,7 @@ fn text_that_looks_like_a_stand_in_stays_text() {
     let tokenizer = Tokenizer::builtin();
     let pieces = TokenCache::new(&tokenizer);
     proptest!(property_config(), |(texts in prop::collection::vec("(\u{FDD0}|\u{FDD1}|\u{FDD0}1:0:4294967295\u{FDD1}|:|0|7|a){0,12}", 1..5))| {
-        let prefixes = trace(PLAIN, &pieces, &[conversation(0, &texts)], |_| ());
-        prop_assert!(prefixes.is_sound() && prefixes.nodes.iter().all(|node| node.1 < 2000));
+        let prefixes = build(PLAIN, &pieces, &[conversation(0, &texts)], |_| ());
+        prop_assert!(prefixes.is_sound() && prefixes.nodes.iter().all(|node| node.length < 2000));
     });
 }

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::prefixes::{Node, Path, ROOT};
 use super::span::{Span, Symbol};
-use super::{Node, Path, ROOT};
 
 pub struct Tree {
     /// The branch that leads to each node, by the node's number.
@@ -90,7 +90,10 @@ impl Tree {
     }
 
     pub fn nodes(&self) -> Vec<Node> {
-        self.branches.iter().map(|branch| Node(branch.parent, branch.length)).collect()
+        self.branches
+            .iter()
+            .map(|branch| Node { parent: branch.parent, length: branch.length })
+            .collect()
     }
 
     /// The tokens of the node's prefix after the first `skipped`, which must be the length of one
@@ -116,21 +119,21 @@ pub fn compact(
     // In order of length, each node comes after its parent.
     let mut order: Vec<u32> = (1..old_nodes.len() as u32).collect();
     order.sort_by_key(|&old_number| {
-        let Node(_, length) = old_nodes[old_number as usize];
+        let Node { length, .. } = old_nodes[old_number as usize];
         length
     });
 
-    let mut nodes = vec![Node(ROOT, 0)];
+    let mut nodes = vec![Node { parent: ROOT, length: 0 }];
     let mut old_numbers = vec![ROOT];
     // A node that is dropped gets the new number of its nearest ancestor that is kept.
     let mut new_numbers = vec![ROOT; old_nodes.len()];
     for old_number in order {
-        let Node(old_parent, length) = old_nodes[old_number as usize];
+        let Node { parent: old_parent, length } = old_nodes[old_number as usize];
         let parent = new_numbers[old_parent as usize];
-        let Node(_, parent_length) = nodes[parent as usize];
+        let Node { length: parent_length, .. } = nodes[parent as usize];
         if is_needed[old_number as usize] && length > parent_length {
             new_numbers[old_number as usize] = nodes.len() as u32;
-            nodes.push(Node(parent, length));
+            nodes.push(Node { parent, length });
             old_numbers.push(old_number);
         } else {
             new_numbers[old_number as usize] = parent;
@@ -147,7 +150,7 @@ pub fn compact(
 /// Says of each node whether it has several children or a path ends at it.
 fn forks_and_ends(nodes: &[Node], conversations: &BTreeMap<String, Vec<Path>>) -> Vec<bool> {
     let mut num_children = vec![0u32; nodes.len()];
-    for &Node(parent, _) in nodes.iter().skip(1) {
+    for &Node { parent, .. } in nodes.iter().skip(1) {
         num_children[parent as usize] += 1;
     }
     let mut is_needed: Vec<bool> = num_children.iter().map(|&count| count > 1).collect();

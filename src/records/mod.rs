@@ -3,27 +3,40 @@
 mod fingerprint;
 mod folder;
 mod histogram;
+mod line_log;
+mod merging;
 mod payload;
 mod reading;
 mod record;
 mod run_info;
 mod scrape;
+mod settings;
 mod shards;
 mod sweep;
+mod unaudited;
+mod writer;
 
 pub use fingerprint::Fingerprint;
 pub use folder::{
-    DETERMINISM_FILE, MEETING_FOLDER, REPORT_FILE, RunFolder, SERVER_LOG_FILE, SUMMARY_FILE,
-    write_records,
+    DETERMINISM_FILE, ExportFormat, RENDEZVOUS_FOLDER, REPORT_FILE, RunFolder, SERVER_LOG_FILE,
+    SUMMARY_FILE,
 };
 pub use histogram::{Buckets, Histogram, Histograms};
+pub use line_log::LineReader;
+pub use merging::run_folders_of;
 pub use payload::Payload;
-pub use reading::{Run, for_each_payload, runs_in};
+pub use reading::{MergedShard, Run, for_each_payload, runs_in};
 pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
-    CacheSetup, Ending, ExportFormat, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason,
-    RunInfo, Settings, Status, Verification,
+    CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Status,
+    Verification,
 };
 pub use scrape::Scrape;
-pub use shards::{MOST_SHARDS, Part, ShardInfo, shard_folder};
-pub use sweep::{Choice, Point, SweepInfo};
+pub use settings::Settings;
+pub use shards::{MOST_SHARDS, ShardInfo, shard_folder};
+
+pub use sweep::{NamedValue, SavedPoint, SweepInfo};
+pub use unaudited::{
+    AuditSetup, OutputFile, OutputFileKind, SavedAnswer, SavedConversation, Unaudited,
+};
+pub use writer::{RunWriter, write_histograms, write_info, write_prefixes, write_records};

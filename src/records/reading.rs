@@ -6,15 +6,22 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::folder::{
     DEFAULT_PARENT, HISTOGRAMS_FILE, INFO_FILE, METRICS_FILE, PAYLOADS_FILE, PREFIXES_FILE,
-    RECORDS_FILE,
+    RECORDS_FILE, SUMMARY_FILE,
 };
-use super::{FORMAT_VERSION, Histograms, Part, Payload, Record, RunInfo, Scrape};
+use super::histogram::{Buckets, Histograms};
+use super::payload::Payload;
+use super::record::Record;
+use super::run_info::{Ending, FORMAT_VERSION, Reason, RunInfo};
+use super::scrape::Scrape;
+use super::shards::{ShardInfo, shard_folders_in};
+use super::unaudited::Unaudited;
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_read;
-use crate::base::text::counted;
+use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
 use crate::prefix::Prefixes;
 
@@ -24,157 +31,247 @@ pub struct Run {
     pub info: RunInfo,
     pub records: Vec<Record>,
     pub histograms: Histograms,
-    /// None without a tokenizer, and if the run was killed.
+    /// There are none without a tokenizer, or before the audit.
     pub prefixes: Option<Prefixes>,
     pub scrapes: Vec<Scrape>,
-    /// Where its payloads are, if it saved any.
+    /// The folders that it was read from, which hold its payloads if it saved any.
     pub folders: Vec<PathBuf>,
     /// The shards that it was merged from.
-    pub parts: Vec<Part>,
+    pub parts: Vec<MergedShard>,
     /// The server also met requests of this run that are not among the records.
     pub is_partial: bool,
 }
 
+/// What a merged run keeps of each shard.
+pub struct MergedShard {
+    pub info: ShardInfo,
+    pub ending: Ending,
+    pub loop_lag_ns: Vec<Buckets>,
+}
+
 /// The run folders directly inside, or else the folder itself.
 pub fn runs_in(folder: &Path) -> Vec<PathBuf> {
-    let is_run = |path: &PathBuf| {
-        path.join(INFO_FILE).exists() || !super::shards::folders_in(path).is_empty()
-    };
-    let mut inside: Vec<PathBuf> = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(is_run)
-        .collect();
+    let is_run = |path: &Path| path.join(INFO_FILE).exists() || !shard_folders_in(path).is_empty();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut inside: Vec<PathBuf> =
+        entries.map(|entry| entry.path()).filter(|path| is_run(path)).collect();
     inside.sort();
-    if inside.is_empty() || is_run(&folder.to_owned()) { vec![folder.to_owned()] } else { inside }
+    if inside.is_empty() || is_run(folder) { vec![folder.to_owned()] } else { inside }
 }
 
 impl Run {
     /// An audit that missed some of the server's requests would find too small a cache.
     pub fn whole_prefixes(&self) -> Option<&Prefixes> {
-        self.prefixes.as_ref().filter(|_| !self.is_partial)
+        if self.is_partial { None } else { self.prefixes.as_ref() }
+    }
+
+    pub fn has_warning(&self, code: WarningCode) -> bool {
+        self.info.warnings.iter().any(|warning| warning.code == code)
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        let info_path = folder.join(INFO_FILE);
-        if !info_path.exists() {
-            return Err(Error::input(format!(
-                "{} is not a run folder: it has no {INFO_FILE}",
-                folder.display()
-            ))
-            .hint(format!("name the folder of one run, such as {DEFAULT_PARENT}/<time>")));
-        }
-        let version = read_json::<serde_json::Value>(&info_path)?["format_version"].as_u64();
-        if let Some(newer) = version.filter(|&version| version > FORMAT_VERSION.into()) {
-            return Err(Error::input(format!(
-                "format version {newer} is newer than this convbench reads"
-            ))
-            .at(info_path.display())
-            .hint("upgrade convbench"));
-        }
-        let mut run = Self {
-            info: read_json(&info_path)?,
-            folders: vec![folder.to_owned()],
-            ..Self::default()
+        let info = read_info(folder)?;
+        let histograms_path = folder.join(HISTOGRAMS_FILE);
+        let histograms = if histograms_path.exists() {
+            read_json(&histograms_path)?
+        } else {
+            Default::default()
         };
-        let optional = |name| Some(folder.join(name)).filter(|path| path.exists());
-        if let Some(path) = optional(HISTOGRAMS_FILE) {
-            run.histograms = read_json(&path)?;
+        let scrapes = read_scrapes(folder)?;
+        let (prefixes, records) =
+            rayon::join(|| read_prefixes(folder), || read_lines(&folder.join(RECORDS_FILE)));
+        let records = records?;
+        let mut run = Self {
+            is_partial: info.is_one_of_several_shards(),
+            info,
+            records: records.items,
+            histograms,
+            prefixes: prefixes?,
+            scrapes,
+            folders: vec![folder.to_owned()],
+            parts: Vec::new(),
+        };
+
+        if records.is_last_cut {
+            let message = format!(
+                "The last line of {RECORDS_FILE} was cut short and is left out. The figures cover \
+                 the {} before it.",
+                counted(run.records.len(), "record")
+            );
+            run.info.warnings.push(Warning::new(WarningCode::RecordCutShort, message));
         }
-        if let Some(path) = optional(METRICS_FILE) {
-            run.scrapes = read_lines(&path)?.0;
+        run.note_lost_records(folder);
+        if Unaudited::exists_in(folder) && !run.has_warning(WarningCode::RecordsMissing) {
+            run.note_unfinished_audit(folder);
         }
-        let (prefixes, records) = rayon::join(
-            || optional(PREFIXES_FILE).map(|path| read_prefixes(&path)).transpose(),
-            || read_lines(&folder.join(RECORDS_FILE)),
-        );
-        let is_cut;
-        (run.prefixes, (run.records, is_cut)) = (prefixes?, records?);
-        run.info.warnings.extend(is_cut.then(|| {
-            Warning::new(
-                WarningCode::RecordCutShort,
-                format!(
-                    "The last line of {RECORDS_FILE} was cut short and is left out. The figures \
-                     cover the {} before it.",
-                    counted(run.records.len(), "record")
-                ),
-            )
-        }));
         Ok(run)
     }
-}
 
-fn read_prefixes(path: &Path) -> Result<Prefixes> {
-    Some(read_json(path)?).filter(Prefixes::is_sound).ok_or_else(|| {
-        Error::input(format!("{} is damaged: it is not a tree", path.display()))
-            .hint("remove it to report without the cache audit")
-    })
-}
+    pub fn note_unfinished_audit(&mut self, folder: &Path) {
+        let message = format!(
+            "The token counts, the cache audit and any --output-file are still to be made, so the \
+             figures that need them are unknown. Once the run's own process has ended, `convbench \
+             report {}` finishes them.",
+            folder.display()
+        );
+        self.info.warnings.push(Warning::new(WarningCode::AuditUnfinished, message));
+    }
 
-/// They may be far too many to hold at once.
-pub fn for_each_payload(folder: &Path, mut visit: impl FnMut(Payload) -> Result<()>) -> Result<()> {
-    let path = folder.join(PAYLOADS_FILE);
-    if path.exists() {
-        read_batches(&path, |batch| batch.into_iter().try_for_each(&mut visit)).map(drop)
-    } else {
-        Ok(())
+    fn note_lost_records(&mut self, folder: &Path) {
+        let found = self.records.len() as u64;
+        let Some(saved) = num_saved_records(&self.info, folder) else { return };
+        if found >= saved {
+            return;
+        }
+        let loss = format!("{} of the run's {}", grouped(saved - found), counted(saved, "record"));
+        let message = format!(
+            "{} has lost {loss}. These figures cover only the other {}, and have no cache audit. \
+             The summary, report and exports that the folder already has are left as they are. \
+             Copy the file again from where the run wrote it.",
+            folder.join(RECORDS_FILE).display(),
+            grouped(found)
+        );
+        self.info.warnings.insert(0, Warning::new(WarningCode::RecordsMissing, message));
+        self.info.ending = Some(Reason::RecordsMissing.because(format!("the folder lacks {loss}")));
+        self.is_partial = true;
     }
 }
 
-/// Also says whether the last line was cut.
-fn read_lines<T: DeserializeOwned + Send>(path: &Path) -> Result<(Vec<T>, bool)> {
+fn read_info(folder: &Path) -> Result<RunInfo> {
+    let path = folder.join(INFO_FILE);
+    if !path.exists() {
+        return Err(Error::input(format!(
+            "{} is not a run folder: it has no {INFO_FILE}",
+            folder.display()
+        ))
+        .hint(format!("name the folder of one run, such as {DEFAULT_PARENT}/<time>")));
+    }
+    if let Some(version) = read_json::<Value>(&path)?["format_version"].as_u64()
+        && version > FORMAT_VERSION.into()
+    {
+        let problem = format!("format version {version} is newer than this convbench reads");
+        return Err(Error::input(problem).at(path.display()).hint("upgrade convbench"));
+    }
+    read_json(&path)
+}
+
+/// How many records the run saved. Where `run.json` has no count, the run's summary has one.
+fn num_saved_records(info: &RunInfo, folder: &Path) -> Option<u64> {
+    if info.num_records.is_some() {
+        return info.num_records;
+    }
+    // After a failed write, the summary also counts records that never reached the disk.
+    if info.ending.as_ref()?.reason == Reason::WriteFailed {
+        return None;
+    }
+    let summary: Value = read_json(&folder.join(SUMMARY_FILE)).ok()?;
+    let warmup = summary["warmup"]["requests"]["sent"].as_u64().unwrap_or(0);
+    summary["requests"]["sent"].as_u64()?.checked_add(warmup)
+}
+
+fn read_prefixes(folder: &Path) -> Result<Option<Prefixes>> {
+    let path = folder.join(PREFIXES_FILE);
+    if !path.exists() {
+        return Ok(None);
+    }
+    let prefixes: Prefixes = read_json(&path)?;
+    if !prefixes.is_sound() {
+        return Err(Error::input(format!("{} is damaged: it is not a tree", path.display()))
+            .hint("remove it to report without the cache audit"));
+    }
+    Ok(Some(prefixes))
+}
+
+pub(super) fn read_scrapes(folder: &Path) -> Result<Vec<Scrape>> {
+    let path = folder.join(METRICS_FILE);
+    if path.exists() { Ok(read_lines(&path)?.items) } else { Ok(Vec::new()) }
+}
+
+/// Payloads are visited one by one, as they may be far too many to hold at once.
+pub fn for_each_payload(folder: &Path, visit: impl FnMut(Payload) -> Result<()>) -> Result<()> {
+    let path = folder.join(PAYLOADS_FILE);
+    if path.exists() {
+        let file = File::open(&path).map_err(|error| cannot_read(&path, &error))?;
+        visit_lines(file, &path, visit)?;
+    }
+    Ok(())
+}
+
+pub(super) struct ParsedLines<T> {
+    pub items: Vec<T>,
+    pub is_last_cut: bool,
+}
+
+fn read_lines<T: DeserializeOwned + Send>(path: &Path) -> Result<ParsedLines<T>> {
+    parse_lines(File::open(path).map_err(|error| cannot_read(path, &error))?, path)
+}
+
+pub(super) fn parse_lines<T: DeserializeOwned + Send>(
+    source: impl Read,
+    path: &Path,
+) -> Result<ParsedLines<T>> {
     let mut items = Vec::new();
-    let is_cut = read_batches(path, |batch| {
-        items.extend(batch);
+    let is_last_cut = visit_lines(source, path, |item| {
+        items.push(item);
         Ok(())
     })?;
-    Ok((items, is_cut))
+    Ok(ParsedLines { items, is_last_cut })
 }
 
 /// Returns whether the last line was cut, by a kill or a full disk. Any other bad line is damage.
-fn read_batches<T: DeserializeOwned + Send>(
+fn visit_lines<T: DeserializeOwned + Send>(
+    source: impl Read,
     path: &Path,
-    mut take: impl FnMut(Vec<T>) -> Result<()>,
+    mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<bool> {
+    /// The lines of a batch are parsed on every core.
     const BATCH_BYTES: u64 = 4 << 20;
     let unreadable = |error: io::Error| cannot_read(path, &error);
-    let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
-    let (mut bytes, mut number, mut is_cut) = (Vec::new(), 0, false);
-    while reader.by_ref().take(BATCH_BYTES).read_to_end(&mut bytes).map_err(unreadable)? > 0 {
-        reader.read_until(b'\n', &mut bytes).map_err(unreadable)?;
-        let mut start = 0;
-        let ends = memchr::memchr_iter(b'\n', &bytes)
-            .map(|at| at + 1)
-            .chain((!bytes.ends_with(b"\n")).then_some(bytes.len()));
-        let lines: Vec<&[u8]> =
-            ends.map(|end| &bytes[std::mem::replace(&mut start, end)..end]).collect();
-        // As text, a line's strings need no check of their own.
-        let parse = |line: &&[u8]| {
-            str::from_utf8(line).map_or_else(|_| serde_json::from_slice(line), serde_json::from_str)
-        };
-        let mut batch = Vec::with_capacity(lines.len());
-        for (line, parsed) in lines.iter().zip(lines.par_iter().map(parse).collect::<Vec<_>>()) {
-            number += 1;
+    let mut reader = BufReader::new(source);
+    let mut batch = Vec::new();
+    let mut line_number = 0;
+    let mut is_last_cut = false;
+    while reader.by_ref().take(BATCH_BYTES).read_to_end(&mut batch).map_err(unreadable)? > 0 {
+        reader.read_until(b'\n', &mut batch).map_err(unreadable)?;
+        let lines = split_lines(&batch);
+        let parsed: Vec<_> = lines.par_iter().map(|line| parse_line(line)).collect();
+        for (line, parsed) in lines.iter().zip(parsed) {
+            line_number += 1;
             match parsed {
-                Ok(item) => batch.push(item),
+                Ok(item) => visit(item)?,
                 Err(_) if line.trim_ascii().is_empty() => {}
-                Err(_) if !line.ends_with(b"\n") => is_cut = true,
+                Err(_) if !line.ends_with(b"\n") => is_last_cut = true,
                 Err(error) => {
                     let cause = error.to_string().replace(" at line 1 ", " at ");
-                    return Err(Error::input(format!(
-                        "{}: line {number} is not a record: {cause}",
-                        path.display()
-                    ))
-                    .hint("remove that line to report on the rest"));
+                    let problem = format!("line {line_number} is not a record: {cause}");
+                    return Err(Error::input(problem)
+                        .at(path.display())
+                        .hint("remove that line to report on the rest"));
                 }
             }
         }
-        take(batch)?;
-        bytes.clear();
+        batch.clear();
     }
-    Ok(is_cut)
+    Ok(is_last_cut)
+}
+
+/// Each line keeps its line break, which only the last can lack.
+fn split_lines(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let mut lines = Vec::new();
+    while !bytes.is_empty() {
+        let length = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
+        lines.push(&bytes[..length]);
+        bytes = &bytes[length..];
+    }
+    lines
+}
+
+fn parse_line<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+    // Checking a whole line for UTF-8 is quicker than checking each of its strings.
+    match str::from_utf8(line) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(line),
+    }
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::ShardInfo;
+use super::settings::Settings;
+use super::shards::ShardInfo;
 use crate::base::text::counted;
 use crate::base::warning::Warning;
 use crate::server::{GpuMemory, ServerInfo};
@@ -22,13 +23,15 @@ pub struct RunInfo {
     pub command: Vec<String>,
     pub input: InputInfo,
     pub server: ServerInfo,
-    /// Absent while the run goes on, and after it was killed.
+    /// It is written when the last request ends, so a load that was killed has none.
     pub ending: Option<Ending>,
+    /// The number of records that the load saved, which is written with the ending.
+    pub num_records: Option<u64>,
     pub verification: Option<Verification>,
     pub gpu: Option<GpuMemory>,
     #[serde(default)]
     pub cache: CacheSetup,
-    /// Of an open loop.
+    /// Only an open loop has arrivals.
     pub offered: Option<Offered>,
     pub shard: Option<ShardInfo>,
     /// Warnings that can't be told from the records.
@@ -36,22 +39,9 @@ pub struct RunInfo {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum ExportFormat {
-    Csv,
-    Parquet,
-    Sqlite,
-    Xlsx,
-}
-
-impl ExportFormat {
-    pub const ALL: [Self; 4] = [Self::Csv, Self::Parquet, Self::Sqlite, Self::Xlsx];
-
-    pub fn file_name(self) -> &'static str {
-        ["requests.csv", "requests.parquet", "requests.sqlite", "statistics.xlsx"][self as usize]
+impl RunInfo {
+    pub fn is_one_of_several_shards(&self) -> bool {
+        self.shard.as_ref().is_some_and(|info| info.shard.count > 1)
     }
 }
 
@@ -59,10 +49,11 @@ impl ExportFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offered {
     pub arrivals: u64,
-    /// The times of the first and the last, on the timetable.
+    /// The first arrival's time on the timetable.
     pub first_sec: f64,
+    /// The last arrival's time on the timetable.
     pub last_sec: f64,
-    /// Those that were still waiting to send their first request when the run ended.
+    /// The arrivals that were still waiting to send their first request when the run ended.
     pub unserved: u64,
 }
 
@@ -90,43 +81,11 @@ pub struct CacheSetup {
     pub template_problem: Option<String>,
 }
 
-/// The flags by name, with defaults filled in and secrets masked.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub url: String,
-    pub served_model_name: String,
-    /// Neither is set in an open loop without limits.
-    pub num_clients: Option<usize>,
-    pub max_active_conversations: Option<usize>,
-    pub duration: Option<f64>,
-    pub slo: Vec<String>,
-    pub goodput: Option<String>,
-    pub token_weights: Option<String>,
-    pub percentiles: Vec<f64>,
-    pub export: Vec<ExportFormat>,
-    pub max_num_requests: Option<u64>,
-    pub warmup_percentages: Vec<f64>,
-    pub no_stream: bool,
-    pub cache_block_size: Option<u32>,
-    pub cache_sizes: Vec<u64>,
-    pub replica_header: Option<String>,
-    pub verbose: bool,
-    pub name: Option<String>,
-    pub input_file: Option<String>,
-    pub n_choices: Option<u64>,
-    pub arrival_rate: Option<f64>,
-    pub ramp_up: Option<f64>,
-    /// Those that reports only show.
-    #[serde(flatten)]
-    pub other: Map<String, Value>,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InputInfo {
     pub format: String,
-    /// Of the part that was read, which with `-n` may not be the whole file.
+    /// The counts are of the part that was read, which with `-n` may not be the whole file.
     pub conversations: usize,
     pub requests: u64,
     /// What was mended or skipped.
@@ -134,12 +93,16 @@ pub struct InputInfo {
     pub generator: Option<Map<String, Value>>,
 }
 
-/// From best to worst.
+/// How a run ended. The variants go from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
+    /// The load ran to its planned end.
     Complete,
+    /// The load was cancelled or killed, or its folder is not whole.
     Interrupted,
+    /// The server or this machine ended the load.
     Failed,
 }
 
@@ -147,7 +110,7 @@ pub enum Status {
 pub struct Ending {
     pub reason: Reason,
     pub message: String,
-    /// Turns that were still to come. Unknown when `-n` left part of the input unread.
+    /// The turns that were still to come. They are unknown when `-n` left part of the input unread.
     pub turns_left: Option<u64>,
 }
 
@@ -159,12 +122,17 @@ pub enum Reason {
     DurationReached,
     EarlyStop,
     Signal,
+    /// A program that uses the library stopped it.
+    Cancelled,
     /// The run never wrote its ending.
     Unfinished,
+    /// The folder has lost records since the run.
+    RecordsMissing,
     NothingSucceeded,
     ServerGone,
     ErrorRate,
     WorkerDied,
+    WorkerFrozen,
     WriteFailed,
     ResetFailed,
     ShardLost,
@@ -190,9 +158,9 @@ impl Reason {
         use Reason::*;
         match self {
             InputExhausted | CountReached | DurationReached | EarlyStop => Status::Complete,
-            Signal | Unfinished => Status::Interrupted,
-            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WriteFailed | ResetFailed
-            | ShardLost => Status::Failed,
+            Signal | Cancelled | Unfinished | RecordsMissing => Status::Interrupted,
+            NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WorkerFrozen | WriteFailed
+            | ResetFailed | ShardLost => Status::Failed,
         }
     }
 
@@ -207,7 +175,7 @@ pub struct Verification {
     pub compared: u64,
     /// Turns whose request failed, or whose output was all of a kind that the dataset does not hold.
     pub unchecked: u64,
-    /// The first of each conversation. Later answers follow from a different history.
+    /// Only each conversation's first is kept, as later answers follow from a different history.
     pub mismatches: Vec<Mismatch>,
 }
 
@@ -223,8 +191,9 @@ pub struct Mismatch {
     pub turn: u32,
     /// How many characters the two have in common before they part.
     pub offset: usize,
-    /// A few words of each from there on.
+    /// A few words of the expected text from there on.
     pub expected: String,
+    /// A few words of the received text from there on.
     pub received: String,
 }
 

@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 
 /// The name of a setting that a sweep changes, and one of its values.
-pub type Choice = (String, String);
+pub type NamedValue = (String, String);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SweepInfo {
@@ -30,16 +30,16 @@ pub struct SweepInfo {
     pub command: Vec<String>,
     pub is_finished: bool,
     /// The points that have been run, in the table's order.
-    pub points: Vec<Point>,
+    pub points: Vec<SavedPoint>,
 }
 
 /// One combination of settings, and the runs that were made with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Point {
+pub struct SavedPoint {
     /// The point's values of the settings that are crossed with the varied ones.
-    pub crossed: Vec<Choice>,
+    pub crossed: Vec<NamedValue>,
     /// The point's values of the varied settings.
-    pub varied: Vec<Choice>,
+    pub varied: Vec<NamedValue>,
     /// The folder of each repeat, relative to the sweep's folder.
     pub runs: Vec<PathBuf>,
 }

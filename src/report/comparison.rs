@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::format::{metric_cell, percent};
 use super::table::Table;
 use super::{layout, settings};
-use crate::analysis::compare::{Change, Comparison, Gate, SideInfo, Verdict};
+use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Gate, SideInfo};
 use crate::base::text::{counted, excerpt, grouped};
 
 const MOST_SETTING_CHARS: usize = 60;
@@ -33,7 +33,7 @@ pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
         ));
     }
     let unjudged = metric_names(comparison, |change| {
-        change.verdict == Verdict::Unknown && change.change.is_some()
+        change.verdict == ChangeVerdict::Unknown && change.change.is_some()
     });
     if !unjudged.is_empty() {
         findings.push(format!("It takes more runs to judge {unjudged}."));
@@ -52,9 +52,10 @@ pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
 }
 
 fn conclusion(comparison: &Comparison) -> String {
-    let better = metric_names(comparison, |change| change.verdict == Verdict::Better);
-    let worse = metric_names(comparison, |change| change.verdict == Verdict::Worse);
-    let unclear = metric_names(comparison, |change| change.verdict == Verdict::NoClearDifference);
+    let better = metric_names(comparison, |change| change.verdict == ChangeVerdict::Better);
+    let worse = metric_names(comparison, |change| change.verdict == ChangeVerdict::Worse);
+    let unclear =
+        metric_names(comparison, |change| change.verdict == ChangeVerdict::NoClearDifference);
     if !better.is_empty() && !worse.is_empty() {
         format!("B is better in {better}, and worse in {worse}.")
     } else if !better.is_empty() {
@@ -125,10 +126,10 @@ fn change_row(change: &Change) -> Vec<String> {
         None => "-".into(),
     };
     let verdict = match change.verdict {
-        Verdict::Better => "better",
-        Verdict::Worse => "worse",
-        Verdict::NoClearDifference => "no clear difference",
-        Verdict::Unknown => "unknown",
+        ChangeVerdict::Better => "better",
+        ChangeVerdict::Worse => "worse",
+        ChangeVerdict::NoClearDifference => "no clear difference",
+        ChangeVerdict::Unknown => "unknown",
     };
     vec![
         change.metric.clone(),

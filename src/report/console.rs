@@ -1,25 +1,65 @@
-//! Printing that survives a closed pipe, and never passes on an escape sequence.
+//! Printing that survives a closed or stalled pipe, and never passes on an escape sequence.
 
-use std::io::{self, Write};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use console::{Term, style};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::base::error::{Error, Result};
 use crate::base::text::printable;
 use crate::base::warning::WarningCode;
 
-/// Results, on standard output. A reader that has left, as `head` does, is no error.
+/// A reader that takes nothing for this long is stalled.
+const STALL_MS: u16 = 1000;
+
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+static IS_STDOUT_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static IS_STDERR_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+/// From now on a stalled reader is given up, so that it can't keep a signal from ending the process.
+pub fn stop_waiting_for_readers() {
+    IS_STOPPING.store(true, SeqCst);
+}
+
+/// Prints results on standard output. A reader that has left, as `head` does, is no error.
 pub fn result(text: &str) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match writeln!(out, "{text}").and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+    match write_line(io::stdout().lock().as_fd(), text, &IS_STDOUT_GIVEN_UP) {
+        Ok(()) | Err(Errno::EPIPE) => Ok(()),
+        Err(errno) => {
+            let error = io::Error::from(errno);
             Err(Error::system(format!("cannot write to standard output: {error}")))
         }
-        _ => Ok(()),
     }
 }
 
-/// None unless standard output is a terminal.
+fn to_stderr(line: &str) {
+    let _ = write_line(io::stderr().lock().as_fd(), line, &IS_STDERR_GIVEN_UP);
+}
+
+/// A plain write to a full pipe would wait for good. A pipe that polls as writable has room for
+/// `PIPE_BUF` bytes, so writes of that size never wait.
+fn write_line(stream: BorrowedFd, line: &str, is_given_up: &AtomicBool) -> nix::Result<()> {
+    let text = format!("{line}\n");
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() && !is_given_up.load(SeqCst) {
+        match poll(&mut [PollFd::new(stream, PollFlags::POLLOUT)], STALL_MS) {
+            Ok(0) => is_given_up.store(IS_STOPPING.load(SeqCst), SeqCst),
+            Err(Errno::EINTR) => {}
+            _ => match nix::unistd::write(stream, &rest[..rest.len().min(nix::libc::PIPE_BUF)]) {
+                Ok(count) => rest = &rest[count..],
+                Err(Errno::EINTR | Errno::EAGAIN) => {}
+                Err(errno) => return Err(errno),
+            },
+        }
+    }
+    Ok(())
+}
+
+/// There is no width unless standard output is a terminal.
 pub(super) fn terminal_width() -> Option<usize> {
     Term::stdout().size_checked().map(|(_, columns)| columns.into())
 }
@@ -44,11 +84,7 @@ pub fn error(error: &Error) {
     }
 }
 
-fn to_stderr(line: &str) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
-/// Wrapped on a terminal, and left on one line for `grep` elsewhere.
+/// The text is wrapped on a terminal, and left on one line for `grep` elsewhere.
 fn indented(text: &str) -> String {
     let width = Term::stderr()
         .size_checked()

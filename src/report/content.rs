@@ -2,53 +2,49 @@
 
 use super::format::{UNKNOWN, figure_or};
 use crate::base::conversation::Conversation;
-use crate::load::worker::Attempt;
+use crate::base::text::name_of;
+use crate::dialect::Answer;
 use crate::records::{Phase, Record};
 
-pub fn scheduling_line(attempt: &Attempt) -> String {
-    let record = &attempt.record;
-    let closed = if attempt.ends_conversation { "; conversation closed" } else { "" };
+pub fn scheduling_line(record: &Record, ends_conversation: bool) -> String {
+    let closed = if ends_conversation { "; conversation closed" } else { "" };
     format!("[{:.3} s] {}: {}{closed}", record.end_time_ms / 1e3, label(record), figures(record))
 }
 
 /// The turn's own messages and its answer. The history was shown with the turns before.
-pub fn exchange_text(attempt: &Attempt, conversation: &Conversation) -> String {
-    let (record, answer) = (&attempt.record, &attempt.answer);
+pub fn exchange_text(record: &Record, answer: &Answer, conversation: &Conversation) -> String {
     let turn = &conversation.turns[record.turn as usize - 1];
-    let traced = turn.traced_prompt.iter().map(|traced_prompt| {
-        format!("[user] ({} random words, made from the trace)", traced_prompt.tokens)
-    });
-    let asked = turn.prompt.iter().map(|message| {
-        format!("[{}] {}", format!("{:?}", message.role).to_lowercase(), message.generated_text())
-    });
-    let parts = [
+    let mut lines = vec![format!("--- {}", label(record))];
+    for message in &turn.prompt {
+        lines.push(format!("[{}] {}", name_of(&message.role), message.generated_text()));
+    }
+    if let Some(traced) = &turn.traced_prompt {
+        lines.push(format!("[user] ({} random words, made from the trace)", traced.tokens));
+    }
+    let outputs = [
         ("reasoning", &answer.reasoning),
         ("assistant", &answer.content),
         ("other output", &answer.other),
     ];
-    let answered = parts
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(kind, text)| format!("[{kind}] {text}"));
-    let heading = format!("--- {}", label(record));
-    [heading]
-        .into_iter()
-        .chain(asked)
-        .chain(traced)
-        .chain(answered)
-        .chain([figures(record)])
-        .collect::<Vec<_>>()
-        .join("\n")
+    for (kind, text) in outputs {
+        if !text.is_empty() {
+            lines.push(format!("[{kind}] {text}"));
+        }
+    }
+    lines.push(figures(record));
+    lines.join("\n")
 }
 
 pub fn label(record: &Record) -> String {
-    let attempt =
-        if record.attempt > 1 { format!(", attempt {}", record.attempt) } else { String::new() };
-    let phase = if record.phase == Phase::Warmup { " (warm-up)" } else { "" };
-    format!(
-        "client {}, conversation {}, turn {}{attempt}{phase}",
-        record.client_id, record.conversation_id, record.turn
-    )
+    let Record { client_id, conversation_id, turn, attempt, .. } = record;
+    let mut label = format!("client {client_id}, conversation {conversation_id}, turn {turn}");
+    if *attempt > 1 {
+        label += &format!(", attempt {attempt}");
+    }
+    if record.phase == Phase::Warmup {
+        label += " (warm-up)";
+    }
+    label
 }
 
 fn figures(record: &Record) -> String {

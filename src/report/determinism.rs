@@ -5,7 +5,7 @@ use console::style;
 use super::table::Table;
 use super::{headline, layout};
 use crate::base::text::{counted, grouped, printable};
-use crate::determinism::{ColdMethod, Comparison, Conclusion, Finding};
+use crate::determinism::{ColdMethod, Conclusion, DeterminismResult, PassComparison};
 
 const MOST_DIFFERENCES_SHOWN: usize = 10;
 const COLD: &str = "cold";
@@ -15,10 +15,10 @@ const RELOADED: &str = "reloaded";
 /// How the answers from one state of the cache compare with cold answers.
 struct NamedComparison<'a> {
     name: &'static str,
-    comparison: &'a Comparison,
+    comparison: &'a PassComparison,
 }
 
-pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
+pub fn determinism_text(finding: &DeterminismResult, is_simulated: bool) -> String {
     let mut passes = vec![
         NamedComparison { name: COLD, comparison: &finding.cold },
         NamedComparison { name: WARM, comparison: &finding.warm },
@@ -46,7 +46,7 @@ pub fn determinism_text(finding: &Finding, is_simulated: bool) -> String {
     sections.join("\n\n")
 }
 
-fn title(finding: &Finding) -> &'static str {
+fn title(finding: &DeterminismResult) -> &'static str {
     match finding.conclusion {
         Conclusion::Deterministic => "The cache changed no answer.",
         Conclusion::CacheChangesAnswers => "The cache changes answers.",
@@ -55,7 +55,7 @@ fn title(finding: &Finding) -> &'static str {
     }
 }
 
-fn explanation(finding: &Finding, passes: &[NamedComparison]) -> String {
+fn explanation(finding: &DeterminismResult, passes: &[NamedComparison]) -> String {
     match finding.conclusion {
         Conclusion::Deterministic => deterministic_explanation(finding).into(),
         Conclusion::CacheChangesAnswers => {
@@ -76,7 +76,7 @@ fn explanation(finding: &Finding, passes: &[NamedComparison]) -> String {
     }
 }
 
-fn deterministic_explanation(finding: &Finding) -> &'static str {
+fn deterministic_explanation(finding: &DeterminismResult) -> &'static str {
     if finding.reloads_confirmed == Some(false) {
         "But nothing confirms that the reloaded ones came from a second tier: the server neither \
          splits nor counts its hits by tier. That holds only if --evict exceeded the first."
@@ -102,7 +102,7 @@ fn inconclusive_explanation(passes: &[NamedComparison]) -> &'static str {
 /// Names the wanted passes among those that used the cache.
 fn cached_pass_names(
     passes: &[NamedComparison],
-    is_wanted: fn(&Comparison) -> bool,
+    is_wanted: fn(&PassComparison) -> bool,
 ) -> Vec<&'static str> {
     let mut names = Vec::new();
     for pass in passes {
@@ -113,7 +113,7 @@ fn cached_pass_names(
     names
 }
 
-fn method(finding: &Finding) -> String {
+fn method(finding: &DeterminismResult) -> String {
     let cold_method = match finding.cold_method {
         ColdMethod::CacheSalt => "a new cache_salt",
         ColdMethod::CachePrompt => "cache_prompt: false",

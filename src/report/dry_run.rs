@@ -16,13 +16,13 @@ const MOST_ARRIVALS: usize = 10_000_000;
 
 #[derive(Serialize)]
 pub struct DryRun {
-    /// The requests and arrivals are its own, and the input and settings the whole run's.
+    /// The requests and arrivals are this shard's, while the input and settings are the whole run's.
     pub shard: Shard,
     pub open_loop: bool,
     pub warmup_requests: usize,
-    /// If none fails. None where that depends on the server's speed.
+    /// This many are sent if none fails. It is None where that depends on the server's speed.
     pub requests: Option<u64>,
-    /// Of an open loop: the most that its timetable holds, and the time of the last.
+    /// This is the most that an open loop's timetable holds.
     pub arrivals: Option<usize>,
     pub last_arrival_sec: Option<f64>,
     pub input: InputInfo,
@@ -37,11 +37,13 @@ impl DryRun {
         input: InputInfo,
         settings: Settings,
     ) -> Self {
-        let turns = workload
-            .first_pass()
-            .iter()
-            .map(|conversation| conversation.turns.len() as u64 - u64::from(warmup_step));
-        let turns: Vec<u64> = turns.filter(|&turns| turns > 0).collect();
+        let mut turns = Vec::new();
+        for conversation in workload.first_pass() {
+            let measured = conversation.turns.len() as u64 - u64::from(warmup_step);
+            if measured > 0 {
+                turns.push(measured);
+            }
+        }
         let plan = Plan { num_conversations: turns.len(), ..*plan };
         let starts: Vec<_> =
             workload.conversations.iter().filter_map(|conversation| conversation.start()).collect();
@@ -64,7 +66,7 @@ impl DryRun {
 
 pub fn dry_run_text(run: &DryRun) -> String {
     let DryRun { input, settings, .. } = run;
-    let load = match run.arrivals.zip(run.last_arrival_sec) {
+    let mut load = match run.arrivals.zip(run.last_arrival_sec) {
         Some((arrivals, seconds)) => format!(
             "an open loop of up to {} over {} s",
             counted(arrivals, "arrival"),
@@ -80,31 +82,32 @@ pub fn dry_run_text(run: &DryRun) -> String {
         Some(requests) => format!("{} measured, if none fails", grouped(requests)),
         None => format!("as many as start within {} s", figure(settings.duration.unwrap_or(0.0))),
     };
-    let warmup = if run.warmup_requests > 0 {
-        format!("{} to warm up, then ", grouped(run.warmup_requests as u64))
-    } else {
-        String::new()
-    };
-    let own =
-        if run.shard.count > 1 { format!(" (in shard {})", run.shard) } else { String::new() };
-    let lines = [
-        ("Server", settings.url.clone()),
-        (
-            "Input",
-            format!(
-                "{} with {} ({})",
-                counted(input.conversations, "conversation"),
-                counted(input.requests, "request"),
-                input.format
-            ),
-        ),
-        ("Load", if run.open_loop { load + &own } else { load }),
-        ("Requests", warmup + &measured + &own),
-    ];
-    let lines = lines.map(|(label, text)| {
-        format!("{}{}", style(format!("{label:<12}")).bold(), printable(&text))
-    });
-    let opening =
-        format!("A dry run: nothing was sent, launched or written.\n\n{}", lines.join("\n"));
-    [vec![opening], terminal::settings_sections(settings, input)].concat().join("\n\n")
+    let mut requests = measured;
+    if run.warmup_requests > 0 {
+        requests = format!("{} to warm up, then {requests}", grouped(run.warmup_requests as u64));
+    }
+    if run.shard.count > 1 {
+        let own = format!(" (in shard {})", run.shard);
+        requests += &own;
+        if run.open_loop {
+            load += &own;
+        }
+    }
+    let contents = format!(
+        "{} with {} ({})",
+        counted(input.conversations, "conversation"),
+        counted(input.requests, "request"),
+        input.format
+    );
+
+    let mut text = "A dry run: nothing was sent, launched or written.\n".to_owned();
+    let lines =
+        [("Server", &settings.url), ("Input", &contents), ("Load", &load), ("Requests", &requests)];
+    for (label, line) in lines {
+        text += &format!("\n{}{}", style(format!("{label:<12}")).bold(), printable(line));
+    }
+    for section in terminal::settings_sections(settings, input) {
+        text += &format!("\n\n{section}");
+    }
+    text
 }

@@ -2,7 +2,7 @@
 
 use super::findings;
 use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
-use crate::analysis::{Clock, FailureGroup, Load, SloVerdict, Summary, Window};
+use crate::analysis::{Clock, FailureGroup, LoadSummary, SloVerdict, Summary, Window};
 use crate::base::text::{counted, excerpt, grouped};
 use crate::records::{Mismatch, Settings, Status, Verification};
 
@@ -190,7 +190,7 @@ fn goodput(window: &Window, settings: &Settings) -> Option<String> {
     Some(format!("{rate} requests/s: {} met {targets}", percent(share)))
 }
 
-fn arrivals(load: &Load) -> Option<String> {
+fn arrivals(load: &LoadSummary) -> Option<String> {
     let arrivals = load.arrivals.as_ref()?;
     let counts = format!("{} of {}", grouped(arrivals.achieved), grouped(arrivals.offered));
     if let Some(offered) = arrivals.offered_per_sec
@@ -205,7 +205,7 @@ fn arrivals(load: &Load) -> Option<String> {
     Some(format!("{counts} conversations began"))
 }
 
-fn in_flight(load: &Load) -> Option<String> {
+fn in_flight(load: &LoadSummary) -> Option<String> {
     let mean = load.mean_concurrency?;
     let peak = load.peak_concurrency?;
     let over_time: Vec<f64> = load.timeline.iter().map(|step| step.concurrency).collect();

@@ -29,7 +29,6 @@ pub use export::{Export, StatsJson, SummaryJson, Workbook, exporter};
 pub use html::{Html, comparison_page, sweep_page};
 pub use profile::{forecast_text, profile_text};
 pub use progress::{Progress, Verbosity, WorkBar};
-pub use settings::plain;
 pub use sweep::sweep_text;
 pub use terminal::{print_json, print_tables};
 pub use visualizer::{Visualizer, VisualizerKind};

@@ -9,22 +9,21 @@ use super::format::{figure, span};
 use super::{console, content};
 use crate::base::conversation::Conversation;
 use crate::base::text::grouped;
-use crate::load::Observer;
-use crate::load::worker::Attempt;
-use crate::plan::Plan;
-use crate::records::{Phase, Record};
+use crate::load::{Observer, PhasePlan};
+use crate::records::{Phase, Record, SavedAnswer};
 use crate::transport::Secrets;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
-/// The requests that "recent" figures are taken from.
+/// The "recent" figures are taken from this many requests.
 const RECENT: usize = 100;
+const BAR_STEPS: u64 = 1000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Verbosity {
     pub quiet: bool,
     pub verbose: bool,
     pub print_content: bool,
-    /// Requests between plain lines, in place of the interval.
+    /// A plain line comes after this many requests, in place of after the interval.
     pub log_every: Option<u64>,
 }
 
@@ -32,23 +31,28 @@ pub struct Progress {
     verbosity: Verbosity,
     secrets: Secrets,
     bar: ProgressBar,
-    tally: Option<Tally>,
+    phase: Option<PhaseProgress>,
+    audit_bar: Option<WorkBar>,
     last_line: Instant,
 }
 
-struct Tally {
+struct PhaseProgress {
     phase: Phase,
     began: Instant,
-    expected: Option<u64>,
+    ended: Option<Instant>,
+    expected_requests: Option<u64>,
     duration: Option<Duration>,
-    done: u64,
+    requests: u64,
     failed: u64,
-    /// Unknown when the input is repeated.
-    conversations: Option<usize>,
-    finished: u64,
-    recent_ttft: VecDeque<f64>,
-    recent_tpot: VecDeque<f64>,
+    /// The number is unknown when the input is repeated.
+    expected_conversations: Option<usize>,
+    conversations: u64,
+    recent_ttft: RecentTimes,
+    recent_tpot: RecentTimes,
 }
+
+#[derive(Default)]
+struct RecentTimes(VecDeque<f64>);
 
 impl Progress {
     pub fn new(verbosity: Verbosity, secrets: Secrets) -> Self {
@@ -56,83 +60,84 @@ impl Progress {
             verbosity,
             secrets,
             bar: ProgressBar::hidden(),
-            tally: None,
+            phase: None,
+            audit_bar: None,
             last_line: Instant::now(),
-        }
-    }
-
-    /// Leaves the phase's last state on the screen.
-    pub fn end_phase(&mut self) {
-        self.bar.finish_and_clear();
-        if let Some(tally) = self.tally.take().filter(|_| !self.verbosity.quiet) {
-            let seconds = figure(tally.began.elapsed().as_secs_f64());
-            console::note(&format!(
-                "{}: {} requests in {seconds} s, {}",
-                tally.name(),
-                grouped(tally.done),
-                tally.figures()
-            ));
         }
     }
 
     fn plain_line(&mut self) {
         self.last_line = Instant::now();
-        if let Some(tally) = self.tally.as_ref().filter(|_| !self.verbosity.quiet) {
-            let line = format!("{}: {}, {}", tally.name(), tally.position(), tally.figures());
-            self.note(&line);
+        if let Some(phase) = &self.phase
+            && !self.verbosity.quiet
+        {
+            self.note(&format!("{}: {}, {}", phase.name(), phase.position(), phase.figures()));
         }
     }
 }
 
 impl Observer for Progress {
-    fn phase_began(&mut self, phase: Phase, expected: Option<u64>, plan: &Plan) {
-        self.end_phase();
-        let tally = Tally::new(phase, expected, plan);
-        self.bar = new_bar(
-            self.verbosity.quiet,
-            &format!("{} {{wide_bar}} {{prefix}}\n{{wide_msg}}", tally.name()),
-        );
-        self.tally = Some(tally);
+    fn phase_began(&mut self, plan: &PhasePlan) {
+        let phase = PhaseProgress::new(plan);
+        let template = format!("{} {{wide_bar}} {{prefix}}\n{{wide_msg}}", phase.name());
+        self.bar = new_bar(self.verbosity.quiet, &template);
+        self.phase = Some(phase);
         self.last_line = Instant::now();
     }
 
-    fn attempt_ended(&mut self, attempt: &Attempt, conversation: &Conversation) {
-        if let Some(debug_log) = &attempt.debug_log {
-            self.note(&format!("--- {}\n{debug_log}", content::label(&attempt.record)));
+    fn attempt_ended(&mut self, record: &Record, saved: &SavedAnswer, conversation: &Conversation) {
+        if let Some(debug_log) = &saved.debug_log {
+            self.note(&format!("--- {}\n{debug_log}", content::label(record)));
         }
         if self.verbosity.verbose {
-            self.note(&content::scheduling_line(attempt));
+            self.note(&content::scheduling_line(record, saved.ends_conversation));
         }
         if self.verbosity.print_content {
-            let mut text = content::exchange_text(attempt, conversation);
+            let mut text = content::exchange_text(record, &saved.answer, conversation);
             self.secrets.scrub_answer(&mut text);
             self.note(&text);
         }
-        let Some(tally) = &mut self.tally else { return };
-        tally.add(attempt);
-        if attempt.record.attempt == 1
-            && self.verbosity.log_every.is_some_and(|every| tally.done.is_multiple_of(every))
-        {
+        let Some(phase) = &mut self.phase else { return };
+        phase.add(record, saved.ends_conversation);
+        let is_due = self.verbosity.log_every.is_some_and(|n| phase.requests.is_multiple_of(n));
+        if is_due && record.attempt == 1 {
             self.plain_line();
         }
     }
 
+    /// Leaves the phase's last state on the screen.
+    fn phase_ended(&mut self, at: Instant) {
+        self.bar.finish_and_clear();
+        let Some(mut phase) = self.phase.take() else { return };
+        phase.ended = Some(at);
+        if !self.verbosity.quiet {
+            console::note(&format!(
+                "{}: {} requests in {} s, {}",
+                phase.name(),
+                grouped(phase.requests),
+                figure(phase.elapsed_sec()),
+                phase.figures()
+            ));
+        }
+    }
+
+    fn audit_progressed(&mut self, done: u64, total: u64) {
+        let new = || WorkBar::new("auditing the cache", self.verbosity.quiet);
+        self.audit_bar.get_or_insert_with(new).show(done, total);
+    }
+
     fn tick(&mut self) {
-        match &self.tally {
-            Some(tally) if !self.bar.is_hidden() => {
-                self.bar.update(|state| {
-                    state.set_len(1000);
-                    state.set_pos((1000.0 * tally.share_done()) as u64);
-                });
-                self.bar.set_prefix(tally.position());
-                self.bar.set_message(tally.figures());
-            }
-            _ if self.verbosity.log_every.is_none()
-                && self.last_line.elapsed() >= LINE_INTERVAL =>
-            {
-                self.plain_line()
-            }
-            _ => {}
+        if let Some(phase) = &self.phase
+            && !self.bar.is_hidden()
+        {
+            self.bar.update(|state| {
+                state.set_len(BAR_STEPS);
+                state.set_pos((BAR_STEPS as f64 * phase.share_done()) as u64);
+            });
+            self.bar.set_prefix(phase.position());
+            self.bar.set_message(phase.figures());
+        } else if self.verbosity.log_every.is_none() && self.last_line.elapsed() >= LINE_INTERVAL {
+            self.plain_line();
         }
     }
 
@@ -141,35 +146,36 @@ impl Observer for Progress {
     }
 }
 
-impl Tally {
-    fn new(phase: Phase, expected: Option<u64>, plan: &Plan) -> Self {
-        let (recent_ttft, recent_tpot) = Default::default();
+impl PhaseProgress {
+    fn new(phase: &PhasePlan) -> Self {
+        let plan = &phase.plan;
         Self {
-            phase,
-            began: Instant::now(),
-            expected,
-            done: 0,
-            failed: 0,
+            phase: phase.phase,
+            began: phase.began,
+            ended: None,
+            expected_requests: phase.expected_requests,
             duration: plan.duration,
-            conversations: plan.repeat.is_none().then_some(plan.num_conversations),
-            finished: 0,
-            recent_ttft,
-            recent_tpot,
+            requests: 0,
+            failed: 0,
+            expected_conversations: if plan.repeat.is_some() {
+                None
+            } else {
+                Some(plan.num_conversations)
+            },
+            conversations: 0,
+            recent_ttft: RecentTimes::default(),
+            recent_tpot: RecentTimes::default(),
         }
     }
 
-    fn add(&mut self, attempt: &Attempt) {
-        let record = &attempt.record;
-        self.done += u64::from(record.attempt == 1);
-        self.failed += u64::from(!record.is_ok());
-        self.finished += u64::from(attempt.ends_conversation);
-        for (recent, value) in
-            [(&mut self.recent_ttft, record.ttft_ms), (&mut self.recent_tpot, live_tpot(record))]
-        {
-            recent.extend(value.filter(|_| record.is_ok()));
-            if recent.len() > RECENT {
-                recent.pop_front();
-            }
+    fn add(&mut self, record: &Record, ends_conversation: bool) {
+        self.requests += u64::from(record.attempt == 1);
+        self.conversations += u64::from(ends_conversation);
+        if record.is_ok() {
+            self.recent_ttft.add(record.ttft_ms);
+            self.recent_tpot.add(live_tpot(record));
+        } else {
+            self.failed += 1;
         }
     }
 
@@ -177,49 +183,60 @@ impl Tally {
         if self.phase == Phase::Warmup { "warm-up" } else { "measure" }
     }
 
-    fn rate(&self) -> f64 {
-        self.done as f64 / self.began.elapsed().as_secs_f64()
+    fn elapsed_sec(&self) -> f64 {
+        (self.ended.unwrap_or_else(Instant::now) - self.began).as_secs_f64()
     }
 
     fn share_done(&self) -> f64 {
-        match (self.duration, self.expected) {
-            (Some(duration), _) => self.began.elapsed().div_duration_f64(duration),
-            (None, expected) => self.done as f64 / expected.unwrap_or(0).max(1) as f64,
-        }
-        .min(1.0)
+        let share = match self.duration {
+            Some(duration) => self.elapsed_sec() / duration.as_secs_f64(),
+            None => self.requests as f64 / self.expected_requests.unwrap_or(0).max(1) as f64,
+        };
+        share.min(1.0)
     }
 
     fn position(&self) -> String {
-        let total = self
-            .expected
-            .map_or(String::new(), |total| format!("/{}", grouped(total.max(self.done))));
-        let left = match self.share_done() {
-            0.0 => String::new(),
-            share => format!(
-                ", {} left",
-                span(self.began.elapsed().as_secs_f64() * (1.0 - share) / share)
-            ),
-        };
-        format!("{}{total} requests{left}", grouped(self.done))
+        let mut text = grouped(self.requests);
+        if let Some(expected) = self.expected_requests {
+            text += &format!("/{}", grouped(expected.max(self.requests)));
+        }
+        text += " requests";
+        let share = self.share_done();
+        if share > 0.0 {
+            text += &format!(", {} left", span(self.elapsed_sec() * (1.0 - share) / share));
+        }
+        text
     }
 
     fn figures(&self) -> String {
-        let median = |name, recent: &VecDeque<f64>| {
-            let mut sorted = Vec::from(recent.clone());
-            sorted.sort_by(f64::total_cmp);
-            sorted
-                .get(sorted.len() / 2)
-                .map_or(String::new(), |&ms| format!(", {name} {} ms", figure(ms)))
-        };
-        format!(
-            "{}{} conversations, {} req/s, {} failed{}{}",
-            grouped(self.finished),
-            self.conversations.map_or(String::new(), |all| format!("/{}", grouped(all as u64))),
-            figure(self.rate()),
-            grouped(self.failed),
-            median("TTFT", &self.recent_ttft),
-            median("TPOT", &self.recent_tpot)
-        )
+        let mut text = grouped(self.conversations);
+        if let Some(expected) = self.expected_conversations {
+            text += &format!("/{}", grouped(expected as u64));
+        }
+        let rate = figure(self.requests as f64 / self.elapsed_sec());
+        text += &format!(" conversations, {rate} req/s, {} failed", grouped(self.failed));
+        for (name, recent) in [("TTFT", &self.recent_ttft), ("TPOT", &self.recent_tpot)] {
+            if let Some(median) = recent.median() {
+                text += &format!(", {name} {} ms", figure(median));
+            }
+        }
+        text
+    }
+}
+
+impl RecentTimes {
+    fn add(&mut self, time_ms: Option<f64>) {
+        let Some(time_ms) = time_ms else { return };
+        self.0.push_back(time_ms);
+        if self.0.len() > RECENT {
+            self.0.pop_front();
+        }
+    }
+
+    fn median(&self) -> Option<f64> {
+        let mut sorted = Vec::from(self.0.clone());
+        sorted.sort_by(f64::total_cmp);
+        sorted.get(sorted.len() / 2).copied()
     }
 }
 
@@ -236,7 +253,7 @@ fn new_bar(quiet: bool, template: &str) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Progress of work before or after the load. Work that ends soon shows nothing.
+/// It shows the progress of work before or after the load. Work that ends soon shows nothing.
 pub struct WorkBar {
     task: &'static str,
     quiet: bool,

@@ -14,7 +14,7 @@ use crate::transport::{HttpClient, HttpConfig, Secrets, Target};
 pub(super) const PROBE_CONVERSATION_ID: &str = "convbench-probe";
 
 pub struct AdminClient<'a> {
-    pub access: &'a HttpConfig,
+    pub config: &'a HttpConfig,
     pub options: RequestOptions,
     pub timeout: Duration,
     /// Shows a transcript, with `--debug`.
@@ -24,10 +24,10 @@ pub struct AdminClient<'a> {
 impl AdminClient<'_> {
     /// Sends a turn, and returns the answer and its usage. A request that fails is an error.
     pub fn send(&self, turn: &TurnRequest) -> Result<(Answer, Usage)> {
-        let mut exchange = with_client(self.access, &self.options, async |mut client, _| {
+        let mut exchange = with_client(self.config, &self.options, async |mut client, _| {
             client.exchange(turn, self.timeout, pending::<()>()).await
         })?;
-        let secrets = Secrets::of(self.access);
+        let secrets = Secrets::of(self.config);
         if let Some(debug_log) = exchange.debug_log {
             let transcript = debug_log.into_text(&secrets);
             (self.note)(&format!("--- {}\n{transcript}", turn.conversation_id));

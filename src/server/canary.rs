@@ -39,7 +39,7 @@ impl Canary {
         run_lengths: Lengths,
     ) -> Result<Option<Self>> {
         let block_size = u64::from(server.cache.block_size.unwrap_or(0));
-        let tokens = server.fitting(MIN_TOKENS.max(MIN_BLOCKS * block_size));
+        let tokens = server.fit_to_context(MIN_TOKENS.max(MIN_BLOCKS * block_size));
         let canary = Self { prompt: unseen_prompt(vocabulary, tokens), run_lengths };
         canary.send(admin)?;
         if canary.is_cached(admin)? { Ok(Some(canary)) } else { Ok(None) }

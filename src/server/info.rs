@@ -76,7 +76,7 @@ impl ServerInfo {
 
     /// Limits the length of a test prompt to half of the shortest context, which leaves room for
     /// the chat template and the answer.
-    pub fn fitting(&self, tokens: u64) -> u32 {
+    pub fn fit_to_context(&self, tokens: u64) -> u32 {
         const MAX_TOKENS: u64 = 1 << 20;
         let shortest_context = self.models.iter().filter_map(|model| model.context_length).min();
         let fitting = match shortest_context {

@@ -20,7 +20,7 @@ pub use canary::{Canary, unseen_prompt};
 pub use engines::ResetDepth;
 pub use gpu::{GpuMemory, GpuWatch};
 pub use info::ServerInfo;
-pub use launch::{GUARD_COMMAND, Launched, serve_as_guard};
+pub use launch::{GUARD_COMMAND, ServerProcess, serve_as_guard};
 pub use metric::{Metric, Readings};
 pub use pages::PageClient;
 pub use probe::Probe;

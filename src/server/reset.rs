@@ -24,7 +24,7 @@ impl Reset {
     }
 
     /// Asks the server to empty its cache. Success means only that the server said that it did.
-    pub fn ask(&self, depth: ResetDepth) -> Result<()> {
+    pub fn send(&self, depth: ResetDepth) -> Result<()> {
         let request = ResetRequest { pages: &self.pages, depth, slots: self.slots };
         let ResetMethod { send, hint } = self.method;
         send(&request).map_err(|cause| {

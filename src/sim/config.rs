@@ -1,7 +1,7 @@
 //! The simulator's settings.
 
 #[derive(Clone, Debug)]
-pub struct Config {
+pub struct SimConfig {
     /// The name that `/v1/models` lists.
     pub model_name: String,
     /// Where the tokenizer came from, or None for the built-in one.
@@ -31,7 +31,7 @@ pub struct Config {
 }
 
 /// How a request's replica is chosen.
-#[derive(Clone, Copy, Debug, clap::ValueEnum, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Router {
     /// By the header X-Session-ID, and in turn without it
@@ -41,7 +41,7 @@ pub enum Router {
 }
 
 /// A tier of the prefix cache.
-#[derive(Clone, Copy, Debug, clap::ValueEnum, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Tier {
     Gpu,
     Offload,

@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::{PrefixCache, TierHits};
-use super::config::{Config, Router, Tier};
+use super::config::{Router, SimConfig, Tier};
 use super::counters::EngineCounters;
 use super::model::SimModel;
 use super::request::{SimRequest, SimSequence};
@@ -16,7 +16,7 @@ use crate::base::clock::Time;
 use crate::base::seed;
 
 pub struct Engine {
-    pub config: Config,
+    pub config: SimConfig,
     pub replicas: Vec<SimReplica>,
     pub counters: EngineCounters,
     model: SimModel,
@@ -29,7 +29,7 @@ pub struct SimReplica {
 }
 
 impl SimReplica {
-    fn new(config: &Config) -> Self {
+    fn new(config: &SimConfig) -> Self {
         let cache = PrefixCache::new(config.cache_tokens, config.offload_tokens, config.block_size);
         Self {
             cache: RefCell::new(cache),
@@ -39,7 +39,7 @@ impl SimReplica {
 }
 
 impl Engine {
-    pub fn new(config: Config, model: SimModel) -> Self {
+    pub fn new(config: SimConfig, model: SimModel) -> Self {
         let replicas = (0..config.replicas).map(|_| SimReplica::new(&config)).collect();
         Self {
             config,

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
-use super::config::Config;
+use super::config::SimConfig;
 use super::endpoints::{
     AnthropicEndpoint, ChatEndpoint, CompletionsEndpoint, DashScopeEndpoint, SimEndpoint,
 };
@@ -83,7 +83,7 @@ fn admin_response(engine: &Engine, http_request: &Request<Incoming>) -> SimRespo
     }
 }
 
-fn model_list(config: &Config) -> Value {
+fn model_list(config: &SimConfig) -> Value {
     let model = json!({
         "id": config.model_name,
         "object": "model",

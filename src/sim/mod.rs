@@ -14,5 +14,5 @@ mod model;
 mod request;
 mod server;
 
-pub use config::{Config, Router, Tier};
+pub use config::{Router, SimConfig, Tier};
 pub use server::Simulator;

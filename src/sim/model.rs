@@ -45,7 +45,7 @@ struct WordTokens {
 
 impl SimModel {
     pub fn new(tokenizer: Tokenizer, template: Option<Renderer>) -> Result<Self> {
-        let vocabulary = Vocabulary::of(&tokenizer)?;
+        let vocabulary = Vocabulary::new(&tokenizer)?;
         let mut word_tokens = HashMap::new();
         for index in 0..vocabulary.len() {
             let word = vocabulary.get(index);

@@ -10,7 +10,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::task::LocalSet;
 
-use super::config::Config;
+use super::config::SimConfig;
 use super::engine::Engine;
 use super::http::respond;
 use super::model::SimModel;
@@ -28,7 +28,7 @@ impl Simulator {
     pub fn bind(
         host: &str,
         port: u16,
-        config: Config,
+        config: SimConfig,
         tokenizer: Tokenizer,
         template: Option<Renderer>,
     ) -> Result<Self> {

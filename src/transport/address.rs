@@ -17,14 +17,6 @@ pub const MASK: &str = "***";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Address(Url);
 
-/// The last segments of the endpoints that a URL may already name. Longer ones come first.
-const ENDPOINTS: [(&str, Api); 4] = [
-    ("/chat/completions", Api::Chat),
-    ("/completions", Api::Completions),
-    ("/messages", Api::Anthropic),
-    ("/services/aigc/text-generation/generation", Api::Dashscope),
-];
-
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
@@ -57,8 +49,7 @@ impl Address {
 
     /// The API whose endpoint the URL ends in.
     pub fn named_api(&self) -> Option<Api> {
-        let path = self.trimmed_path();
-        ENDPOINTS.into_iter().find(|(endpoint, _)| path.ends_with(endpoint)).map(|(_, api)| api)
+        Api::split_endpoint(self.trimmed_path()).map(|(_, api)| api)
     }
 
     fn trimmed_path(&self) -> &str {
@@ -68,7 +59,7 @@ impl Address {
     /// The path without any endpoint: empty, or a prefix that may end in an API version.
     fn base(&self) -> &str {
         let path = self.trimmed_path();
-        ENDPOINTS.iter().find_map(|(endpoint, _)| path.strip_suffix(endpoint)).unwrap_or(path)
+        Api::split_endpoint(path).map_or(path, |(base, _)| base)
     }
 
     /// The base without its version, where a server's own pages are.

@@ -174,9 +174,9 @@ impl HttpClient {
 
         let max_wait = if self.body_trails { Duration::ZERO } else { MAX_TRAIL };
         if timeout(max_wait, discard_body(connection)).await.is_ok() {
-            exchange.trailed_until = self.progress.last_arrival().at;
+            exchange.body_ended = self.progress.last_arrival().at;
         } else {
-            exchange.trailed_until = exchange.ended + max_wait;
+            exchange.body_ended = exchange.ended + max_wait;
             self.body_trails = true;
             self.connection = None;
         }

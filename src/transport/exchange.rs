@@ -34,7 +34,7 @@ pub struct Exchange {
     pub ended: Time,
     /// When the wait for the end of the HTTP body was over. A body that goes on after the stream's
     /// end marker holds up the next request.
-    pub trailed_until: Time,
+    pub body_ended: Time,
     /// The read that brought the first output, or the last read if there was no output.
     pub first_read: Option<Arrival>,
     pub reply: Reply,

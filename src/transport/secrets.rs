@@ -13,6 +13,9 @@ use super::proxy::Proxy;
 const SHORTEST_IN_ERRORS: usize = 4;
 const SHORTEST_IN_ANSWERS: usize = 8;
 
+/// Unicode keeps these characters for a program's own use, so no answer holds them.
+const MARKER: &str = "\u{FDD2}\u{FDD3}";
+
 const PUBLIC_HEADERS: [&str; 7] = [
     "accept",
     "accept-encoding",
@@ -38,40 +41,53 @@ const SECRET_WORDS: [&str; 11] = [
     "cookie",
 ];
 
-/// Longest first, so that a secret inside another leaves no remainder.
+/// The longest come first, so that a secret inside another leaves no remainder.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub fn of(access: &HttpConfig) -> Self {
-        let url = access.address.url();
-        // A plain word under a harmless name, as in `X-Env: production`, would garble answers.
-        let may_be_secret = |(name, value): &&(String, String)| {
-            !Self::is_public_header(name)
-                && (names_secret(name) || !value.chars().all(|c| c.is_ascii_lowercase()))
-        };
-        let given = (access.api_key.as_deref().into_iter())
-            .chain(access.headers.iter().filter(may_be_secret).map(|(_, value)| value.as_str()))
-            .chain(access.other_secrets.iter().map(String::as_str))
-            .flat_map(|value| [value, value.rsplit(' ').next().unwrap_or("")])
-            .map(str::to_owned)
-            .chain(Self::in_url(url))
-            .chain(access.basic_credentials())
-            .chain(access.proxy.iter().flat_map(proxy_secrets));
-        let mut secrets: Vec<String> = given.flat_map(spellings).collect();
+    pub fn of(http: &HttpConfig) -> Self {
+        let mut values: Vec<&str> = Vec::new();
+        if let Some(key) = &http.api_key {
+            values.push(key);
+        }
+        for (name, value) in &http.headers {
+            // A plain word under a harmless name, as in `X-Env: production`, would garble answers.
+            let is_plain_word = value.chars().all(|c| c.is_ascii_lowercase());
+            if !Self::is_public_header(name) && (names_secret(name) || !is_plain_word) {
+                values.push(value);
+            }
+        }
+        values.extend(http.other_secrets.iter().map(String::as_str));
+
+        let mut found = Self::in_url(http.address.url());
+        for value in values {
+            // The key in `Bearer KEY` may be echoed without its scheme.
+            let last_word = value.rsplit(' ').next().unwrap_or("");
+            found.extend([value.to_owned(), last_word.to_owned()]);
+        }
+        if let Some(credentials) = http.basic_credentials() {
+            found.push(credentials);
+        }
+        if let Some(proxy) = &http.proxy {
+            found.extend(proxy_secrets(proxy));
+        }
+        let mut secrets: Vec<String> = found.into_iter().flat_map(spellings).collect();
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
         Self(secrets)
     }
 
-    /// Its password, and the values of its query.
+    /// The URL's password, and the values of its query.
     pub fn in_url(url: &url::Url) -> Vec<String> {
-        let query_values =
-            url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| {
-                let (key, value) = pair.split_once('=').unwrap_or(("", pair));
-                (!is_public_query_key(key)).then_some(value)
-            });
-        query_values.chain([url.password().unwrap_or(url.username())]).map(str::to_owned).collect()
+        let mut found = vec![url.password().unwrap_or(url.username()).to_owned()];
+        for pair in url.query().unwrap_or("").split('&') {
+            let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+            if !is_public_query_key(key) {
+                found.push(value.to_owned());
+            }
+        }
+        found
     }
 
     /// What a shell command gives to names such as `--api-key` or `HF_TOKEN`, the passwords in its
@@ -92,21 +108,22 @@ impl Secrets {
                 continue;
             }
             let assigned = word.match_indices('=').find(|(at, _)| names_secret(&word[..*at]));
-            found.extend(assigned.map(|(at, _)| word[at + 1..].to_owned()));
-            let user = word
-                .split_once("://")
-                .and_then(|(_, rest)| rest.split_once('@'))
-                .map(|(user, _)| user);
-            found.extend(user.map(|user| {
-                user.split_once(':').map_or(user, |(_, password)| password).to_owned()
-            }));
+            if let Some((at, _)) = assigned {
+                found.push(word[at + 1..].to_owned());
+            }
+            if let Some((_, after_scheme)) = word.split_once("://")
+                && let Some((user, _)) = after_scheme.split_once('@')
+            {
+                let password = user.split_once(':').map_or(user, |(_, password)| password);
+                found.push(password.to_owned());
+            }
             follows_name = names_secret(word.trim_end_matches([':', '=']))
                 && (assigned.is_none() || word.ends_with('='));
         }
         found
     }
 
-    /// The strings under such names, at any depth.
+    /// The strings under names such as `password`, at any depth.
     pub fn in_json(value: &Value, is_secret: bool) -> Vec<String> {
         match value {
             Value::String(text) if is_secret => vec![text.clone()],
@@ -139,9 +156,44 @@ impl Secrets {
     pub fn scrub_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.scrub(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub_json(field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.scrub_json(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.scrub_json(field);
+                }
+            }
             _ => {}
+        }
+    }
+
+    /// Puts a numbered marker in the place of each secret, for an answer that is to be saved and
+    /// read back. `reveal` undoes it.
+    pub fn conceal(&self, text: &mut String) {
+        for (number, secret) in self.0.iter().enumerate() {
+            if secret.len() >= SHORTEST_IN_ANSWERS && text.contains(secret.as_str()) {
+                *text = text.replace(secret.as_str(), &format!("{MARKER}{number}{MARKER}"));
+            }
+        }
+    }
+
+    /// Restores what `conceal` took out. A process that does not know the secrets gets masks.
+    pub fn reveal(&self, text: &mut String) {
+        let mut revealed = String::new();
+        let mut rest = text.as_str();
+        while let Some((before, marked)) = rest.split_once(MARKER)
+            && let Some((number, after)) = marked.split_once(MARKER)
+            && let Ok(number) = number.parse::<usize>()
+        {
+            revealed += before;
+            revealed += self.0.get(number).map_or(MASK, String::as_str);
+            rest = after;
+        }
+        if !revealed.is_empty() {
+            *text = revealed + rest;
         }
     }
 
@@ -170,7 +222,7 @@ fn proxy_secrets(proxy: &Proxy) -> Vec<String> {
     ]
 }
 
-/// As given, and as a server might write it back in a URL or in JSON.
+/// The secret as it was given, and as a server might write it back in a URL or in JSON.
 fn spellings(secret: String) -> [String; 5] {
     let decoded = percent_decode_str(&secret).decode_utf8_lossy().into_owned();
     let encoded = url::form_urlencoded::byte_serialize(decoded.as_bytes()).collect();
@@ -190,6 +242,21 @@ mod tests {
         let is_found = |value: &str| found.iter().any(|secret| secret == value);
         assert!(["s1", "s2", "s3", "s4", "s5", "s6", "s7"].into_iter().all(is_found), "{command}");
         assert!(!["serve", "n1", "n2", "n3"].into_iter().any(is_found));
+    }
+
+    #[test]
+    fn a_concealed_secret_comes_back_only_to_those_who_know_it() {
+        let secrets = Secrets(vec!["long-secret".into(), "secret-2".into()]);
+        let original = "long-secret and secret-2, then long-secret.";
+        let mut concealed = original.to_owned();
+        secrets.conceal(&mut concealed);
+        assert!(!concealed.contains("secret"));
+
+        let mut revealed = concealed.clone();
+        secrets.reveal(&mut revealed);
+        assert_eq!(revealed, original);
+        Secrets::default().reveal(&mut concealed);
+        assert_eq!(concealed, "*** and ***, then ***.");
     }
 
     #[test]

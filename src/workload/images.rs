@@ -6,14 +6,19 @@ use serde_json::Value;
 
 use crate::base::conversation::Message;
 
-/// Unknown if a part is not an image whose data is in the message.
+/// The count is unknown if a part is neither text nor an image whose data is in the message.
 pub fn image_tokens(message: &Message, patch_size: usize) -> Option<u32> {
-    let mut others =
-        message.content.as_array().into_iter().flatten().filter(|part| !part["text"].is_string());
-    others.try_fold(0u32, |total, part| total.checked_add(patches(part, patch_size)?))
+    let Value::Array(parts) = &message.content else { return Some(0) };
+    let mut total: u32 = 0;
+    for part in parts {
+        if !part["text"].is_string() {
+            total = total.checked_add(patches(part, patch_size)?)?;
+        }
+    }
+    Some(total)
 }
 
-/// An image counts a token for each.
+/// The number of squares that cover the image. Each counts as a token.
 pub fn patches(part: &Value, patch_size: usize) -> Option<u32> {
     let url = part["image_url"]["url"].as_str().or(part["image_url"].as_str())?;
     let (_, data) = url.strip_prefix("data:")?.split_once(";base64,")?;

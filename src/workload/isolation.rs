@@ -8,44 +8,36 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::conversation::Message;
 
-/// Enough that no two tags of a run, or of runs on one server, are alike.
+/// This is enough that no two tags of a run, or of runs on one server, are alike.
 pub const TAG_TOKENS: u32 = 6;
 
 /// Within what a prompt may reuse another.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::VariantArray,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum IsolationScope {
-    /// Prompts are sent as they are
+    /// Prompts are sent as they are.
     #[default]
     None,
-    /// Nothing is shared with earlier runs
+    /// Nothing is shared with earlier runs.
     Run,
-    /// A conversation reuses only its own history
+    /// A conversation reuses only its own history.
     Conversation,
-    /// Nothing is reused
+    /// Nothing is reused.
     Request,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Isolation {
     pub scope: IsolationScope,
-    /// New for each run, whatever its seed.
+    /// The salt is new for each run, whatever its seed.
     pub salt: u64,
 }
 
 impl Isolation {
-    /// Equal for requests that may share a prefix.
+    /// The keys are equal for requests that may share a prefix.
     pub(super) fn keys(&self, conversation_id: &str, turn: u32) -> Option<[u64; 3]> {
         let conversation = xxh3_64(conversation_id.as_bytes());
         match self.scope {

@@ -9,62 +9,83 @@ use crate::dialect::Lengths;
 const UNRECORDED_MAX: u32 = 256;
 pub const LENGTH_FIELDS: [&str; 3] = ["min_tokens", "max_tokens", "max_completion_tokens"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
+/// Where a request's `min_tokens` or `max_tokens` comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AnswerLength {
     /// The length of the dataset's answer.
+    #[default]
     Recorded,
+    /// This many tokens, which must be at least 1.
     Fixed(u32),
+    /// The field is left out.
     NotSent,
 }
 
-impl From<i32> for Limit {
-    fn from(flag: i32) -> Self {
-        match u32::try_from(flag) {
-            Ok(0) => Limit::Recorded,
-            Ok(tokens) => Limit::Fixed(tokens),
-            Err(_) => Limit::NotSent,
+impl AnswerLength {
+    /// Flags and saved settings spell it as a number, as vLLM's script does.
+    pub(crate) fn from_number(number: i32) -> Self {
+        match u32::try_from(number) {
+            Ok(0) => Self::Recorded,
+            Ok(tokens) => Self::Fixed(tokens),
+            Err(_) => Self::NotSent,
+        }
+    }
+
+    pub(crate) fn number(self) -> i64 {
+        match self {
+            Self::Recorded => 0,
+            Self::Fixed(tokens) => tokens.into(),
+            Self::NotSent => -1,
+        }
+    }
+
+    fn tokens(self, recorded: Option<u32>) -> Option<u32> {
+        match self {
+            Self::Recorded => recorded,
+            Self::Fixed(tokens) => Some(tokens),
+            Self::NotSent => None,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct LengthRule {
-    pub min: Limit,
-    pub max: Limit,
+    pub min: AnswerLength,
+    pub max: AnswerLength,
     /// Ask for the lengths that saved answers were generated at, so that they can come out alike.
     pub reproduce: bool,
 }
 
 impl LengthRule {
     pub fn needs_recorded(&self) -> bool {
-        self.min == Limit::Recorded || self.max == Limit::Recorded
+        self.min == AnswerLength::Recorded || self.max == AnswerLength::Recorded
     }
 
-    /// Has each bound that the run's requests can have.
+    /// Lengths with each of the bounds that the run's requests can have, for the probe to try.
     pub fn typical(&self) -> Lengths {
         self.lengths(Some(1), Lengths::default())
     }
 
     /// `fields` are the conversation's own, whose limits count where the flags give none.
     pub fn for_turn(&self, turn: &Turn, fields: &Map<String, Value>) -> Lengths {
-        let [min, max, other_max] =
+        let [min, max, max_completion] =
             LENGTH_FIELDS.map(|name| fields.get(name)?.as_u64()?.try_into().ok());
-        let recorded = turn.generated_tokens.filter(|_| self.reproduce).or(turn.answer_tokens);
-        self.lengths(recorded, Lengths { min, max: other_max.or(max) })
+        let recorded = if self.reproduce {
+            turn.generated_tokens.or(turn.answer_tokens)
+        } else {
+            turn.answer_tokens
+        };
+        self.lengths(recorded, Lengths { min, max: max_completion.or(max) })
     }
 
     fn lengths(&self, recorded: Option<u32>, own: Lengths) -> Lengths {
         let recorded = recorded.map(|tokens| tokens.min(own.max.unwrap_or(u32::MAX)).max(1));
-        let resolve = |limit, recorded| match limit {
-            Limit::Recorded => recorded,
-            Limit::Fixed(tokens) => Some(tokens),
-            Limit::NotSent => None,
-        };
-        let min = resolve(self.min, own.min.or(recorded));
-        let max = resolve(self.max, own.max.or(recorded).or(Some(UNRECORDED_MAX)));
+        let min = self.min.tokens(own.min.or(recorded));
+        let max = self.max.tokens(own.max.or(recorded).or(Some(UNRECORDED_MAX)));
         // Where the two cross, the one that the user gave wins.
         match (min, max) {
-            (Some(low), Some(high)) if low > high && self.max == Limit::Recorded => {
+            (Some(low), Some(high)) if low > high && self.max == AnswerLength::Recorded => {
                 Lengths { min, max: min }
             }
             (Some(low), Some(high)) if low > high => Lengths { min: max, max },
@@ -93,8 +114,12 @@ mod tests {
             ((-1, -1, None), (None, None)),
         ];
         for ((min, max, recorded), expected) in cases {
-            let lengths = LengthRule { min: min.into(), max: max.into(), reproduce: false }
-                .lengths(recorded, Lengths::default());
+            let lengths = LengthRule {
+                min: AnswerLength::from_number(min),
+                max: AnswerLength::from_number(max),
+                reproduce: false,
+            }
+            .lengths(recorded, Lengths::default());
             assert_eq!(
                 (lengths.min, lengths.max),
                 expected,

@@ -1,100 +1,138 @@
-//! A conversation as a worker gets it: every message already in the server's format.
+//! A conversation as a worker gets it, with every message already in the server's format.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::lengths::LENGTH_FIELDS;
-use super::{IsolationScope, Synthesizer, Workload, repeated_id, tag_message, tag_tools};
-use crate::base::conversation::Turn;
+use super::history::{HistoryRule, Segment};
+use super::isolation::{tag_message, tag_tools};
+use super::lengths::{LENGTH_FIELDS, LengthRule};
+use super::synthesizer::Synthesizer;
+use crate::base::conversation::{Conversation, Message};
 use crate::base::traced_prompt::TracedPrompt;
 use crate::dialect::{Answer, Codec, Lengths, TurnRequest};
 
-/// Holds the place of the isolation tag, which can differ by pass and by turn.
-const TAG_PLACE: &str = "\u{FDD0}tag\u{FDD0}";
+/// This holds the place of the isolation tag, which can differ by pass and by turn.
+const TAG_PLACEHOLDER: &str = "\u{FDD0}tag\u{FDD0}";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    /// The conversation's place in the workload.
+    /// The conversation's place in the workload, which goes on past its end in later passes.
     pub index: usize,
     pub id: String,
+    history_rule: HistoryRule,
+    /// The conversation's own request fields, as a JSON object or as nothing.
     fields: Bytes,
     turns: Vec<ScriptTurn>,
-    /// Turns that have been answered.
-    answered: usize,
-    history: Vec<Bytes>,
-    /// The isolation tag that is in place.
+    num_answered: usize,
+    /// The segments of the next request.
+    segments: Vec<Bytes>,
+    /// A traced prompt whose text is still to be made, with its place among the segments.
+    unwritten: Option<(usize, TracedPrompt)>,
+    /// The isolation tag that the segments and the fields hold.
     tag: Option<String>,
 }
 
+/// A `RequestEdit` in encoded form, with what else the request needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScriptTurn {
-    prompt: Bytes,
-    traced_prompt: Option<TracedPrompt>,
+    kept: usize,
+    added: Vec<EncodedSegment>,
+    /// The last message's text, if the query template uses it.
     question: String,
-    /// Goes into the history in place of the server's answer.
-    fixed_answer: Option<Bytes>,
-    /// Messages in this turn's request, the history included.
+    /// The number of messages in this turn's request, the history included.
     pub num_messages: u32,
     pub lengths: Lengths,
-    /// The recorded wait before it.
+    /// The recorded wait before the turn.
     pub delay: Option<Duration>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum EncodedSegment {
+    Ready(Bytes),
+    LiveAnswer,
+    Traced(TracedPrompt),
+}
+
+/// What all the scripts of a run are made by.
+#[derive(Clone, Copy)]
+pub struct ScriptRules {
+    pub history: HistoryRule,
+    pub lengths: LengthRule,
+    pub is_isolated: bool,
+}
+
+/// The id that a conversation runs under in a pass over the input. Passes count from 0.
+fn repeated_id(id: &str, pass: usize) -> String {
+    if pass == 0 { id.to_owned() } else { format!("{id}@{}", pass + 1) }
+}
+
 impl Script {
-    pub(super) fn new(index: usize, workload: &Workload, codec: &Codec) -> Self {
-        let conversation = &workload.conversations[index];
-        let (mut fields, mut earlier_messages) = (conversation.fields.clone(), 0);
+    pub(super) fn new(
+        index: usize,
+        conversation: &Conversation,
+        rules: ScriptRules,
+        codec: &Codec,
+    ) -> Self {
+        let mut fields = conversation.fields.clone();
         fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
-        let is_isolated = workload.isolation() != IsolationScope::None;
-        if is_isolated {
-            tag_tools(&mut fields, TAG_PLACE);
+        if rules.is_isolated {
+            tag_tools(&mut fields, TAG_PLACEHOLDER);
         }
-        let prepare = |turn: &Turn| {
-            let (mut prompt, mut tagged) = (&turn.prompt[..], Vec::new());
-            if earlier_messages == 0 {
-                if is_isolated && !prompt.is_empty() {
-                    tagged.extend_from_slice(prompt);
-                    tag_message(&mut tagged[0], TAG_PLACE);
-                    prompt = &tagged;
-                }
-                let lifted;
-                (lifted, prompt) = codec.lift_out(prompt);
-                fields.extend(lifted);
+
+        let mut turns = Vec::with_capacity(conversation.turns.len());
+        // Each entry is the number of messages in the request up to the end of that segment.
+        let mut message_counts: Vec<u32> = Vec::new();
+        for (turn, edit) in conversation.turns.iter().zip(rules.history.edits(conversation)) {
+            message_counts.truncate(edit.kept);
+            let mut added = Vec::with_capacity(edit.added.len());
+            let mut question = String::new();
+            for segment in edit.added {
+                let messages_before = message_counts.last().copied().unwrap_or(0);
+                message_counts.push(messages_before + segment.num_messages());
+                added.push(match segment {
+                    Segment::Prompt(messages) if messages_before == 0 => {
+                        let rest = opening(messages, rules.is_isolated, &mut fields, codec);
+                        question = codec.question(&rest);
+                        EncodedSegment::Ready(codec.encode(&rest))
+                    }
+                    Segment::Prompt(messages) => {
+                        question = codec.question(messages);
+                        EncodedSegment::Ready(codec.encode(messages))
+                    }
+                    Segment::RecordedAnswer(answer) => {
+                        EncodedSegment::Ready(codec.encode(&[*answer]))
+                    }
+                    Segment::LiveAnswer => EncodedSegment::LiveAnswer,
+                    Segment::Traced(traced) => EncodedSegment::Traced(traced.clone()),
+                });
             }
-            let num_messages = earlier_messages
-                + turn.prompt.len() as u32
-                + u32::from(turn.traced_prompt.is_some());
-            earlier_messages = if turn.traced_prompt.is_some() { 0 } else { num_messages + 1 };
-            ScriptTurn {
-                prompt: codec.encode(prompt),
-                traced_prompt: turn.traced_prompt.clone(),
-                question: codec.question(prompt),
-                fixed_answer: workload
-                    .fixed_answer(turn)
-                    .map(|answer| codec.encode(&[codec.recorded_message(answer)])),
-                num_messages,
-                lengths: workload.lengths.for_turn(turn, &conversation.fields),
+            turns.push(ScriptTurn {
+                kept: edit.kept,
+                added,
+                question,
+                num_messages: message_counts.last().copied().unwrap_or(0),
+                lengths: rules.lengths.for_turn(turn, &conversation.fields),
                 delay: turn.delay,
-            }
-        };
-        let turns = conversation.turns.iter().map(prepare).collect();
-        let fields = if fields.is_empty() {
-            Bytes::new()
-        } else {
-            serde_json::Value::from(fields).to_string().into()
-        };
+            });
+        }
+
+        let fields =
+            if fields.is_empty() { Bytes::new() } else { Value::from(fields).to_string().into() };
         let mut script = Self {
             index,
             id: conversation.id.clone(),
+            history_rule: rules.history,
             fields,
             turns,
-            answered: 0,
-            history: Vec::new(),
+            num_answered: 0,
+            segments: Vec::new(),
+            unwritten: None,
             tag: None,
         };
-        script.pose_next_question();
+        script.apply_next_edit(&Answer::default(), codec);
         script
     }
 
@@ -104,84 +142,123 @@ impl Script {
         self.id = repeated_id(&self.id, pass);
     }
 
-    /// Writes a traced turn's text, and the isolation tag. Call once, before the turn is sent.
+    /// Writes the isolation tag and a traced turn's text. Call it before the turn is sent.
     pub fn synthesize(&mut self, synthesizer: Option<&Synthesizer>, codec: &Codec) {
         let Some(synthesizer) = synthesizer else { return };
         let tag = synthesizer.tag(&self.id, self.turn_number());
-        let turn = &mut self.turns[self.answered];
-        if let Some(tag) = tag
-            .as_ref()
-            .filter(|&tag| turn.traced_prompt.is_some() || Some(tag) != self.tag.as_ref())
-        {
-            for stale in [TAG_PLACE].into_iter().chain(self.tag.as_deref()) {
-                for json in [&mut self.fields, &mut self.history[0]] {
-                    *json = String::from_utf8_lossy(json).replace(stale, tag).into();
-                }
-            }
-            turn.question = turn.question.replace(TAG_PLACE, tag);
+        if let Some(tag) = &tag {
+            self.put_tag(tag);
         }
-        if let Some(traced_prompt) = &turn.traced_prompt {
-            let mut question = [synthesizer.question(traced_prompt)];
-            if let Some(tag) = tag.as_ref().filter(|_| turn.num_messages == 1) {
+        if let Some((position, traced)) = self.unwritten.take() {
+            let mut question = [synthesizer.question(&traced)];
+            if let Some(tag) = &tag
+                && position == 0
+            {
                 tag_message(&mut question[0], tag);
             }
-            turn.question = codec.question(&question);
-            self.history.push(codec.encode(&question));
+            self.turns[self.num_answered].question = codec.question(&question);
+            self.segments[position] = codec.encode(&question);
         }
         self.tag = tag;
     }
 
-    /// The turn to send, which exists until `is_over`.
-    pub fn turn(&self) -> &ScriptTurn {
-        &self.turns[self.answered]
+    /// Puts the tag in the place of the placeholder, or of the previous turn's tag.
+    fn put_tag(&mut self, tag: &str) {
+        let turn = &mut self.turns[self.num_answered];
+        if turn.kept > 0 && self.tag.as_deref() == Some(tag) {
+            return;
+        }
+        let retag = |json: &mut Bytes| {
+            let mut text = String::from_utf8_lossy(json).into_owned();
+            if let Some(previous) = &self.tag {
+                text = text.replace(previous, tag);
+            }
+            *json = text.replace(TAG_PLACEHOLDER, tag).into();
+        };
+        retag(&mut self.fields);
+        if let Some(first) = self.segments.first_mut() {
+            retag(first);
+        }
+        turn.question = turn.question.replace(TAG_PLACEHOLDER, tag);
     }
 
-    /// Counts from 1.
+    /// The turn to send, which exists until `is_over`.
+    pub fn turn(&self) -> &ScriptTurn {
+        &self.turns[self.num_answered]
+    }
+
+    /// The number of the turn to send, counted from 1.
     pub fn turn_number(&self) -> u32 {
-        self.answered as u32 + 1
+        self.num_answered as u32 + 1
     }
 
     pub fn is_over(&self) -> bool {
-        self.answered == self.turns.len()
+        self.num_answered == self.turns.len()
     }
 
-    pub fn ask(&self) -> TurnRequest<'_> {
-        let ScriptTurn { question, lengths, .. } = self.turn();
+    pub fn request(&self) -> TurnRequest<'_> {
+        let turn = self.turn();
         TurnRequest {
             conversation_id: &self.id,
             fields: &self.fields,
-            history: &self.history,
-            question,
-            lengths: *lengths,
+            history: &self.segments,
+            question: &turn.question,
+            lengths: turn.lengths,
         }
     }
 
+    /// Takes the server's answer, and moves on to the next turn.
     pub fn advance(&mut self, answer: &Answer, codec: &Codec) {
-        let turn = &mut self.turns[self.answered];
-        let (fixed, is_traced) = (turn.fixed_answer.take(), turn.traced_prompt.is_some());
-        turn.question = String::new();
-        self.answered += 1;
+        self.turns[self.num_answered].question = String::new();
+        self.num_answered += 1;
         if !self.is_over() {
-            match is_traced {
-                true => self.history.clear(),
-                false => self.history.push(fixed.unwrap_or_else(|| codec.encode_answer(answer))),
-            }
-            self.pose_next_question();
+            self.apply_next_edit(answer, codec);
+        }
+    }
+
+    fn apply_next_edit(&mut self, answer: &Answer, codec: &Codec) {
+        let turn = &mut self.turns[self.num_answered];
+        self.segments.truncate(turn.kept);
+        self.unwritten = None;
+        for segment in std::mem::take(&mut turn.added) {
+            let encoded = match segment {
+                EncodedSegment::Ready(encoded) => encoded,
+                EncodedSegment::LiveAnswer => {
+                    codec.encode(&[self.history_rule.live_message(answer)])
+                }
+                EncodedSegment::Traced(traced) => {
+                    self.unwritten = Some((self.segments.len(), traced));
+                    Bytes::new()
+                }
+            };
+            self.segments.push(encoded);
         }
     }
 
     /// Leaves only the first turn, with an answer of at most `max_tokens`.
     pub fn cut_for_warmup(&mut self, max_tokens: Option<u32>) {
         self.turns.truncate(1);
-        if let (Some(cap), lengths) = (max_tokens, &mut self.turns[0].lengths) {
-            *lengths = Lengths {
-                min: lengths.min.map(|min| min.min(cap)),
-                max: Some(lengths.max.map_or(cap, |max| max.min(cap))),
-            };
+        if let Some(cap) = max_tokens {
+            let lengths = &mut self.turns[0].lengths;
+            lengths.min = lengths.min.map(|min| min.min(cap));
+            lengths.max = Some(lengths.max.unwrap_or(cap).min(cap));
         }
     }
+}
 
-    fn pose_next_question(&mut self) {
-        self.history.push(std::mem::take(&mut self.turns[self.answered].prompt));
+/// Prepares the messages that open a request. The first gets the tag's placeholder, and those that
+/// the API wants as fields of the body move into `fields`. Returns the rest.
+fn opening(
+    messages: &[Message],
+    is_isolated: bool,
+    fields: &mut Map<String, Value>,
+    codec: &Codec,
+) -> Vec<Message> {
+    let mut messages = messages.to_vec();
+    if is_isolated {
+        tag_message(&mut messages[0], TAG_PLACEHOLDER);
     }
+    let (lifted, rest) = codec.split_off_fields(&messages);
+    fields.extend(lifted);
+    messages.split_off(messages.len() - rest.len())
 }

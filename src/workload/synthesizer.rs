@@ -11,71 +11,81 @@ use crate::model::{Tokenizer, Vocabulary};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Synthesizer {
-    words: Vocabulary,
+    vocabulary: Vocabulary,
     seed: u64,
     pub isolation: Isolation,
 }
 
 impl Synthesizer {
-    /// None unless the conversations are a trace's, or are to be isolated.
+    /// One is needed only for a trace, or for conversations that are to be isolated.
     pub fn if_needed(
         conversations: &[Conversation],
         tokenizer: Option<&Tokenizer>,
         seed: u64,
         isolation: Isolation,
     ) -> Result<Option<Self>> {
-        if isolation.scope == IsolationScope::None
-            && !conversations.iter().any(Conversation::is_traced)
-        {
+        let has_trace = conversations.iter().any(Conversation::is_traced);
+        if isolation.scope == IsolationScope::None && !has_trace {
             return Ok(None);
         }
-        let words = Vocabulary::of_any(tokenizer)?;
-        Ok(Some(Self { words, seed, isolation }))
+        Ok(Some(Self { vocabulary: Vocabulary::new_or_builtin(tokenizer)?, seed, isolation }))
     }
 
-    /// What this request's prompt is to start with.
+    /// The words that this request's prompt is to start with, if prompts are isolated.
     pub fn tag(&self, conversation_id: &str, turn: u32) -> Option<String> {
         let mut rng = seed::rng(0, "isolation", &self.isolation.keys(conversation_id, turn)?);
-        let words =
-            (0..TAG_TOKENS).flat_map(|_| [self.words.random(&mut rng), self.words.separator()]);
-        Some(words.collect())
+        let mut tag = String::new();
+        for _ in 0..TAG_TOKENS {
+            tag += self.vocabulary.random(&mut rng);
+            tag += self.vocabulary.separator();
+        }
+        Some(tag)
     }
 
-    pub fn question(&self, traced_prompt: &TracedPrompt) -> Message {
-        Message::new(Role::User, self.text(traced_prompt.stretches()))
+    pub fn question(&self, traced: &TracedPrompt) -> Message {
+        Message::new(Role::User, self.text(&traced.blocks()))
     }
 
-    fn text(&self, stretches: impl Iterator<Item = (u64, u32)>) -> String {
+    /// Each block has a seed and a length in tokens. Equal seeds give equal words.
+    fn text(&self, blocks: &[(u64, u32)]) -> String {
         let mut text = String::new();
-        for (stretch, tokens) in stretches {
-            let mut rng = seed::rng(self.seed, "trace", &[stretch]);
-            (0..tokens).for_each(|_| self.words.append(&mut text, self.words.random(&mut rng)));
+        for &(block_seed, tokens) in blocks {
+            let mut rng = seed::rng(self.seed, "trace", &[block_seed]);
+            for _ in 0..tokens {
+                self.vocabulary.append(&mut text, self.vocabulary.random(&mut rng));
+            }
         }
         text
     }
+
+    fn turn_as_conversation(&self, id: String, turn: Turn) -> Conversation {
+        let mut messages = turn.prompt;
+        if let Some(traced) = &turn.traced_prompt {
+            messages.push(self.question(traced));
+        }
+        if let Some(answer) = turn.answer {
+            messages.push(answer);
+        } else if let Some(tokens) = turn.answer_tokens {
+            messages.push(Message::new(Role::Assistant, self.text(&[(0, tokens)])));
+        }
+        Conversation::from_messages(id, messages)
+    }
 }
 
-/// For saving. A traced request has no history, so each becomes a conversation of its own.
+/// Gives a trace its text, so that it can be saved. A traced request has no history, so each
+/// becomes a conversation of its own. They are made one at a time, as their text can be large.
 pub fn with_synthetic_text(
     conversation: Conversation,
     synthesizer: Option<&Synthesizer>,
 ) -> Box<dyn Iterator<Item = Conversation> + '_> {
-    let Some(synthesizer) = synthesizer.filter(|_| conversation.is_traced()) else {
-        return Box::new([conversation].into_iter());
+    let synthesizer = match synthesizer {
+        Some(synthesizer) if conversation.is_traced() => synthesizer,
+        _ => return Box::new(std::iter::once(conversation)),
     };
-    let (id, is_single) = (conversation.id, conversation.turns.len() == 1);
-    let alone = move |(Turn { mut prompt, answer, traced_prompt, answer_tokens, .. }, number): (
-        Turn,
-        usize,
-    )| {
-        prompt.extend(traced_prompt.map(|traced_prompt| synthesizer.question(&traced_prompt)));
-        let placeholder =
-            |tokens| Message::new(Role::Assistant, synthesizer.text([(0, tokens)].into_iter()));
-        prompt.extend(answer.or(answer_tokens.map(placeholder)));
-        Conversation::from_messages(
-            if is_single { id.clone() } else { format!("{id}/{number}") },
-            prompt,
-        )
-    };
-    Box::new(conversation.turns.into_iter().zip(1..).map(alone))
+    let Conversation { id, turns, .. } = conversation;
+    let is_single = turns.len() == 1;
+    Box::new(turns.into_iter().enumerate().map(move |(index, turn)| {
+        let own_id = if is_single { id.clone() } else { format!("{id}/{}", index + 1) };
+        synthesizer.turn_as_conversation(own_id, turn)
+    }))
 }

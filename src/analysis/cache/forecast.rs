@@ -1,60 +1,64 @@
 //! The audit of a run that has not happened: the input's own answers, one request at a time.
 
-use super::{Cache, audit};
-use crate::base::conversation::{Conversation, Message, Role, Turn};
+use rayon::prelude::*;
+
+use super::audit::audit;
+use super::summary::Cache;
+use crate::base::conversation::{Conversation, Turn};
 use crate::plan::Plan;
-use crate::prefix::{Dialogue, Generated, PrefixBuilder, Prefixes};
+use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TurnTokens};
 use crate::records::{Record, Run};
-use crate::workload::PLACEHOLDER;
 
 /// `run` has its settings and no records.
 pub fn forecast(
     mut run: Run,
     conversations: &[Conversation],
-    builder: &PrefixBuilder,
+    renderer: &PromptRenderer,
     plan: &Plan,
     mut on_progress: impl FnMut(u64, u64),
 ) -> Cache {
-    let dialogue = |index: usize| {
-        let conversation = &conversations[index];
-        Dialogue {
-            id: conversation.id.clone(),
-            conversation,
-            answers: conversation.turns.iter().map(recorded).collect(),
+    let mut builder = PrefixBuilder::default();
+    for (number, batch) in conversations.chunks(BATCH_SIZE).enumerate() {
+        on_progress((number * BATCH_SIZE) as u64, conversations.len() as u64);
+        let tokenized: Vec<Vec<TurnTokens>> =
+            batch.par_iter().map(|conversation| tokenize(conversation, renderer)).collect();
+        for (conversation, turns) in batch.iter().zip(tokenized) {
+            builder.add(&conversation.id, turns);
         }
-    };
+    }
+    run.prefixes = Some(builder.finish(renderer, false));
 
-    run.prefixes = Prefixes::trace(builder, conversations.len(), dialogue, |done, total| {
-        on_progress(done, total);
-        true
+    let num_turns = |number: usize| conversations[number].turns.len() as u64;
+    plan.rehearse(num_turns, |number, turn| {
+        let start = run.records.len() as f64;
+        run.records.push(Record {
+            conversation_id: conversations[number].id.clone(),
+            turn: turn as u32,
+            start_time_ms: Some(start),
+            end_time_ms: start + 0.5,
+            ..Record::default()
+        });
     });
-    plan.rehearse(
-        |number| conversations[number].turns.len() as u64,
-        |number, turn| {
-            let start = run.records.len() as f64;
-            run.records.push(Record {
-                conversation_id: conversations[number].id.clone(),
-                turn: turn as u32,
-                start_time_ms: Some(start),
-                end_time_ms: start + 0.5,
-                ..Record::default()
-            });
-        },
-    );
     Cache { verdicts: Default::default(), ..audit(&run).0 }
 }
 
-/// A trace's hashes say nothing of its answers.
-fn recorded(turn: &Turn) -> Option<Generated<'_>> {
-    let missing = || Message::new(Role::Assistant, PLACEHOLDER);
-    let in_history =
-        Message { reasoning_content: None, ..turn.answer.clone().unwrap_or_else(missing) };
-    turn.traced_prompt.is_none().then(|| Generated {
-        content: in_history.text().into_owned().into(),
+fn tokenize(conversation: &Conversation, renderer: &PromptRenderer) -> Vec<TurnTokens> {
+    let answers = conversation.turns.iter().map(|turn| as_generated(turn, renderer)).collect();
+    renderer.tokenize(&Dialogue { id: &conversation.id, conversation, answers })
+}
+
+/// The server is taken to give the recorded answer. A trace's hashes say nothing of its answers.
+fn as_generated(turn: &Turn, renderer: &PromptRenderer) -> Option<Generated<'static>> {
+    if turn.traced_prompt.is_some() {
+        return None;
+    }
+    let message = renderer.history.recorded_message(turn);
+    Some(Generated {
+        content: message.text().into_owned().into(),
         reasoning: "",
         unseen_tokens: None,
         ended_by_itself: false,
-        is_replaced: turn.recorded_tool_call().is_some(),
-        in_history,
+        is_tool_call: false,
+        message,
     })
 }

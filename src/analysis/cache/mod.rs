@@ -25,11 +25,10 @@ mod warnings;
 pub use audit::audit;
 pub use basis::Basis;
 pub use capacity::Capacity;
-pub use curve::CurvePoint;
 pub use forecast::forecast;
 pub use groups::Group;
 pub use summary::Cache;
-pub use tiers::{Tier, TierSource};
+pub use tiers::TierSource;
 pub(super) use warnings::START_COLD;
 
 #[cfg(test)]

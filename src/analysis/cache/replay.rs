@@ -124,7 +124,7 @@ impl Recency<'_> {
     /// A block belongs to the node in which it ends.
     fn room_of(&self, node: u32) -> u32 {
         let blocks = |node| self.prefixes.length(node) / self.block_size;
-        (blocks(node) - blocks(self.prefixes.nodes[node as usize].0)) * self.block_size
+        (blocks(node) - blocks(self.prefixes.nodes[node as usize].parent)) * self.block_size
     }
 
     fn hold(&mut self, end: u32, how: Held) {

@@ -8,7 +8,7 @@ use super::replay::{Reach, Stretch, Visit, replay, shared_with_others};
 use super::waiting::ServerPace;
 use crate::analysis::totals::{claims_too_many_cached, share_of_sums};
 use crate::base::failure::Outcome;
-use crate::base::shard::common_factor;
+use crate::base::shard::gcd;
 use crate::prefix::Prefixes;
 use crate::records::{Record, Run, TokenSource};
 
@@ -93,7 +93,7 @@ pub fn hit_step(records: &[Record], block_size: u32) -> Option<u32> {
         .filter_map(|record| record.cached_tokens)
         .filter(|&cached| cached > 0)
         .collect();
-    let step = sizes.iter().fold(0, |step, &size| common_factor(step, size as usize)) as u32;
+    let step = sizes.iter().fold(0, |step, &size| gcd(step, size as usize)) as u32;
     Some(step)
         .filter(|&step| sizes.len() >= FEWEST_SIZES && step > block_size && step <= LARGEST_STEP)
 }

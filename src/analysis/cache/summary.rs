@@ -12,7 +12,7 @@ use super::curve::CurvePoint;
 use super::groups::Group;
 use super::method::{AuditMethod, Forfeit};
 use super::replicas::Routing;
-use super::tiers::{Tier, TierSource};
+use super::tiers::{TierSource, TierSummary};
 use super::verdict::Missed;
 use crate::base::warning::Warning;
 use crate::records::Verdict;
@@ -43,7 +43,7 @@ pub struct Cache {
     pub by_reuse_distance: Vec<Group>,
     #[serde(flatten)]
     pub cost: Cost,
-    pub tiers: Vec<Tier>,
+    pub tiers: Vec<TierSummary>,
     pub tiers_from: Option<TierSource>,
     pub routing: Option<Routing>,
     pub counters: Option<ServerCounters>,

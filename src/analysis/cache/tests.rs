@@ -25,7 +25,8 @@ struct RunBuilder {
 
 impl RunBuilder {
     fn new(unit: u32) -> Self {
-        let prefixes = Some(Prefixes { nodes: vec![Node(0, 0)], ..Prefixes::default() });
+        let prefixes =
+            Some(Prefixes { nodes: vec![Node { parent: 0, length: 0 }], ..Prefixes::default() });
         Self {
             run: Run { prefixes, ..Run::default() },
             unit,
@@ -38,7 +39,7 @@ impl RunBuilder {
         let (nodes, mut parent) = (&mut self.run.prefixes.as_mut().unwrap().nodes, 0);
         let node = |length: usize| {
             parent = *self.nodes.entry(units[..length].to_vec()).or_insert_with(|| {
-                nodes.push(Node(parent, length as u32 * self.unit));
+                nodes.push(Node { parent, length: length as u32 * self.unit });
                 nodes.len() as u32 - 1
             });
             parent

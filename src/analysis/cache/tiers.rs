@@ -9,7 +9,7 @@ use super::request::AuditedRequest;
 use crate::analysis::totals::share_of_sums;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Tier {
+pub struct TierSummary {
     /// `gpu`, then `host`, `storage` or `offload`. `all` where no tiers can be told apart.
     pub name: &'static str,
     /// How far back it reaches, with the tiers above it.
@@ -40,7 +40,7 @@ pub struct TierEvidence<'a> {
 }
 
 pub struct Tiers {
-    pub list: Vec<Tier>,
+    pub list: Vec<TierSummary>,
     pub source: Option<TierSource>,
     pub cost: Cost,
 }
@@ -174,7 +174,7 @@ impl TierEvidence<'_> {
         capacity: Capacity,
         (share_of_hits, share_basis): (Option<f64>, Basis),
         reload: Option<f64>,
-    ) -> Tier {
+    ) -> TierSummary {
         let capacity = capacity.sized(self.bytes_per_token);
         let basis = Bases::from([
             ("capacity_tokens", Basis::Modelled.if_known(capacity.capacity_tokens)),
@@ -182,6 +182,6 @@ impl TierEvidence<'_> {
             ("share_of_hits", share_basis.if_known(share_of_hits)),
             ("reload_ms_per_1k_tokens", Basis::Modelled.if_known(reload)),
         ]);
-        Tier { name, capacity, share_of_hits, reload_ms_per_1k_tokens: reload, basis }
+        TierSummary { name, capacity, share_of_hits, reload_ms_per_1k_tokens: reload, basis }
     }
 }

@@ -19,13 +19,13 @@ pub struct Change {
     pub change: Option<f64>,
     /// The 95% confidence interval of the change.
     pub interval: Option<[f64; 2]>,
-    pub verdict: Verdict,
+    pub verdict: ChangeVerdict,
 }
 
 /// How B compares with A.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum ChangeVerdict {
     Better,
     Worse,
     NoClearDifference,
@@ -42,7 +42,7 @@ impl Change {
             b: values.b.as_deref().and_then(mean),
             change: None,
             interval: None,
-            verdict: Verdict::Unknown,
+            verdict: ChangeVerdict::Unknown,
         };
         let (Some(a), Some(b)) = (change.a, change.b) else {
             return change;
@@ -59,11 +59,11 @@ impl Change {
             change.interval = Some([low, high]);
         }
         change.verdict = if difference.abs() <= half_width {
-            Verdict::NoClearDifference
+            ChangeVerdict::NoClearDifference
         } else if (difference > 0.0) == figure.is_better_higher() {
-            Verdict::Better
+            ChangeVerdict::Better
         } else {
-            Verdict::Worse
+            ChangeVerdict::Worse
         };
         change
     }

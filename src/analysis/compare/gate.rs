@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::change::{Change, Verdict};
+use super::change::{Change, ChangeVerdict};
 use crate::analysis::figure::Figure;
 
 /// The figures that a regression is judged by, unless others are asked for.
@@ -34,8 +34,8 @@ impl Gate {
         for change in changes.iter().filter(|change| judged.contains(&change.metric)) {
             let is_over_limit = change.change.is_none_or(|share| share.abs() > limit);
             match change.verdict {
-                Verdict::Worse if is_over_limit => regressed.push(change.metric.clone()),
-                Verdict::Unknown => unknown.push(change.metric.clone()),
+                ChangeVerdict::Worse if is_over_limit => regressed.push(change.metric.clone()),
+                ChangeVerdict::Unknown => unknown.push(change.metric.clone()),
                 _ => {}
             }
         }

@@ -10,7 +10,7 @@ mod warnings;
 
 use serde::Serialize;
 
-pub use change::{Change, Verdict};
+pub use change::{Change, ChangeVerdict};
 pub use gate::Gate;
 pub use side::{Side, SideInfo};
 

@@ -47,8 +47,8 @@ fn claims(trials: u64, conversations: usize, slowdown: f64) -> [f64; 2] {
         ])
         .verdict
     };
-    let verdicts: Vec<Verdict> = (0..trials).map(verdict).collect();
-    [Verdict::Better, Verdict::Worse].map(|claim| {
+    let verdicts: Vec<ChangeVerdict> = (0..trials).map(verdict).collect();
+    [ChangeVerdict::Better, ChangeVerdict::Worse].map(|claim| {
         verdicts.iter().filter(|&&verdict| verdict == claim).count() as f64 / trials as f64
     })
 }
@@ -78,10 +78,10 @@ fn repeats_show_a_drift_that_one_pair_takes_for_a_change() {
         (first..).zip(slowdowns).map(|(number, &slowdown)| run(0, number, 200, slowdown)).collect()
     };
     let verdict = |a: &[f64], b: &[f64]| median_ttft([side(0, a), side(10, b)]).verdict;
-    assert_eq!(verdict(&[0.9], &[1.15]), Verdict::Worse);
-    assert_eq!(verdict(&[0.9, 1.1, 1.0], &[1.15, 0.95, 1.0]), Verdict::NoClearDifference);
-    assert_eq!(verdict(&[0.9, 1.1, 1.0], &[1.15]), Verdict::NoClearDifference);
-    assert_eq!(verdict(&[1.0, 1.02, 0.99], &[0.8, 0.81, 0.79]), Verdict::Better);
+    assert_eq!(verdict(&[0.9], &[1.15]), ChangeVerdict::Worse);
+    assert_eq!(verdict(&[0.9, 1.1, 1.0], &[1.15, 0.95, 1.0]), ChangeVerdict::NoClearDifference);
+    assert_eq!(verdict(&[0.9, 1.1, 1.0], &[1.15]), ChangeVerdict::NoClearDifference);
+    assert_eq!(verdict(&[1.0, 1.02, 0.99], &[0.8, 0.81, 0.79]), ChangeVerdict::Better);
 }
 
 #[test]

@@ -14,17 +14,7 @@ pub fn cache_unreported(summarized: &SummarizedRun) -> Option<Warning> {
     if successes.is_empty() || run.records.iter().any(|record| record.cached_tokens.is_some()) {
         return None;
     }
-    let advice = match summary.server.engine.as_deref() {
-        Some("vllm") => "Start vLLM with --enable-prompt-tokens-details.",
-        Some("sglang") => "Start SGLang with --enable-cache-report.",
-        Some("ollama" | "tensorrt_llm" | "llama.cpp") => {
-            "This build of the server has no switch for it; try a newer one."
-        }
-        _ => {
-            "vLLM reports them with --enable-prompt-tokens-details, and SGLang with \
-             --enable-cache-report."
-        }
-    };
+    let advice = summary.server.cached_tokens_advice();
     let message =
         format!("The server never reported cached tokens, so the hit rate is unknown. {advice}");
     Some(Warning::new(WarningCode::CacheUnreported, message))

@@ -1,56 +1,72 @@
 //! The server's cache, and its audit.
 
-use clap::Args;
-use serde::Serialize;
+use std::ffi::OsStr;
 
+use clap::ArgAction;
+
+use super::flag::{self, Flag};
+use super::options::Options;
+use crate::base::error::Result;
 use crate::cli::values;
-use crate::records::Settings;
-use crate::workload::IsolationScope;
 
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Cache")]
-pub struct CacheFlags {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub audit: AuditFlags,
-
-    /// Start prompts with a few random words, so that they share a cache only within this scope [default: none]
-    #[arg(long, value_name = "SCOPE")]
-    pub cache_isolation: Option<IsolationScope>,
-
-    /// Empty every tier of the server's cache before the run, and check that it worked
-    #[arg(long)]
-    pub reset_cache: bool,
-
-    /// Empty the GPU tier after the warm-up step, so that later turns reload from offload
-    #[arg(long, requires = "warmup_step")]
-    pub reset_after_warmup: bool,
-
-    /// A Prometheus page to read each second; repeatable; '' for none [default: the server's own]
-    #[arg(long, value_name = "URL")]
-    #[serde(skip)]
-    pub metrics_url: Vec<String>,
-
-    /// The response header in which a router names the replica that answered
-    #[arg(long, value_name = "NAME", value_parser = values::header_name)]
-    pub replica_header: Option<String>,
+pub(super) fn flags() -> Vec<Flag> {
+    let mut flags = audit_flags();
+    flags.extend([
+        Flag::optional_choice("cache-isolation", "SCOPE", |o| &mut o.spec.cache.cache_isolation).help(
+            "Start prompts with a few random words, so that they share a cache only within this \
+             scope [default: none]",
+        ),
+        Flag::switch("reset-cache", |o| &mut o.spec.cache.reset_cache)
+            .help("Empty every tier of the server's cache before the run, and check that it worked"),
+        Flag::switch("reset-after-warmup", |o| &mut o.spec.cache.reset_after_warmup)
+            .help("Empty the GPU tier after the warm-up step, so that later turns reload from offload"),
+        Flag::custom("metrics-url", "URL", set_metrics_urls, spell_metrics_urls)
+            .with(|arg| arg.action(ArgAction::Append))
+            .secret()
+            .help(
+                "A Prometheus page to read each second; repeatable; '' for none [default: the \
+                 server's own]",
+            ),
+        Flag::optional("replica-header", "NAME", values::trimmed, |o| {
+            &mut o.spec.cache.replica_header
+        })
+        .help("The response header in which a router names the replica that answered"),
+    ]);
+    flags
 }
 
-// Shared by every command that makes a cache audit.
-#[derive(Args, Serialize)]
-pub struct AuditFlags {
-    /// The step in which the server's cache hits [default: the server's own figure, or 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
-    pub cache_block_size: Option<u32>,
-
-    /// Also predict the hit rate of caches of these sizes, such as 400k,3M
-    #[arg(long, value_name = "TOKENS", value_delimiter = ',', value_parser = values::tokens)]
-    pub cache_sizes: Vec<usize>,
+/// Every command that makes a cache audit takes these.
+pub fn audit_flags() -> Vec<Flag> {
+    vec![
+        Flag::optional("cache-block-size", "N", values::block_size, |o| {
+            &mut o.spec.cache.audit.cache_block_size
+        })
+        .help("The step in which the server's cache hits [default: the server's own figure, or 1]"),
+        Flag::list("cache-sizes", "TOKENS", values::tokens, |o| {
+            &mut o.spec.cache.audit.cache_sizes
+        })
+        .comma_separated()
+        .help("Also predict the hit rate of caches of these sizes, such as 400k,3M"),
+    ]
 }
 
-impl AuditFlags {
-    pub fn apply_to(&self, settings: &mut Settings) {
-        settings.cache_block_size = self.cache_block_size.or(settings.cache_block_size);
-        settings.cache_sizes.extend(self.cache_sizes.iter().map(|&size| size as u64));
+/// An empty URL names no page, so `--metrics-url ''` leaves the list empty.
+fn set_metrics_urls(options: &mut Options, values: &[&OsStr]) -> Result<()> {
+    let mut urls = Vec::new();
+    for value in values {
+        let url = flag::text(value)?.trim();
+        if !url.is_empty() {
+            urls.push(url.to_owned());
+        }
+    }
+    options.spec.cache.metrics_urls = Some(urls);
+    Ok(())
+}
+
+fn spell_metrics_urls(options: &mut Options) -> Vec<Option<String>> {
+    match &options.spec.cache.metrics_urls {
+        None => Vec::new(),
+        Some(urls) if urls.is_empty() => vec![Some(String::new())],
+        Some(urls) => flag::spell_each(urls),
     }
 }

@@ -1,49 +1,105 @@
 //! What is sent.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
 
-use clap::Args;
-use serde::Serialize;
+use clap::ArgAction;
+use clap::builder::ValueParser;
 
-use crate::cli::reading::ReadingFlags;
+use super::flag::{self, Flag};
+use super::options::Options;
+use super::spelling::Spell;
+use crate::base::error::Result;
 use crate::cli::values;
+use crate::spec::Source;
 
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Input")]
-pub struct InputFlags {
-    /// A dataset, trace or generator config, a folder of them, or a built-in workload: chat,
-    /// small-chat, long-document, coding-agent, shared-prefix, prefill-ladder
-    #[arg(short, long, value_name = "FILE")]
-    #[serde(skip)]
-    pub input_file: Option<PathBuf>,
+/// Each of these two flags names the whole input.
+pub const SOURCE_FLAGS: [&str; 2] = ["input-file", "prompt"];
 
-    /// Send this one prompt in place of a file, once for each client or -n times
-    #[arg(long, value_name = "TEXT|@FILE", conflicts_with = "input_file")]
-    #[serde(skip)]
-    pub prompt: Option<String>,
+pub(super) fn flags() -> Vec<Flag> {
+    let mut flags = vec![
+        Flag::custom("input-file", "FILE", set_input_file, spell_input_file)
+            .short('i')
+            .with(|arg| arg.value_parser(ValueParser::path_buf()))
+            .help(
+                "A dataset, trace or generator config, a folder of them, or a built-in workload: \
+                 chat, small-chat, long-document, coding-agent, shared-prefix, prefill-ladder",
+            ),
+        Flag::custom("prompt", "TEXT|@FILE", set_prompt, spell_prompt)
+            .secret()
+            .with(|arg| arg.conflicts_with("input-file"))
+            .help("Send this one prompt in place of a file, once for each client or -n times"),
+        Flag::optional("model", "MODEL", values::text, |o| &mut o.spec.input.model).short('m').help(
+            "The model's folder, tokenizer.json or Hugging Face id [default: the server's only model]",
+        ),
+        Flag::optional("tokenizer", "MODEL", values::text, |o| &mut o.spec.input.tokenizer).help(
+            "A folder, tokenizer.json or Hugging Face id to count tokens with [default: --model]",
+        ),
+    ];
+    flags.extend(reading_flags());
+    flags.extend([
+        Flag::switch("repeat", |o| &mut o.spec.input.repeat)
+            .help("Start over when the input runs out, until -n or --duration is met"),
+        image_patch_size(),
+        Flag::custom("trust-remote-code", "", |_, _| Ok(()), |_| Vec::new())
+            .with(|arg| arg.action(ArgAction::SetTrue).value_name(None))
+            .help("Accepted for vLLM's script; no code is ever run"),
+    ]);
+    flags
+}
 
-    /// The model's folder, tokenizer.json or Hugging Face id [default: the server's only model]
-    #[arg(short, long)]
-    pub model: Option<String>,
+/// `convert` and `inspect` take these too.
+pub fn reading_flags() -> Vec<Flag> {
+    vec![
+        Flag::optional_choice("format", "NAME", |o| &mut o.spec.input.reading.format)
+            .help("The input's format [default: detected]"),
+        Flag::switch("strict", |o| &mut o.spec.input.reading.strict)
+            .help("Refuse an irregular record, in place of mending or skipping it"),
+        Flag::optional("system-prompt", "TEXT|@FILE", values::text_or_file, |o| {
+            &mut o.spec.input.reading.system_prompt
+        })
+        .secret()
+        .help("Open every conversation with this, in place of its own"),
+        Flag::optional("max-turns", "N", values::count, |o| &mut o.spec.input.reading.max_turns)
+            .help("Use at most N messages of a conversation, questions and answers together"),
+        Flag::optional("min-prompt-length", "N", values::integer, |o| {
+            &mut o.spec.input.reading.min_prompt_length
+        })
+        .help("Skip conversations whose first prompt has fewer tokens"),
+        Flag::optional("max-prompt-length", "N", values::count, |o| {
+            &mut o.spec.input.reading.max_prompt_length
+        })
+        .help("Skip conversations whose first prompt has more tokens, and cut those that grow past it"),
+        Flag::value("seed", "N", values::integer, |o| &mut o.spec.input.reading.seed)
+            .help("Fixes generated text, sampling and pauses"),
+    ]
+}
 
-    /// A folder, tokenizer.json or Hugging Face id to count tokens with [default: --model]
-    #[arg(long, value_name = "MODEL")]
-    pub tokenizer: Option<String>,
+pub fn image_patch_size() -> Flag {
+    Flag::value("image-patch-size", "N", values::count, |o| &mut o.spec.input.image_patch_size).help(
+        "Where the server gives no count, an image is a token for each square of this many pixels a side",
+    )
+}
 
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub reading: ReadingFlags,
+fn set_input_file(options: &mut Options, values: &[&OsStr]) -> Result<()> {
+    options.spec.input.source = Some(Source::File(flag::path(values[0])?));
+    Ok(())
+}
 
-    /// Start over when the input runs out, until -n or --duration is met
-    #[arg(long)]
-    pub repeat: bool,
+fn spell_input_file(options: &mut Options) -> Vec<Option<String>> {
+    match options.spec.input.path() {
+        Some(path) => vec![Some(path.display().to_string())],
+        None => Vec::new(),
+    }
+}
 
-    /// Where the server gives no count, an image is a token for each square of this many pixels a side
-    #[arg(long, value_name = "N", default_value = "28", value_parser = values::positive)]
-    pub image_patch_size: usize,
+fn set_prompt(options: &mut Options, values: &[&OsStr]) -> Result<()> {
+    options.spec.input.source = Some(Source::Prompt(values::text_or_file(flag::text(values[0])?)?));
+    Ok(())
+}
 
-    /// Accepted for vLLM's script; no code is ever run
-    #[arg(long)]
-    #[serde(skip)]
-    pub trust_remote_code: bool,
+fn spell_prompt(options: &mut Options) -> Vec<Option<String>> {
+    match options.spec.input.prompt() {
+        Some(prompt) => vec![Some(prompt.spell())],
+        None => Vec::new(),
+    }
 }

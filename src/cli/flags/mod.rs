@@ -1,80 +1,46 @@
-//! The flags of a run. They serialise as the run's settings, so a secret must be skipped here.
+//! The flags of a run, as one table. Each entry names the field of `RunSpec` that it sets.
+//!
+//! The command line, config files and sweeps all set a value through its `Flag`, so a setting has
+//! one name, one parser and one help text wherever it is given.
 
-mod cache;
-mod checks;
-mod input;
-mod load;
-mod output;
+pub mod cache;
+pub mod checks;
+mod flag;
+pub mod input;
+pub mod load;
+mod options;
+pub mod output;
 mod request;
 mod server;
+mod spelling;
 
-use clap::Args;
-use serde::Serialize;
+pub use flag::{Flag, find_flag, no_such_flag};
+pub use options::Options;
 
-pub use cache::{AuditFlags, CacheFlags};
-pub use checks::CheckFlags;
-use input::InputFlags;
-pub use load::LoadFlags;
-use load::MachineFlags;
-use output::OutputFlags;
-pub use output::ResultFlags;
-use request::RequestFlags;
-pub use request::SamplingFlags;
-pub use server::ServerFlags;
+use crate::spec::RunSpec;
 
-use crate::dialect::OwnDialect;
-use crate::records::shard_folder;
-
-#[derive(Args, Serialize)]
-pub struct RunFlags {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub input: InputFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub server: ServerFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub load: LoadFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub request: RequestFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub cache: CacheFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub checks: CheckFlags,
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub output: OutputFlags,
-    #[command(flatten)]
-    #[serde(skip)]
-    pub machines: MachineFlags,
-    /// A program's own, in place of --api.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub own_dialect: Option<OwnDialect>,
+/// Every flag of `convbench run`, in the order of its help.
+pub fn run_flags() -> Vec<Flag> {
+    let groups = [
+        ("Input", input::flags()),
+        ("Server", server::flags()),
+        ("Load", load::flags()),
+        ("Request", request::flags()),
+        ("Sampling", request::sampling_flags()),
+        ("Cache", cache::flags()),
+        ("Checks", checks::flags()),
+        ("Output", output::flags()),
+        ("Machines", load::machine_flags()),
+    ];
+    let mut all = Vec::new();
+    for (heading, flags) in groups {
+        all.extend(flags.into_iter().map(|flag| flag.heading(heading)));
+    }
+    all
 }
 
-impl RunFlags {
-    /// What one flag implies for others.
-    pub fn fill_in(&mut self) {
-        let load = &mut self.load;
-        self.input.repeat |= self.input.prompt.is_some();
-        if self.input.prompt.is_some() && load.duration.is_none() {
-            load.max_num_requests.get_or_insert(load.num_clients.unwrap_or(1));
-        }
-        if let Some((shard, out_dir)) = self.machines.shard.zip(self.output.out_dir.as_deref()) {
-            self.output.move_into(shard_folder(out_dir, shard));
-        }
-    }
-
-    /// For arguments that this program wrote itself.
-    pub fn parse<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Self {
-        let matches = Self::augment_args(clap::Command::new("").no_binary_name(true))
-            .get_matches_from(arguments);
-        clap::FromArgMatches::from_arg_matches(&matches)
-            .expect("they were matched against these flags")
-    }
+/// The arguments that would repeat a run, for its report to show. The spec must be masked.
+pub fn arguments_for(spec: &RunSpec) -> Vec<String> {
+    let mut options = Options { spec: spec.clone(), ..Options::default() };
+    run_flags().iter().flat_map(|flag| flag.arguments(&mut options)).collect()
 }

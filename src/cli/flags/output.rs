@@ -1,133 +1,81 @@
 //! What is written and shown.
 
-use std::path::PathBuf;
+use super::flag::Flag;
+use crate::cli::values;
 
-use clap::Args;
-use serde::Serialize;
-
-use crate::cli::values::{self, Percentages};
-use crate::records::{ExportFormat, Settings};
-use crate::report::VisualizerKind;
-
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Output")]
-pub struct OutputFlags {
-    /// The run folder [default: convbench-runs/<time>[-name]]
-    #[arg(long, value_name = "DIR")]
-    #[serde(skip)]
-    pub out_dir: Option<PathBuf>,
-
-    /// Take flags from this TOML file; those on the command line win
-    #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
-    pub config: Option<PathBuf>,
-
-    /// Print the plan, and send nothing
-    #[arg(long)]
-    #[serde(skip)]
-    pub dry_run: bool,
-
-    /// A label for the run and its folder
-    #[arg(long)]
-    pub name: Option<String>,
-
-    /// Save the conversations with the server's answers, for use as --input-file
-    #[arg(short, long, value_name = "FILE")]
-    #[serde(skip)]
-    pub output_file: Option<PathBuf>,
-
-    /// Compare each answer with the dataset's; exit code 3 if any differs
-    #[arg(long)]
-    pub verify_output: bool,
-
-    /// A table for each share of the earliest requests to leave out, such as 0%,20%,50%
-    #[arg(long, value_name = "LIST", default_value = "0%", value_parser = values::percentages)]
-    pub warmup_percentages: Percentages,
-
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub results: ResultFlags,
-
-    /// Save every request, response and chunk time, in payloads.jsonl
-    #[arg(long)]
-    pub save_payloads: bool,
-
-    /// Send live figures and the summary to this client, which must be installed for python3
-    #[arg(long, value_name = "CLIENT")]
-    pub visualizer: Option<VisualizerKind>,
-
-    /// Log each request, and add the time between turns to the table
-    #[arg(short, long)]
-    pub verbose: bool,
-
-    /// Log prompts and answers, with their figures
-    #[arg(long)]
-    #[serde(skip)]
-    pub print_content: bool,
-
-    /// Log progress every N requests [default: every 5 s when not on a terminal]
-    #[arg(long, value_name = "N", value_parser = values::positive)]
-    #[serde(skip)]
-    pub log_every: Option<usize>,
-
-    /// Show no progress or notes; warnings and errors remain
-    #[arg(short, long)]
-    #[serde(skip)]
-    pub quiet: bool,
+pub(super) fn flags() -> Vec<Flag> {
+    let mut flags = vec![
+        out_dir(),
+        Flag::path("config", "FILE", |o| &mut o.config)
+            .help("Take flags from this TOML file; those on the command line win"),
+        Flag::switch("dry-run", |o| &mut o.dry_run).help("Print the plan, and send nothing"),
+        Flag::optional("name", "NAME", values::text, |o| &mut o.spec.output.name)
+            .help("A label for the run and its folder"),
+        Flag::path("output-file", "FILE", |o| &mut o.spec.output.output_file)
+            .short('o')
+            .not_in_reports()
+            .help("Save the conversations with the server's answers, for use as --input-file"),
+        Flag::switch("verify-output", |o| &mut o.spec.checks.verify_output)
+            .help("Compare each answer with the dataset's; exit code 3 if any differs"),
+        warmup_percentages(),
+    ];
+    flags.extend(result_flags());
+    flags.extend([
+        Flag::switch("save-payloads", |o| &mut o.spec.output.save_payloads)
+            .help("Save every request, response and chunk time, in payloads.jsonl"),
+        Flag::optional_choice("visualizer", "CLIENT", |o| &mut o.spec.output.visualizer).help(
+            "Send live figures and the summary to this client, which must be installed for python3",
+        ),
+        verbose(),
+        Flag::switch("print-content", |o| &mut o.spec.display.print_content)
+            .not_in_reports()
+            .help("Log prompts and answers, with their figures"),
+        Flag::optional("log-every", "N", values::count, |o| &mut o.spec.display.log_every)
+            .not_in_reports()
+            .help("Log progress every N requests [default: every 5 s when not on a terminal]"),
+        Flag::switch_off("quiet", |o| &mut o.spec.display.progress)
+            .short('q')
+            .not_in_reports()
+            .help("Show no progress or notes; warnings and errors remain"),
+    ]);
+    flags
 }
 
-impl OutputFlags {
-    /// For one of several runs with the same flags, which must not write over each other's files.
-    pub fn move_into(&mut self, folder: PathBuf) {
-        for path in
-            [&mut self.output_file, &mut self.results.stats_json_output].into_iter().flatten()
-        {
-            *path = folder.join(path.file_name().unwrap_or_default());
-        }
-        if std::mem::take(&mut self.results.excel_output) {
-            self.results.export.push(ExportFormat::Xlsx);
-        }
-        self.out_dir = Some(folder);
-    }
+pub fn out_dir() -> Flag {
+    Flag::path("out-dir", "DIR", |o| &mut o.spec.output.out_dir)
+        .not_in_reports()
+        .help("The run folder [default: convbench-runs/<time>[-name]]")
 }
 
-// Shared by every command that ends in a summary.
-#[derive(Args, Default, Serialize)]
-pub struct ResultFlags {
-    /// Also write these in the run folder
-    #[arg(long, value_name = "FORMATS", value_delimiter = ',', ignore_case = true)]
-    pub export: Vec<ExportFormat>,
-
-    /// Show these percentiles in the tables, such as 50,66,95
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::percentile)]
-    pub percentiles: Vec<f64>,
-
-    /// Print the summary as JSON in place of the tables
-    #[arg(long)]
-    #[serde(skip)]
-    pub json: bool,
-
-    /// Write statistics_<clients>_clients__<time>.xlsx in the working directory
-    #[arg(short, long)]
-    #[serde(skip)]
-    pub excel_output: bool,
-
-    /// Write the successful measured requests as a JSON array
-    #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
-    pub stats_json_output: Option<PathBuf>,
-
-    /// For a sweep's point or a program's run, whose results someone else prints.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub is_silent: bool,
+pub fn warmup_percentages() -> Flag {
+    Flag::value("warmup-percentages", "LIST", values::percentages, |o| {
+        &mut o.spec.output.warmup_percentages
+    })
+    .help("A table for each share of the earliest requests to leave out, such as 0%,20%,50%")
 }
 
-impl ResultFlags {
-    pub fn apply_to(&self, settings: &mut Settings) {
-        settings.export.extend(&self.export);
-        if !self.percentiles.is_empty() {
-            settings.percentiles.clone_from(&self.percentiles);
-        }
-    }
+pub fn verbose() -> Flag {
+    Flag::switch("verbose", |o| &mut o.spec.display.verbose)
+        .short('v')
+        .help("Log each request, and add the time between turns to the table")
+}
+
+/// Every command that ends in a summary takes these.
+pub fn result_flags() -> Vec<Flag> {
+    vec![
+        Flag::choices("export", "FORMATS", |o| &mut o.spec.output.export)
+            .help("Also write these in the run folder"),
+        Flag::list("percentiles", "LIST", values::percentile, |o| &mut o.spec.output.percentiles)
+            .comma_separated()
+            .help("Show these percentiles in the tables, such as 50,66,95"),
+        Flag::switch("json", |o| &mut o.json)
+            .help("Print the summary as JSON in place of the tables"),
+        Flag::switch("excel-output", |o| &mut o.spec.output.excel_output)
+            .short('e')
+            .not_in_reports()
+            .help("Write statistics_<clients>_clients__<time>.xlsx in the working directory"),
+        Flag::path("stats-json-output", "FILE", |o| &mut o.spec.output.stats_json_output)
+            .not_in_reports()
+            .help("Write the successful measured requests as a JSON array"),
+    ]
 }

@@ -1,105 +1,115 @@
 //! What each request asks for.
 
-use clap::Args;
-use serde::Serialize;
+use std::ffi::OsStr;
 
+use super::flag::{self, Flag};
+use super::options::Options;
+use crate::base::error::Result;
 use crate::cli::values;
-use crate::workload::History;
 
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Request")]
-pub struct RequestFlags {
-    /// min_tokens; 0 is the length of the dataset's answer, and a negative number sends none
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
-    pub limit_min_tokens: i32,
-
-    /// max_tokens; 0 is the length of the dataset's answer, and a negative number sends none
-    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
-    pub limit_max_tokens: i32,
-
-    /// Ask for whole replies; TTFT and TPOT are then unknown
-    #[arg(long)]
-    pub no_stream: bool,
-
-    /// Send the conversation's id as the field conversation_id and the header X-Session-ID
-    #[arg(long)]
-    pub send_conversation_id: bool,
-
-    /// Whose answers go into the history; dataset gives two runs identical prompts
-    #[arg(long, default_value = "live")]
-    pub history: History,
-
-    /// Send the model's reasoning back in the history
-    #[arg(long)]
-    pub keep_reasoning: bool,
-
-    /// With --api completions, send the messages' bare text
-    #[arg(long)]
-    pub no_chat_template: bool,
-
-    /// Fields to merge into every body; null removes one
-    #[arg(long, value_name = "JSON|@FILE")]
-    #[serde(skip)]
-    pub extra_args: Option<String>,
-
-    /// A body to start from; with %p or %messages in it, the whole body
-    #[arg(long, value_name = "JSON|@FILE")]
-    #[serde(skip)]
-    pub query_template: Option<String>,
-
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub sampling: SamplingFlags,
+pub(super) fn flags() -> Vec<Flag> {
+    vec![
+        Flag::value("limit-min-tokens", "N", values::answer_length, |o| {
+            &mut o.spec.request.min_tokens
+        })
+        .may_be_negative()
+        .help(
+            "min_tokens; 0 is the length of the dataset's answer, and a negative number sends none",
+        ),
+        Flag::value("limit-max-tokens", "N", values::answer_length, |o| {
+            &mut o.spec.request.max_tokens
+        })
+        .may_be_negative()
+        .help(
+            "max_tokens; 0 is the length of the dataset's answer, and a negative number sends none",
+        ),
+        Flag::switch_off("no-stream", |o| &mut o.spec.request.stream)
+            .help("Ask for whole replies; TTFT and TPOT are then unknown"),
+        Flag::switch("send-conversation-id", |o| &mut o.spec.request.send_conversation_id).help(
+            "Send the conversation's id as the field conversation_id and the header X-Session-ID",
+        ),
+        Flag::choice("history", "HISTORY", |o| &mut o.spec.request.history)
+            .help("Whose answers go into the history; dataset gives two runs identical prompts"),
+        Flag::switch("keep-reasoning", |o| &mut o.spec.request.keep_reasoning)
+            .help("Send the model's reasoning back in the history"),
+        Flag::switch_off("no-chat-template", |o| &mut o.spec.request.chat_template)
+            .help("With --api completions, send the messages' bare text"),
+        Flag::optional("extra-args", "JSON|@FILE", values::json_or_file, |o| {
+            &mut o.spec.request.extra_args
+        })
+        .secret()
+        .help("Fields to merge into every body; null removes one"),
+        Flag::optional("query-template", "JSON|@FILE", values::json_or_file, |o| {
+            &mut o.spec.request.query_template
+        })
+        .secret()
+        .help("A body to start from; with %p or %messages in it, the whole body"),
+    ]
 }
 
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Sampling")]
-pub struct SamplingFlags {
-    /// Randomness of the answers [default: 0]
-    #[arg(long, value_name = "X", value_parser = values::not_negative)]
-    pub temperature: Option<f64>,
+pub(super) fn sampling_flags() -> Vec<Flag> {
+    vec![
+        Flag::optional("temperature", "X", values::not_negative, |o| {
+            &mut o.spec.request.sampling.temperature
+        })
+        .help("Randomness of the answers [default: 0]"),
+        Flag::optional("top-p", "X", values::share, |o| &mut o.spec.request.sampling.top_p)
+            .help("Sample from the likeliest tokens that add up to this share"),
+        Flag::optional("top-k", "N", values::integer, |o| &mut o.spec.request.sampling.top_k)
+            .may_be_negative()
+            .help("Sample from this many of the likeliest tokens"),
+        Flag::optional("frequency-penalty", "X", values::finite, |o| {
+            &mut o.spec.request.sampling.frequency_penalty
+        })
+        .may_be_negative()
+        .help("Discourage tokens by how often they have appeared"),
+        Flag::optional("presence-penalty", "X", values::finite, |o| {
+            &mut o.spec.request.sampling.presence_penalty
+        })
+        .may_be_negative()
+        .help("Discourage tokens that have appeared at all"),
+        Flag::optional("repetition-penalty", "X", values::not_negative, |o| {
+            &mut o.spec.request.sampling.repetition_penalty
+        })
+        .help("Scale down tokens that have appeared; 1 is neutral"),
+        Flag::custom("logprobs", "N", set_logprobs, spell_logprobs)
+            .with(|arg| arg.num_args(0..=1))
+            .help("Ask for log probabilities, with N alternatives for each token"),
+        Flag::optional("n-choices", "N", values::count, |o| &mut o.spec.request.sampling.n_choices)
+            .help("Answers for each request; the first goes into the history"),
+        Flag::list("stop", "TEXT", values::text, |o| &mut o.spec.request.sampling.stop)
+            .with(|arg| arg.num_args(1..))
+            .help("End an answer at any of these texts"),
+        Flag::list("stop-token-ids", "ID", values::integer, |o| {
+            &mut o.spec.request.sampling.stop_token_ids
+        })
+        .with(|arg| arg.num_args(1..))
+        .comma_separated()
+        .help("End an answer at any of these tokens"),
+        Flag::optional("request-seed", "N", values::integer, |o| {
+            &mut o.spec.request.sampling.request_seed
+        })
+        .may_be_negative()
+        .help("The seed that the server samples with [default: 0]"),
+        Flag::switch("ignore-eos", |o| &mut o.spec.request.sampling.ignore_eos)
+            .help("Generate past the end of the answer, up to max_tokens"),
+    ]
+}
 
-    /// Sample from the likeliest tokens that add up to this share
-    #[arg(long, value_name = "X", value_parser = values::share)]
-    pub top_p: Option<f64>,
+fn set_logprobs(options: &mut Options, values: &[&OsStr]) -> Result<()> {
+    let sampling = &mut options.spec.request.sampling;
+    sampling.logprobs = true;
+    sampling.top_logprobs = match values.first() {
+        Some(value) => Some(values::integer(flag::text(value)?)?),
+        None => None,
+    };
+    Ok(())
+}
 
-    /// Sample from this many of the likeliest tokens
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub top_k: Option<i64>,
-
-    /// Discourage tokens by how often they have appeared
-    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = values::finite)]
-    pub frequency_penalty: Option<f64>,
-
-    /// Discourage tokens that have appeared at all
-    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = values::finite)]
-    pub presence_penalty: Option<f64>,
-
-    /// Scale down tokens that have appeared; 1 is neutral
-    #[arg(long, value_name = "X", value_parser = values::not_negative)]
-    pub repetition_penalty: Option<f64>,
-
-    /// Ask for log probabilities, with N alternatives for each token
-    #[arg(long, value_name = "N")]
-    pub logprobs: Option<Option<u32>>,
-
-    /// Answers for each request; the first goes into the history
-    #[arg(long, value_name = "N", value_parser = values::positive)]
-    pub n_choices: Option<usize>,
-
-    /// End an answer at any of these texts
-    #[arg(long, value_name = "TEXT", num_args = 1..)]
-    pub stop: Vec<String>,
-
-    /// End an answer at any of these tokens
-    #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ',')]
-    pub stop_token_ids: Vec<u32>,
-
-    /// The seed that the server samples with [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub request_seed: Option<i64>,
-
-    /// Generate past the end of the answer, up to max_tokens
-    #[arg(long)]
-    pub ignore_eos: bool,
+fn spell_logprobs(options: &mut Options) -> Vec<Option<String>> {
+    let sampling = &options.spec.request.sampling;
+    if !sampling.logprobs {
+        return Vec::new();
+    }
+    vec![sampling.top_logprobs.map(|alternatives| alternatives.to_string())]
 }

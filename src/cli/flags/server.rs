@@ -1,104 +1,68 @@
-//! Where it goes.
+//! Where requests are sent.
 
-use std::path::PathBuf;
-
-use clap::Args;
-use serde::Serialize;
-
+use super::flag::Flag;
 use crate::cli::values;
-use crate::dialect::Api;
-use crate::transport::Address;
+use crate::transport::parse_header;
 
-#[derive(Args, Serialize)]
-#[command(next_help_heading = "Server")]
-pub struct ServerFlags {
-    /// The server, with or without the scheme, /v1 or the endpoint's path
-    #[arg(short, long, default_value = "http://localhost:8000")]
-    #[serde(skip)]
-    pub url: String,
-
-    /// The server's dialect [default: that of the endpoint in --url, or chat]
-    #[arg(long)]
-    api: Option<Api>,
-
-    /// The model's name in the API [default: --model]
-    #[arg(long, value_name = "NAME")]
-    #[serde(skip)]
-    pub served_model_name: Option<String>,
-
-    /// The server's key [default: $OPENAI_API_KEY]
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
-    #[serde(skip)]
-    pub api_key: Option<String>,
-
-    /// An extra header, as 'Name: value' or Name=value; repeatable
-    #[arg(long)]
-    #[serde(skip)]
-    pub header: Vec<String>,
-
-    /// Send the conversation's id in this header, for a router
-    #[arg(long, value_name = "NAME")]
-    pub affinity_header: Option<String>,
-
-    /// Trust the certificates in this PEM file too
-    #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
-    pub ca_file: Option<PathBuf>,
-
-    /// Accept any certificate
-    #[arg(long)]
-    pub insecure: bool,
-
-    /// An http:// proxy; '' for none [default: the proxy variables, except for this machine]
-    #[arg(long, value_name = "URL")]
-    #[serde(skip)]
-    pub proxy: Option<String>,
-
-    /// Start the server with this shell command, keep its log, and stop it afterwards
-    #[arg(long, value_name = "COMMAND")]
-    pub launch: Option<String>,
-
-    /// How long to wait for the server to come up [default: 30s, or 10m with --launch]
-    #[arg(long, value_name = "TIME", value_parser = values::seconds)]
-    pub ready_timeout: Option<f64>,
-
-    /// Send no probe request before the run
-    #[arg(long)]
-    pub no_test_connection: bool,
-
-    /// Time to open a connection
-    #[arg(long, value_name = "TIME", default_value = "10", value_parser = values::positive_seconds)]
-    pub connect_timeout: f64,
-
-    /// Longest silence within a request [default: none]
-    #[arg(long, value_name = "TIME", value_parser = values::positive_seconds)]
-    pub read_timeout: Option<f64>,
-
-    /// Time for a whole request; raised to 0.2 s for each requested token
-    #[arg(long, value_name = "TIME", default_value = "120", value_parser = values::positive_seconds)]
-    pub request_timeout_sec: f64,
-
-    /// Try a failed request again, with back-off; every attempt is a record
-    #[arg(
-        long,
-        value_name = "N",
-        default_value_t = 0,
-        env = "MULTITURN_BENCH_MAX_RETRIES",
-        hide_env = true
-    )]
-    pub max_retries: u32,
-
-    /// Stop with exit code 1 when over this share of requests fails, such as 0.05 or 5%
-    #[arg(long, value_name = "SHARE", value_parser = values::share)]
-    pub max_error_rate: Option<f64>,
-
-    /// Log every request and each event of its reply
-    #[arg(long)]
-    pub debug: bool,
-}
-
-impl ServerFlags {
-    pub fn api(&self) -> Api {
-        self.api.or_else(|| Address::parse(&self.url).ok()?.named_api()).unwrap_or_default()
-    }
+pub(super) fn flags() -> Vec<Flag> {
+    vec![
+        Flag::value("url", "URL", values::text, |o| &mut o.spec.server.url)
+            .short('u')
+            .secret()
+            .help("The server, with or without the scheme, /v1 or the endpoint's path"),
+        Flag::optional_choice("api", "API", |o| &mut o.spec.server.api)
+            .help("The server's dialect [default: that of the endpoint in --url, or chat]"),
+        Flag::optional("served-model-name", "NAME", values::text, |o| {
+            &mut o.spec.server.served_model_name
+        })
+        .help("The model's name in the API [default: --model]"),
+        Flag::optional("api-key", "KEY", values::text, |o| &mut o.spec.server.api_key)
+            .secret()
+            .not_in_reports()
+            .with(|arg| arg.allow_hyphen_values(true))
+            .help("The server's key [default: $OPENAI_API_KEY]"),
+        Flag::list("header", "HEADER", parse_header, |o| &mut o.spec.server.headers)
+            .secret()
+            .help("An extra header, as 'Name: value' or Name=value; repeatable"),
+        Flag::optional("affinity-header", "NAME", values::text, |o| {
+            &mut o.spec.server.affinity_header
+        })
+        .help("Send the conversation's id in this header, for a router"),
+        Flag::path("ca-file", "FILE", |o| &mut o.spec.server.ca_file)
+            .help("Trust the certificates in this PEM file too"),
+        Flag::switch("insecure", |o| &mut o.spec.server.insecure).help("Accept any certificate"),
+        Flag::optional("proxy", "URL", values::text, |o| &mut o.spec.server.proxy).secret().help(
+            "An http:// proxy; '' for none [default: the proxy variables, except for this machine]",
+        ),
+        Flag::optional("launch", "COMMAND", values::text, |o| &mut o.spec.server.launch)
+            .secret()
+            .help("Start the server with this shell command, keep its log, and stop it afterwards"),
+        Flag::optional("ready-timeout", "TIME", values::time, |o| &mut o.spec.server.ready_timeout)
+            .help(
+                "How long to wait for the server to come up [default: 30s, or 10m with --launch]",
+            ),
+        Flag::switch_off("no-test-connection", |o| &mut o.spec.server.test_connection)
+            .help("Send no probe request before the run"),
+        Flag::value("connect-timeout", "TIME", values::positive_time, |o| {
+            &mut o.spec.server.connect_timeout
+        })
+        .help("Time to open a connection"),
+        Flag::optional("read-timeout", "TIME", values::positive_time, |o| {
+            &mut o.spec.server.read_timeout
+        })
+        .help("Longest silence within a request [default: none]"),
+        Flag::value("request-timeout-sec", "TIME", values::positive_time, |o| {
+            &mut o.spec.server.request_timeout
+        })
+        .help("Time for a whole request; raised to 0.2 s for each requested token"),
+        Flag::value("max-retries", "N", values::integer, |o| &mut o.spec.server.max_retries)
+            .with(|arg| arg.env("MULTITURN_BENCH_MAX_RETRIES").hide_env(true))
+            .help("Try a failed request again, with back-off; every attempt is a record"),
+        Flag::optional("max-error-rate", "SHARE", values::share, |o| {
+            &mut o.spec.server.max_error_rate
+        })
+        .help("Stop with exit code 1 when over this share of requests fails, such as 0.05 or 5%"),
+        Flag::switch("debug", |o| &mut o.spec.display.debug)
+            .help("Log every request and each event of its reply"),
+    ]
 }

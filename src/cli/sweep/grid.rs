@@ -1,174 +1,190 @@
-//! The points that `--vary` and `--cross` describe, and the order in which a search tries them.
+//! The points that `--vary` and `--cross` describe, each with its own spec.
 
-use clap::{ArgAction, Args, Command};
+use clap::ArgAction;
 
 use super::list::{self, MOST_POINTS, too_many};
 use crate::base::error::{Error, Result};
-use crate::cli::config::{check_value, find_flag, no_such_flag};
-use crate::cli::flags::RunFlags;
-use crate::records::Choice;
+use crate::cli::flags::{Flag, Options, find_flag, no_such_flag, run_flags};
+use crate::records::NamedValue;
+use crate::run::sweep::{SweepPoint, label};
 
 /// These say where results go, and change no run.
-const NOT_VARIED: [&str; 5] = ["out_dir", "config", "name", "output_file", "stats_json_output"];
-/// Values end up in folders' names and in tables.
-const MAY_BE_SECRET: [&str; 8] = [
-    "api_key",
-    "url",
-    "proxy",
-    "launch",
-    "extra_args",
-    "query_template",
-    "prompt",
-    "system_prompt",
-];
+const NOT_VARIED: [&str; 5] = ["out-dir", "config", "name", "output-file", "stats-json-output"];
 
-pub struct Grid {
-    /// Every combination of the crossed values; one empty one if there are none.
-    pub crossings: Vec<Vec<Choice>>,
-    /// The varied values, in step.
-    pub steps: Vec<Vec<Choice>>,
-    /// The names that are flags, and not only placeholders.
-    pub flags: Vec<String>,
-}
-
-struct Axis {
+/// A name with the values that it takes.
+struct Dimension<'a> {
     name: String,
-    is_flag: bool,
+    /// A name that only fills a placeholder in `--launch` has no flag.
+    flag: Option<&'a Flag>,
     values: Vec<String>,
 }
 
-impl Grid {
-    pub fn new(
-        varied: &[String],
-        crossed: &[String],
-        launch: Option<&str>,
-        is_search: bool,
-    ) -> Result<Self> {
-        let read = |flag: &'static str, texts: &[String], is_searched: bool| {
-            texts
-                .iter()
-                .map(|text| Axis::parse(text, launch, is_searched).map_err(|error| error.at(flag)))
-                .collect::<Result<Vec<_>>>()
-        };
-        let (varied, crossed) = (
-            read("--vary", varied, is_search && varied.len() == 1)?,
-            read("--cross", crossed, false)?,
-        );
-        let all = || varied.iter().chain(&crossed);
-        if let Some(twice) =
-            all().find(|axis| all().filter(|other| other.name == axis.name).count() > 1)
-        {
-            return Err(Error::usage(format!("{} is varied twice", twice.name)));
-        }
-        let count = varied[0].values.len();
-        if let Some(other) = varied.iter().find(|axis| axis.values.len() != count) {
-            return Err(Error::usage(format!(
-                "--vary: {} has {count} values and {} has {}, but they go in step",
-                varied[0].name,
-                other.name,
-                other.values.len()
-            ))
-            .hint("give each as many, or use --cross for every combination"));
-        }
-        if crossed.iter().fold(count, |points, axis| points.saturating_mul(axis.values.len()))
-            > MOST_POINTS
-        {
-            return Err(too_many());
-        }
-        let mut steps: Vec<Vec<Choice>> =
-            (0..count).map(|at| varied.iter().map(|axis| axis.choice(at)).collect()).collect();
-        if let Some(twice) = steps.iter().enumerate().find(|(at, step)| steps[..*at].contains(step))
-        {
-            return Err(Error::usage(format!(
-                "--vary: {} has the value {} twice",
-                twice.1[0].0, twice.1[0].1
-            ))
-            .hint("use --repeats"));
-        }
-        if is_search {
-            let size = list::measure(&varied[0].values);
-            steps.sort_by(|a, b| size(&a[0].1).total_cmp(&size(&b[0].1)));
-        }
-        let cross = |crossings: Vec<Vec<Choice>>, axis: &Axis| {
-            crossings
-                .iter()
-                .flat_map(|known| {
-                    (0..axis.values.len()).map(move |at| [&known[..], &[axis.choice(at)]].concat())
-                })
-                .collect()
-        };
-        let flags = all().filter(|axis| axis.is_flag).map(|axis| axis.name.clone()).collect();
-        Ok(Self { crossings: crossed.iter().fold(vec![Vec::new()], cross), steps, flags })
+/// There is a series for each combination of the crossed values, with a point for each step of the
+/// varied ones.
+pub fn series(base: &Options) -> Result<Vec<Vec<SweepPoint>>> {
+    let flags = run_flags();
+    let sweep = &base.sweep;
+    let is_range_searched = sweep.search && sweep.vary.len() == 1;
+    let mut varied = Vec::new();
+    for text in &sweep.vary {
+        let dimension = Dimension::parse(text, &flags, base, is_range_searched);
+        varied.push(dimension.map_err(|error| error.at("--vary"))?);
     }
+    let mut crossed = Vec::new();
+    for text in &sweep.cross {
+        let dimension = Dimension::parse(text, &flags, base, false);
+        crossed.push(dimension.map_err(|error| error.at("--cross"))?);
+    }
+    let all: Vec<&Dimension> = crossed.iter().chain(&varied).collect();
+    check_size(&varied, &crossed, &all)?;
+
+    let steps = steps(&varied, sweep.search)?;
+    let mut series = Vec::new();
+    for crossing in crossings(&crossed) {
+        let points = steps.iter().map(|step| point(base, &all, crossing.clone(), step.clone()));
+        series.push(points.collect::<Result<_>>()?);
+    }
+    Ok(series)
 }
 
-/// The ways that a name may stand in `--launch`.
-pub fn placeholders(name: &str) -> [String; 2] {
+fn check_size(varied: &[Dimension], crossed: &[Dimension], all: &[&Dimension]) -> Result<()> {
+    for (position, dimension) in all.iter().enumerate() {
+        if all[..position].iter().any(|earlier| earlier.name == dimension.name) {
+            return Err(Error::usage(format!("{} is varied twice", dimension.name)));
+        }
+    }
+    let num_steps = varied[0].values.len();
+    if let Some(other) = varied.iter().find(|dimension| dimension.values.len() != num_steps) {
+        return Err(Error::usage(format!(
+            "--vary: {} has {num_steps} values and {} has {}, but they go in step",
+            varied[0].name,
+            other.name,
+            other.values.len()
+        ))
+        .hint("give each as many, or use --cross for every combination"));
+    }
+    let mut num_points = num_steps;
+    for dimension in crossed {
+        num_points = num_points.saturating_mul(dimension.values.len());
+    }
+    if num_points > MOST_POINTS { Err(too_many()) } else { Ok(()) }
+}
+
+/// The varied values, in step. A search needs them in ascending order.
+fn steps(varied: &[Dimension], is_search: bool) -> Result<Vec<Vec<NamedValue>>> {
+    let mut steps: Vec<Vec<NamedValue>> = Vec::new();
+    for position in 0..varied[0].values.len() {
+        let step: Vec<NamedValue> =
+            varied.iter().map(|dimension| dimension.choice(position)).collect();
+        if steps.contains(&step) {
+            let (name, value) = &step[0];
+            return Err(Error::usage(format!("--vary: {name} has the value {value} twice"))
+                .hint("use --repeats"));
+        }
+        steps.push(step);
+    }
+    if is_search {
+        let size = list::size_of_value(&varied[0].values);
+        steps.sort_by(|a, b| size(&a[0].1).total_cmp(&size(&b[0].1)));
+    }
+    Ok(steps)
+}
+
+/// Every combination of the crossed values. Without any, there is one combination, which is empty.
+fn crossings(crossed: &[Dimension]) -> Vec<Vec<NamedValue>> {
+    let mut crossings = vec![Vec::new()];
+    for dimension in crossed {
+        let mut longer = Vec::new();
+        for crossing in &crossings {
+            for position in 0..dimension.values.len() {
+                longer.push([&crossing[..], &[dimension.choice(position)]].concat());
+            }
+        }
+        crossings = longer;
+    }
+    crossings
+}
+
+/// The dimensions are in the order of the choices: the crossed ones, and then the varied ones.
+fn point(
+    base: &Options,
+    dimensions: &[&Dimension],
+    crossed: Vec<NamedValue>,
+    varied: Vec<NamedValue>,
+) -> Result<SweepPoint> {
+    let mut options = base.clone();
+    let choices = [&crossed[..], &varied].concat();
+    for (dimension, (name, value)) in dimensions.iter().zip(&choices) {
+        if let Some(flag) = dimension.flag {
+            flag.set_texts(&mut options, &[value]).map_err(|error| error.at(label(&choices)))?;
+        }
+        if let Some(command) = &mut options.spec.server.launch {
+            for placeholder in placeholders(name) {
+                *command = command.replace(&placeholder, value);
+            }
+        }
+    }
+    Ok(SweepPoint { crossed, varied, spec: options.spec })
+}
+
+/// The ways in which a name may stand in `--launch`.
+fn placeholders(name: &str) -> [String; 2] {
     [name.replace('_', "-"), name.replace('-', "_")].map(|name| format!("{{{name}}}"))
 }
 
-impl Axis {
-    fn parse(text: &str, launch: Option<&str>, is_searched: bool) -> Result<Self> {
-        let (given, written) = text.split_once('=').ok_or_else(|| {
-            Error::usage("expected a name and its values, as in num-clients=1,2,4")
-        })?;
-        let command = RunFlags::augment_args(Command::new(""));
-        let flag = find_flag(&command, given);
-        let name = flag.and_then(|flag| flag.get_long()).unwrap_or(given.trim()).to_owned();
-        let is_placeholder = launch
-            .is_some_and(|launch| placeholders(&name).iter().any(|place| launch.contains(place)));
+impl<'a> Dimension<'a> {
+    fn parse(text: &str, flags: &'a [Flag], base: &Options, is_searched: bool) -> Result<Self> {
+        let Some((given, list)) = text.split_once('=') else {
+            return Err(Error::usage("expected a name and its values, as in num-clients=1,2,4"));
+        };
+        let flag = find_flag(flags, given);
+        let name = flag.map_or(given.trim(), Flag::name).to_owned();
+        let launch = base.spec.server.launch.as_deref().unwrap_or("");
+        let is_placeholder = placeholders(&name).iter().any(|own| launch.contains(own));
         match flag {
-            None if !is_placeholder => {
-                return Err(no_such_flag(&command, &name).hint(format!(
-                    "for a setting of the server's own, put {{{name}}} in --launch"
-                )));
-            }
-            Some(flag)
-                if !matches!(flag.get_action(), ArgAction::Set)
-                    || NOT_VARIED.iter().chain(&MAY_BE_SECRET).any(|id| flag.get_id() == id) =>
-            {
+            Some(flag) if !can_vary(flag, base) => {
                 return Err(Error::usage(format!("--{name} cannot be varied")));
+            }
+            None if !is_placeholder => {
+                let hint = format!("for a setting of the server's own, put {{{name}}} in --launch");
+                return Err(no_such_flag(flags, &name).hint(hint));
             }
             _ => {}
         }
-        let accepts = |value: &str| flag.map(|flag| check_value(flag, value).is_ok());
-        let values =
-            list::values(written, is_searched, accepts).map_err(|error| error.at(&name))?;
+
+        let try_value =
+            |flag: &Flag, value: &str| flag.set_texts(&mut Options::default(), &[value]);
+        let accepts = |value: &str| flag.map(|flag| try_value(flag, value).is_ok());
+        let values = list::values(list, is_searched, accepts).map_err(|error| error.at(&name))?;
         for value in &values {
-            flag.map_or(Ok(()), |flag| check_value(flag, value))
-                .map_err(|error| error.at(format!("{name}={value}")))?;
-            // It goes into a shell command as it is.
-            if is_placeholder
-                && !value.chars().all(|c| c.is_ascii_alphanumeric() || "._-+:/%".contains(c))
-            {
+            if let Some(flag) = flag {
+                try_value(flag, value).map_err(|error| error.at(format!("{name}={value}")))?;
+            }
+            // The value goes into a shell command as it is.
+            let is_plain =
+                value.chars().all(|c| c.is_ascii_alphanumeric() || "._-+:/%".contains(c));
+            if is_placeholder && !is_plain {
                 return Err(Error::usage(format!(
                     "{name}={value}: a value for --launch may hold only letters, digits and . _ - \
                      + : / %"
                 )));
             }
         }
-        Ok(Self { name, is_flag: flag.is_some(), values })
+        Ok(Self { name, flag, values })
     }
 
-    fn choice(&self, at: usize) -> Choice {
-        (self.name.clone(), self.values[at].clone())
+    fn choice(&self, position: usize) -> NamedValue {
+        (self.name.clone(), self.values[position].clone())
     }
 }
 
-/// Finds the last place that passes, given that none passes after one has failed.
-pub fn bisect(
-    count: usize,
-    mut passes: impl FnMut(usize) -> Result<bool>,
-) -> Result<Option<usize>> {
-    let (mut low, mut high) = (0, count);
-    while low < high {
-        let middle = (low + high - 1) / 2;
-        match passes(middle)? {
-            true => low = middle + 1,
-            false => high = middle,
-        }
-    }
-    Ok(low.checked_sub(1))
+/// A secret can't be varied, since values end up in folders' names and in tables.
+fn can_vary(flag: &Flag, base: &Options) -> bool {
+    let would_replace_prompt = flag.name() == "input-file" && base.spec.input.prompt().is_some();
+    matches!(flag.arg().get_action(), ArgAction::Set)
+        && !flag.is_secret
+        && !NOT_VARIED.contains(&flag.name())
+        && !would_replace_prompt
 }
 
 #[cfg(test)]
@@ -177,6 +193,7 @@ mod tests {
 
     use super::*;
     use crate::base::seed::property_config;
+    use crate::run::sweep::Bisection;
 
     proptest! {
         #![proptest_config(property_config())]
@@ -187,13 +204,18 @@ mod tests {
             let limit = low * (high / low).powf(at);
             let values = list::values(&format!("{low},{high}"), true, |_| Some(fractions)).unwrap();
             let grid: Vec<f64> = values.iter().map(|value| value.parse().unwrap()).collect();
+            let mut bisection = Bisection::new(grid.len());
             let mut runs = 0;
-            let best = bisect(grid.len(), |at| {
+            let mut best: f64 = 0.0;
+            while let Some(point) = bisection.next_point() {
                 runs += 1;
-                Ok(grid[at] <= limit)
-            });
+                bisection.record(point, grid[point] <= limit);
+                if grid[point] <= limit {
+                    best = best.max(grid[point]);
+                }
+            }
             let densest = if fractions { limit } else { limit.floor() };
-            prop_assert!(runs <= 10 && (0.95 * densest..=densest).contains(&grid[best.unwrap().unwrap()]));
+            prop_assert!(runs <= 10 && (0.95 * densest..=densest).contains(&best));
         }
     }
 }

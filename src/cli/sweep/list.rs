@@ -1,10 +1,10 @@
 //! The values that a list or a range stands for.
 
 use crate::base::error::{Error, Result};
-use crate::cli::values::{ratio, seconds, tokens};
+use crate::cli::values::{ratio, time, tokens};
 
 pub const MOST_POINTS: usize = 10_000;
-/// Between neighbours in a searched range. Ten runs then cover a range of 1 to a billion.
+/// This is the ratio of neighbours in a searched range. Ten runs then cover 1 to a billion.
 const SEARCH_STEP: f64 = 1.025;
 
 pub fn too_many() -> Error {
@@ -12,29 +12,31 @@ pub fn too_many() -> Error {
         .hint("give a range a step, as in 10..1000:10, or use --search")
 }
 
-/// From `1,2,4`, `1..8` or `10k..50k:10k`. For a search, two numbers are a range too.
+/// Reads `1,2,4`, `1..8` or `10k..50k:10k`. For a search, two numbers are a range too.
 /// `accepts` says whether the flag takes a value, and gives None for a placeholder.
 pub fn values(
     list: &str,
     is_searched: bool,
     accepts: impl Fn(&str) -> Option<bool>,
 ) -> Result<Vec<String>> {
-    // To --think-time, `1s..5s` is one value.
-    let is_one_value = |range: &Range| !range.unit.is_empty() && accepts(list) == Some(true);
-    let Some(range) = Range::parse(list, is_searched).filter(|range| !is_one_value(range)) else {
+    let Some(range) = ValueRange::parse(list, is_searched) else {
         return listed(list, is_searched, accepts);
     };
+    // To --think-time, `1s..5s` is one value.
+    if !range.unit.is_empty() && accepts(list) == Some(true) {
+        return listed(list, is_searched, accepts);
+    }
     // What a server takes is unknown, but 1.5k is a whole number too.
     let half = format!("0.5{}", range.unit);
     let is_multiple = tokens(&half).is_ok_and(|count| count > 1);
-    let takes_fractions =
-        accepts(&half).unwrap_or(is_multiple || list.replace("..", "").contains('.'));
+    let has_fractions = list.replace("..", "").contains('.');
+    let takes_fractions = accepts(&half).unwrap_or(is_multiple || has_fractions);
     let numbers = match range.step {
         Some(step) => range.spaced(step)?,
         None if is_searched && range.low >= 0.0 => range.searched(takes_fractions),
         None => range.counted()?,
     };
-    let mut values = Vec::from_iter(numbers.into_iter().map(|number| range.spell(number)));
+    let mut values: Vec<String> = numbers.into_iter().map(|number| range.spell(number)).collect();
     values.dedup();
     if values.is_empty() || values.len() > MOST_POINTS { Err(too_many()) } else { Ok(values) }
 }
@@ -48,34 +50,36 @@ fn listed(
     if values.iter().any(String::is_empty) {
         return Err(Error::usage("a value is missing"));
     }
-    let is_meant_as_range = |value: &&String| {
-        value.split_once("..").is_some_and(|(low, _)| quantity(low).is_some())
-            && accepts(value) != Some(true)
+    let unreadable = |range: &str| {
+        Error::usage(format!("cannot read the range {range}"))
+            .hint("give one range alone, with one unit throughout, as in 10k..50k:10k")
     };
-    let is_pair = values.len() == 2 && values.iter().all(|value| quantity(value).is_some());
-    let unread = values.iter().find(is_meant_as_range).map(String::as_str);
-    match unread.or(Some(list).filter(|_| is_searched && is_pair)) {
-        Some(value) => Err(Error::usage(format!("cannot read the range {value}"))
-            .hint("give one range alone, with one unit throughout, as in 10k..50k:10k")),
-        None => Ok(values),
+    for value in &values {
+        let is_like_range = value.split_once("..").is_some_and(|(low, _)| quantity(low).is_some());
+        if is_like_range && accepts(value) != Some(true) {
+            return Err(unreadable(value));
+        }
     }
+    if is_searched && values.len() == 2 && values.iter().all(|value| quantity(value).is_some()) {
+        return Err(unreadable(list));
+    }
+    Ok(values)
 }
 
-/// What to sort these values by. If they are not all sizes of one kind, they keep their order.
-pub fn measure(values: &[String]) -> impl Fn(&str) -> f64 + use<> {
-    let kinds: [fn(&str) -> Option<f64>; 4] = [
+/// Gives what to sort these values by. If they are not all sizes of one kind, they keep their order.
+pub fn size_of_value(values: &[String]) -> impl Fn(&str) -> f64 + use<> {
+    let mut readers: Vec<fn(&str) -> Option<f64>> = vec![
         |value| value.parse().ok(),
-        |value| seconds(value).ok(),
+        |value| Some(time(value).ok()?.as_secs_f64()),
         |value| ratio(value).ok(),
         |value| Some(tokens(value).ok()? as f64),
     ];
-    let kind = kinds.into_iter().find(|kind| values.iter().all(|value| kind(value).is_some()));
-    let unit = common_unit(values.iter().filter_map(|value| quantity(value)));
-    let is_alike = unit.is_some() && values.iter().all(|value| quantity(value).is_some());
-    move |value| match kind {
-        Some(kind) => kind(value).unwrap_or(0.0),
-        None => quantity(value).filter(|_| is_alike).map_or(0.0, |(number, _)| number),
+    // Values with a unit that is not known here can still be compared if they all have it.
+    if common_unit(values.iter().filter_map(|value| quantity(value))).is_some() {
+        readers.push(|value| Some(quantity(value)?.0));
     }
+    let reader = readers.into_iter().find(|read| values.iter().all(|value| read(value).is_some()));
+    move |value| reader.and_then(|read| read(value)).unwrap_or(0.0)
 }
 
 /// A number and its unit, which may be empty.
@@ -86,28 +90,33 @@ fn quantity(text: &str) -> Option<(f64, &str)> {
     Some((number, &text[digits.len()..]))
 }
 
-/// Zero may go without it.
+/// The unit that all the quantities have, if they have the same. Zero may go without it.
 fn common_unit<'a>(quantities: impl Iterator<Item = (f64, &'a str)>) -> Option<&'a str> {
     let mut units = quantities.filter(|&quantity| quantity != (0.0, "")).map(|(_, unit)| unit);
     let first = units.next().unwrap_or("");
-    units.all(|unit| unit == first).then_some(first)
+    if units.all(|unit| unit == first) { Some(first) } else { None }
 }
 
-struct Range<'a> {
+struct ValueRange<'a> {
     low: f64,
     high: f64,
     step: Option<f64>,
     unit: &'a str,
 }
 
-impl<'a> Range<'a> {
+impl<'a> ValueRange<'a> {
     fn parse(list: &'a str, is_searched: bool) -> Option<Self> {
         let (ends, step) = match list.split_once(':') {
             Some((ends, step)) if ends.contains("..") => (ends, Some(quantity(step)?)),
             _ => (list, None),
         };
-        let (from, to) = ends.split_once("..").or(ends.split_once(',').filter(|_| is_searched))?;
-        let (from, to) = (quantity(from)?, quantity(to)?);
+        let (from, to) = match ends.split_once("..") {
+            Some(pair) => pair,
+            None if is_searched => ends.split_once(',')?,
+            None => return None,
+        };
+        let from = quantity(from)?;
+        let to = quantity(to)?;
         Some(Self {
             low: from.0.min(to.0),
             high: from.0.max(to.0),
@@ -139,18 +148,26 @@ impl<'a> Range<'a> {
             .hint(format!("give a step, as in {low}..{high}:{step}")))
     }
 
+    /// The values rise by a constant ratio, since an error of a few percent matters alike anywhere.
     fn searched(&self, takes_fractions: bool) -> Vec<f64> {
-        let Self { low, high, .. } = *self;
-        let first = if low > 0.0 { low } else { high / 1000.0 };
-        let inner = std::iter::successors(Some(first), |value| Some(value * SEARCH_STEP))
-            .take_while(|&value| value < high)
-            .take(MOST_POINTS)
-            .map(|value| if takes_fractions { to_digits(value, 3) } else { value.round() })
-            .filter(|value| (low..high).contains(value));
-        [low].into_iter().chain(inner).chain([high]).collect()
+        let mut values = vec![self.low];
+        let mut exact = if self.low > 0.0 { self.low } else { self.high / 1000.0 };
+        for _ in 0..MOST_POINTS {
+            if exact >= self.high {
+                break;
+            }
+            let rounded = if takes_fractions { to_digits(exact, 3) } else { exact.round() };
+            if (self.low..self.high).contains(&rounded) {
+                values.push(rounded);
+            }
+            exact *= SEARCH_STEP;
+        }
+        values.push(self.high);
+        values
     }
 }
 
+/// Rounds to this many significant digits.
 fn to_digits(value: f64, digits: usize) -> f64 {
     format!("{value:.0$e}", digits - 1).parse().unwrap_or(value)
 }
@@ -217,7 +234,7 @@ mod tests {
         ];
         for (given, expected) in cases {
             let mut values = Vec::from_iter(given.split(' ').map(String::from));
-            let size = measure(&values);
+            let size = size_of_value(&values);
             values.sort_by(|a, b| size(a).total_cmp(&size(b)));
             assert_eq!(values.join(" "), expected);
         }

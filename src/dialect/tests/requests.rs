@@ -15,7 +15,7 @@ fn object(value: Value) -> serde_json::Map<String, Value> {
 fn body_for(options: RequestOptions, messages: Value) -> Value {
     let (codec, messages) =
         (Codec::new(options).unwrap(), serde_json::from_value::<Vec<Message>>(messages).unwrap());
-    let (lifted, rest) = codec.lift_out(&messages);
+    let (lifted, rest) = codec.split_off_fields(&messages);
     let fields = Value::from(lifted).to_string();
     let (history, question, lengths) =
         ([codec.encode(rest)], codec.question(rest), Lengths { min: Some(9), max: Some(9) });

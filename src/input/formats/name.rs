@@ -4,46 +4,33 @@
 // have a `prompt` as well. `help = None` keeps their doc comments out of `--help`.
 
 /// The format of an input file.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum, strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum FormatName {
     /// A record for each conversation, with `messages` in the OpenAI chat format.
-    #[value(alias = "messages", alias = "openai", help = None)]
     Conversations,
     /// Records of `messages` that are each a whole request, so that one without a final answer is
     /// sent once, as it stands. This format is never detected.
-    #[value(help = None)]
     Requests,
     /// ShareGPT, whose records have `conversations`: a list of `from` and `value`.
-    #[value(help = None)]
     Sharegpt,
     /// WildChat and LMSYS-Chat, whose records have `conversation`: a list of `role` and `content`.
-    #[value(alias = "lmsys", help = None)]
     Wildchat,
     /// Mooncake's traces, which have a record of sizes and prefix hashes for each request.
-    #[value(help = None)]
     Mooncake,
     /// WEKA's kv-cache-tester traces, which have a record of `requests` for each conversation.
-    #[value(help = None)]
     Weka,
     /// A record for each message, tied together by `conversation_id` and ordered by `turn`.
-    #[value(help = None)]
     AgentLog,
     /// Questions without answers, in `turns` or `user_questions`, as in MT-Bench.
-    #[value(alias = "mt-bench", help = None)]
     Questions,
     /// UltraChat, whose records have `data`: a question, an answer, a question, and so on.
-    #[value(help = None)]
     Ultrachat,
     /// A record for each single prompt, in `question`, `instruction` or `prompt`.
-    #[value(alias = "openqa", alias = "longalpaca", help = None)]
     Prompts,
     /// Plain text with a prompt on each line.
-    #[value(alias = "text", alias = "line_by_line", help = None)]
     Lines,
     /// A config for synthetic conversations, in the format of vLLM's multi-turn benchmark.
-    #[value(help = None)]
     Generator,
 }

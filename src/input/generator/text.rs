@@ -9,7 +9,7 @@ use rand::RngExt;
 
 use crate::base::error::{Error, Result};
 use crate::base::seed::{self, Rng};
-use crate::model::{Counts, Tokenizer, Vocabulary};
+use crate::model::{TokenCounts, Tokenizer, Vocabulary};
 
 /// Longer words are cut. In a script without spaces a whole paragraph is one word, which would
 /// rarely fit a message.
@@ -36,7 +36,7 @@ struct SourceWord<'a> {
 
 impl<'a> TextGenerator<'a> {
     pub fn new(tokenizer: &Tokenizer, source_text: &'a str, seed: u64) -> Result<Self> {
-        let vocabulary = Vocabulary::of(tokenizer)?;
+        let vocabulary = Vocabulary::new(tokenizer)?;
         let words = split_words(source_text);
         let tokens_of_word = count_tokens(&words, tokenizer, &vocabulary);
         let mut source = Vec::new();
@@ -135,7 +135,8 @@ fn count_tokens<'a>(
     let padding = vocabulary.get(0);
     let padded_words: Vec<String> =
         distinct.iter().map(|word| [padding, word, padding].join(vocabulary.separator())).collect();
-    let counts = Counts::of(&padded_words, |text| tokenizer.count(text).ok(), |_, _| true);
+    let counts =
+        TokenCounts::count_all(&padded_words, |text| tokenizer.count(text).ok(), |_, _| true);
 
     let mut tokens_of_word = HashMap::with_capacity(distinct.len());
     for (word, padded) in distinct.into_iter().zip(&padded_words) {

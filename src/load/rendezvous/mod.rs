@@ -20,7 +20,7 @@ use std::{io, thread};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use notes::Point;
+pub use notes::Barrier;
 pub use waiter::Waiter;
 
 use heartbeat::Heartbeat;
@@ -31,7 +31,7 @@ use crate::base::clock::{Time, WallClock};
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
 use crate::base::shard::Shard;
-use crate::records::{Fingerprint, MEETING_FOLDER, RunFolder, ShardInfo, shard_folder};
+use crate::records::{Fingerprint, RENDEZVOUS_FOLDER, RunFolder, ShardInfo, shard_folder};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// With clocks further apart than this, the shards' records would not make one timeline.
@@ -50,7 +50,7 @@ pub struct Rendezvous {
 impl Rendezvous {
     /// Claims the shard's index, and starts its heartbeat.
     pub fn join(out_dir: &Path, shard: Shard, timeout: Duration) -> Result<Self> {
-        let folder = out_dir.join(MEETING_FOLDER);
+        let folder = out_dir.join(RENDEZVOUS_FOLDER);
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         if RunFolder::has_own_results(out_dir) {
             let problem = format!("--out-dir: {} already holds a run", out_dir.display());
@@ -58,7 +58,7 @@ impl Rendezvous {
         }
         RunFolder::make(Some(&folder), None)?;
 
-        let heartbeat_file = folder.join(file_name(shard.index, Point::Alive));
+        let heartbeat_file = folder.join(file_name(shard.index, Barrier::Alive));
         if let Err(error) = File::create_new(&heartbeat_file) {
             if error.kind() != io::ErrorKind::AlreadyExists {
                 return Err(cannot_write(&heartbeat_file, &error));
@@ -90,15 +90,15 @@ impl Rendezvous {
     /// every shard, and new in every run.
     pub fn agree(&self, fingerprint: Fingerprint, waiter: &mut dyn Waiter) -> Result<u64> {
         let note = ShardNote { fingerprint: Some(fingerprint.clone()), ..ShardNote::default() };
-        self.post(Point::Planned, note)?;
-        let notes = self.wait_for_all(Point::Planned, Some(&fingerprint), waiter)?;
+        self.post(Barrier::Planned, note)?;
+        let notes = self.wait_for_all(Barrier::Planned, Some(&fingerprint), waiter)?;
         let salt = xxh3_64(serde_json::json!(notes).to_string().as_bytes());
         self.lock_info().run_id = format!("{salt:016x}");
         Ok(salt)
     }
 
     /// Waits until all shards have reached the point. Returns the time at which the last one did.
-    pub fn meet(&self, point: Point, waiter: &mut dyn Waiter) -> Result<Time> {
+    pub fn meet(&self, point: Barrier, waiter: &mut dyn Waiter) -> Result<Time> {
         self.post(point, ShardNote::default())?;
         let notes = self.wait_for_all(point, None, waiter)?;
         let latest_ns = notes.values().map(|note| note.unix_ns).max().unwrap_or(0);
@@ -107,11 +107,11 @@ impl Rendezvous {
 
     /// Says that this shard's load is over. No other shard has to hear of it, so it can't fail.
     pub fn finish(&self) {
-        let _ = self.post(Point::Done, ShardNote::default());
+        let _ = self.post(Barrier::Done, ShardNote::default());
     }
 
     /// Finishes, and waits until no other shard is sending, however each has ended.
-    pub fn outlast(&self, waiter: &mut dyn Waiter) {
+    pub fn wait_until_all_done(&self, waiter: &mut dyn Waiter) {
         self.finish();
         let mut sending: Vec<usize> =
             (0..self.shard.count).filter(|&index| index != self.shard.index).collect();
@@ -120,7 +120,8 @@ impl Rendezvous {
             let Ok(listing) = Listing::of(&self.folder) else { return };
             let silent = monitor.find_silent(&sending);
             sending.retain(|&index| {
-                let has_ended = listing.has(index, Point::Done) || listing.has(index, Point::Quit);
+                let has_ended =
+                    listing.has(index, Barrier::Done) || listing.has(index, Barrier::Quit);
                 !has_ended && silent != Some(index)
             });
             if sending.is_empty() {
@@ -133,16 +134,17 @@ impl Rendezvous {
 
     /// Tells the others that this shard has given up, which spares them their wait.
     pub fn quit(&self, reason: &str) {
-        let _ = self.post(Point::Quit, ShardNote { reason: reason.into(), ..ShardNote::default() });
+        let _ =
+            self.post(Barrier::Quit, ShardNote { reason: reason.into(), ..ShardNote::default() });
     }
 
     /// Adds the time and this machine's name to the note, and writes it.
-    fn post(&self, point: Point, note: ShardNote) -> Result<()> {
+    fn post(&self, point: Barrier, note: ShardNote) -> Result<()> {
         let note = ShardNote { unix_ns: now_ns(), host: self.info().host, ..note };
         files::replace_with_json(&self.folder.join(file_name(self.shard.index, point)), &note)
     }
 
-    fn read(&self, index: usize, point: Point) -> Result<ShardNote> {
+    fn read(&self, index: usize, point: Barrier) -> Result<ShardNote> {
         let path = self.folder.join(file_name(index, point));
         let json = fs::read(&path).map_err(|error| cannot_read(&path, &error))?;
         serde_json::from_slice(&json).map_err(|error| {
@@ -154,7 +156,7 @@ impl Rendezvous {
     /// is given, the notes must have the same one.
     fn wait_for_all(
         &self,
-        point: Point,
+        point: Barrier,
         fingerprint: Option<&Fingerprint>,
         waiter: &mut dyn Waiter,
     ) -> Result<BTreeMap<usize, ShardNote>> {
@@ -176,7 +178,7 @@ impl Rendezvous {
             }
             // Later on, a second shard of one index can't be told from someone who starts the same
             // run again by mistake.
-            if point == Point::Planned {
+            if point == Barrier::Planned {
                 self.check_none_doubled(&listing)?;
             }
             self.check_none_quit(&listing)?;
@@ -234,15 +236,15 @@ impl Rendezvous {
     }
 
     fn check_none_doubled(&self, listing: &Listing) -> Result<()> {
-        let Some(index) = listing.shards_at(Point::Doubled).next() else { return Ok(()) };
-        let host = self.read(index, Point::Doubled)?.host;
+        let Some(index) = listing.shards_at(Barrier::Doubled).next() else { return Ok(()) };
+        let host = self.read(index, Barrier::Doubled)?.host;
         let problem = format!("shard {index} was started twice, the second time on {host}");
         Err(Error::usage(problem).hint(RESTART_HINT))
     }
 
     fn check_none_quit(&self, listing: &Listing) -> Result<()> {
-        let Some(index) = listing.shards_at(Point::Quit).next() else { return Ok(()) };
-        let ShardNote { host, reason, .. } = self.read(index, Point::Quit)?;
+        let Some(index) = listing.shards_at(Barrier::Quit).next() else { return Ok(()) };
+        let ShardNote { host, reason, .. } = self.read(index, Barrier::Quit)?;
         Err(Error::system(format!("shard {index} on {host} gave up: {reason}")).hint(RESTART_HINT))
     }
 }
@@ -255,9 +257,9 @@ fn now_ns() -> i64 {
 /// that it should have had.
 fn post_doubled(folder: &Path, shard: Shard, host: String) {
     let Ok(listing) = Listing::of(folder) else { return };
-    let all_have_joined = (0..shard.count).all(|index| listing.has(index, Point::Alive));
+    let all_have_joined = (0..shard.count).all(|index| listing.has(index, Barrier::Alive));
     if !all_have_joined {
-        let path = folder.join(file_name(shard.index, Point::Doubled));
+        let path = folder.join(file_name(shard.index, Barrier::Doubled));
         let _ = files::replace_with_json(&path, &ShardNote { host, ..ShardNote::default() });
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::heartbeat::HEARTBEAT_INTERVAL;
-use super::notes::{Listing, Point, file_name};
+use super::notes::{Barrier, Listing, file_name};
 use super::waiter::Waiter;
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -59,7 +59,7 @@ impl<'a> WaitMonitor<'a> {
             return Err(Error::system("it was stopped"));
         }
         let (joined, absent): (Vec<usize>, Vec<usize>) =
-            awaited.iter().partition(|&&index| listing.has(index, Point::Alive));
+            awaited.iter().partition(|&&index| listing.has(index, Barrier::Alive));
         if !absent.is_empty() && self.began.elapsed() > self.timeout {
             let problem = format!(
                 "{} of {} did not join {} within {:?}",
@@ -104,7 +104,7 @@ impl<'a> WaitMonitor<'a> {
 
     /// Reads the shard's heartbeat, and returns how long it has been the same.
     fn read_silence(&mut self, index: usize) -> Duration {
-        let path = self.folder.join(file_name(index, Point::Alive));
+        let path = self.folder.join(file_name(index, Barrier::Alive));
         let content = fs::read(path).unwrap_or_default();
         let before_any_beat = SeenHeartbeat { content: Vec::new(), first_seen: self.began };
         let latest = self.heartbeats.entry(index).or_insert(before_any_beat);

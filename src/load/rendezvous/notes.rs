@@ -14,7 +14,7 @@ use crate::records::Fingerprint;
 /// The kinds of note. Each shard posts those from `Planned` to `Done` in this order.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Point {
+pub enum Barrier {
     Planned,
     Ready,
     Warmup,
@@ -55,17 +55,17 @@ impl Listing {
         Ok(Self { file_names })
     }
 
-    pub fn has(&self, index: usize, point: Point) -> bool {
+    pub fn has(&self, index: usize, point: Barrier) -> bool {
         self.file_names.contains(&file_name(index, point))
     }
 
     /// The indexes of the shards that have posted this kind of note, in no particular order.
-    pub fn shards_at(&self, point: Point) -> impl Iterator<Item = usize> {
+    pub fn shards_at(&self, point: Barrier) -> impl Iterator<Item = usize> {
         let extension = format!(".{}", name_of(&point));
         self.file_names.iter().filter_map(move |name| name.strip_suffix(&extension)?.parse().ok())
     }
 }
 
-pub fn file_name(index: usize, point: Point) -> String {
+pub fn file_name(index: usize, point: Barrier) -> String {
     format!("{index}.{}", name_of(&point))
 }

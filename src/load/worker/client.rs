@@ -6,37 +6,40 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use super::queue::{Place, Queue};
-use super::{Attempt, StartPhase, Worker};
-use crate::base::clock::{Time, millis};
-use crate::plan::{ClientQueue, Line, OpenConversation, Stage};
+use super::attempt::{Attempt, AttemptContext};
+use super::limiter::{Limiter, Permit};
+use super::protocol::StartPhase;
+use super::state::Worker;
+use crate::base::clock::Time;
+use crate::plan::{ClientQueue, OpenConversation, Stage, TicketQueue};
 use crate::transport::HttpClient;
 use crate::workload::Script;
 
 struct Client<'a> {
     id: usize,
     worker: &'a Worker,
-    orders: &'a StartPhase,
-    /// When the next request should leave. Any time past it is send lag.
+    phase: &'a StartPhase,
+    /// The next request should leave at this time. Any time past it is send lag.
     due: Time,
-    /// The part of that lag which a limit has caused.
+    /// This is the part of that lag which an open loop's limit has caused.
     queued: Duration,
-    /// When the server let go of the connection that it last used.
-    line_free: Time,
+    /// The server let go of the client's last connection at this time.
+    connection_freed: Time,
 }
 
 /// Starts each client that falls to this worker at its time, and waits for them all.
-pub async fn run_all(worker: Rc<Worker>, orders: Rc<StartPhase>) -> io::Result<()> {
-    let plan = &orders.plan;
-    let closed_loop =
-        (0..plan.num_clients).filter(|_| plan.open_loop.is_none()).map(|id| plan.client_start(id));
-    let starts = closed_loop.chain(plan.timetable(&orders.starts)).enumerate();
+pub async fn run_all(worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()> {
+    let plan = &phase.plan;
+    // In an open loop each arrival is a client. A closed loop's timetable is empty.
+    let num_fixed_clients = if plan.open_loop.is_some() { 0 } else { plan.num_clients };
+    let fixed_starts = (0..num_fixed_clients).map(|id| plan.client_start(id));
+    let starts = fixed_starts.chain(plan.timetable(&phase.trace_starts)).enumerate();
     let mut clients = JoinSet::new();
     for (id, start) in starts.skip(worker.index).step_by(worker.num_workers) {
-        if !worker.wait_until(orders.start + start, Stage::CountReached).await {
+        if !worker.wait_until(phase.start + start, Stage::CountReached).await {
             break;
         }
-        clients.spawn_local(run(id, orders.start + start, worker.clone(), orders.clone()));
+        clients.spawn_local(run(id, phase.start + start, worker.clone(), phase.clone()));
         while let Some(ended) = clients.try_join_next() {
             ended??;
         }
@@ -51,48 +54,56 @@ pub async fn run_all(worker: Rc<Worker>, orders: Rc<StartPhase>) -> io::Result<(
     Ok(())
 }
 
-async fn run(id: usize, start: Time, worker: Rc<Worker>, orders: Rc<StartPhase>) -> io::Result<()> {
-    let (plan, counters) = (&orders.plan, worker.board.counters());
+async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()> {
+    let plan = &phase.plan;
+    let counters = worker.shared.counters();
     let mut client = Client {
         id,
         worker: &worker,
-        orders: &orders,
+        phase: &phase,
         due: start,
         queued: Duration::ZERO,
-        line_free: start,
+        connection_freed: start,
     };
     let mut queue = ClientQueue::<Script>::new(id, plan, counters);
-    let (most_open, most_in_flight) =
-        plan.open_loop.map_or((None, None), |open| (open.most_open, open.most_in_flight));
-    let _open = client.queue(&worker.open, &counters.open, most_open).await;
-    let mut kept_link = None;
+    let most_open = plan.open_loop.and_then(|open| open.most_open);
+    let most_in_flight = plan.open_loop.and_then(|open| open.most_in_flight);
+    let _open = client.acquire(&worker.open_limiter, &counters.open, most_open).await;
+    let mut kept_connection = None;
 
     while let Some(due) = queue.next_due(client.due)
         && worker.wait_until(due, Stage::CountReached).await
     {
         client.due = due;
-        let _in_flight = client.queue(&worker.in_flight, &counters.in_flight, most_in_flight).await;
-        orders.close_if_time_is_up(counters);
+        let _in_flight =
+            client.acquire(&worker.in_flight_limiter, &counters.in_flight, most_in_flight).await;
+        phase.close_if_time_is_up(counters);
         let Some(OpenConversation { conversation, state, .. }) = queue.next_turn(due) else {
             break;
         };
-        let mut script = state.map_or_else(|| client.open(conversation), Ok)?;
+        let mut script = match state {
+            Some(script) => script,
+            None => client.open(conversation)?,
+        };
         script.synthesize(worker.synthesizer.as_ref(), &worker.codec);
         let pause = plan.pause_after(&script.id, script.turn_number());
 
-        let mut link = kept_link.take().unwrap_or_else(|| worker.idle_link());
-        // Boxed, so that a client who only waits does not hold the room for an exchange.
-        if Box::pin(client.play_turn(&mut link, &mut script)).await && !script.is_over() {
-            let ready = client.due
-                + plan.think_before(&script.id, script.turn_number(), script.turn().delay);
+        let mut connection = kept_connection.take().unwrap_or_else(|| worker.take_connection());
+        // The future is boxed, so that a client that only waits does not hold the room for it.
+        let is_answered = Box::pin(client.play_turn(&mut connection, &mut script)).await;
+        if is_answered && !script.is_over() {
+            let think =
+                plan.think_time_before(&script.id, script.turn_number(), script.turn().delay);
+            let ready = client.due + think;
             queue.requeue(OpenConversation { conversation, state: Some(script), ready });
         } else {
             queue.replace();
         }
         // A connection for each arrival would soon use up the machine's ports.
-        match plan.open_loop {
-            Some(_) => worker.idle_links.borrow_mut().push(link),
-            None => kept_link = Some(link),
+        if plan.open_loop.is_some() {
+            worker.return_connection(connection);
+        } else {
+            kept_connection = Some(connection);
         }
         client.due = client.due + pause;
     }
@@ -100,60 +111,73 @@ async fn run(id: usize, start: Time, worker: Rc<Worker>, orders: Rc<StartPhase>)
 }
 
 impl<'a> Client<'a> {
-    /// None without a limit, and once no turn may start.
-    async fn queue(
+    /// Returns no permit if there is no limit, or once no turn may start.
+    async fn acquire(
         &mut self,
-        queue: &'a Queue,
-        line: &'a Line,
+        limiter: &'a Limiter,
+        queue: &'a TicketQueue,
         limit: Option<usize>,
-    ) -> Option<Place<'a>> {
-        let (places, began) = (limit?, Time::now());
-        let place = tokio::select! {
+    ) -> Option<Permit<'a>> {
+        let limit = limit?;
+        let began = Time::now();
+        let permit = tokio::select! {
             biased;
             _ = self.worker.reached(Stage::CountReached) => None,
-            place = queue.enter(line, places) => Some(place),
+            permit = limiter.acquire(queue, limit) => Some(permit),
         };
         self.queued += Time::now() - began;
-        place
+        permit
     }
 
     fn open(&self, conversation: usize) -> io::Result<Script> {
-        let (place, rerun) = self.orders.plan.locate(conversation);
-        let mut script = self.worker.board.script(&self.orders.shelf, place)?;
-        rerun.inspect(|rerun| script.repeat(rerun.index, rerun.pass));
+        let (position, rerun) = self.phase.plan.locate(conversation);
+        let mut script = self.worker.shared.script(&self.phase.scripts, position)?;
+        if let Some(rerun) = rerun {
+            script.repeat(rerun.index, rerun.pass);
+        }
         Ok(script)
     }
 
     /// Sends the script's turn, with retries. Returns whether it was answered.
-    async fn play_turn(&mut self, link: &mut HttpClient, script: &mut Script) -> bool {
-        let Self { worker, orders, .. } = *self;
+    async fn play_turn(&mut self, connection: &mut HttpClient, script: &mut Script) -> bool {
+        let Self { worker, phase, .. } = *self;
+        let plan = &phase.plan;
         let lengths = script.turn().lengths;
-        let timeout = orders.plan.pacing.timeout(lengths.max.or(lengths.min));
+        let timeout = plan.pacing.timeout(lengths.max.or(lengths.min));
         let mut number = 0;
         loop {
             number += 1;
-            let mut exchange =
-                link.exchange(&script.ask(), timeout, worker.reached(Stage::Cancelled)).await;
-            let backoff = exchange.is_worth_retrying().then(|| {
-                orders.plan.backoff(&script.id, script.turn_number(), number, exchange.retry_after)
-            });
-            let due = std::mem::replace(&mut self.due, exchange.ended);
-            exchange.connecting +=
-                std::mem::replace(&mut self.line_free, exchange.trailed_until) - due;
-            let mut attempt = Attempt::new(script, exchange, orders, due, number, &worker.secrets);
-            attempt.record.client_id = orders.plan.shard.global(self.id) as u32;
-            attempt.record.queued_ms =
-                orders.plan.open_loop.map(|_| millis(std::mem::take(&mut self.queued)));
+            let cancelled = worker.reached(Stage::Cancelled);
+            let mut exchange = connection.exchange(&script.request(), timeout, cancelled).await;
+            let backoff = if exchange.is_worth_retrying() {
+                plan.backoff(&script.id, script.turn_number(), number, exchange.retry_after)
+            } else {
+                None
+            };
+            // Time for which the server held the connection is no lag of the client's.
+            exchange.connecting += self.connection_freed - self.due;
+            let context = AttemptContext {
+                client_id: plan.shard.global(self.id) as u32,
+                number,
+                phase: phase.phase,
+                origin: phase.origin,
+                due: self.due,
+                queued: plan.open_loop.and(Some(self.queued)),
+            };
+            self.due = exchange.ended;
+            self.connection_freed = exchange.body_ended;
+            self.queued = Duration::ZERO;
+            let mut attempt = Attempt::new(script, exchange, &context, &worker.secrets);
 
-            let answered = attempt.record.is_ok();
-            if answered {
+            let is_answered = attempt.record.is_ok();
+            if is_answered {
                 script.advance(&attempt.answer, &worker.codec);
             }
             attempt.ends_conversation =
-                if answered { script.is_over() } else { backoff.flatten().is_none() };
+                if is_answered { script.is_over() } else { backoff.is_none() };
             worker.outbox.borrow_mut().attempts.push(attempt);
 
-            let Some(backoff) = backoff.flatten() else { return answered };
+            let Some(backoff) = backoff else { return is_answered };
             self.due = self.due + backoff;
             if !worker.wait_until(self.due, Stage::Draining).await {
                 return false;

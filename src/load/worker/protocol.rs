@@ -4,9 +4,10 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 
-use super::Attempt;
+use super::attempt::Attempt;
 use super::shared::ScriptTable;
 use crate::base::clock::Time;
 use crate::dialect::RequestOptions;
@@ -20,27 +21,26 @@ use crate::workload::Synthesizer;
 pub struct Setup {
     pub index: usize,
     pub num_workers: usize,
-    pub access: HttpConfig,
+    pub http: HttpConfig,
     pub options: RequestOptions,
     pub synthesizer: Option<Synthesizer>,
 }
 
-/// Starts a phase.
 #[derive(Serialize, Deserialize)]
 pub struct StartPhase {
     pub phase: Phase,
     pub plan: Plan,
-    pub shelf: ScriptTable,
-    /// The recorded time of each conversation on it, if the plan goes by those.
-    pub starts: Vec<Duration>,
-    /// What records' times count from.
+    pub scripts: ScriptTable,
+    /// Each script has its recorded time here, if the input is a trace with times.
+    pub trace_starts: Vec<Duration>,
+    /// The records' times count from here.
     pub origin: Time,
     pub start: Time,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// Ready for orders.
+    /// The worker is ready for a phase.
     Idle,
     Batch(Batch),
 }
@@ -56,8 +56,9 @@ impl Setup {
         frame(&serde_json::to_vec(self).expect("the setup has string keys"))
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> io::Result<Self> {
-        Ok(serde_json::from_slice(bytes)?)
+    pub(super) async fn receive(socket: &mut UnixStream) -> io::Result<Option<Self>> {
+        let Some(payload) = receive_frame(socket).await? else { return Ok(None) };
+        Ok(Some(serde_json::from_slice(&payload)?))
     }
 }
 
@@ -69,48 +70,37 @@ impl StartPhase {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        frame(&pack(self))
+        frame(&postcard::to_stdvec(self).expect("plain data serialises"))
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> io::Result<Self> {
-        unpack(bytes)
+    pub(super) async fn receive(socket: &mut UnixStream) -> io::Result<Option<Self>> {
+        let Some(payload) = receive_frame(socket).await? else { return Ok(None) };
+        postcard::from_bytes(&payload).map(Some).map_err(io::Error::other)
     }
 }
 
 impl Report {
     pub(super) fn encode(&self) -> Vec<u8> {
-        frame(&pack(self))
+        frame(&postcard::to_stdvec(self).expect("plain data serialises"))
     }
 
-    pub fn decode(bytes: &[u8]) -> io::Result<Self> {
-        unpack(bytes)
+    pub fn read(socket: &mut impl Read) -> io::Result<Self> {
+        let mut length = [0; 8];
+        socket.read_exact(&mut length)?;
+        let mut payload = vec![0; u64::from_be_bytes(length) as usize];
+        socket.read_exact(&mut payload)?;
+        postcard::from_bytes(&payload).map_err(io::Error::other)
     }
-}
-
-pub(super) fn pack(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data serialises")
-}
-
-pub(super) fn unpack<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
 fn frame(payload: &[u8]) -> Vec<u8> {
     [&(payload.len() as u64).to_be_bytes(), payload].concat()
 }
 
-pub fn read_frame(reader: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 8];
-    reader.read_exact(&mut length)?;
-    let mut payload = vec![0; u64::from_be_bytes(length) as usize];
-    reader.read_exact(&mut payload)?;
-    Ok(payload)
-}
-
-/// None once the coordinator has hung up.
-pub(super) async fn receive(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
-    let Ok(length) = reader.read_u64().await else { return Ok(None) };
+/// Returns None once the coordinator has hung up.
+async fn receive_frame(socket: &mut UnixStream) -> io::Result<Option<Vec<u8>>> {
+    let Ok(length) = socket.read_u64().await else { return Ok(None) };
     let mut payload = vec![0; length as usize];
-    reader.read_exact(&mut payload).await?;
+    socket.read_exact(&mut payload).await?;
     Ok(Some(payload))
 }

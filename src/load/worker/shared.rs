@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use memmap2::{MmapOptions, MmapRaw};
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{pack, unpack};
+use crate::base::error::Result;
 use crate::plan::Counters;
 use crate::workload::Script;
 
@@ -25,10 +25,9 @@ pub struct SharedState {
 /// Where a phase's scripts are.
 #[derive(Serialize, Deserialize)]
 pub enum ScriptTable {
-    SharedState {
-        table_offset: u64,
-    },
-    /// A copy for each worker, where a limit on file size keeps them off the board.
+    /// They are in the shared file, whose table of their offsets starts here.
+    Shared { table_offset: u64 },
+    /// Each worker gets a copy, since a limit on file size keeps them out of the shared file.
     Copied(Vec<Script>),
 }
 
@@ -50,7 +49,7 @@ impl SharedState {
         Ok(Self { file, counters })
     }
 
-    /// For a worker to `open`.
+    /// A worker passes this file to `open`.
     pub fn share(&self) -> io::Result<File> {
         self.file.try_clone()
     }
@@ -62,36 +61,44 @@ impl SharedState {
         unsafe { &*self.counters.as_ptr().cast::<Counters>() }
     }
 
-    /// Replaces the scripts of the phase before. Call while no client runs.
-    pub fn shelve(&self, scripts: impl Iterator<Item = Script> + Clone) -> ScriptTable {
-        self.write(scripts.clone()).unwrap_or_else(|_| ScriptTable::Copied(scripts.collect()))
+    /// Replaces the scripts of the previous phase. Call it while no client runs.
+    pub fn store_scripts(
+        &self,
+        scripts: impl Iterator<Item = Result<Script>> + Clone,
+    ) -> Result<ScriptTable> {
+        match self.write(scripts.clone()) {
+            Ok(table_offset) => Ok(ScriptTable::Shared { table_offset }),
+            Err(_) => Ok(ScriptTable::Copied(scripts.collect::<Result<_>>()?)),
+        }
     }
 
-    fn write(&self, scripts: impl Iterator<Item = Script>) -> io::Result<ScriptTable> {
+    /// Returns the offset of the table.
+    fn write(&self, scripts: impl Iterator<Item = Result<Script>>) -> io::Result<u64> {
         let mut writer = BufWriter::with_capacity(1 << 20, &self.file);
         let mut offset = writer.seek(SeekFrom::Start(COUNTERS_LEN as u64))?;
         let mut table = vec![offset.to_ne_bytes()];
         for script in scripts {
-            let packed = pack(&script);
+            let script = script.map_err(io::Error::other)?;
+            let packed = postcard::to_stdvec(&script).map_err(io::Error::other)?;
             writer.write_all(&packed)?;
             offset += packed.len() as u64;
             table.push(offset.to_ne_bytes());
         }
         writer.write_all(table.as_flattened())?;
         writer.flush()?;
-        Ok(ScriptTable::SharedState { table_offset: offset })
+        Ok(offset)
     }
 
-    pub(super) fn script(&self, shelf: &ScriptTable, number: usize) -> io::Result<Script> {
-        let table_offset = match shelf {
-            ScriptTable::SharedState { table_offset } => table_offset,
-            ScriptTable::Copied(scripts) => return Ok(scripts[number].clone()),
+    pub(super) fn script(&self, table: &ScriptTable, position: usize) -> io::Result<Script> {
+        let table_offset = match table {
+            ScriptTable::Shared { table_offset } => table_offset,
+            ScriptTable::Copied(scripts) => return Ok(scripts[position].clone()),
         };
         let mut bounds = [[0; 8]; 2];
-        self.file.read_exact_at(bounds.as_flattened_mut(), table_offset + 8 * number as u64)?;
+        self.file.read_exact_at(bounds.as_flattened_mut(), table_offset + 8 * position as u64)?;
         let [start, end] = bounds.map(u64::from_ne_bytes);
         let mut packed = vec![0; (end - start) as usize];
         self.file.read_exact_at(&mut packed, start)?;
-        unpack(&packed)
+        postcard::from_bytes(&packed).map_err(io::Error::other)
     }
 }

@@ -9,13 +9,13 @@ use xxhash_rust::xxh3::xxh3_128;
 const BATCH_LEN: usize = 256;
 
 #[derive(Default)]
-pub struct Counts {
+pub struct TokenCounts {
     by_text_hash: HashMap<u128, u32>,
 }
 
-impl Counts {
+impl TokenCounts {
     /// Counts the texts in order, for as long as `go_on(done, total)` returns true.
-    pub fn of(
+    pub fn count_all(
         texts: &[impl AsRef<str> + Sync],
         count: impl Fn(&str) -> Option<u32> + Sync,
         mut go_on: impl FnMut(u64, u64) -> bool,

@@ -7,7 +7,7 @@ mod hugging_face;
 mod token_cache;
 mod vocabulary;
 
-pub use counts::Counts;
+pub use counts::TokenCounts;
 pub use cutter::Cutter;
 pub use hugging_face::Tokenizer;
 pub use token_cache::TokenCache;

@@ -45,7 +45,7 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn of(tokenizer: &Tokenizer) -> Result<Self> {
+    pub fn new(tokenizer: &Tokenizer) -> Result<Self> {
         for rule in &WORD_RULES {
             let vocabulary = Self::by_rule(tokenizer, rule);
             if vocabulary.len() >= rule.min_words && vocabulary.counts_add_up(tokenizer) {
@@ -58,10 +58,10 @@ impl Vocabulary {
 
     /// The tokenizer's vocabulary, or else common English words, which are one token in most
     /// tokenizers.
-    pub fn of_any(tokenizer: Option<&Tokenizer>) -> Result<Self> {
+    pub fn new_or_builtin(tokenizer: Option<&Tokenizer>) -> Result<Self> {
         match tokenizer {
-            Some(tokenizer) => Self::of(tokenizer),
-            None => Self::of(&Tokenizer::builtin()),
+            Some(tokenizer) => Self::new(tokenizer),
+            None => Self::new(&Tokenizer::builtin()),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Charts of a run's load over time.
 
 use super::chart::{Chart, ChartAxis, Series, SeriesStyle};
-use crate::analysis::{Step, Summary};
+use crate::analysis::{Summary, TimelineStep};
 
 pub fn over_time(summary: &Summary) -> Vec<Chart> {
     let steps = steps_to_draw(&summary.load.timeline);
@@ -25,14 +25,14 @@ pub fn over_time(summary: &Summary) -> Vec<Chart> {
 
 /// Leaves out the last step, which is only partly in the run and would look like a fall. It stays
 /// if it holds failures, or if the timeline is too short to spare it.
-fn steps_to_draw(timeline: &[Step]) -> &[Step] {
+fn steps_to_draw(timeline: &[TimelineStep]) -> &[TimelineStep] {
     match timeline.split_last() {
         Some((last, earlier)) if earlier.len() >= 2 && last.failed_per_sec == 0.0 => earlier,
         _ => timeline,
     }
 }
 
-fn line(steps: &[Step], name: &str, read: fn(&Step) -> Option<f64>) -> Series {
+fn line(steps: &[TimelineStep], name: &str, read: fn(&TimelineStep) -> Option<f64>) -> Series {
     let style = if steps.len() > 1 { SeriesStyle::Line } else { SeriesStyle::Points };
     let mut series = Series::new(name, style);
     for step in steps {

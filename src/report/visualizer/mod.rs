@@ -13,36 +13,38 @@ use crate::analysis::{Statistic, Summary};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
-use crate::load::Observer;
-use crate::load::worker::Attempt;
-use crate::plan::Plan;
-use crate::records::{Phase, Record, Settings};
+use crate::load::{Observer, PhasePlan};
+use crate::records::{Record, SavedAnswer, Settings};
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// For each of importing, logging in, and uploading at the end.
+/// Importing, logging in and the last upload may each take this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Copy, Debug, Serialize, clap::ValueEnum, strum::VariantArray)]
+/// An experiment tracker whose Python client can be sent a run's figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum VisualizerKind {
+    /// Weights & Biases.
     Wandb,
+    /// SwanLab.
     Swanlab,
 }
 
 pub struct Visualizer {
     client: String,
     bridge: Bridge,
-    /// The measured requests since the last figures, and when those were sent.
+    /// These are the measured requests since the last figures were sent.
     recent: Vec<Record>,
-    since: Instant,
+    last_sent: Instant,
     requests: usize,
 }
 
 impl Visualizer {
     /// Fails if the client is not installed.
-    pub fn find(tracker: VisualizerKind) -> Result<Self> {
-        let (client, python) =
-            (name_of(&tracker), std::env::var("CONVBENCH_PYTHON").unwrap_or("python3".into()));
+    pub fn find(kind: VisualizerKind) -> Result<Self> {
+        let client = name_of(&kind);
+        let python = std::env::var("CONVBENCH_PYTHON").unwrap_or("python3".into());
         let missing = |why: String| {
             Error::usage(format!("--visualizer: {python} cannot load {client}: {why}")).hint(
                 format!(
@@ -53,7 +55,7 @@ impl Visualizer {
         };
         let bridge = Bridge::start(&python, &client).map_err(|error| missing(error.to_string()))?;
         bridge.expect("imported", PATIENCE, || true).map_err(missing)?;
-        Ok(Self { client, bridge, recent: Vec::new(), since: Instant::now(), requests: 0 })
+        Ok(Self { client, bridge, recent: Vec::new(), last_sent: Instant::now(), requests: 0 })
     }
 
     pub fn begin(&self, name: &str, settings: &Settings) -> Result<()> {
@@ -94,12 +96,13 @@ impl Visualizer {
         })
     }
 
-    /// The requests that ended in the last second or more. Workers count no tokens, so those are the server's.
+    /// Sends the figures of the requests that ended in the last second or more. Workers count no tokens, so those are the server's.
     fn send_recent(&mut self) {
         if self.recent.is_empty() {
             return;
         }
-        let seconds = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_secs_f64();
+        let seconds = self.last_sent.elapsed().as_secs_f64();
+        self.last_sent = Instant::now();
         self.requests += self.recent.len();
         let (ok, failed): (Vec<Record>, Vec<Record>) =
             self.recent.drain(..).partition(Record::is_ok);
@@ -125,28 +128,30 @@ impl Visualizer {
     }
 }
 
-/// Under names such as `summary/cache/hit_rate`. Lists and unknowns are left out.
+/// Adds them under names such as `summary/cache/hit_rate`. Lists and unknowns are left out.
 fn add_numbers(name: &str, value: &Value, figures: &mut Map<String, Value>) {
-    match value {
-        Value::Number(_) => drop(figures.insert(name.into(), value.clone())),
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(key, value)| add_numbers(&format!("{name}/{key}"), value, figures)),
-        _ => {}
+    if value.is_number() {
+        figures.insert(name.into(), value.clone());
+    } else if let Value::Object(fields) = value {
+        for (key, field) in fields {
+            add_numbers(&format!("{name}/{key}"), field, figures);
+        }
     }
 }
 
 impl Observer for Visualizer {
-    fn phase_began(&mut self, _: Phase, _: Option<u64>, _: &Plan) {
-        self.since = Instant::now();
+    fn phase_began(&mut self, _: &PhasePlan) {
+        self.last_sent = Instant::now();
     }
 
-    fn attempt_ended(&mut self, attempt: &Attempt, _: &Conversation) {
-        self.recent.extend(attempt.record.is_measured().then(|| attempt.record.clone()));
+    fn attempt_ended(&mut self, record: &Record, _: &SavedAnswer, _: &Conversation) {
+        if record.is_measured() {
+            self.recent.push(record.clone());
+        }
     }
 
     fn tick(&mut self) {
-        if self.since.elapsed() >= INTERVAL {
+        if self.last_sent.elapsed() >= INTERVAL {
             self.send_recent();
         }
     }

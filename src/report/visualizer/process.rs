@@ -21,7 +21,7 @@ pub struct Bridge {
     messages: Option<Sender<String>>,
     replies: Receiver<String>,
     last_words: Arc<Mutex<String>>,
-    /// Disconnects when its standard error closes.
+    /// This disconnects when the process's standard error closes.
     silenced: Receiver<()>,
 }
 
@@ -32,29 +32,31 @@ impl Bridge {
         command.args(["-u", "-c", SOURCE, client]).process_group(0);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((mut input, output), errors) = pipes.expect("they were piped");
+        let mut input = child.stdin.take().expect("it was piped");
+        let output = child.stdout.take().expect("it was piped");
+        let errors = child.stderr.take().expect("it was piped");
 
-        let ((messages, waiting), (replied, replies)) =
-            (crossbeam_channel::bounded::<String>(MOST_WAITING), crossbeam_channel::unbounded());
-        let (last_words, (speaking, silenced)) =
-            (Arc::<Mutex<String>>::default(), crossbeam_channel::bounded(0));
-        let heard = last_words.clone();
-        thread::spawn(move || waiting.iter().try_for_each(|line| writeln!(input, "{line}")));
+        let (messages, waiting) = crossbeam_channel::bounded::<String>(MOST_WAITING);
         thread::spawn(move || {
-            BufReader::new(output)
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| replied.send(line))
+            while let Ok(line) = waiting.recv()
+                && writeln!(input, "{line}").is_ok()
+            {}
         });
+        let (replied, replies) = crossbeam_channel::unbounded();
         thread::spawn(move || {
-            for line in BufReader::new(errors)
-                .split(b'\n')
-                .map_while(Result::ok)
-                .filter(|line| !line.trim_ascii().is_empty())
-            {
-                *heard.lock().expect("no holder panics") =
-                    excerpt(&String::from_utf8_lossy(&line), 300);
+            for line in BufReader::new(output).lines().map_while(Result::ok) {
+                let _ = replied.send(line);
+            }
+        });
+        let last_words = Arc::<Mutex<String>>::default();
+        let heard = last_words.clone();
+        let (speaking, silenced) = crossbeam_channel::bounded(0);
+        thread::spawn(move || {
+            for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
+                if !line.trim_ascii().is_empty() {
+                    *heard.lock().expect("no holder panics") =
+                        excerpt(&String::from_utf8_lossy(&line), 300);
+                }
             }
             drop(speaking);
         });
@@ -62,10 +64,12 @@ impl Bridge {
     }
 
     pub fn send(&self, message: serde_json::Value) {
-        self.messages.iter().for_each(|messages| drop(messages.try_send(message.to_string())));
+        if let Some(messages) = &self.messages {
+            let _ = messages.try_send(message.to_string());
+        }
     }
 
-    /// Tells it that nothing more will come.
+    /// Tells the process that nothing more will come.
     pub fn close(&mut self) {
         self.messages = None;
     }

@@ -19,14 +19,14 @@ use crate::base::process::own_binary;
 use crate::transport::Secrets;
 
 /// A launched server. Dropping this stops it.
-pub struct Launched {
+pub struct ServerProcess {
     /// The guard process, which runs for as long as the server does.
     guard: Mutex<Child>,
     log: ServerLog,
     log_path: PathBuf,
 }
 
-impl Launched {
+impl ServerProcess {
     pub fn start(command: &str, log_path: &Path, secrets: Secrets) -> Result<Self> {
         let log_file = File::create(log_path).map_err(|error| cannot_write(log_path, &error))?;
         let (guard, output) = spawn_guard(command)
@@ -61,7 +61,7 @@ impl Launched {
     }
 }
 
-impl Drop for Launched {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         self.stop();
     }

@@ -10,7 +10,7 @@ use crate::base::failure::Outcome;
 use crate::base::text::excerpt;
 use crate::dialect::{Codec, RequestOptions};
 use crate::server::info::ServerInfo;
-use crate::server::launch::Launched;
+use crate::server::launch::ServerProcess;
 use crate::transport::{ConnectErrorKind, Exchange, HttpConfig, Secrets};
 
 const MODELS_SHOWN: usize = 10;
@@ -21,7 +21,7 @@ pub struct FailedProbe<'a> {
     pub config: &'a HttpConfig,
     pub options: &'a RequestOptions,
     pub ready_timeout: Duration,
-    pub launched: Option<&'a Launched>,
+    pub launched: Option<&'a ServerProcess>,
 }
 
 struct Diagnosis {

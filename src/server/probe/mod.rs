@@ -12,7 +12,7 @@ use symptoms::{
 };
 
 use super::admin::{PROBE_CONVERSATION_ID, with_client};
-use super::launch::Launched;
+use super::launch::ServerProcess;
 use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
@@ -34,11 +34,11 @@ const TRIES_WHEN_FLAKY: u32 = 4;
 
 pub struct Probe<'a> {
     /// How to reach the server. The probe changes this to what the server accepts.
-    pub access: &'a mut HttpConfig,
+    pub config: &'a mut HttpConfig,
     /// What requests hold. The probe changes these to what the server accepts.
     pub options: &'a mut RequestOptions,
     pub ready_timeout: Duration,
-    pub launched: Option<&'a Launched>,
+    pub launched: Option<&'a ServerProcess>,
     /// Shows a line to the user.
     pub note: &'a dyn Fn(&str),
     /// The token that ends the wait for the server.
@@ -88,7 +88,7 @@ impl Probe<'_> {
         let mut last = self.send_when_ready(test)?;
 
         if is_not_found(&last)
-            && self.access.address.may_be_endpoint()
+            && self.config.address.may_be_endpoint()
             && let Some(exchange) = self.try_other_endpoint(test)?
         {
             last = exchange;
@@ -110,18 +110,18 @@ impl Probe<'_> {
             return Err(self.diagnose(&last));
         }
         self.drop_needless_adaptations(test)?;
-        self.access.keeps_connections = last.keeps_connections;
+        self.config.keeps_connections = last.keeps_connections;
         Ok(())
     }
 
     /// Switches between taking the URL as the endpoint itself and as a prefix of the usual path.
     /// If nothing is found there either, switches back and returns None.
     fn try_other_endpoint(&mut self, test: TestPrompt) -> Result<Option<Exchange>> {
-        let url_was_endpoint = self.access.url_is_endpoint;
-        self.access.url_is_endpoint = !url_was_endpoint;
+        let url_was_endpoint = self.config.url_is_endpoint;
+        self.config.url_is_endpoint = !url_was_endpoint;
         let exchange = self.send_when_ready(test)?;
         if is_not_found(&exchange) {
-            self.access.url_is_endpoint = url_was_endpoint;
+            self.config.url_is_endpoint = url_was_endpoint;
             return Ok(None);
         }
         Ok(Some(exchange))
@@ -196,13 +196,13 @@ impl Probe<'_> {
 
     fn announce_wait(&self, exchange: &Exchange) {
         let why = failure_message(exchange).unwrap_or("not ready");
-        let why = excerpt(&Secrets::of(self.access).scrub(why), 200);
-        let server = self.access.address.masked();
+        let why = excerpt(&Secrets::of(self.config).scrub(why), 200);
+        let server = self.config.address.masked();
         (self.note)(&format!("Waiting up to {:?} for {server}: {why}", self.ready_timeout));
     }
 
     fn ping(&self) -> Result<Exchange> {
-        with_client(self.access, self.options, async |mut client, _| client.ping().await)
+        with_client(self.config, self.options, async |mut client, _| client.ping().await)
     }
 
     /// Sends a test prompt once, and then sees whether the server keeps the connection.
@@ -211,7 +211,7 @@ impl Probe<'_> {
         // hit.
         let text = format!("{} is a connection test. Reply with one word.", unique_number());
         let messages = [Message::new(Role::User, text)];
-        with_client(self.access, self.options, async |mut client, codec| {
+        with_client(self.config, self.options, async |mut client, codec| {
             let turn = TurnRequest {
                 conversation_id: PROBE_CONVERSATION_ID,
                 history: &[codec.encode(&messages)],
@@ -221,7 +221,7 @@ impl Probe<'_> {
             };
             let mut exchange = client.exchange(&turn, test.timeout, pending::<()>()).await;
             if let Some(debug_log) = exchange.debug_log.take() {
-                let transcript = debug_log.into_text(&Secrets::of(self.access));
+                let transcript = debug_log.into_text(&Secrets::of(self.config));
                 (self.note)(&format!("--- probe\n{transcript}"));
             }
             client.drop_unless_reusable().await;
@@ -233,7 +233,7 @@ impl Probe<'_> {
     fn diagnose(&self, exchange: &Exchange) -> Error {
         let failed = FailedProbe {
             exchange,
-            config: self.access,
+            config: self.config,
             options: self.options,
             ready_timeout: self.ready_timeout,
             launched: self.launched,

@@ -1,0 +1,176 @@
+//! Going through a load's conversations, a batch at a time and on every core.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::counting::{self, TurnCounts};
+use super::output_file::with_live_answers;
+use super::transcript::{self, Transcript, TranscriptIndex};
+use super::verify::verify;
+use crate::base::error::{Error, Result};
+use crate::input::write_conversations;
+use crate::model::{TokenCache, Tokenizer};
+use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer};
+use crate::records::{Record, Run, Unaudited, Verification};
+use crate::transport::Secrets;
+use crate::workload::with_synthetic_text;
+
+pub struct Auditor<'a> {
+    unaudited: &'a Unaudited,
+    tokens: Option<TokenCache<'a>>,
+    secrets: &'a Secrets,
+    transcripts: Vec<TranscriptIndex>,
+    /// This is asked before each conversation, from any thread.
+    should_stop: &'a (dyn Fn() -> bool + Sync),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum AuditEnd {
+    Finished,
+    Stopped,
+}
+
+impl<'a> Auditor<'a> {
+    pub fn new(
+        unaudited: &'a Unaudited,
+        num_records: usize,
+        tokenizer: Option<&'a Tokenizer>,
+        secrets: &'a Secrets,
+        should_stop: &'a (dyn Fn() -> bool + Sync),
+    ) -> Result<Self> {
+        let transcripts = transcript::index(unaudited, num_records)?;
+        let tokens = tokenizer.map(TokenCache::new);
+        Ok(Self { unaudited, tokens, secrets, transcripts, should_stop })
+    }
+
+    /// Fills in the records' token counts, and the run's prefixes and verification.
+    pub fn audit(&self, run: &mut Run, mut on_progress: impl FnMut(u64, u64)) -> Result<AuditEnd> {
+        let setup = &self.unaudited.setup;
+        let renderer = match &self.tokens {
+            Some(tokens) => Some(PromptRenderer {
+                layout: setup.layout.compile()?,
+                tokens,
+                history: setup.history,
+                synthesizer: setup.synthesizer.as_ref(),
+                image_patch_size: setup.image_patch_size,
+            }),
+            None => None,
+        };
+        let mut builder = PrefixBuilder::default();
+        let mut verification = Verification::default();
+        for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
+            on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
+            let read = |index| self.read(index, &run.records);
+            let transcripts: Vec<Transcript> = batch.par_iter().map(read).collect::<Result<_>>()?;
+            if setup.verify_output {
+                for transcript in &transcripts {
+                    verify(transcript, self.secrets, &mut verification);
+                }
+            }
+            if let Some(renderer) = &renderer {
+                self.tokenize(&transcripts, renderer, &mut run.records, &mut builder);
+            }
+            if (self.should_stop)() {
+                return Ok(AuditEnd::Stopped);
+            }
+        }
+
+        if setup.verify_output {
+            run.info.verification = Some(verification);
+        }
+        if let Some(renderer) = &renderer {
+            run.prefixes = Some(builder.finish(renderer, run.info.shard.is_some()));
+        } else {
+            for record in &mut run.records {
+                counting::fill_in_without_tokenizer(record);
+            }
+        }
+        Ok(AuditEnd::Finished)
+    }
+
+    /// The counts come first, since the tree needs those of answers that the server did not count.
+    fn tokenize(
+        &self,
+        transcripts: &[Transcript],
+        renderer: &PromptRenderer,
+        records: &mut [Record],
+        builder: &mut PrefixBuilder,
+    ) {
+        let count = |transcript| {
+            if (self.should_stop)() {
+                return Vec::new();
+            }
+            counting::count(transcript, records, &self.unaudited.setup, renderer.tokens)
+        };
+        let counts: Vec<TurnCounts> = transcripts.par_iter().flat_map_iter(count).collect();
+        for turn in counts {
+            turn.fill_in(&mut records[turn.record]);
+        }
+
+        let tokenize = |transcript| {
+            if (self.should_stop)() {
+                return Vec::new();
+            }
+            renderer.tokenize(&dialogue(transcript, records, renderer))
+        };
+        let tokenized: Vec<_> = transcripts.par_iter().map(tokenize).collect();
+        for (transcript, turns) in transcripts.iter().zip(tokenized) {
+            builder.add(&transcript.id, turns);
+        }
+    }
+
+    /// Writes the file of `-o`. Call it once `audit` has finished.
+    pub fn write_conversations(&self, path: &Path, records: &[Record]) -> Result<()> {
+        let synthesizer = self.unaudited.setup.synthesizer.as_ref();
+        let mut failure: Option<Error> = None;
+        let transcripts =
+            self.transcripts.iter().map_while(|index| match self.read(index, records) {
+                Ok(transcript) => Some(transcript),
+                Err(error) => {
+                    failure = Some(error);
+                    None
+                }
+            });
+        let conversations = transcripts
+            .filter(|transcript| !transcript.answered.is_empty())
+            .map(|own| with_live_answers(own, records, self.tokens.as_ref(), self.secrets))
+            .flat_map(|conversation| with_synthetic_text(conversation, synthesizer));
+        write_conversations(path, conversations)?;
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn read(&self, index: &TranscriptIndex, records: &[Record]) -> Result<Transcript> {
+        index.read(self.unaudited, records, self.secrets)
+    }
+}
+
+fn dialogue<'a>(
+    transcript: &'a Transcript,
+    records: &[Record],
+    renderer: &PromptRenderer,
+) -> Dialogue<'a> {
+    let mut answers = Vec::new();
+    for (turn, answered) in transcript.conversation.turns.iter().zip(&transcript.answered) {
+        let answer = &answered.answer;
+        let record = &records[answered.record];
+        let is_tool_call = answer.content.is_empty() && !answer.other.is_empty();
+        let has_reasoned = !answer.reasoning.is_empty() || record.reasoning_tokens > Some(0);
+        let mut unseen_tokens = None;
+        if has_reasoned || is_tool_call || turn.traced_prompt.is_some() {
+            unseen_tokens = Some(record.output_num_tokens.unwrap_or(0));
+        }
+        answers.push(Some(Generated {
+            content: answer.content.as_str().into(),
+            reasoning: &answer.reasoning,
+            unseen_tokens,
+            ended_by_itself: matches!(record.finish_reason.as_deref(), Some("stop" | "end_turn")),
+            is_tool_call,
+            message: renderer.history.live_message(answer),
+        }));
+    }
+    if transcript.has_unanswered_turn {
+        answers.push(None);
+    }
+    Dialogue { id: &transcript.id, conversation: &transcript.conversation, answers }
+}

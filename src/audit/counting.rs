@@ -1,0 +1,125 @@
+//! The fields of a record that need a tokenizer.
+
+use super::transcript::Transcript;
+use crate::base::conversation::Message;
+use crate::model::TokenCache;
+use crate::records::{AuditSetup, Record, TokenSource};
+use crate::workload::{IsolationScope, Segment, TAG_TOKENS, image_tokens};
+
+/// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
+pub struct TurnCounts {
+    /// This is the position of the turn's record.
+    pub record: usize,
+    input: MessageTokens,
+    /// This counts the text before the request's last message. A trace does not say where that is.
+    input_before_last: Option<u32>,
+    /// The output is counted only if the server sent no usage.
+    output: Option<u32>,
+    first_chunk: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct MessageTokens {
+    text: Option<u32>,
+    images: Option<u32>,
+}
+
+impl MessageTokens {
+    fn text(tokens: Option<u32>) -> Self {
+        Self { text: tokens, images: Some(0) }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { text: sum(self.text, other.text), images: sum(self.images, other.images) }
+    }
+}
+
+fn sum(a: Option<u32>, b: Option<u32>) -> Option<u32> {
+    a?.checked_add(b?)
+}
+
+pub fn count(
+    transcript: &Transcript,
+    records: &[Record],
+    setup: &AuditSetup,
+    tokens: &TokenCache,
+) -> Vec<TurnCounts> {
+    let of_message = |message: &Message| MessageTokens {
+        text: message.tokens.or_else(|| tokens.count(&message.generated_text())),
+        images: image_tokens(message, setup.image_patch_size),
+    };
+    let is_tagged =
+        setup.synthesizer.as_ref().is_some_and(|own| own.isolation.scope != IsolationScope::None);
+    // The entry after this first one is the request's size up to the end of each segment.
+    let mut totals = vec![MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }))];
+
+    let mut counts = Vec::with_capacity(transcript.answered.len());
+    let edits = setup.history.edits(&transcript.conversation);
+    for (index, (edit, turn)) in edits.iter().zip(&transcript.answered).enumerate() {
+        totals.truncate(edit.kept + 1);
+        let mut input = totals[edit.kept];
+        let mut input_before_last = None;
+        for segment in &edit.added {
+            match segment {
+                Segment::Prompt(messages) => {
+                    for message in *messages {
+                        input_before_last = input.text;
+                        input = input.plus(of_message(message));
+                    }
+                }
+                Segment::LiveAnswer => {
+                    let content = &transcript.answered[index - 1].answer.content;
+                    input = input.plus(MessageTokens::text(tokens.count(content)));
+                }
+                Segment::RecordedAnswer(answer) => input = input.plus(of_message(answer)),
+                Segment::Traced(traced) => {
+                    input_before_last = None;
+                    input = input.plus(MessageTokens::text(Some(traced.tokens)));
+                }
+            }
+            totals.push(input);
+        }
+
+        let answer = &turn.answer;
+        let mut output = None;
+        if records[turn.record].token_source.is_none() {
+            let texts = [&answer.content, &answer.reasoning, &answer.other];
+            output = texts.into_iter().map(|text| tokens.count(text)).sum();
+        }
+        let first_chunk = tokens.count(&answer.first_chunk);
+        counts.push(TurnCounts {
+            record: turn.record,
+            input,
+            input_before_last,
+            output,
+            first_chunk,
+        });
+    }
+    counts
+}
+
+impl TurnCounts {
+    /// The server's own counts are kept wherever it gave them.
+    pub fn fill_in(&self, record: &mut Record) {
+        record.input_num_content_tokens = self.input.text;
+        if let (Some(earlier), Some(all)) = (self.input_before_last, self.input.text) {
+            record.approx_cached_percent = Some(100.0 * f64::from(earlier) / f64::from(all.max(1)));
+        }
+        if record.token_source.is_none() {
+            let input = sum(self.input.text, self.input.images);
+            record.input_num_tokens = record.input_num_tokens.or(input);
+            record.output_num_tokens = record.output_num_tokens.or(self.output);
+            if record.input_num_tokens.is_some() || record.output_num_tokens.is_some() {
+                record.token_source = Some(TokenSource::Tokenizer);
+            }
+        }
+        record.derive_rates(self.first_chunk);
+    }
+}
+
+/// The rates take the first chunk for one token. The record does not claim to know that it was.
+pub fn fill_in_without_tokenizer(record: &mut Record) {
+    let known = record.output_num_first_chunk_tokens;
+    record.derive_rates(Some(1));
+    record.output_num_first_chunk_tokens = known;
+}

@@ -1,0 +1,56 @@
+//! `-o`: a conversation with the server's answers in it.
+
+use super::transcript::Transcript;
+use crate::base::conversation::{Conversation, Message, Role};
+use crate::dialect::Answer;
+use crate::model::TokenCache;
+use crate::records::{Record, TokenSource};
+use crate::transport::Secrets;
+
+/// The conversation is cut after its last answer.
+pub fn with_live_answers(
+    transcript: Transcript,
+    records: &[Record],
+    tokens: Option<&TokenCache>,
+    secrets: &Secrets,
+) -> Conversation {
+    let mut conversation = transcript.conversation;
+    conversation.id = transcript.id;
+    conversation.turns.truncate(transcript.answered.len());
+    for (turn, answered) in conversation.turns.iter_mut().zip(transcript.answered) {
+        if turn.recorded_tool_call().is_some() {
+            continue;
+        }
+        let mut answer = answered.answer;
+        turn.generated_tokens = length_to_reproduce(&answer, &records[answered.record], tokens);
+        secrets.scrub_answer(&mut answer.content);
+        secrets.scrub_answer(&mut answer.reasoning);
+        let mut message = Message::new(Role::Assistant, answer.content);
+        if !answer.reasoning.is_empty() {
+            message.reasoning_content = Some(answer.reasoning);
+        }
+        turn.answer = Some(message);
+    }
+    conversation
+}
+
+/// The server's token count, if asking for the text's own length would give another answer.
+/// A model does not always spell its text in the tokens that its tokenizer would.
+fn length_to_reproduce(
+    answer: &Answer,
+    record: &Record,
+    tokens: Option<&TokenCache>,
+) -> Option<u32> {
+    // The count of several choices together is not the length of any one.
+    if record.token_source != Some(TokenSource::Server) || !answer.other.is_empty() {
+        return None;
+    }
+    let generated = record.output_num_tokens?;
+    let Some(counted) = tokens.and_then(|tokens| tokens.count(&answer.content)) else {
+        return Some(generated);
+    };
+    // An answer that ends by itself spends a token on the unseen end marker.
+    let ended_by_itself = record.finish_reason.as_deref() == Some("stop");
+    let is_faithful = counted == generated || (ended_by_itself && counted + 1 == generated);
+    if is_faithful { None } else { Some(generated) }
+}

@@ -1,0 +1,58 @@
+//! What a command's flags fill in.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::determinism::Eviction;
+use crate::spec::RunSpec;
+
+/// A run's spec, and the few settings that belong to a command and not to its run.
+#[derive(Clone)]
+pub struct Options {
+    pub spec: RunSpec,
+    pub config: Option<PathBuf>,
+    /// These are the names of the flags that the config file has set.
+    pub set_by_config: Vec<String>,
+    pub dry_run: bool,
+    pub json: bool,
+    pub sweep: SweepOptions,
+    pub eviction: Option<Eviction>,
+}
+
+#[derive(Clone)]
+pub struct SweepOptions {
+    pub vary: Vec<String>,
+    pub cross: Vec<String>,
+    pub search: bool,
+    pub repeats: usize,
+    pub pause: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let mut spec = RunSpec::default();
+        spec.display.progress = true;
+        let sweep = SweepOptions {
+            vary: Vec::new(),
+            cross: Vec::new(),
+            search: false,
+            repeats: 1,
+            pause: Duration::ZERO,
+        };
+        Self {
+            spec,
+            config: None,
+            set_by_config: Vec::new(),
+            dry_run: false,
+            json: false,
+            sweep,
+            eviction: None,
+        }
+    }
+}
+
+impl Options {
+    pub fn is_set_by_config(&self, flag: &str) -> bool {
+        self.set_by_config.iter().any(|name| name == flag)
+    }
+}

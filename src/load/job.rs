@@ -1,0 +1,37 @@
+//! Everything that decides a load, once the input is read and the server is ready.
+
+use std::sync::Arc;
+
+use super::rendezvous::Rendezvous;
+use crate::dialect::Codec;
+use crate::plan::Plan;
+use crate::server::{Reset, Scraper, ServerProcess};
+use crate::transport::{HttpConfig, Secrets};
+use crate::workload::Workload;
+
+pub struct Job {
+    pub workload: Workload,
+    pub plan: Plan,
+    pub warmup_step: bool,
+    pub warmup_max_tokens: Option<u32>,
+    pub max_error_rate: Option<f64>,
+    /// The plan goes on past the end of the input only to meet `-n`.
+    pub early_stop_waived: bool,
+    pub num_workers: usize,
+    pub worker_kind: WorkerKind,
+    pub http: HttpConfig,
+    pub secrets: Secrets,
+    pub codec: Codec,
+    pub scraper: Scraper,
+    /// This empties the GPU tier between the phases.
+    pub reset_after_warmup: Option<Reset>,
+    pub launched: Option<Arc<ServerProcess>>,
+    pub rendezvous: Option<Arc<Rendezvous>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WorkerKind {
+    Process,
+    /// A program that uses the library can't be started again as a worker.
+    Thread,
+}

@@ -1,0 +1,76 @@
+//! What all the clients of one worker use.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use tokio::sync::watch;
+
+use super::limiter::Limiter;
+use super::protocol::{Batch, Setup};
+use super::shared::SharedState;
+use crate::base::clock::Time;
+use crate::base::error::Result;
+use crate::dialect::{Codec, OwnDialect, RequestOptions};
+use crate::plan::Stage;
+use crate::transport::{HttpClient, Secrets, Target};
+use crate::workload::Synthesizer;
+
+pub struct Worker {
+    /// The worker runs clients `index`, `index + num_workers`, and so on.
+    pub index: usize,
+    pub num_workers: usize,
+    pub shared: SharedState,
+    pub codec: Rc<Codec>,
+    pub synthesizer: Option<Synthesizer>,
+    target: Rc<Target>,
+    /// The one that was used last is taken first, so that no more stay in use than are needed.
+    idle_connections: RefCell<Vec<HttpClient>>,
+    pub open_limiter: Limiter,
+    pub in_flight_limiter: Limiter,
+    pub secrets: Secrets,
+    pub outbox: RefCell<Batch>,
+    /// This is the shared stage, in a form that can wake a waiting client.
+    pub stage: watch::Sender<Stage>,
+}
+
+impl Worker {
+    pub fn new(setup: Setup, shared: SharedState, own_dialect: Option<OwnDialect>) -> Result<Self> {
+        let codec = Codec::new(RequestOptions { own_dialect, ..setup.options })?;
+        Ok(Self {
+            index: setup.index,
+            num_workers: setup.num_workers,
+            shared,
+            secrets: Secrets::of(&setup.http),
+            target: Target::new(setup.http, &codec)?.into(),
+            codec: codec.into(),
+            synthesizer: setup.synthesizer,
+            idle_connections: RefCell::default(),
+            open_limiter: Limiter::default(),
+            in_flight_limiter: Limiter::default(),
+            outbox: RefCell::default(),
+            stage: watch::Sender::new(Stage::Open),
+        })
+    }
+
+    pub fn take_connection(&self) -> HttpClient {
+        let idle = self.idle_connections.borrow_mut().pop();
+        idle.unwrap_or_else(|| HttpClient::new(self.target.clone(), self.codec.clone()))
+    }
+
+    pub fn return_connection(&self, connection: HttpClient) {
+        self.idle_connections.borrow_mut().push(connection);
+    }
+
+    /// Returns false if the run gets to the stage `give_up_at` first.
+    pub async fn wait_until(&self, due: Time, give_up_at: Stage) -> bool {
+        tokio::select! {
+            biased;
+            _ = due.sleep_until() => self.shared.counters().stage() < give_up_at,
+            _ = self.reached(give_up_at) => false,
+        }
+    }
+
+    pub async fn reached(&self, stage: Stage) {
+        let _ = self.stage.subscribe().wait_for(|now| *now >= stage).await;
+    }
+}

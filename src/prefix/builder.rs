@@ -1,0 +1,72 @@
+//! Gathering tokenized conversations into the tree of their prefixes.
+
+use std::collections::BTreeMap;
+
+use super::merge;
+use super::prefixes::{Path, Prefixes, ROOT, Rewrite};
+use super::render::{PromptRenderer, TurnTokens};
+use super::tree::{Tree, compact};
+
+/// This many conversations are tokenized side by side before they join the tree.
+pub const BATCH_SIZE: usize = 128;
+
+#[derive(Default)]
+pub struct PrefixBuilder {
+    tree: Tree,
+    conversations: BTreeMap<String, Vec<Path>>,
+}
+
+impl PrefixBuilder {
+    pub fn add(&mut self, conversation_id: &str, turns: Vec<TurnTokens>) {
+        // This has the node after each span of the latest prompt.
+        let mut trail = vec![ROOT];
+        let mut paths: Vec<Path> = Vec::with_capacity(turns.len());
+        let mut previous_fate = None;
+        for turn in turns {
+            trail.truncate(turn.prompt.kept + 1);
+            let mut prompt = trail[turn.prompt.kept];
+            for span in turn.prompt.added {
+                prompt = self.tree.extend(prompt, span);
+                trail.push(prompt);
+            }
+            let mut answered = trail[turn.answer.kept];
+            for span in turn.answer.added {
+                answered = self.tree.extend(answered, span);
+            }
+            let forfeited = match (paths.last(), previous_fate) {
+                (Some(previous), Some(fate)) => self.forfeited(previous, fate, prompt),
+                _ => None,
+            };
+            paths.push(Path { prompt, answered, forfeited });
+            previous_fate = turn.answer_fate;
+        }
+        if !paths.is_empty() {
+            self.conversations.insert(conversation_id.to_owned(), paths);
+        }
+    }
+
+    /// The tokens of the previous turn that this prompt does not start with, and why.
+    fn forfeited(&self, previous: &Path, fate: Rewrite, prompt: u32) -> Option<(Rewrite, u32)> {
+        let kept = self.tree.shared_length(previous.answered, prompt);
+        let lost = self.tree.length(previous.answered) - kept;
+        if lost == 0 {
+            return None;
+        }
+        // What became of an answer cannot explain a change that lies before that answer.
+        let keeps_prompt = kept >= self.tree.length(previous.prompt);
+        Some((if keeps_prompt { fate } else { Rewrite::Template }, lost))
+    }
+
+    /// A shard's tree gets hashes, so that it can be merged with those of the others.
+    pub fn finish(mut self, renderer: &PromptRenderer, is_shard: bool) -> Prefixes {
+        let (nodes, kept) = compact(&self.tree.nodes(), &mut self.conversations);
+        let hashes = if is_shard { merge::hashes(&self.tree, &nodes, &kept) } else { Vec::new() };
+        Prefixes {
+            template: renderer.layout.source(),
+            opening_tokens: renderer.opening_tokens().unwrap_or(0),
+            nodes,
+            conversations: self.conversations,
+            hashes,
+        }
+    }
+}

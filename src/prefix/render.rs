@@ -1,0 +1,331 @@
+//! One conversation's requests as spans of tokens, each given as a change to the one before.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::layout::{LaidOutMessages, Layout};
+use super::prefixes::Rewrite;
+use super::span::{Span, spans, stand_in};
+use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::traced_prompt::TracedPrompt;
+use crate::model::TokenCache;
+use crate::workload::{
+    HistoryRule, RequestEdit, Segment, Synthesizer, TAG_TOKENS, tag_message, tag_tools,
+};
+
+/// Renders and tokenizes requests as the server is taken to.
+pub struct PromptRenderer<'a> {
+    pub layout: Layout,
+    pub tokens: &'a TokenCache<'a>,
+    pub history: HistoryRule,
+    pub synthesizer: Option<&'a Synthesizer>,
+    pub image_patch_size: usize,
+}
+
+/// A conversation as far as it went.
+pub struct Dialogue<'a> {
+    pub id: &'a str,
+    pub conversation: &'a Conversation,
+    /// There is an entry for each turn that was sent, which is None if no answer came.
+    pub answers: Vec<Option<Generated<'a>>>,
+}
+
+/// What the server generated for one turn.
+pub struct Generated<'a> {
+    pub content: Cow<'a, str>,
+    pub reasoning: &'a str,
+    /// The count of all that the model made, if that is more than the content or has no text.
+    pub unseen_tokens: Option<u32>,
+    /// If so, its last token was the end marker, and all of the content has been computed.
+    pub ended_by_itself: bool,
+    /// The server's own tool call never goes into a history.
+    pub is_tool_call: bool,
+    /// The message that stands for it where a request holds the live answer.
+    pub message: Message,
+}
+
+/// The tokens of one turn.
+pub struct TurnTokens {
+    /// This is a change to the previous turn's prompt.
+    pub(super) prompt: SpanEdit,
+    /// This is a change to this turn's prompt.
+    pub(super) answer: SpanEdit,
+    /// Why the next prompt may not start with the answer. It is None if it is not meant to.
+    pub(super) answer_fate: Option<Rewrite>,
+}
+
+/// The first `kept` spans of a prompt, and then others.
+pub(super) struct SpanEdit {
+    pub kept: usize,
+    pub added: Vec<Span>,
+}
+
+#[derive(Default)]
+struct TokenizedPrompt {
+    text: String,
+    /// Each span has the offset in the text at which it ends.
+    spans: Vec<(usize, Span)>,
+}
+
+/// The latest request of a conversation, which the next turn's edit changes.
+#[derive(Default)]
+struct RenderedRequest<'a> {
+    segments: Vec<ResolvedSegment<'a>>,
+    /// This holds the first `num_laid_out` segments, so that a growing history is laid out once.
+    laid_out: LaidOutMessages,
+    num_laid_out: usize,
+    fields: Map<String, Value>,
+    tag: Option<String>,
+}
+
+/// A segment in which the live answer is known.
+enum ResolvedSegment<'a> {
+    Messages(&'a [Message]),
+    Traced(&'a TracedPrompt),
+}
+
+/// How the next request follows on from an answer.
+struct Sequel<'a> {
+    prompt: Option<&'a str>,
+    /// It holds something else in the place of what the server generated.
+    replaces_answer: bool,
+}
+
+impl PromptRenderer<'_> {
+    /// Follows the conversation up to the first request that can't be rendered or tokenized.
+    pub fn tokenize(&self, dialogue: &Dialogue) -> Vec<TurnTokens> {
+        let edits = self.history.edits(dialogue.conversation);
+        let mut request = RenderedRequest::default();
+        let mut prompt = TokenizedPrompt::default();
+        let mut turns = Vec::new();
+        let mut next_text = self.render(dialogue, &edits, 0, &mut request);
+        while let Some(text) = next_text {
+            let index = turns.len();
+            next_text = self.render(dialogue, &edits, index + 1, &mut request);
+            let Some((kept, added)) = self.retokenize(&prompt, &text) else { break };
+            prompt.text = text;
+            prompt.spans.truncate(kept);
+            prompt.spans.extend_from_slice(&added);
+
+            let turn = &dialogue.conversation.turns[index];
+            let next_edit = edits.get(index + 1);
+            let mut answer_fate = None;
+            let answer = match &dialogue.answers[index] {
+                None => self.unanswered(&prompt, turn),
+                Some(generated) => {
+                    let sequel = Sequel {
+                        prompt: next_text.as_deref(),
+                        replaces_answer: generated.is_tool_call
+                            || next_edit.is_some_and(RequestEdit::adds_recorded_answer),
+                    };
+                    let is_continued = next_edit.is_some_and(|edit| edit.kept > 0);
+                    if is_continued && self.tag(dialogue, index) == self.tag(dialogue, index + 1) {
+                        answer_fate = Some(generated.fate(&sequel));
+                    }
+                    let name = xxh3_64_with_seed(dialogue.id.as_bytes(), index as u64 + 1);
+                    self.answered(&prompt, generated, &sequel, name)
+                }
+            };
+            let Some(answer) = answer else { break };
+            let prompt = SpanEdit { kept, added: without_offsets(added) };
+            turns.push(TurnTokens { prompt, answer, answer_fate });
+        }
+        turns
+    }
+
+    /// The number of tokens that any two prompts start with.
+    pub(super) fn opening_tokens(&self) -> Option<u32> {
+        let question = stand_in(u64::MAX, 0..1);
+        let mut messages = LaidOutMessages::default();
+        self.layout.add(&mut messages, Message::new(Role::User, question.as_str()), 1);
+        let text = self.layout.render(&messages, None)?;
+        let (opening, _) = text.split_once(&question)?;
+        Some(spans(opening, self.tokens)?.iter().map(|(_, span)| span.len()).sum())
+    }
+
+    fn tag(&self, dialogue: &Dialogue, turn_index: usize) -> Option<String> {
+        self.synthesizer?.tag(dialogue.id, turn_index as u32 + 1)
+    }
+
+    /// Moves the request on to this turn, and returns its text. It is None if the turn was never
+    /// sent, or if the template refuses it.
+    fn render<'a>(
+        &self,
+        dialogue: &'a Dialogue,
+        edits: &'a [RequestEdit],
+        turn_index: usize,
+        request: &mut RenderedRequest<'a>,
+    ) -> Option<String> {
+        dialogue.answers.get(turn_index)?;
+        let edit = edits.get(turn_index)?;
+        request.segments.truncate(edit.kept);
+        for segment in &edit.added {
+            request.segments.push(match segment {
+                Segment::Prompt(messages) => ResolvedSegment::Messages(messages),
+                Segment::RecordedAnswer(answer) => {
+                    ResolvedSegment::Messages(std::slice::from_ref(answer))
+                }
+                Segment::LiveAnswer => {
+                    let answer = dialogue.answers[turn_index - 1].as_ref()?;
+                    ResolvedSegment::Messages(std::slice::from_ref(&answer.message))
+                }
+                Segment::Traced(traced) => ResolvedSegment::Traced(traced),
+            });
+        }
+
+        let tag = self.tag(dialogue, turn_index);
+        if turn_index == 0 || edit.kept < request.num_laid_out || tag != request.tag {
+            request.laid_out = LaidOutMessages::default();
+            request.num_laid_out = 0;
+            request.fields.clone_from(&dialogue.conversation.fields);
+            if let Some(tag) = &tag {
+                tag_tools(&mut request.fields, tag);
+            }
+            request.tag = tag;
+        }
+        for position in request.num_laid_out..request.segments.len() {
+            let tag = if position == 0 { request.tag.as_deref() } else { None };
+            for message in request.segments[position].messages(tag) {
+                self.layout.add(&mut request.laid_out, message, self.image_patch_size);
+            }
+        }
+        request.num_laid_out = request.segments.len();
+        self.layout.render(&request.laid_out, request.fields.get("tools"))
+    }
+
+    /// Returns how many of the prompt's spans the text keeps, and its spans after those.
+    fn retokenize(
+        &self,
+        prompt: &TokenizedPrompt,
+        text: &str,
+    ) -> Option<(usize, Vec<(usize, Span)>)> {
+        let settled =
+            shared_bytes(&prompt.text, text).saturating_sub(self.tokens.cutter.look_ahead());
+        let kept = prompt.spans.partition_point(|(end, _)| *end < settled);
+        let mut end = prompt.spans[..kept].last().map_or(0, |(end, _)| *end);
+        let mut added = Vec::new();
+        for (bytes, span) in spans(&text[end..], self.tokens)? {
+            end += bytes;
+            added.push((end, span));
+        }
+        Some((kept, added))
+    }
+
+    fn append(&self, prompt: &TokenizedPrompt, text: &str) -> Option<SpanEdit> {
+        let added = without_offsets(spans(text, self.tokens)?);
+        Some(SpanEdit { kept: prompt.spans.len(), added })
+    }
+
+    /// What the server holds after a turn that got no answer.
+    fn unanswered(&self, prompt: &TokenizedPrompt, turn: &Turn) -> Option<SpanEdit> {
+        // With no server to say otherwise, a trace is taken by its own whole blocks.
+        if matches!(self.layout, Layout::BareText)
+            && let Some(traced) = &turn.traced_prompt
+            && let Some((seed, rest_of_block)) = traced.unfilled()
+        {
+            return self.append(prompt, &stand_in(seed, rest_of_block));
+        }
+        self.append(prompt, "")
+    }
+
+    /// What the server holds after the answer. `name` stands for tokens that have no text.
+    fn answered(
+        &self,
+        prompt: &TokenizedPrompt,
+        answer: &Generated,
+        sequel: &Sequel,
+        name: u64,
+    ) -> Option<SpanEdit> {
+        let text = match (answer.with_kept_reasoning(&prompt.text, sequel), answer.unseen_tokens) {
+            (Some(text), _) => text,
+            (None, Some(tokens)) => {
+                return self.append(prompt, &stand_in(name, 0..tokens.saturating_sub(1)));
+            }
+            (None, None) => &answer.content,
+        };
+        // Tokenized together with the prompt's end, it has the pieces that the next prompt will hold.
+        let (kept, added) = self.retokenize(prompt, &[&prompt.text, text].concat())?;
+        let joined = SpanEdit { kept, added: without_offsets(added) };
+        let mut edit = if extends(&joined, prompt) { joined } else { self.append(prompt, text)? };
+        // The server has sampled the last token, but has not computed its keys and values.
+        if !answer.ended_by_itself
+            && let Some(last) = edit.added.last_mut()
+        {
+            *last = last.take_front(last.len().saturating_sub(1));
+        }
+        Some(edit)
+    }
+}
+
+impl ResolvedSegment<'_> {
+    fn messages(&self, tag: Option<&str>) -> Vec<Message> {
+        match self {
+            Self::Messages(messages) => {
+                let mut messages = messages.to_vec();
+                if let Some(tag) = tag {
+                    tag_message(&mut messages[0], tag);
+                }
+                messages
+            }
+            Self::Traced(traced) => {
+                let mut text = String::new();
+                if let Some(tag) = tag {
+                    text += &stand_in(xxh3_64(tag.as_bytes()), 0..TAG_TOKENS);
+                }
+                for (seed, tokens) in traced.blocks() {
+                    text += &stand_in(seed, 0..tokens);
+                }
+                vec![Message::new(Role::User, text)]
+            }
+        }
+    }
+}
+
+impl Generated<'_> {
+    fn fate(&self, sequel: &Sequel) -> Rewrite {
+        if sequel.replaces_answer {
+            Rewrite::RecordedAnswer
+        } else if self.unseen_tokens.is_some() {
+            Rewrite::DroppedReasoning
+        } else {
+            Rewrite::Template
+        }
+    }
+
+    /// Reasoning is generated inside markers that servers strip. If the next prompt keeps the
+    /// reasoning, it shows the whole answer with those markers.
+    fn with_kept_reasoning<'t>(&self, prompt: &str, sequel: &Sequel<'t>) -> Option<&'t str> {
+        let reasoning = self.reasoning.trim();
+        if reasoning.is_empty()
+            || self.message.reasoning_content.is_none()
+            || sequel.replaces_answer
+        {
+            return None;
+        }
+        let rest = sequel.prompt?.strip_prefix(prompt)?;
+        let reasoning_end = rest.find(reasoning)? + reasoning.len();
+        let content = self.content.trim();
+        let content_end = reasoning_end + rest[reasoning_end..].find(content)? + content.len();
+        Some(&rest[..content_end])
+    }
+}
+
+/// Whether the edit keeps every token of the prompt, and adds at least one.
+fn extends(edit: &SpanEdit, prompt: &TokenizedPrompt) -> bool {
+    let mut added = edit.added.iter().flat_map(Span::symbols);
+    let mut replaced = prompt.spans[edit.kept..].iter().flat_map(|(_, span)| span.symbols());
+    replaced.all(|symbol| added.next() == Some(symbol)) && added.next().is_some()
+}
+
+fn without_offsets(spans: Vec<(usize, Span)>) -> Vec<Span> {
+    spans.into_iter().map(|(_, span)| span).collect()
+}
+
+/// The length of the texts' common start, rounded down to a step that is quick to compare.
+fn shared_bytes(one: &str, other: &str) -> usize {
+    const STEP: usize = 32;
+    let steps = one.as_bytes().chunks_exact(STEP).zip(other.as_bytes().chunks_exact(STEP));
+    STEP * steps.take_while(|(one, other)| one == other).count()
+}

@@ -1,0 +1,267 @@
+//! From a spec to a job. Whatever can be found wrong without the server is found first.
+
+mod cache;
+mod http;
+mod model;
+mod plan;
+mod request;
+mod server;
+mod shard;
+mod source;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use model::NamedModel;
+use server::ServerSetup;
+pub use server::admin_client;
+pub use source::length_rule;
+
+use super::session::Session;
+use super::settings;
+use crate::base::error::{Error, Result};
+use crate::base::text::{counted, name_of};
+use crate::dialect::Codec;
+use crate::load::{Job, Rendezvous};
+use crate::model::Model;
+use crate::plan::Plan;
+use crate::prefix::LayoutChoice;
+use crate::records::{
+    CacheSetup, FORMAT_VERSION, Fingerprint, InputInfo, RunFolder, RunInfo, Settings,
+};
+use crate::report::{DryRun, WorkBar};
+use crate::server::ServerInfo;
+use crate::spec::RunSpec;
+use crate::transport::{Address, HttpConfig, Secrets};
+use crate::workload::Workload;
+
+pub struct Prepared {
+    pub job: Job,
+    pub info: RunInfo,
+    pub model: Model,
+    pub layout: LayoutChoice,
+    pub folder: PathBuf,
+}
+
+/// What is to be sent, as far as it can be known without probing the server.
+struct PlannedLoad {
+    model: Model,
+    /// It describes the whole run's input, of which a shard sends a part.
+    input: InputInfo,
+    whole_plan: Plan,
+    /// The workload and the plan are this shard's own.
+    workload: Workload,
+    plan: Plan,
+    /// All shards must have the same terms.
+    terms: Fingerprint,
+    early_stop_waived: bool,
+    num_workers: usize,
+}
+
+/// How the server is reached and spoken to, as far as the spec alone says.
+pub fn connection(spec: &RunSpec) -> Result<(HttpConfig, Codec)> {
+    let codec = request::codec(spec)?;
+    Ok((http::config(spec, &codec)?, codec))
+}
+
+/// Finds what is wrong with the spec without its input, its model or its server.
+pub fn check(spec: &RunSpec) -> Result<(HttpConfig, Codec)> {
+    spec.check()?;
+    connection(spec)
+}
+
+/// Joins the other shards, if the run has any.
+pub fn join_shards(spec: &RunSpec) -> Result<Option<Arc<Rendezvous>>> {
+    let Some(own_shard) = spec.load.shard else { return Ok(None) };
+    let Some(own_folder) = &spec.output.out_dir else {
+        return Err(Error::usage("--shard needs --out-dir")
+            .hint("name one new folder, on a file system that all shards share"));
+    };
+    // A mistake that came out after joining would spoil the folder for the next try.
+    check(spec)?;
+    Ok(Some(Arc::new(shard::join(spec, own_shard, own_folder)?)))
+}
+
+/// It never reaches the server, so a model that only the server could name has no tokenizer.
+pub fn dry_run(spec: &RunSpec) -> Result<DryRun> {
+    let (http, codec) = check(spec)?;
+    let mut setup = ServerSetup::new(spec, http, codec.options().clone());
+    let load = plan_load(spec, &mut setup, None)?;
+    let masked = settings::masked(spec, &setup.http, &setup.options);
+    let settings = effective_settings(&masked, &load, &setup);
+    Ok(DryRun::new(&load.plan, &load.workload, spec.load.warmup_step, load.input, settings))
+}
+
+pub fn prepare(
+    spec: &RunSpec,
+    rendezvous: Option<Arc<Rendezvous>>,
+    session: &Session,
+) -> Result<Prepared> {
+    let (http, codec) = check(spec)?;
+    let mut setup = ServerSetup::new(spec, http, codec.options().clone());
+    setup.cancel = session.cancel.clone();
+    let mut load = plan_load(spec, &mut setup, Some(session))?;
+    if let Some(rendezvous) = &rendezvous {
+        let salt = rendezvous.agree(load.terms.clone(), &mut setup)?;
+        if let Some(synthesizer) = &mut load.workload.synthesizer {
+            synthesizer.isolation.salt = salt;
+        }
+    }
+
+    setup.start(session)?;
+    let typical_lengths = length_rule(spec).typical();
+    setup.probe(typical_lengths)?;
+    let mut server = setup.describe()?;
+    announce(spec, &setup, &server, &load.input);
+    session.cancel.check()?;
+    let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;
+    session.cancel.check()?;
+
+    let (layout, template_problem) = LayoutChoice::of(&load.model, &setup.options);
+    let masked = settings::masked(spec, &setup.http, &setup.options);
+    let info = RunInfo {
+        format_version: FORMAT_VERSION,
+        tool_version: env!("CARGO_PKG_VERSION").into(),
+        settings: effective_settings(&masked, &load, &setup),
+        command: (session.command_writer)(&masked),
+        input: load.input,
+        cache: CacheSetup {
+            bytes_per_token: load.model.bytes_per_token(server.cache.value_type.as_deref()),
+            reset_at_ms: None,
+            metrics_urls: cache.scraper.sources.iter().map(Address::masked).collect(),
+            template_problem,
+        },
+        server,
+        warnings: setup.warnings,
+        ..RunInfo::default()
+    };
+    let job = Job {
+        workload: load.workload,
+        plan: load.plan,
+        warmup_step: spec.load.warmup_step,
+        warmup_max_tokens: spec.load.warmup_max_tokens,
+        max_error_rate: spec.server.max_error_rate,
+        early_stop_waived: load.early_stop_waived,
+        num_workers: load.num_workers,
+        worker_kind: session.worker_kind,
+        secrets: Secrets::of(&setup.http),
+        http: setup.http,
+        codec: Codec::new(setup.options)?,
+        scraper: cache.scraper,
+        reset_after_warmup: cache.reset_after_warmup,
+        launched: setup.launched,
+        rendezvous,
+    };
+    let folder = match setup.folder {
+        Some(folder) => folder,
+        None => RunFolder::make(spec.output.out_dir.as_deref(), spec.output.name.as_deref())?,
+    };
+    Ok(Prepared { job, info, model: load.model, layout, folder })
+}
+
+/// Loads the model, reads the input and makes the plan. Without a session, the server is not asked
+/// for a model that the spec does not name.
+fn plan_load(
+    spec: &RunSpec,
+    setup: &mut ServerSetup,
+    session: Option<&Session>,
+) -> Result<PlannedLoad> {
+    let named = NamedModel::from_spec(spec)?;
+    // A mistake in the input should not have to wait for a server that is starting. Only a filter on
+    // length makes the reading wait for the tokenizer of the server's model.
+    let mut early_input = None;
+    if named.is_some() || !spec.input.reading.needs_tokenizer() {
+        let tokenizer = named.as_ref().and_then(|named| named.model.tokenizer());
+        early_input = Some(source::read(spec, tokenizer)?);
+    }
+    let named = match (named, session) {
+        (Some(named), _) => named,
+        (None, Some(session)) => {
+            setup.start(session)?;
+            NamedModel::from_server(spec, &setup.ask_for_models()?)?
+        }
+        (None, None) => NamedModel::unnamed(spec)?,
+    };
+    setup.cancel.check()?;
+    setup.options.model.clone_from(&named.name);
+    setup.options.chat_template = named.template_for_requests(spec)?;
+    setup.warnings.extend(named.warnings());
+
+    let tokenizer = named.model.tokenizer();
+    let input = match early_input {
+        Some(input) => input,
+        None => source::read(spec, tokenizer)?,
+    };
+    let (mut workload, input) = source::workload(spec, input, tokenizer)?;
+    let whole_plan = plan::whole_plan(spec, &workload)?;
+    let mut terms = Fingerprint::default();
+    if let Some(own_shard) = spec.load.shard {
+        shard::check_plan(&whole_plan, own_shard)?;
+        terms = shard::terms(spec, &setup.options, tokenizer, &workload);
+    }
+
+    workload.keep_share(spec.load.own_shard(), spec.input.repeat);
+    let mut bar = WorkBar::new("measuring answers", !spec.display.progress);
+    workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;
+    let mut plan = whole_plan.share(spec.load.own_shard());
+    let early_stop_waived = plan.early_stop && plan::can_meet_count(&plan, &spec.load, &workload);
+    if early_stop_waived {
+        plan.early_stop = false;
+    }
+    let num_workers = plan::num_workers(&spec.load, &plan)?;
+    if spec.server.chosen_api().renders_prompt() {
+        workload.check_renders(&Codec::new(setup.options.clone())?)?;
+    }
+    setup.cancel.check()?;
+    let model = named.model;
+    Ok(PlannedLoad {
+        model,
+        input,
+        whole_plan,
+        workload,
+        plan,
+        terms,
+        early_stop_waived,
+        num_workers,
+    })
+}
+
+/// The settings with what was worked out from them filled in.
+fn effective_settings(masked: &RunSpec, load: &PlannedLoad, setup: &ServerSetup) -> Settings {
+    let plan = &load.whole_plan;
+    let (num_clients, max_active_conversations) = match plan.open_loop {
+        Some(open) => (open.most_in_flight, open.most_open),
+        None => (Some(plan.num_clients), Some(plan.num_open)),
+    };
+    Settings {
+        api: Some(name_of(&setup.options.api)),
+        served_model_name: setup.options.model.clone(),
+        num_clients,
+        max_active_conversations,
+        workers: Some(load.num_workers),
+        n_choices: setup.options.choices(),
+        ..settings::settings(masked)
+    }
+}
+
+fn announce(spec: &RunSpec, setup: &ServerSetup, server: &ServerInfo, input: &InputInfo) {
+    let about = server.describe().unwrap_or("it gives no version or models".into());
+    setup.note(&format!("Server {}: {about}", setup.http.address.masked()));
+    let is_read_in_part = input.conversations >= plan::conversations_wanted(spec);
+    setup.note(&format!(
+        "Input: {} with {} ({}{})",
+        counted(input.conversations, "conversation"),
+        counted(input.requests, "request"),
+        input.format,
+        if is_read_in_part { "; read no further than the run needs" } else { "" }
+    ));
+    if let Some(shard) = spec.load.shard {
+        setup.note(&format!("  Shard {shard} takes {} of them", shard.share(input.conversations)));
+    }
+    for line in &input.notes {
+        setup.note(&format!("  {line}"));
+    }
+    for warning in &setup.warnings {
+        setup.note(&format!("Note: {}", warning.message));
+    }
+}

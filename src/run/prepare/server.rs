@@ -1,0 +1,188 @@
+//! Getting the server ready: launching it, waiting for it, and probing it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::cancel::CancelToken;
+use crate::base::error::Result;
+use crate::base::warning::{Warning, WarningCode};
+use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions};
+use crate::load::Waiter;
+use crate::records::{RunFolder, SERVER_LOG_FILE};
+use crate::report::console;
+use crate::run::session::Session;
+use crate::server::{AdminClient, Probe, ServerInfo, ServerProcess};
+use crate::spec::RunSpec;
+use crate::transport::{HttpConfig, Secrets};
+
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A large model takes minutes to load, and a launched server that dies is noticed at once.
+const READY_TIMEOUT_AFTER_LAUNCH: Duration = Duration::from_secs(600);
+
+/// What is learnt of the server before the load.
+pub struct ServerSetup<'a> {
+    spec: &'a RunSpec,
+    /// The probe changes the config and the options to what the server accepts.
+    pub http: HttpConfig,
+    pub options: RequestOptions,
+    pub launched: Option<Arc<ServerProcess>>,
+    /// The run folder is made this early only to hold a launched server's log.
+    pub folder: Option<PathBuf>,
+    pub warnings: Vec<Warning>,
+    pub cancel: CancelToken,
+    is_started: bool,
+}
+
+impl<'a> ServerSetup<'a> {
+    pub fn new(spec: &'a RunSpec, http: HttpConfig, options: RequestOptions) -> Self {
+        Self {
+            spec,
+            http,
+            options,
+            launched: None,
+            folder: None,
+            warnings: Vec::new(),
+            cancel: CancelToken::new(),
+            is_started: false,
+        }
+    }
+
+    pub fn note(&self, text: &str) {
+        if self.spec.display.progress {
+            console::note(text);
+        }
+    }
+
+    pub fn admin_client(&self) -> AdminClient<'_> {
+        admin_client(self.spec, &self.http, &self.options)
+    }
+
+    /// Launches the server, if the spec says to. Call it before anything talks to the server. A
+    /// second call does nothing.
+    pub fn start(&mut self, session: &Session) -> Result<()> {
+        if self.is_started {
+            return Ok(());
+        }
+        self.is_started = true;
+        if let Some(proxy) = &self.http.proxy {
+            self.note(&format!("Using the proxy {}", proxy.url));
+        }
+        let Some(command) = &self.spec.server.launch else { return Ok(()) };
+        self.launched = session.reuse_server(command);
+        if self.launched.is_some() {
+            return Ok(());
+        }
+
+        if self.with_probe(|probe| probe.is_answering())? {
+            self.warnings.push(Warning::new(
+                WarningCode::AddressInUse,
+                "Something answered at --url before --launch ran, so the figures may be another \
+                 server's. Unless that is a router for the launched one, stop it or use another \
+                 port.",
+            ));
+        }
+        let output = &self.spec.output;
+        let folder = RunFolder::make(output.out_dir.as_deref(), output.name.as_deref())?;
+        let log = folder.join(SERVER_LOG_FILE);
+        self.folder = Some(folder);
+        let server = Arc::new(ServerProcess::start(command, &log, Secrets::of(&self.http))?);
+        session.keep_server(command, server.clone());
+        self.launched = Some(server);
+        self.note(&format!("Launched the server; its log is {}", log.display()));
+        Ok(())
+    }
+
+    /// Waits for the server, in order to learn its models.
+    pub fn ask_for_models(&mut self) -> Result<ServerInfo> {
+        self.with_probe(|probe| probe.wait())?;
+        if self.spec.server.served_model_name.is_none() {
+            self.with_probe(|probe| probe.check_key())?;
+        }
+        self.describe()
+    }
+
+    pub fn describe(&self) -> Result<ServerInfo> {
+        ServerInfo::fetch(&self.http, &Codec::new(self.options.clone())?)
+    }
+
+    pub fn probe(&mut self, typical_lengths: Lengths) -> Result<()> {
+        let server = &self.spec.server;
+        if !server.test_connection {
+            if server.launch.is_some() || server.ready_timeout.is_some() {
+                self.with_probe(|probe| probe.wait())?;
+            }
+            return Ok(());
+        }
+        self.with_probe(|probe| probe.run(typical_lengths, server.request_timeout))?;
+        let adaptations = &self.options.adaptations;
+        let has_no_limit = adaptations.iter().any(|own| own.field() == "max_completion_tokens");
+        for adaptation in adaptations {
+            // A field that is left out has not taken the place of another.
+            if has_no_limit && *adaptation == Adaptation::UseMaxCompletionTokens {
+                continue;
+            }
+            self.warnings.push(Warning::new(WarningCode::FieldRefused, explain(adaptation)));
+        }
+        Ok(())
+    }
+
+    fn with_probe<T>(&mut self, work: impl FnOnce(&mut Probe) -> Result<T>) -> Result<T> {
+        let RunSpec { server, display, .. } = self.spec;
+        let default_timeout =
+            if server.launch.is_some() { READY_TIMEOUT_AFTER_LAUNCH } else { READY_TIMEOUT };
+        work(&mut Probe {
+            config: &mut self.http,
+            options: &mut self.options,
+            ready_timeout: server.ready_timeout.unwrap_or(default_timeout),
+            launched: self.launched.as_deref(),
+            cancel: &self.cancel,
+            note: &|text| {
+                if display.progress || display.debug {
+                    console::note(text);
+                }
+            },
+        })
+    }
+}
+
+impl Waiter for ServerSetup<'_> {
+    fn note(&mut self, text: &str) {
+        ServerSetup::note(self, text);
+    }
+
+    fn gives_up(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+}
+
+pub fn admin_client<'a>(
+    spec: &RunSpec,
+    http: &'a HttpConfig,
+    options: &RequestOptions,
+) -> AdminClient<'a> {
+    AdminClient {
+        config: http,
+        options: options.clone(),
+        timeout: spec.server.request_timeout,
+        note: &console::note,
+    }
+}
+
+fn explain(adaptation: &Adaptation) -> String {
+    if *adaptation == Adaptation::UseMaxCompletionTokens {
+        return "The server refuses max_tokens, so max_completion_tokens is sent in its place."
+            .into();
+    }
+    let field = adaptation.field();
+    let consequence = match field {
+        "min_tokens" | "ignore_eos" => "Answers may be shorter than planned.",
+        "max_completion_tokens" => {
+            "It refuses max_tokens too, so answers have no limit on their length."
+        }
+        "temperature" | "seed" => "Answers may differ from run to run.",
+        "stream_options" => "The server may then send no token counts.",
+        _ => "The server's own default applies.",
+    };
+    format!("The server refuses {field}, so requests go without it. {consequence}")
+}

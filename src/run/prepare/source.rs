@@ -1,0 +1,129 @@
+//! From the input to the workload.
+
+use std::path::Path;
+
+use super::plan;
+use crate::base::conversation::Conversation;
+use crate::base::error::{Error, Result};
+use crate::base::seed::unique_number;
+use crate::base::text::counted;
+use crate::input::{Dataset, Input};
+use crate::model::Tokenizer;
+use crate::records::InputInfo;
+use crate::run::reading::InputReader;
+use crate::spec::{ConversationBuilder, RunSpec, Source};
+use crate::workload::{HistoryRule, Isolation, LengthRule, Synthesizer, Workload};
+
+pub fn length_rule(spec: &RunSpec) -> LengthRule {
+    LengthRule {
+        min: spec.request.min_tokens,
+        max: spec.request.max_tokens,
+        reproduce: spec.checks.verify_output,
+    }
+}
+
+fn input_reader<'a>(
+    spec: &'a RunSpec,
+    tokenizer: Option<&'a Tokenizer>,
+) -> Result<InputReader<'a>> {
+    InputReader::new(&spec.input.reading, tokenizer, plan::conversations_wanted(spec))
+}
+
+/// A generator config is only read here. It makes its conversations once the tokenizer is known.
+pub fn read(spec: &RunSpec, tokenizer: Option<&Tokenizer>) -> Result<Input> {
+    let reader = input_reader(spec, tokenizer)?.reader();
+    let input = match &spec.input.source {
+        Some(Source::File(path)) => reader.read(path)?,
+        Some(Source::Builtin(name)) => reader.read_builtin(Path::new(name))?,
+        Some(Source::Prompt(prompt)) => {
+            let dataset = prompt.read().and_then(|text| reader.read_prompt(text));
+            Input::Dataset(dataset.map_err(|error| error.at("--prompt"))?)
+        }
+        Some(Source::Conversations(own)) => {
+            Input::Dataset(reader.take("library", own.iter().map(ConversationBuilder::build))?)
+        }
+        None => {
+            return Err(Error::usage("-i (--input-file) is needed").hint(
+                "name a dataset, or a built-in workload such as `-i chat`; --prompt sends a single \
+                 prompt",
+            ));
+        }
+    };
+    let mut has_answers = false;
+    if let Input::Dataset(dataset) = &input {
+        check_enough_conversations(spec, dataset)?;
+        let mut turns = dataset.conversations.iter().flat_map(|conversation| &conversation.turns);
+        has_answers = turns.any(|turn| turn.answer.is_some());
+    }
+    if spec.checks.verify_output && !has_answers {
+        return Err(Error::usage("--verify-output needs recorded answers, and the input has none")
+            .hint("save a run with -o, and pass that file as -i"));
+    }
+    Ok(input)
+}
+
+fn check_enough_conversations(spec: &RunSpec, dataset: &Dataset) -> Result<()> {
+    // In an open loop the clients are only a limit, and a trace is sent by as many of them as it
+    // can keep busy.
+    let is_trace = dataset.conversations.iter().any(Conversation::is_traced);
+    if spec.input.repeat || spec.load.arrival_rate.is_some() || is_trace {
+        return Ok(());
+    }
+    let available = dataset.conversations.len();
+    let demands = [
+        ("-p (--num-clients)", spec.load.clients()),
+        ("-k (--max-active-conversations)", spec.load.open_conversations()),
+    ];
+    for (flag, needed) in demands {
+        if needed > available {
+            let available = counted(available, "conversation");
+            return Err(Error::usage(format!(
+                "{flag} is {needed}, but the input has only {available}"
+            ))
+            .hint("lower it, or use a larger input"));
+        }
+    }
+    Ok(())
+}
+
+pub fn workload(
+    spec: &RunSpec,
+    input: Input,
+    tokenizer: Option<&Tokenizer>,
+) -> Result<(Workload, InputInfo)> {
+    let (dataset, generator) = match input {
+        Input::Dataset(dataset) => (dataset, None),
+        Input::Generator(generator) => {
+            let path = spec.input.path().expect("only files and built-in workloads are generators");
+            let dataset = input_reader(spec, tokenizer)?.generate(&generator, path)?;
+            check_enough_conversations(spec, &dataset)?;
+            (dataset, Some(generator.config))
+        }
+    };
+    let mut conversations = dataset.conversations;
+    // Warming up more conversations than there are requests to measure would be wasted.
+    if let Some(requests) = spec.load.max_num_requests
+        && spec.load.warmup_step
+    {
+        conversations.truncate(requests);
+    }
+    if plan::keeps_trace_times(&spec.load, &conversations) {
+        conversations.sort_by_key(Conversation::start);
+    }
+
+    let scope = spec.cache.cache_isolation.unwrap_or_default();
+    let isolation = Isolation { scope, salt: unique_number() };
+    let synthesizer =
+        Synthesizer::if_needed(&conversations, tokenizer, spec.input.reading.seed, isolation)?;
+    let history =
+        HistoryRule { history: spec.request.history, keep_reasoning: spec.request.keep_reasoning };
+    let workload = Workload::new(conversations, synthesizer, length_rule(spec), history);
+    let info = InputInfo {
+        format: dataset.format.into(),
+        conversations: workload.conversations.len(),
+        requests: workload.num_turns(),
+        notes: dataset.notes.lines(),
+        generator,
+    };
+    Ok((workload, info))
+}

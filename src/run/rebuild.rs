@@ -1,0 +1,163 @@
+//! Working out the results of a run or a sweep again from its folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::finish::finish_interrupted;
+use super::publish::{self, Published};
+use super::sweep::{self, PublishedSweep};
+use crate::analysis::{Slo, Summary, summarize};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::warning::WarningCode;
+use crate::records::{self, Record, Run, RunFolder, Settings, SweepInfo, Verdict, run_folders_of};
+use crate::spec::{AuditSpec, ChecksSpec, OutputSpec};
+
+/// A setting that is left empty keeps the value that the run had.
+pub struct RebuildSpec {
+    pub folders: Vec<PathBuf>,
+    pub allow_incomplete: bool,
+    pub warmup_percentages: Option<Vec<f64>>,
+    pub audit: AuditSpec,
+    pub checks: ChecksSpec,
+    pub output: OutputSpec,
+    pub verbose: bool,
+}
+
+pub enum Rebuilt {
+    Run { summary: Box<Summary>, folder: PathBuf, published: Published },
+    Sweep(Box<PublishedSweep>),
+}
+
+pub fn rebuild(spec: &RebuildSpec) -> Result<Rebuilt> {
+    if let [folder] = &spec.folders[..]
+        && let Some(info) = SweepInfo::read(folder)?
+    {
+        return Ok(Rebuilt::Sweep(Box::new(rebuild_sweep(spec, info, folder)?)));
+    }
+    let mut published = Published::default();
+    let mut run = spec.read(&spec.folders, &mut published)?;
+    let folder = results_folder(&spec.folders)?;
+    let outputs = publish::output_files(&spec.output, run.info.settings.num_clients);
+    for checked in run.folders.iter().chain([&folder]) {
+        publish::check_output_files(&outputs, None, Some(checked))?;
+    }
+
+    let saved_audit: Vec<_> = run.records.iter().map(audit_fields).collect();
+    let summary = summarize(&mut run);
+    let is_merged = !run.folders.contains(&folder);
+    // The records' file must agree with the exports, but one that is in use or damaged is left alone.
+    let is_whole = !run.has_warning(WarningCode::RecordsMissing);
+    let is_outdated = !run.has_warning(WarningCode::AuditUnfinished)
+        && !run.records.iter().map(audit_fields).eq(saved_audit);
+    if is_whole && (is_merged || is_outdated) {
+        published.track(records::write_records(&folder, &run.records));
+    }
+    published.write_results(&run, &summary, &folder, &outputs);
+    Ok(Rebuilt::Run { summary: Box::new(summary), folder, published })
+}
+
+fn audit_fields(record: &Record) -> (Option<u32>, Option<u64>, Option<Verdict>) {
+    (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict)
+}
+
+/// The results of several shards go in the folder that the first is in.
+fn results_folder(given: &[PathBuf]) -> Result<PathBuf> {
+    if let [only] = given {
+        return Ok(only.clone());
+    }
+    let parent = files::folder_of(&files::resolve(&given[0])).to_owned();
+    if RunFolder::has_own_results(&parent) {
+        let problem = format!("the merged results would overwrite those in {}", parent.display());
+        return Err(Error::usage(problem).hint("move the shards into a folder of their own"));
+    }
+    Ok(parent)
+}
+
+fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Result<PublishedSweep> {
+    let output = &spec.output;
+    if !output.export.is_empty() || output.excel_output || output.stats_json_output.is_some() {
+        let problem =
+            format!("{} is a sweep, which has no records of its own to export", folder.display());
+        return Err(Error::usage(problem).hint("name the folder of one of its runs"));
+    }
+    spec.amend_command(&mut info.command);
+    let mut finished = Published::default();
+    let mut summaries = BTreeMap::new();
+    for name in info.points.iter().flat_map(|point| &point.runs) {
+        let mut run = spec.read(&[folder.join(name)], &mut finished)?;
+        summaries.insert(name.clone(), summarize(&mut run));
+    }
+    let mut sweep = sweep::publish(&info, &summaries, folder);
+    sweep.errors.extend(finished.errors);
+    Ok(sweep)
+}
+
+impl RebuildSpec {
+    /// Finishes whatever was interrupted, and reads the run with this spec's settings.
+    fn read(&self, folders: &[PathBuf], published: &mut Published) -> Result<Run> {
+        for folder in run_folders_of(folders) {
+            match finish_interrupted(&folder, false) {
+                Ok(finished) => published.extend(finished),
+                // The records alone still make a report.
+                Err(error) => published.errors.push(error),
+            }
+        }
+        let mut run = Run::read_whole(folders, self.allow_incomplete)?;
+        self.amend_settings(&mut run.info.settings)?;
+        self.amend_command(&mut run.info.command);
+        Ok(run)
+    }
+
+    fn amend_settings(&self, settings: &mut Settings) -> Result<()> {
+        settings.verbose |= self.verbose;
+        settings.cache_block_size = self.audit.cache_block_size.or(settings.cache_block_size);
+        settings.cache_sizes.extend(&self.audit.cache_sizes);
+        settings.export.extend(&self.output.export);
+        if !self.output.percentiles.is_empty() {
+            settings.percentiles.clone_from(&self.output.percentiles);
+        }
+        if let Some(percentages) = &self.warmup_percentages {
+            settings.warmup_percentages.clone_from(percentages);
+        }
+        if !self.checks.slos.is_empty() {
+            settings.slo = self.checks.slo_texts();
+        }
+        if let Some(goodput) = &self.checks.goodput {
+            settings.goodput = Some(goodput.text.clone());
+        }
+        if let Some(weights) = &self.checks.token_weights {
+            settings.token_weights = Some(weights.text.clone());
+        }
+        let has_goodput = settings.goodput.is_some();
+        Slo::check_measurable(&settings.slo, has_goodput, settings.token_weights.is_some())
+    }
+
+    /// Makes the command that the report shows judge the run as this report does.
+    fn amend_command(&self, command: &mut Vec<String>) {
+        replace_flag(command, "--slo", &self.checks.slo_texts());
+        if let Some(goodput) = &self.checks.goodput {
+            replace_flag(command, "--goodput", &[&goodput.text]);
+        }
+        if let Some(weights) = &self.checks.token_weights {
+            replace_flag(command, "--token-weights", &[&weights.text]);
+        }
+        if let Some(percentages) = &self.warmup_percentages {
+            let texts: Vec<String> = percentages.iter().map(f64::to_string).collect();
+            replace_flag(command, "--warmup-percentages", &[texts.join(",")]);
+        }
+    }
+}
+
+/// A library's run has no command, and gets none.
+fn replace_flag(command: &mut Vec<String>, flag: &str, values: &[impl ToString]) {
+    if values.is_empty() || command.is_empty() {
+        return;
+    }
+    while let Some(at) = command.iter().position(|word| word == flag) {
+        command.drain(at..command.len().min(at + 2));
+    }
+    for value in values {
+        command.extend([flag.to_owned(), value.to_string()]);
+    }
+}

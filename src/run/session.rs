@@ -1,0 +1,84 @@
+//! What outlasts one run of several, and what a signal handler needs to know of it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::base::cancel::CancelToken;
+use crate::load::WorkerKind;
+use crate::server::ServerProcess;
+use crate::spec::RunSpec;
+
+/// Gives the arguments that would repeat a run, for its report to show.
+pub type CommandWriter = fn(&RunSpec) -> Vec<String>;
+
+pub struct Session {
+    pub cancel: CancelToken,
+    pub(super) worker_kind: WorkerKind,
+    pub(super) command_writer: CommandWriter,
+    has_work_to_save: AtomicBool,
+    /// A launched server is kept for the next run, which uses it if its command is the same.
+    launched: Mutex<Option<LaunchedServer>>,
+}
+
+#[derive(Clone)]
+struct LaunchedServer {
+    command: String,
+    server: Arc<ServerProcess>,
+}
+
+impl Session {
+    pub fn for_command(command_writer: CommandWriter) -> Self {
+        Self::new(CancelToken::new(), WorkerKind::Process, command_writer)
+    }
+
+    /// No command would repeat a program's run, so its report shows none.
+    pub fn for_library(cancel: CancelToken) -> Self {
+        Self::new(cancel, WorkerKind::Thread, |_| Vec::new())
+    }
+
+    fn new(cancel: CancelToken, worker_kind: WorkerKind, command_writer: CommandWriter) -> Self {
+        Self {
+            cancel,
+            worker_kind,
+            command_writer,
+            has_work_to_save: AtomicBool::new(false),
+            launched: Mutex::default(),
+        }
+    }
+
+    /// While this is false, ending the process loses nothing.
+    pub fn has_work_to_save(&self) -> bool {
+        self.has_work_to_save.load(SeqCst)
+    }
+
+    pub(super) fn set_has_work_to_save(&self, has_work: bool) {
+        self.has_work_to_save.store(has_work, SeqCst);
+    }
+
+    /// Returns the server that this command has launched, if it still runs. Any other is stopped.
+    pub(super) fn reuse_server(&self, command: &str) -> Option<Arc<ServerProcess>> {
+        let launched = self.launched().clone()?;
+        if launched.command == command && launched.server.check_running().is_ok() {
+            return Some(launched.server);
+        }
+        self.stop_server();
+        None
+    }
+
+    pub(super) fn keep_server(&self, command: &str, server: Arc<ServerProcess>) {
+        *self.launched() = Some(LaunchedServer { command: command.to_owned(), server });
+    }
+
+    /// Returns once the launched server is gone, if there is one.
+    pub fn stop_server(&self) {
+        let launched = self.launched().clone();
+        if let Some(launched) = launched {
+            launched.server.stop();
+        }
+    }
+
+    fn launched(&self) -> MutexGuard<'_, Option<LaunchedServer>> {
+        self.launched.lock().expect("no holder panics")
+    }
+}

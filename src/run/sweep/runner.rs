@@ -1,0 +1,212 @@
+//! Running a sweep's points, and writing its table.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::folder;
+use super::search::Bisection;
+use super::spec::{SweepPoint, SweepSpec};
+use crate::analysis::sweep::{SweepSummary, passes};
+use crate::analysis::{self, Summary};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::files;
+use crate::records::{REPORT_FILE, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
+use crate::report::{console, sweep_page};
+use crate::run::execute::execute as execute_run;
+use crate::run::finish::finish_interrupted;
+use crate::run::session::Session;
+
+pub struct SweepEnd {
+    /// There is no table if no point was run.
+    pub table: Option<PublishedSweep>,
+    /// An error here has kept the rest of the points from being run.
+    pub result: Result<()>,
+}
+
+pub struct PublishedSweep {
+    pub summary: SweepSummary,
+    /// These are the failures to write its files.
+    pub errors: Vec<Error>,
+    is_search: bool,
+}
+
+struct SweepRunner<'a> {
+    spec: &'a SweepSpec,
+    session: &'a Session,
+    folder: PathBuf,
+    info: SweepInfo,
+    /// The key is the series and the step, which keeps the table in the grid's order.
+    points: BTreeMap<(usize, usize), SavedPoint>,
+    summaries: BTreeMap<PathBuf, Summary>,
+    has_sent_load: bool,
+}
+
+/// Call it once the points are checked. `command` is what the report shows as the way to repeat the sweep.
+pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Result<SweepEnd> {
+    let (folder, info) = folder::open(spec)?;
+    let mut runner = SweepRunner {
+        spec,
+        session,
+        folder,
+        info: SweepInfo { is_search: spec.is_search, command, ..info },
+        points: BTreeMap::new(),
+        summaries: BTreeMap::new(),
+        has_sent_load: false,
+    };
+    runner.note(&format!("Sweep folder: {}", runner.folder.display()));
+    if SweepInfo::read(&runner.folder)?.is_none() {
+        runner.info.write(&runner.folder)?;
+    }
+
+    let result = runner.run_all();
+    let SweepRunner { folder, mut info, summaries, .. } = runner;
+    if info.points.is_empty() {
+        return Ok(SweepEnd { table: None, result });
+    }
+    info.is_finished = result.is_ok();
+    let saved = info.write(&folder);
+    Ok(SweepEnd { table: Some(publish(&info, &summaries, &folder)), result: result.and(saved) })
+}
+
+impl SweepRunner<'_> {
+    fn note(&self, text: &str) {
+        if self.spec.base.display.progress {
+            console::note(text);
+        }
+    }
+
+    fn run_all(&mut self) -> Result<()> {
+        for series in 0..self.spec.series.len() {
+            if self.spec.is_search {
+                self.search(series)?;
+                continue;
+            }
+            // Going round by round lets a drift of the server touch all points alike.
+            for repeat in 0..self.spec.repeats {
+                for step in 0..self.spec.series[series].len() {
+                    self.run_point(series, step, repeat)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn search(&mut self, series: usize) -> Result<()> {
+        let mut bisection = Bisection::new(self.spec.series[series].len());
+        while let Some(step) = bisection.next_point() {
+            let mut has_passed = true;
+            for repeat in 0..self.spec.repeats {
+                has_passed = self.run_point(series, step, repeat)?;
+                // One miss settles a point.
+                if !has_passed {
+                    break;
+                }
+            }
+            bisection.record(step, has_passed);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the run passed. One that an earlier try has completed is not run again.
+    fn run_point(&mut self, series: usize, step: usize, repeat: usize) -> Result<bool> {
+        let point = &self.spec.series[series][step];
+        let name = folder::run_name(&point.choices(), repeat, self.spec.repeats);
+        let summary = match self.completed_earlier(&name) {
+            Some(summary) => {
+                self.note(&format!("{}: done before", name.display()));
+                summary
+            }
+            None => self.send_load(point, &name).map_err(|error| error.at(point.label()))?,
+        };
+        let has_passed = passes(&summary);
+
+        let new = SavedPoint {
+            crossed: point.crossed.clone(),
+            varied: point.varied.clone(),
+            runs: Vec::new(),
+        };
+        self.points.entry((series, step)).or_insert(new).runs.push(name.clone());
+        self.summaries.insert(name, summary);
+        self.info.points = self.points.values().cloned().collect();
+        self.info.write(&self.folder)?;
+        // A cancelled sweep still has its table to write.
+        self.session.cancel.check()?;
+        self.session.set_has_work_to_save(false);
+        self.session.cancel.check()?;
+        Ok(has_passed)
+    }
+
+    fn completed_earlier(&self, name: &Path) -> Option<Summary> {
+        let folder = self.folder.join(name);
+        let finished = finish_interrupted(&folder, !self.spec.base.display.progress).ok()?;
+        if !finished.errors.is_empty() {
+            return None;
+        }
+        let summary = analysis::summarize(&mut Run::read(&folder).ok()?);
+        if summary.status == Status::Complete { Some(summary) } else { None }
+    }
+
+    fn send_load(&mut self, point: &SweepPoint, name: &Path) -> Result<Summary> {
+        if self.has_sent_load {
+            std::thread::sleep(self.spec.pause);
+        }
+        self.has_sent_load = true;
+        self.note(&format!("\n{}", name.display()));
+        folder::set_aside(&self.folder, name)?;
+        let mut spec = point.run_spec();
+        spec.output.move_into(self.folder.join(name));
+        let new_input = folder::new_input(&spec, &self.info)?;
+
+        let mut finished = execute_run(spec, self.session, None)?;
+        finished.upload(&self.session.cancel);
+        for error in &finished.published.errors {
+            console::error(error);
+        }
+        let summary = finished.summary;
+        if let Some((path, digest)) = new_input
+            && summary.status == Status::Complete
+        {
+            self.info.inputs.insert(path, digest);
+        }
+        // A point that the server could not bear is a result, and the sweep goes on.
+        if summary.status == Status::Failed {
+            console::error(&Error::server(&summary.ending.message));
+        } else if !finished.published.errors.is_empty() {
+            return Err(Error::system("its results could not be written"));
+        }
+        Ok(summary)
+    }
+}
+
+/// Writes the sweep's summary and report.
+pub fn publish(
+    info: &SweepInfo,
+    summaries: &BTreeMap<PathBuf, Summary>,
+    folder: &Path,
+) -> PublishedSweep {
+    let summary = analysis::sweep::summarize(info, summaries);
+    let written = [
+        files::replace_with_json(&folder.join(SUMMARY_FILE), &summary),
+        sweep_page(&summary, &info.command).write(&folder.join(REPORT_FILE)),
+    ];
+    let errors = written.into_iter().filter_map(Result::err).collect();
+    PublishedSweep { summary, errors, is_search: info.is_search }
+}
+
+impl PublishedSweep {
+    /// The exit code as far as it depends on the writing and on the points' checks.
+    pub fn exit(&self) -> Exit {
+        let has_missed = if self.is_search {
+            self.summary.search.iter().any(|found| found.best.is_none())
+        } else {
+            self.summary.points.iter().any(|row| row.passed == Some(false))
+        };
+        if !self.errors.is_empty() {
+            Exit::Failure
+        } else if has_missed {
+            Exit::CheckFailed
+        } else {
+            Exit::Success
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The order in which a search tries a series of points.
+
+/// A binary search for the last point that passes, given that none passes after one has failed.
+pub struct Bisection {
+    /// Every point before `low` passes, and every point from `high` on fails.
+    low: usize,
+    high: usize,
+}
+
+impl Bisection {
+    pub fn new(num_points: usize) -> Self {
+        Self { low: 0, high: num_points }
+    }
+
+    /// Returns None once the search is over.
+    pub fn next_point(&self) -> Option<usize> {
+        if self.low < self.high { Some((self.low + self.high - 1) / 2) } else { None }
+    }
+
+    pub fn record(&mut self, point: usize, has_passed: bool) {
+        if has_passed {
+            self.low = point + 1;
+        } else {
+            self.high = point;
+        }
+    }
+}
+
+/// The most points that a search of this many tries.
+pub fn most_runs(num_points: usize) -> usize {
+    num_points.ilog2() as usize + 1
+}

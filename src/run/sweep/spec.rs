@@ -1,0 +1,100 @@
+//! Everything that defines a sweep.
+
+use std::time::Duration;
+
+use crate::base::error::{Error, Result};
+use crate::records::NamedValue;
+use crate::report::DryRun;
+use crate::run::prepare;
+use crate::spec::RunSpec;
+use crate::workload::IsolationScope;
+
+pub struct SweepSpec {
+    /// The settings before any is varied. They name the folder, and tell one sweep from another.
+    pub base: RunSpec,
+    /// There is a series for each combination of the crossed values. For a search, its points ascend.
+    pub series: Vec<Vec<SweepPoint>>,
+    /// Find the last point of each series that meets every SLO, in place of running them all.
+    pub is_search: bool,
+    pub repeats: usize,
+    pub pause: Duration,
+}
+
+pub struct SweepPoint {
+    /// The crossed and the varied values only label the point. Its spec already has them.
+    pub crossed: Vec<NamedValue>,
+    pub varied: Vec<NamedValue>,
+    pub spec: RunSpec,
+}
+
+impl SweepSpec {
+    pub fn points(&self) -> impl Iterator<Item = &SweepPoint> {
+        self.series.iter().flatten()
+    }
+
+    /// Checks every point's settings, and returns the point that asks most of the input.
+    pub fn check_points(&self) -> Result<&SweepPoint> {
+        for point in self.points() {
+            point.check().map_err(|error| error.at(point.label()))?;
+        }
+        let demand = |point: &&SweepPoint| {
+            point.spec.load.max_active_conversations.max(point.spec.load.num_clients)
+        };
+        Ok(self.points().max_by_key(demand).expect("a sweep has a point"))
+    }
+}
+
+impl SweepPoint {
+    pub fn choices(&self) -> Vec<NamedValue> {
+        [&self.crossed[..], &self.varied].concat()
+    }
+
+    pub fn label(&self) -> String {
+        label(&self.choices())
+    }
+
+    /// Runs are isolated by default, since each would otherwise hit what the one before it sent.
+    pub(super) fn run_spec(&self) -> RunSpec {
+        let mut spec = self.spec.clone();
+        if !spec.checks.verify_output {
+            spec.cache.cache_isolation.get_or_insert(IsolationScope::Run);
+        }
+        spec
+    }
+
+    fn resolved_spec(&self) -> RunSpec {
+        let mut spec = self.run_spec();
+        spec.resolve();
+        spec
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.spec.load.shard.is_some() {
+            return Err(Error::usage("--shard: a sweep runs on one machine")
+                .hint("start a sharded run for each value, with --cache-isolation run"));
+        }
+        prepare::check(&self.resolved_spec())?;
+        Ok(())
+    }
+
+    pub fn dry_run(&self) -> Result<DryRun> {
+        prepare::dry_run(&self.resolved_spec()).map_err(|error| error.at(self.label()))
+    }
+
+    /// Without a model's name, some of the input's checks have to wait for the server.
+    pub fn check_input(&self) -> Result<()> {
+        let needs_model = self.spec.server.chosen_api().renders_prompt()
+            || self.spec.input.reading.needs_tokenizer();
+        if self.spec.input.model.is_some() || !needs_model {
+            self.dry_run()?;
+        }
+        Ok(())
+    }
+}
+
+/// Names a point by its values, as in `num-clients=4, seed=1`.
+pub fn label(choices: &[NamedValue]) -> String {
+    let pairs: Vec<String> =
+        choices.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    pairs.join(", ")
+}

@@ -1,0 +1,94 @@
+//! Where requests are sent.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::dialect::{Api, OwnDialect};
+use crate::transport::Address;
+
+/// Where requests are sent, and how long they may take.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServerSpec {
+    /// The server, with or without the scheme, `/v1` or the endpoint's path.
+    pub url: String,
+    /// The server's API. The default is that of the endpoint in the URL, or else chat.
+    pub api: Option<Api>,
+    /// The model's name in the API. The default is the input's `model`.
+    pub served_model_name: Option<String>,
+    /// The server's key. The default is the API's usual variable, and an empty key sends none.
+    pub api_key: Option<String>,
+    /// The names and values of extra headers (`--header`).
+    pub headers: Vec<(String, String)>,
+    /// Send the conversation's id in this header, for a router.
+    pub affinity_header: Option<String>,
+    /// Trust the certificates in this PEM file too.
+    pub ca_file: Option<PathBuf>,
+    /// Accept any certificate.
+    pub insecure: bool,
+    /// An `http://` proxy. The default is that of the proxy variables, and an empty one is none.
+    pub proxy: Option<String>,
+    /// How long to wait for the server to come up. The default is 30 seconds.
+    pub ready_timeout: Option<Duration>,
+    /// Send a probe request before the run (`--no-test-connection` turns it off).
+    pub test_connection: bool,
+    /// The time that opening a connection may take.
+    pub connect_timeout: Duration,
+    /// The longest silence within a request.
+    pub read_timeout: Option<Duration>,
+    /// The time that a whole request may take (`--request-timeout-sec`). It is raised to 0.2 s for
+    /// each requested token.
+    pub request_timeout: Duration,
+    /// How often a failed request is tried again. Every attempt is a record.
+    pub max_retries: u32,
+    /// Fail the run when over this share of requests fails.
+    pub max_error_rate: Option<f64>,
+    /// A launched server is guarded by this very binary, so only the command can launch one.
+    pub(crate) launch: Option<String>,
+    /// A program's own dialect takes the place of `api`.
+    pub(crate) own_dialect: Option<OwnDialect>,
+}
+
+impl Default for ServerSpec {
+    fn default() -> Self {
+        Self {
+            url: "http://localhost:8000".into(),
+            api: None,
+            served_model_name: None,
+            api_key: None,
+            headers: Vec::new(),
+            affinity_header: None,
+            ca_file: None,
+            insecure: false,
+            proxy: None,
+            ready_timeout: None,
+            test_connection: true,
+            connect_timeout: Duration::from_secs(10),
+            read_timeout: None,
+            request_timeout: Duration::from_secs(120),
+            max_retries: 0,
+            max_error_rate: None,
+            launch: None,
+            own_dialect: None,
+        }
+    }
+}
+
+impl ServerSpec {
+    pub(crate) fn chosen_api(&self) -> Api {
+        let in_url = || Address::parse(&self.url).ok()?.named_api();
+        self.api.or_else(in_url).unwrap_or_default()
+    }
+}
+
+/// Keys can stand in many of the fields, so only those that cannot hold one are shown.
+impl fmt::Debug for ServerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerSpec")
+            .field("url", &Address::parse(&self.url).ok().map(|address| address.masked()))
+            .field("api", &self.api)
+            .field("served_model_name", &self.served_model_name)
+            .finish_non_exhaustive()
+    }
+}

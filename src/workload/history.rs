@@ -1,0 +1,187 @@
+//! The one rule for what each turn of a conversation sends.
+//!
+//! A request is a list of segments, given as an edit to the request before it. The sender applies
+//! the edits to encoded messages, the token count to sizes, and the cache audit to messages that it
+//! renders, so the three cannot disagree.
+//!
+//! The form is wider than today's inputs need. A request that rewrites its history keeps fewer
+//! segments. An API that chains responses sends only what an edit adds after the live answer. A
+//! sub-agent is a conversation of its own, so it needs nothing here.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::traced_prompt::TracedPrompt;
+use crate::dialect::Answer;
+
+/// This stands for an answer that the dataset lacks.
+pub const PLACEHOLDER: &str = "Understood.";
+
+/// Whose answers go into the history.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum History {
+    /// The server's own answers, as in real use.
+    #[default]
+    Live,
+    /// The dataset's answers, which gives two runs identical prompts.
+    Dataset,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct HistoryRule {
+    pub history: History,
+    pub keep_reasoning: bool,
+}
+
+/// A turn's request holds the first `kept` segments of the request before it, and then `added`.
+pub struct RequestEdit<'a> {
+    pub kept: usize,
+    pub added: Vec<Segment<'a>>,
+}
+
+pub enum Segment<'a> {
+    /// Messages of the input. There is at least one.
+    Prompt(&'a [Message]),
+    /// The server's answer to the previous turn, as `HistoryRule::live_message` gives it.
+    LiveAnswer,
+    /// The input's answer to the previous turn, in place of the server's.
+    RecordedAnswer(Box<Message>),
+    /// A user's message whose text is synthesized.
+    Traced(&'a TracedPrompt),
+}
+
+impl HistoryRule {
+    /// An edit for each of the conversation's turns.
+    pub fn edits<'a>(&self, conversation: &'a Conversation) -> Vec<RequestEdit<'a>> {
+        let mut edits = Vec::with_capacity(conversation.turns.len());
+        let mut previous: Option<&Turn> = None;
+        let mut num_segments = 0;
+        for turn in &conversation.turns {
+            let mut edit = RequestEdit { kept: 0, added: Vec::new() };
+            // A traced prompt stands for its own history, and leaves none for the next turn.
+            if let Some(previous) = previous
+                && previous.traced_prompt.is_none()
+                && turn.traced_prompt.is_none()
+            {
+                edit.kept = num_segments;
+                edit.added.push(self.answer_segment(previous));
+            }
+            if !turn.prompt.is_empty() {
+                edit.added.push(Segment::Prompt(&turn.prompt));
+            }
+            if let Some(traced) = &turn.traced_prompt {
+                edit.added.push(Segment::Traced(traced));
+            }
+            num_segments = edit.kept + edit.added.len();
+            previous = Some(turn);
+            edits.push(edit);
+        }
+        edits
+    }
+
+    fn answer_segment(&self, turn: &Turn) -> Segment<'static> {
+        if self.history == History::Live && turn.recorded_tool_call().is_none() {
+            return Segment::LiveAnswer;
+        }
+        Segment::RecordedAnswer(Box::new(self.recorded_message(turn)))
+    }
+
+    /// The input's answer to this turn, as it goes into a history.
+    pub fn recorded_message(&self, turn: &Turn) -> Message {
+        let Some(mut message) = turn.answer.clone() else {
+            return Message::new(Role::Assistant, PLACEHOLDER);
+        };
+        if !self.keep_reasoning {
+            message.reasoning_content = None;
+        }
+        message
+    }
+
+    /// The server's answer, as it goes into a history.
+    pub fn live_message(&self, answer: &Answer) -> Message {
+        let mut message = Message::new(Role::Assistant, answer.content.as_str());
+        if self.keep_reasoning && !answer.reasoning.is_empty() {
+            message.reasoning_content = Some(answer.reasoning.clone());
+            message.reasoning_signature = Some(answer.signature.clone());
+        }
+        message
+    }
+}
+
+impl RequestEdit<'_> {
+    /// Whether the request holds the dataset's answer to the previous turn.
+    pub fn adds_recorded_answer(&self) -> bool {
+        self.added.iter().any(|segment| matches!(segment, Segment::RecordedAnswer(_)))
+    }
+}
+
+impl Segment<'_> {
+    pub fn num_messages(&self) -> u32 {
+        match self {
+            Segment::Prompt(messages) => messages.len() as u32,
+            Segment::LiveAnswer | Segment::RecordedAnswer(_) | Segment::Traced(_) => 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each request's segments, with `*` for the server's answer and `#` for a traced prompt.
+    fn requests(history: History, conversation: &Conversation) -> Vec<String> {
+        let mut segments: Vec<String> = Vec::new();
+        let mut requests = Vec::new();
+        for edit in (HistoryRule { history, keep_reasoning: false }).edits(conversation) {
+            segments.truncate(edit.kept);
+            for segment in edit.added {
+                segments.push(match segment {
+                    Segment::Prompt(messages) => messages.iter().map(Message::text).collect(),
+                    Segment::LiveAnswer => "*".into(),
+                    Segment::RecordedAnswer(message) => message.text().into_owned(),
+                    Segment::Traced(_) => "#".into(),
+                });
+            }
+            requests.push(segments.join(" "));
+        }
+        requests
+    }
+
+    #[test]
+    fn a_history_grows_by_the_answers_that_the_rule_names() {
+        let mut call = Message::new(Role::Assistant, "call");
+        call.tool_calls.push(json!({"function": {"name": "f"}}));
+        let messages = vec![
+            Message::new(Role::User, "q1"),
+            Message::new(Role::Assistant, "a1"),
+            Message::new(Role::User, "q2"),
+            call,
+            Message::new(Role::Tool, "result"),
+            Message::new(Role::User, "q4"),
+        ];
+        let conversation = Conversation::cut("c".into(), messages, &[1, 3, 5, 6]);
+        assert_eq!(
+            requests(History::Live, &conversation),
+            ["q1", "q1 * q2", "q1 * q2 call result", "q1 * q2 call result * q4"]
+        );
+        assert_eq!(
+            requests(History::Dataset, &conversation)[3],
+            "q1 a1 q2 call result Understood. q4"
+        );
+    }
+
+    #[test]
+    fn a_traced_request_has_no_history() {
+        let traced = Turn::traced(TracedPrompt::new(9, 4, "", &[1, 2], "r").unwrap(), 1, None);
+        let with_system = Turn { prompt: vec![Message::new(Role::System, "s")], ..traced.clone() };
+        let conversation =
+            Conversation { turns: vec![traced, with_system], ..Conversation::default() };
+        assert_eq!(requests(History::Live, &conversation), ["#", "s #"]);
+    }
+}
