@@ -29,6 +29,9 @@ use crate::base::failure::{Failure, Outcome};
 use crate::dialect::Body;
 
 const READ_BYTES: usize = 16 << 10;
+/// After this many bytes a connection lets the timers run. tokio's budget counts only reads, so with
+/// full ones a worker could decode for seconds without seeing a timeout.
+const BYTES_BETWEEN_YIELDS: usize = 256 << 10;
 const SLICES_PER_WRITE: usize = 128;
 
 /// Why a connection could not be opened.
@@ -50,6 +53,7 @@ pub struct Connection {
     response: ResponseReader,
     /// The start of the body, which came in the same read as the head.
     after_head: Vec<u8>,
+    bytes_since_yield: usize,
 }
 
 /// What one read did for the response's head.
@@ -107,6 +111,7 @@ impl Connection {
             write_error: None,
             response: ResponseReader::default(),
             after_head: Vec::new(),
+            bytes_since_yield: 0,
         }
     }
 
@@ -176,6 +181,10 @@ impl Connection {
     ) -> io::Result<T> {
         // A stream that never pauses must not keep out other clients and the timers.
         tokio::task::coop::consume_budget().await;
+        if self.bytes_since_yield >= BYTES_BETWEEN_YIELDS {
+            self.bytes_since_yield = 0;
+            tokio::task::yield_now().await;
+        }
         poll_fn(|cx| {
             if let Poll::Ready(Err(error)) = self.poll_write(cx) {
                 // The server may have answered before it closed, so reading goes on.
@@ -185,6 +194,7 @@ impl Connection {
             let mut storage = [const { MaybeUninit::uninit() }; READ_BYTES];
             let mut buffer = ReadBuf::uninit(&mut storage);
             ready!(self.stream.as_mut().poll_read(cx, &mut buffer))?;
+            self.bytes_since_yield += buffer.filled().len();
             Poll::Ready(Ok(feed(&mut self.response, buffer.filled())))
         })
         .await
