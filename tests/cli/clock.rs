@@ -1,26 +1,79 @@
 //! Times are the server's, whatever the client was doing. No test here asks for speed.
 #![cfg(target_os = "linux")]
 
+use std::io::{self, IoSliceMut, Read, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, Mutex};
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use nix::sys::time::TimeSpec;
 
 use crate::support::*;
 
+/// The server's socket, which notes when the kernel received the latest bytes. The time at which a
+/// thread gets to read them would depend on how busy this machine is.
+struct StampedSocket {
+    socket: TcpStream,
+    latest_arrival: Arc<Mutex<SystemTime>>,
+}
+
+impl Read for StampedSocket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut control = nix::cmsg_space!(TimeSpec);
+        let mut slices = [IoSliceMut::new(buffer)];
+        let socket = self.socket.as_raw_fd();
+        let message = recvmsg::<()>(socket, &mut slices, Some(&mut control), MsgFlags::empty())?;
+        if let Some(ControlMessageOwned::ScmTimestampns(stamp)) = message.cmsgs()?.next() {
+            *self.latest_arrival.lock().unwrap() = SystemTime::UNIX_EPOCH + Duration::from(stamp);
+        }
+        Ok(message.bytes)
+    }
+}
+
+impl Write for StampedSocket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Freezes the worker for a second, during which the server sends `while_frozen`, 50 ms apart.
-/// Returns the true time of each from the request's arrival.
-fn frozen_run(bench: &Bench, while_frozen: Vec<String>) -> Vec<f64> {
+/// Returns the server's own record of each: the milliseconds from the request's arrival to the start
+/// and to the end of its write.
+fn frozen_run(bench: &Bench, while_frozen: Vec<String>) -> Vec<Range<f64>> {
     let (gate, (times_out, times)) = (Arc::new(Barrier::new(2)), channel());
     let server_gate = gate.clone();
-    let server = Mock::start(move |request, wire| {
+    let arrival = Arc::new(Mutex::new(SystemTime::UNIX_EPOCH));
+    let latest_arrival = arrival.clone();
+    let stamped = move |socket: TcpStream| -> Box<dyn Stream> {
+        setsockopt(&socket, sockopt::ReceiveTimestampns, &true).unwrap();
+        Box::new(StampedSocket { socket, latest_arrival: latest_arrival.clone() })
+    };
+    let server = Mock::listen(0, stamped, move |request, wire| {
+        if request.is_probe() {
+            return wire.answer(request);
+        }
+        if request.is_aside() {
+            return wire.reply("404 Not Found", "{}");
+        }
+        let arrived = *arrival.lock().unwrap();
+        let elapsed_ms = || arrived.elapsed().unwrap().as_secs_f64() * 1e3;
         let pause_for_signal = || [server_gate.wait(), server_gate.wait()];
         wire.begin_stream();
         pause_for_signal();
         for event in &while_frozen {
             sleep_ms(50);
-            times_out.send(request.arrived.elapsed().as_secs_f64() * 1e3).unwrap();
+            let before = elapsed_ms();
             wire.send(event);
+            times_out.send(before..elapsed_ms()).unwrap();
         }
         sleep_ms(1000);
         pause_for_signal();
@@ -41,11 +94,11 @@ fn frozen_run(bench: &Bench, while_frozen: Vec<String>) -> Vec<f64> {
 #[test]
 fn a_late_read_does_not_lengthen_ttft() {
     let bench = Bench::with_turns(&[1]);
-    let truth = frozen_run(&bench, vec![token("a")])[0];
+    let truth = frozen_run(&bench, vec![token("a")]).remove(0);
     let record = &bench.records()[0];
     assert!(
-        (truth..truth + 500.0).contains(&number(&record["ttft_ms"])),
-        "{truth} against {record}"
+        (truth.start - 5.0..truth.end + 5.0).contains(&number(&record["ttft_ms"])),
+        "{truth:?} against {record}"
     );
     assert!(number(&record["read_lag_ms"]) >= 1000.0);
     assert_eq!(bench.summary()["client"]["clock"], "kernel");

@@ -60,3 +60,62 @@ fn a_mirror_that_names_the_commit_only_for_head_is_cached_under_it() {
     replay_by_id(&bench, &hub);
     assert_eq!(bench.read(&SNAPSHOTS.replace("snapshots", "refs/main")), "abc123");
 }
+
+/// A hub that has the tokenizer, and lets `serve_template` answer for `chat_template.jinja`.
+fn hub_with(serve_template: impl Fn(&mut Wire) + Send + Sync + 'static) -> Mock {
+    Mock::handling_all(move |request, wire| match request.path.rsplit('/').next().unwrap() {
+        "tokenizer.json" => wire.reply("200 OK\r\nx-repo-commit: abc123", word_tokenizer()),
+        "chat_template.jinja" => serve_template(wire),
+        _ => wire.reply("404 Not Found\r\nx-repo-commit: abc123", ""),
+    })
+}
+
+fn start_by_id(bench: &Bench, hub: &Mock, server: &Mock, flags: &str) -> Running {
+    let _ = std::fs::remove_dir_all(bench.path("run"));
+    let line = format!("-i in.json -m org/name -u {} --out-dir run {flags}", server.url);
+    let mut command = bench.command(&line);
+    command.env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", &hub.url);
+    Running::start(command)
+}
+
+#[test]
+fn every_model_file_is_fetched_before_the_load_and_only_once() {
+    let template = "{% for message in messages %}{{ message.content }} {% endfor %}";
+    let hub = hub_with(move |wire| wire.reply("200 OK", template));
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    for _ in 0..2 {
+        start_by_id(&bench, &hub, &server, "").wait().expect_code(0);
+        assert_eq!(bench.json("run/prefixes.json")["template"], "model");
+        assert!(bench.warning("model_file_unavailable").is_none());
+    }
+    let first_prompt = server.requests()[0].arrived;
+    assert!(hub.all_requests().iter().all(|request| request.arrived < first_prompt));
+}
+
+#[test]
+fn a_fault_of_the_hub_is_told_from_a_file_that_does_not_exist() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    let failing = hub_with(|wire| wire.reply("503 Service Unavailable", ""));
+    let cause = "chat_template.jinja: the hub answers 503";
+    let refused = start_by_id(&bench, &failing, &server, "--api completions").wait().expect_code(2);
+    assert_has(&refused.stderr, cause);
+    start_by_id(&bench, &failing, &server, "").wait().expect_code(0);
+    assert_has(&bench.warning("model_file_unavailable").unwrap(), cause);
+
+    let without_template = hub_with(|wire| wire.reply("404 Not Found", ""));
+    start_by_id(&bench, &without_template, &server, "").wait().expect_code(0);
+    assert!(bench.warning("model_file_unavailable").is_none());
+    assert_eq!(bench.json("run/run.json")["cache"]["template_problem"], "none was found");
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_stalled_hub_with_nothing_sent() {
+    let (bench, server, hub) = (Bench::with_turns(&[2]), Mock::healthy(), hub_with(Wire::stall));
+    let run = start_by_id(&bench, &hub, &server, "");
+    wait_until("the request for the template", || {
+        hub.all_requests().iter().any(|request| request.path.ends_with(".jinja"))
+    });
+    signal(run.id(), nix::sys::signal::Signal::SIGINT);
+    run.wait().expect_code(130);
+    assert!(server.all_requests().is_empty());
+}
