@@ -45,7 +45,8 @@ fn parse_limit(name: &str, number: &str) -> Result<f64, String> {
         limit /= 100.0;
     }
 
-    let is_share = name.ends_with("_rate") || name.ends_with("_share");
+    // Figures are named in any letter case.
+    let is_share = ["_rate", "_share"].iter().any(|ending| name.to_lowercase().ends_with(ending));
     if is_share && !(0.0..=1.0).contains(&limit) {
         return Err(format!("{name} is a share from 0 to 1; write 0.99 or 99%"));
     }

@@ -8,11 +8,15 @@ use super::summary::{ClientTiming, Clock, Summary, Warmup};
 use super::totals::{self, ReportedCounts, Requests, Tokens};
 use super::window::{self, Window, WindowRequests};
 use super::{failures, shards, warnings};
+use crate::base::warning::WarningCode;
 use crate::records::{Ending, FORMAT_VERSION, Record, Run};
 
 /// Summarizes the run, and replaces its records' audit fields with the results of this audit.
 pub fn summarize(run: &mut Run) -> Summary {
-    clear_audit_fields(&mut run.records);
+    // Without a tree there is no new audit, and the records keep the last one that they had.
+    if run.whole_prefixes().is_some() {
+        clear_audit_fields(&mut run.records);
+    }
     let ((cache, record_audits), mut summary) =
         rayon::join(|| cache::audit(run), || summarize_without_audit(run));
     summary.cache = cache;
@@ -88,7 +92,17 @@ fn judge_slos(run: &Run, successes: &[&Record], windows: &[Window]) -> Vec<SloVe
     };
     let requests = WindowRequests::of(run, successes, window.warmup_percent);
     let slos = &run.info.settings.slo;
-    slos.iter().map(|slo| Slo::judge(slo, window, &requests, &run.histograms.itl_ns)).collect()
+    let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
+    let mut verdicts = Vec::new();
+    for slo in slos {
+        verdicts.push(if has_lost_records {
+            let reason = Some("some of the run's records are missing".into());
+            SloVerdict { slo: slo.clone(), passed: false, value: None, reason }
+        } else {
+            Slo::judge(slo, window, &requests, &run.histograms.itl_ns)
+        });
+    }
+    verdicts
 }
 
 fn summarize_warmup(records: &[&Record]) -> Option<Warmup> {

@@ -9,6 +9,8 @@ use super::output_file::with_live_answers;
 use super::transcript::{self, Transcript, TranscriptIndex};
 use super::verify::verify;
 use crate::base::error::{Error, Result};
+use crate::base::text::counted;
+use crate::base::warning::{Warning, WarningCode};
 use crate::input::write_conversations;
 use crate::model::{TokenCache, Tokenizer};
 use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer};
@@ -76,6 +78,17 @@ impl<'a> Auditor<'a> {
             }
         }
 
+        let num_audited: usize = self.transcripts.iter().map(TranscriptIndex::num_attempts).sum();
+        if num_audited < run.records.len() {
+            let num_lost = run.records.len() - num_audited;
+            let message = format!(
+                "The text of the last {} never reached the disk, or has been lost. The token counts, \
+                 the cache audit and any --output-file leave them out.",
+                counted(num_lost, "request")
+            );
+            run.info.warnings.push(Warning::new(WarningCode::AuditUnfinished, message));
+            verification.unchecked += num_lost as u64;
+        }
         if setup.verify_output {
             run.info.verification = Some(verification);
         }

@@ -48,7 +48,8 @@ struct AnswerKey {
     position: usize,
 }
 
-/// Finds the transcripts of the first `num_records` attempts, in the workload's order.
+/// Finds the transcripts of the first `num_records` attempts, in the workload's order. If a full disk
+/// has refused some text, they cover only the attempts before it.
 pub fn index(unaudited: &Unaudited, num_records: usize) -> Result<Vec<TranscriptIndex>> {
     let mut conversation_offsets = HashMap::new();
     let mut lines = unaudited.conversations.lines_from(0);
@@ -62,8 +63,8 @@ pub fn index(unaudited: &Unaudited, num_records: usize) -> Result<Vec<Transcript
     let mut lines = unaudited.answers.lines_from(0);
     for record in 0..num_records {
         let offset = lines.offset();
-        let key: AnswerKey = lines.read()?.ok_or_else(mismatch)?;
-        let &conversation_offset = conversation_offsets.get(&key.position).ok_or_else(mismatch)?;
+        let Some(key) = lines.read::<AnswerKey>()? else { break };
+        let Some(&conversation_offset) = conversation_offsets.get(&key.position) else { break };
         let empty = TranscriptIndex { conversation_offset, attempts: Vec::new() };
         transcripts.entry(key.index).or_insert(empty).attempts.push((record, offset));
     }
@@ -71,6 +72,10 @@ pub fn index(unaudited: &Unaudited, num_records: usize) -> Result<Vec<Transcript
 }
 
 impl TranscriptIndex {
+    pub fn num_attempts(&self) -> usize {
+        self.attempts.len()
+    }
+
     pub fn read(
         &self,
         unaudited: &Unaudited,

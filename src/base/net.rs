@@ -1,4 +1,4 @@
-//! Network helpers that the clients of the model hub and of the server share.
+//! Small facts about the network, which the hub's client, the server's and shards all need.
 
 use std::sync::Arc;
 
@@ -26,4 +26,8 @@ pub fn is_loopback(url: &Url) -> bool {
         }
         None => false,
     }
+}
+
+pub fn this_host() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }

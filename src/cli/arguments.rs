@@ -13,25 +13,21 @@ pub fn with_flags(command: Command, flags: &[Flag]) -> Command {
     command.args(flags.iter().map(Flag::arg))
 }
 
-/// The command line wins over the config file, and that over the environment.
+/// The command line wins over the config file, and that over the environment. A value that loses
+/// is not read at all.
 pub fn read_options(flags: &[Flag], matches: &ArgMatches) -> Result<Options> {
     let mut options = Options::default();
-    apply(flags, matches, ValueSource::EnvVariable, &mut options)?;
     apply(flags, matches, ValueSource::CommandLine, &mut options)?;
     if let Some(path) = options.config.clone() {
         config::apply(&path, flags, &mut options)?;
-        apply(flags, matches, ValueSource::CommandLine, &mut options)?;
     }
+    apply(flags, matches, ValueSource::EnvVariable, &mut options)?;
     Ok(options)
 }
 
 /// Reads the flags that a command has for itself, beside those that it shares with a run.
 pub fn own_flags<T: FromArgMatches>(matches: &ArgMatches) -> T {
     T::from_arg_matches(matches).expect("they were matched against these flags")
-}
-
-pub fn is_given(matches: &ArgMatches, name: &str) -> bool {
-    matches.value_source(name) == Some(ValueSource::CommandLine)
 }
 
 fn apply(
@@ -41,11 +37,12 @@ fn apply(
     options: &mut Options,
 ) -> Result<()> {
     for flag in flags {
-        if matches.value_source(flag.name()) != Some(source) {
+        if matches.value_source(flag.name()) != Some(source) || options.is_given(flag.name()) {
             continue;
         }
         let values: Vec<&OsStr> = matches.get_raw(flag.name()).unwrap_or_default().collect();
         flag.set(options, &values).map_err(|error| at_flag(error, flag, &values))?;
+        options.given.push(flag.name().to_owned());
     }
     Ok(())
 }
@@ -75,7 +72,7 @@ pub fn parse_run_flags(url: &str, arguments: &[OsString]) -> Result<Options> {
         Error::usage(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or("").trim())
     })?;
     let mut options = read_options(&flags, &matches)?;
-    if !is_given(&matches, "url") {
+    if matches.value_source("url") != Some(ValueSource::CommandLine) {
         options.spec.server.url = url.to_owned();
     }
     Ok(options)

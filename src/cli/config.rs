@@ -10,6 +10,14 @@ use super::flags::{Flag, Options, find_flag, no_such_flag};
 use crate::base::error::{Error, Result};
 use crate::input::read_text;
 
+struct ConfigEntry<'a> {
+    key: &'a str,
+    flag: &'a Flag,
+    /// A switch has no values.
+    texts: Vec<String>,
+}
+
+/// Sets the flags that the command line has not given.
 pub fn apply(path: &Path, flags: &[Flag], options: &mut Options) -> Result<()> {
     let text = read_text(path).map_err(|error| error.at("--config"))?;
     apply_text(&text, flags, options).map_err(|error| error.at(path.display()))
@@ -23,41 +31,58 @@ fn apply_text(text: &str, flags: &[Flag], options: &mut Options) -> Result<()> {
         Error::usage(format!("line {line}: {}", error.message()))
             .hint("write each flag like num-clients = 16 or url = \"localhost:8000\"")
     })?;
-    apply_table(&table, flags, options)?;
-    if SOURCE_FLAGS.iter().all(|name| options.is_set_by_config(name)) {
+    let mut entries = Vec::new();
+    add_entries(&table, flags, &mut entries)?;
+
+    let has_source = SOURCE_FLAGS.iter().any(|name| options.is_given(name));
+    entries.retain(|entry| {
+        let name = entry.flag.name();
+        !(options.is_given(name) || has_source && SOURCE_FLAGS.contains(&name))
+    });
+    for ConfigEntry { key, flag, texts } in &entries {
+        flag.set_texts(options, texts).map_err(|error| error.at(format!("`{key}`")))?;
+        options.given.push(flag.name().to_owned());
+    }
+    if !has_source && SOURCE_FLAGS.iter().all(|name| options.is_given(name)) {
         return Err(Error::usage("`prompt` cannot be used with `input-file`"));
     }
     Ok(())
 }
 
-fn apply_table(table: &Table, flags: &[Flag], options: &mut Options) -> Result<()> {
+fn add_entries<'a>(
+    table: &'a Table,
+    flags: &'a [Flag],
+    entries: &mut Vec<ConfigEntry<'a>>,
+) -> Result<()> {
     for (key, value) in table {
         let Some(flag) = find_flag(flags, key) else {
             // A section, such as [server], is only a heading.
             let Value::Table(section) = value else { return Err(no_such_flag(flags, key)) };
-            apply_table(section, flags, options)?;
+            add_entries(section, flags, entries)?;
             continue;
         };
         if flag.name() == "config" {
             return Err(Error::usage(format!("`{key}` is for the command line alone")));
         }
-        if options.is_set_by_config(flag.name()) {
+        if entries.iter().any(|entry| entry.flag.name() == flag.name()) {
             return Err(Error::usage(format!("`{key}` is given twice")));
         }
-        options.set_by_config.push(flag.name().to_owned());
-        apply_value(flag, value, options).map_err(|error| error.at(format!("`{key}`")))?;
+        if let Some(texts) = texts(flag, value).map_err(|error| error.at(format!("`{key}`")))? {
+            entries.push(ConfigEntry { key, flag, texts });
+        }
     }
     Ok(())
 }
 
-fn apply_value(flag: &Flag, value: &Value, options: &mut Options) -> Result<()> {
+/// The flag's values as text. Returns None for `false` or an empty list, which set nothing.
+fn texts(flag: &Flag, value: &Value) -> Result<Option<Vec<String>>> {
     let arg = flag.arg();
     let takes_value = arg.get_action().takes_values();
     let needs_value = takes_value && arg.get_num_args().is_none_or(|count| count.min_values() > 0);
     let takes_json = arg.get_value_names().is_some_and(|names| names[0].starts_with("JSON"));
     let mut texts: Vec<String> = match value {
-        Value::Boolean(true) if !needs_value => return flag.set(options, &[]),
-        Value::Boolean(false) if !needs_value => return Ok(()),
+        Value::Boolean(true) if !needs_value => return Ok(Some(Vec::new())),
+        Value::Boolean(false) if !needs_value => return Ok(None),
         _ if !takes_value => return Err(Error::usage("expected true or false")),
         Value::Table(_) if takes_json => vec![serde_json::json!(value).to_string()],
         Value::Table(pairs) => {
@@ -69,8 +94,7 @@ fn apply_value(flag: &Flag, value: &Value, options: &mut Options) -> Result<()> 
     if !matches!(arg.get_action(), ArgAction::Append) {
         texts = vec![texts.join(",")];
     }
-    // An empty list leaves the default as it is.
-    if texts.is_empty() { Ok(()) } else { flag.set_texts(options, &texts) }
+    if texts.is_empty() { Ok(None) } else { Ok(Some(texts)) }
 }
 
 /// The value as it would stand on the command line.

@@ -5,10 +5,11 @@ use clap::{ArgMatches, Command};
 use super::arguments::{read_options, with_flags};
 use super::flags::{Flag, output};
 use super::run::run_and_print;
-use super::sim::SimFlags;
 use crate::base::error::{Exit, Result};
+use crate::model::Tokenizer;
 use crate::plan::Sampling;
 use crate::report::console;
+use crate::sim::{SimConfig, Simulator};
 use crate::spec::Source;
 
 fn flags() -> Vec<Flag> {
@@ -25,15 +26,14 @@ pub fn command() -> Command {
 
 pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     let mut options = read_options(&flags(), matches)?;
-    let simulator = SimFlags {
-        port: 0,
+    let config = SimConfig {
         // The cache is a little small for the open conversations, so that some turns miss.
         cache_tokens: 18_000,
         prefill_us_per_token: 100.0,
         token_gap_ms: 4.0,
-        ..SimFlags::default()
-    }
-    .bind()?;
+        ..SimConfig::default()
+    };
+    let simulator = Simulator::bind("127.0.0.1", 0, config, Tokenizer::builtin(), None)?;
 
     let spec = &mut options.spec;
     spec.input.source = Some(Source::Builtin("demo".into()));

@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
-use super::arguments::{is_given, read_options, with_flags};
+use super::arguments::{read_options, with_flags};
 use super::flags::{Flag, Options, run_flags};
 use super::signals::with_session;
 use super::values;
@@ -69,8 +70,9 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     let options = read_options(&flags, matches)?;
     let mut ignored = Vec::new();
     for flag in &flags {
-        let is_set = is_given(matches, flag.name()) || options.is_set_by_config(flag.name());
-        if is_set && !has_effect(flag) {
+        let is_from_environment =
+            matches.value_source(flag.name()) == Some(ValueSource::EnvVariable);
+        if options.is_given(flag.name()) && !is_from_environment && !has_effect(flag) {
             ignored.push(format!("--{}", flag.name()));
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Command};
 
-use super::arguments::{is_given, own_flags, read_options, with_flags};
+use super::arguments::{own_flags, read_options, with_flags};
 use super::flags::{Flag, cache, checks, output};
 use super::print;
 use crate::base::error::{Exit, Result};
@@ -41,11 +41,11 @@ pub fn command() -> Command {
 pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     let own: ReportFlags = own_flags(matches);
     let options = read_options(&shared_flags(), matches)?;
-    let given = options.spec;
     let mut warmup_percentages = None;
-    if is_given(matches, "warmup-percentages") {
-        warmup_percentages = Some(given.output.warmup_percentages.clone());
+    if options.is_given("warmup-percentages") {
+        warmup_percentages = Some(options.spec.output.warmup_percentages.clone());
     }
+    let given = options.spec;
     let spec = RebuildSpec {
         folders: own.folders,
         allow_incomplete: own.allow_incomplete,

@@ -9,7 +9,7 @@ use signal_hook::iterator::Signals;
 use super::flags::arguments_for;
 use crate::base::error::{Error, Exit, Result};
 use crate::report::console;
-use crate::run::Session;
+use crate::run::{Session, SessionState};
 
 /// Calls `work` with a session that signals cancel. A launched server is stopped before it returns.
 pub fn with_session(work: impl FnOnce(&Session) -> Result<Exit>) -> Result<Exit> {
@@ -40,7 +40,13 @@ fn handle(mut signals: Signals, session: &Weak<Session>) {
         if let Some(session) = session.upgrade() {
             console::stop_waiting_for_readers();
             session.cancel.cancel_by_signal(number);
-            if session.has_work_to_save() {
+            let ends_in_order = match session.state() {
+                SessionState::Preparing => false,
+                SessionState::Unsaved => true,
+                // A second signal is the way out of an output or a terminal that blocks.
+                SessionState::Saved => session.cancel.times_cancelled() == 1,
+            };
+            if ends_in_order {
                 continue;
             }
             session.stop_server();

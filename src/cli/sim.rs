@@ -11,88 +11,84 @@ use crate::report::console;
 use crate::sim::{Router, SimConfig, Simulator, Tier};
 
 #[derive(Args)]
-pub struct SimFlags {
+struct SimFlags {
     /// 0 picks a free port; the URL is the first line of standard output
     #[arg(long, default_value_t = 8000)]
-    pub port: u16,
+    port: u16,
 
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
-    pub host: String,
+    host: String,
 
     /// Use the tokenizer and chat template of this folder, tokenizer.json or Hugging Face id [default: built-in ones]
     #[arg(short, long)]
-    pub model: Option<String>,
+    model: Option<String>,
 
     /// The name that it lists; requests may use any [default: --model, or sim]
     #[arg(long, value_name = "NAME")]
-    pub served_model_name: Option<String>,
+    served_model_name: Option<String>,
 
     /// Tokens of prompt and answer that one request may hold
-    #[arg(long, value_name = "N", default_value = "262144", value_parser = values::count)]
-    pub context_length: usize,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().context_length as usize, value_parser = values::count)]
+    context_length: usize,
 
     /// The prefix cache's size; 0 turns it off
-    #[arg(long, value_name = "N", default_value = "1M", value_parser = values::tokens)]
-    pub cache_tokens: u64,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().cache_tokens as u64, value_parser = values::tokens)]
+    cache_tokens: u64,
 
     /// The size of a second tier, which also holds all that the first does; 0 is none
-    #[arg(long, value_name = "N", default_value = "0", value_parser = values::tokens)]
-    pub offload_tokens: u64,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().offload_tokens as u64, value_parser = values::tokens)]
+    offload_tokens: u64,
 
     /// Change every answer whose prompt hit this tier
     #[arg(long, value_name = "TIER")]
-    pub corrupt: Option<Tier>,
+    corrupt: Option<Tier>,
 
     /// Servers behind a router, each with its own cache and slots; the header X-Replica names one
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub replicas: u16,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().replicas as u16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    replicas: u16,
 
     /// How a replica is chosen
-    #[arg(long, default_value = "sticky")]
-    pub router: Router,
+    #[arg(long, value_enum, default_value_t = SimConfig::default().router)]
+    router: Router,
 
     /// Tokens in a cache block
-    #[arg(long, value_name = "N", default_value = "16", value_parser = values::count)]
-    pub block_size: usize,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().block_size, value_parser = values::count)]
+    block_size: usize,
 
     /// Requests served at once; the rest wait in line
-    #[arg(long, value_name = "N", default_value = "256", value_parser = values::count)]
-    pub slots: usize,
+    #[arg(long, value_name = "N", default_value_t = SimConfig::default().slots, value_parser = values::count)]
+    slots: usize,
 
     /// Time to the first token when the whole prompt is cached
-    #[arg(long, value_name = "MS", default_value = "10", value_parser = values::not_negative)]
-    pub base_ttft_ms: f64,
+    #[arg(long, value_name = "MS", default_value_t = SimConfig::default().base_ttft_ms, value_parser = values::not_negative)]
+    base_ttft_ms: f64,
 
     /// Time added for each uncached prompt token
-    #[arg(long, value_name = "US", default_value = "50", value_parser = values::not_negative)]
-    pub prefill_us_per_token: f64,
+    #[arg(long, value_name = "US", default_value_t = SimConfig::default().prefill_us_per_token, value_parser = values::not_negative)]
+    prefill_us_per_token: f64,
 
     /// Time added for each prompt token that comes from the second tier
-    #[arg(long, value_name = "US", default_value = "10", value_parser = values::not_negative)]
-    pub reload_us_per_token: f64,
+    #[arg(long, value_name = "US", default_value_t = SimConfig::default().reload_us_per_token, value_parser = values::not_negative)]
+    reload_us_per_token: f64,
 
     /// Time between output tokens
-    #[arg(long, value_name = "MS", default_value = "5", value_parser = values::not_negative)]
-    pub token_gap_ms: f64,
-}
-
-/// The defaults are those that the flags declare.
-impl Default for SimFlags {
-    fn default() -> Self {
-        own_flags(&command().get_matches_from(["sim"]))
-    }
+    #[arg(long, value_name = "MS", default_value_t = SimConfig::default().token_gap_ms, value_parser = values::not_negative)]
+    token_gap_ms: f64,
 }
 
 impl SimFlags {
-    pub fn bind(self) -> Result<Simulator> {
+    fn bind(self) -> Result<Simulator> {
         let model = Model::load_if_named(self.model.as_deref())?;
         let template = model.as_ref().and_then(|model| model.usable_template().ok());
         let renderer = template.map(|(_, renderer)| renderer);
         let tokenizer =
             model.and_then(|model| model.tokenizer.ok()).unwrap_or_else(Tokenizer::builtin);
         let config = SimConfig {
-            model_name: self.served_model_name.or(self.model.clone()).unwrap_or("sim".into()),
+            model_name: self
+                .served_model_name
+                .or(self.model.clone())
+                .unwrap_or(SimConfig::default().model_name),
             model_root: self.model,
             context_length: self.context_length as u32,
             cache_tokens: self.cache_tokens as usize,

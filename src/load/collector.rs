@@ -111,10 +111,11 @@ impl<'a> Collector<'a> {
             }
             self.give_up_on_frozen(&mut silences, pass_began.elapsed().min(LONGEST_PASS));
             if self.stage_deadline.is_some_and(|deadline| deadline < Instant::now()) {
-                if self.pool.shared.counters().stage() == Stage::Cancelled {
+                if self.pool.shared.counters().stage() < Stage::Cancelled {
+                    self.advance_to(Stage::Cancelled);
+                } else if self.pool.events.is_empty() {
                     break;
                 }
-                self.advance_to(Stage::Cancelled);
             }
         }
     }

@@ -23,6 +23,8 @@ use crate::transport::Secrets;
 
 /// The hidden subcommand that makes this binary a worker.
 pub const WORKER_COMMAND: &str = "worker";
+/// If the disk is slow, a worker holds on to its attempts once this many of its batches are waiting.
+const WAITING_BATCHES: usize = 4;
 const START_TIME: Duration = Duration::from_secs(60);
 /// A frozen worker takes no frames, and must not freeze the coordinator too.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -59,7 +61,7 @@ impl Pool {
         let cannot_start = |error: &dyn std::fmt::Display| {
             Error::system(format!("cannot start the workers: {error}")).hint("try fewer --workers")
         };
-        let (sender, events) = crossbeam_channel::unbounded();
+        let (sender, events) = crossbeam_channel::bounded(WAITING_BATCHES * job.num_workers);
         let shared = SharedState::create().map_err(|error| cannot_start(&error))?;
         let mut workers = Vec::new();
         for index in 0..job.num_workers {

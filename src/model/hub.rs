@@ -150,6 +150,10 @@ impl Hub {
             let next = location.and_then(|next| url.join(next.to_str().ok()?).ok());
             match (response.status(), next) {
                 (status, Some(next)) if status.is_redirection() => url = next,
+                // A captive portal's page would otherwise stay in the cache for good.
+                (StatusCode::OK, _) if is_web_page(&response) => {
+                    return Err("a web page came in place of the file".into());
+                }
                 (StatusCode::OK, _) => {
                     let content = response.bytes().map_err(unreachable)?.into();
                     // Some mirrors name the commit only when asked as the Python client asks.
@@ -183,6 +187,11 @@ fn store(path: &Path, content: &[u8]) -> Result<(), FetchError> {
         let cause = error.message;
         FetchError::Fault(format!("{cause}; set HF_HOME to a folder that you may write to"))
     })
+}
+
+fn is_web_page(response: &Response) -> bool {
+    let kind = response.headers().get("content-type");
+    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
 }
 
 /// The commit becomes a folder's name, so it must be nothing but a hash.

@@ -21,7 +21,7 @@ const MOST_IMAGE_TOKENS: u32 = 1 << 16;
 #[serde(rename_all = "snake_case")]
 pub enum LayoutChoice {
     Template {
-        template: ChatTemplate,
+        template: Box<ChatTemplate>,
         variables: Map<String, Value>,
         /// With text completions, the server's tokenizer puts the start token in front.
         adds_start: bool,
@@ -56,7 +56,7 @@ impl LayoutChoice {
         match model.usable_template() {
             Ok((template, _)) => {
                 let variables = options.template_variables();
-                (Self::Template { template, variables, adds_start }, None)
+                (Self::Template { template: Box::new(template), variables, adds_start }, None)
             }
             Err(why) if model.tokenizer_path.is_some() => (Self::ChatMl, Some(why)),
             Err(_) => (Self::ChatMl, None),

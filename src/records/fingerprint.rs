@@ -20,9 +20,18 @@ impl Fingerprint {
             _ => true,
         };
         if is_set {
-            self.0.insert(name.into(), xxh3_64(value.to_string().as_bytes()));
+            self.0.insert(name.into(), hash(value));
         } else {
             self.0.remove(name);
+        }
+    }
+
+    /// Takes over the other's hash of a setting, if that is the hash of one of these values.
+    pub fn adopt(&mut self, other: &Self, name: &str, values: impl IntoIterator<Item = Value>) {
+        if let Some(&known) = other.0.get(name)
+            && values.into_iter().any(|value| hash(&value) == known)
+        {
+            self.0.insert(name.into(), known);
         }
     }
 
@@ -37,4 +46,8 @@ impl Fingerprint {
         }
         if differing.is_empty() { None } else { Some(differing.join(", ")) }
     }
+}
+
+fn hash(value: &Value) -> u64 {
+    xxh3_64(value.to_string().as_bytes())
 }

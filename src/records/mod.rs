@@ -25,7 +25,9 @@ pub use histogram::{Buckets, Histogram, Histograms};
 pub use line_log::LineReader;
 pub use merging::run_folders_of;
 pub use payload::Payload;
-pub use reading::{MergedShard, Run, for_each_payload, runs_in};
+pub use reading::{
+    MergedShard, Run, for_each_payload, has_load_ended, num_summarized_records, runs_in,
+};
 pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
     CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Status,
@@ -37,6 +39,7 @@ pub use shards::{MOST_SHARDS, ShardInfo, shard_folder};
 
 pub use sweep::{NamedValue, SavedPoint, SweepInfo};
 pub use unaudited::{
-    AuditSetup, OutputFile, OutputFileKind, SavedAnswer, SavedConversation, Unaudited,
+    AuditSetup, OutputFile, OutputFileKind, SavedAnswer, SavedConversation, TokenizerOrigin,
+    Unaudited,
 };
 pub use writer::{RunWriter, write_histograms, write_info, write_prefixes, write_records};

@@ -100,7 +100,9 @@ impl Run {
             );
             run.info.warnings.push(Warning::new(WarningCode::RecordCutShort, message));
         }
-        run.note_lost_records(folder);
+        if let Some(saved) = num_saved_records(&run.info, folder) {
+            run.note_lost_records(folder, saved);
+        }
         if Unaudited::exists_in(folder) && !run.has_warning(WarningCode::RecordsMissing) {
             run.note_unfinished_audit(folder);
         }
@@ -109,17 +111,21 @@ impl Run {
 
     pub fn note_unfinished_audit(&mut self, folder: &Path) {
         let message = format!(
-            "The token counts, the cache audit and any --output-file are still to be made, so the \
-             figures that need them are unknown. Once the run's own process has ended, `convbench \
-             report {}` finishes them.",
+            "The token counts, the cache audit and any files outside the run folder are still to be \
+             made, so the figures that need them are unknown. Once the run's own process has \
+             ended, `convbench report {}` finishes them.",
             folder.display()
         );
         self.info.warnings.push(Warning::new(WarningCode::AuditUnfinished, message));
+        // A verification that has compared nothing does not pass.
+        if self.info.settings.verify_output {
+            self.info.verification.get_or_insert_default();
+        }
     }
 
-    fn note_lost_records(&mut self, folder: &Path) {
+    /// Does nothing unless the run has fewer records than were `saved`.
+    pub fn note_lost_records(&mut self, folder: &Path, saved: u64) {
         let found = self.records.len() as u64;
-        let Some(saved) = num_saved_records(&self.info, folder) else { return };
         if found >= saved {
             return;
         }
@@ -127,8 +133,8 @@ impl Run {
         let message = format!(
             "{} has lost {loss}. These figures cover only the other {}, and have no cache audit. \
              The summary, report and exports that the folder already has are left as they are. \
-             Copy the file again from where the run wrote it.",
-            folder.join(RECORDS_FILE).display(),
+             Copy the folder again from where the run wrote it.",
+            folder.display(),
             grouped(found)
         );
         self.info.warnings.insert(0, Warning::new(WarningCode::RecordsMissing, message));
@@ -155,6 +161,10 @@ fn read_info(folder: &Path) -> Result<RunInfo> {
     read_json(&path)
 }
 
+pub fn has_load_ended(folder: &Path) -> bool {
+    read_info(folder).is_ok_and(|info| info.ending.is_some())
+}
+
 /// How many records the run saved. Where `run.json` has no count, the run's summary has one.
 fn num_saved_records(info: &RunInfo, folder: &Path) -> Option<u64> {
     if info.num_records.is_some() {
@@ -164,6 +174,11 @@ fn num_saved_records(info: &RunInfo, folder: &Path) -> Option<u64> {
     if info.ending.as_ref()?.reason == Reason::WriteFailed {
         return None;
     }
+    num_summarized_records(folder)
+}
+
+/// How many records the folder's summary was made from.
+pub fn num_summarized_records(folder: &Path) -> Option<u64> {
     let summary: Value = read_json(&folder.join(SUMMARY_FILE)).ok()?;
     let warmup = summary["warmup"]["requests"]["sent"].as_u64().unwrap_or(0);
     summary["requests"]["sent"].as_u64()?.checked_add(warmup)

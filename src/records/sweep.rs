@@ -24,6 +24,8 @@ pub struct SweepInfo {
     /// The digest of each input that a finished run has read, by its path.
     #[serde(default)]
     pub inputs: BTreeMap<String, u64>,
+    /// The path and the digest of the input of the run that was started last, if `inputs` lacked it.
+    pub latest_input: Option<(String, u64)>,
     /// Whether the sweep searches for the highest point that meets the SLOs.
     pub is_search: bool,
     /// The arguments that repeat the sweep, with secrets masked.

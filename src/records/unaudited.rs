@@ -7,15 +7,18 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::UNAUDITED_FOLDER;
+use super::folder::{HISTOGRAMS_FILE, UNAUDITED_FOLDER};
 use super::line_log::LineLog;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
+use crate::base::net::this_host;
 use crate::dialect::Answer;
+use crate::model::Tokenizer;
 use crate::prefix::LayoutChoice;
 use crate::transport::Secrets;
 use crate::workload::{HistoryRule, Synthesizer};
@@ -24,6 +27,8 @@ const SETUP_FILE: &str = "setup.json";
 const TOKENIZER_FILE: &str = "tokenizer.json";
 const CONVERSATIONS_FILE: &str = "conversations.jsonl";
 const ANSWERS_FILE: &str = "answers.jsonl";
+/// A live load writes its histograms every second, and NFS may show a change a minute late.
+const LIVE_LOAD_SILENCE: Duration = Duration::from_secs(90);
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
 
@@ -43,9 +48,17 @@ pub struct AuditSetup {
     pub synthesizer: Option<Synthesizer>,
     pub layout: LayoutChoice,
     pub image_patch_size: usize,
-    pub has_builtin_tokenizer: bool,
+    pub tokenizer: TokenizerOrigin,
     pub verify_output: bool,
     pub outputs: Vec<OutputFile>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenizerOrigin {
+    None,
+    Builtin,
+    File(PathBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +67,7 @@ struct SetupFile {
     setup: AuditSetup,
     /// A copy of the folder has another inode, which tells it from the original.
     folder_inode: u64,
+    host: String,
 }
 
 /// A file that the user has asked for by its path.
@@ -95,16 +109,12 @@ pub struct SavedAnswer {
 }
 
 impl Unaudited {
-    pub(super) fn create(
-        run_folder: &Path,
-        setup: AuditSetup,
-        tokenizer: Option<&Path>,
-    ) -> Result<Self> {
+    pub(super) fn create(run_folder: &Path, setup: AuditSetup) -> Result<Self> {
         let folder = run_folder.join(UNAUDITED_FOLDER);
         let created = Self::create_files(&folder, setup);
         let unaudited = created.map_err(|error| cannot_write(&folder, &error))?;
         // The run itself has the tokenizer in memory, so a disk without room need not stop it.
-        if let Some(original) = tokenizer {
+        if let TokenizerOrigin::File(original) = &unaudited.setup.tokenizer {
             let copy = folder.join(TOKENIZER_FILE);
             if copy_privately(original, &copy).is_err() {
                 let _ = fs::remove_file(copy);
@@ -120,9 +130,14 @@ impl Unaudited {
         let _ = answers.file().try_lock();
         let conversations = LineLog::create(&folder.join(CONVERSATIONS_FILE), PRIVATE_FILE)?;
 
-        let mut saved = SetupFile { setup: setup.clone(), folder_inode: folder.metadata()?.ino() };
+        let folder_inode = folder.metadata()?.ino();
+        let mut saved = SetupFile { setup: setup.clone(), folder_inode, host: this_host() };
+        saved.setup.outputs.retain(|output| output.path != Path::new("/dev/null"));
         for output in &mut saved.setup.outputs {
             output.path = lasting_path(&output.path).unwrap_or_default();
+        }
+        if let TokenizerOrigin::File(path) = &mut saved.setup.tokenizer {
+            *path = lasting_path(path).unwrap_or_default();
         }
         create_privately(&folder.join(SETUP_FILE))?.write_all(&serde_json::to_vec(&saved)?)?;
         Ok(Self { folder: folder.to_owned(), setup, conversations, answers })
@@ -130,7 +145,8 @@ impl Unaudited {
 
     /// Whether the run's audit is still to be made. Those who may not look inside are told so too.
     pub fn exists_in(run_folder: &Path) -> bool {
-        run_folder.join(UNAUDITED_FOLDER).join(ANSWERS_FILE).try_exists().unwrap_or(true)
+        let folder = run_folder.join(UNAUDITED_FOLDER);
+        folder.is_dir() && folder.join(ANSWERS_FILE).try_exists().unwrap_or(true)
     }
 
     /// Takes over what a run has left. Returns None if another process is still using it.
@@ -148,14 +164,22 @@ impl Unaudited {
 
         let setup_path = folder.join(SETUP_FILE);
         let json = fs::read(&setup_path).map_err(|error| cannot_read(&setup_path, &error))?;
-        let SetupFile { mut setup, folder_inode } =
+        let SetupFile { mut setup, folder_inode, host } =
             serde_json::from_slice(&json).map_err(|error| {
                 Error::input(format!("{} is damaged: {error}", setup_path.display()))
             })?;
 
+        let is_original = folder.metadata().is_ok_and(|about| about.ino() == folder_inode);
+        // Not every shared file system carries locks from one machine to another.
+        if is_original
+            && host != this_host()
+            && has_changed_lately(&run_folder.join(HISTOGRAMS_FILE))
+        {
+            return Ok(None);
+        }
+
         // A folder from elsewhere must not name files to overwrite, and neither may a run overwrite
         // what was written after it began. Such outputs go into the run folder.
-        let is_original = folder.metadata().is_ok_and(|about| about.ino() == folder_inode);
         for output in &mut setup.outputs {
             let is_free = output.path.is_absolute()
                 && !is_newer(&output.path, &setup_path)
@@ -167,16 +191,27 @@ impl Unaudited {
         Ok(Some(Self { folder, setup, conversations, answers }))
     }
 
-    pub fn tokenizer_path(&self) -> PathBuf {
-        self.folder.join(TOKENIZER_FILE)
+    /// Loads the run's tokenizer, if it had one. The original stands in for a missing copy.
+    pub fn tokenizer(&self) -> Result<Option<Tokenizer>> {
+        let copy = self.folder.join(TOKENIZER_FILE);
+        match &self.setup.tokenizer {
+            TokenizerOrigin::None => Ok(None),
+            TokenizerOrigin::Builtin => Ok(Some(Tokenizer::builtin())),
+            TokenizerOrigin::File(original) => {
+                let path = if copy.exists() { &copy } else { original };
+                let hint = format!("put the model's tokenizer.json in {}", self.folder.display());
+                Tokenizer::from_file(path).map(Some).map_err(|error| error.hint(hint))
+            }
+        }
     }
 
     /// The answers go first, as they are what says that the audit is unfinished.
-    pub fn remove(&self) {
+    pub fn remove_from(run_folder: &Path) {
+        let folder = run_folder.join(UNAUDITED_FOLDER);
         for name in [ANSWERS_FILE, CONVERSATIONS_FILE, TOKENIZER_FILE, SETUP_FILE] {
-            let _ = fs::remove_file(self.folder.join(name));
+            let _ = fs::remove_file(folder.join(name));
         }
-        let _ = fs::remove_dir(&self.folder);
+        let _ = fs::remove_dir(folder);
     }
 }
 
@@ -243,6 +278,11 @@ fn lasting_path(path: &Path) -> Option<PathBuf> {
 fn is_newer(path: &Path, other: &Path) -> bool {
     let modified = |path: &Path| path.metadata().and_then(|about| about.modified()).ok();
     modified(path) > modified(other)
+}
+
+fn has_changed_lately(path: &Path) -> bool {
+    let modified = path.metadata().and_then(|about| about.modified());
+    modified.is_ok_and(|time| time.elapsed().unwrap_or_default() < LIVE_LOAD_SILENCE)
 }
 
 fn create_privately(path: &Path) -> io::Result<File> {

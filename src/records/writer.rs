@@ -31,7 +31,7 @@ pub struct RunWriter {
 
 impl RunWriter {
     /// Whoever creates the records' file owns the folder, even when two runs start together.
-    pub fn claim(folder: PathBuf, setup: AuditSetup, tokenizer: Option<&Path>) -> Result<Self> {
+    pub fn claim(folder: PathBuf, setup: AuditSetup) -> Result<Self> {
         let records = match LineLog::create(&folder.join(RECORDS_FILE), 0o666) {
             Ok(records) => records,
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -39,13 +39,13 @@ impl RunWriter {
             }
             Err(error) => return Err(cannot_create(&folder, &error)),
         };
-        let unaudited = Unaudited::create(&folder, setup, tokenizer)?;
+        let unaudited = Unaudited::create(&folder, setup)?;
         Ok(Self { folder, records, unaudited })
     }
 
     /// Gives the folder up when no request has been sent, so that another try can use it.
     pub fn release(&self) {
-        self.unaudited.remove();
+        Unaudited::remove_from(&self.folder);
         let _ = fs::remove_file(self.folder.join(RECORDS_FILE));
     }
 

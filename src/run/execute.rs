@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::finish::{self, AuditContext};
 use super::prepare::{self, Prepared};
 use super::publish::{self, Published};
-use super::session::Session;
+use super::session::{Session, SessionState};
 use super::settings;
 use crate::analysis::Summary;
 use crate::base::cancel::CancelToken;
@@ -15,7 +15,9 @@ use crate::base::error::{Exit, Result};
 use crate::base::warning::WarningCode;
 use crate::load::{self, Announcer, Job, Observer, Rendezvous, SavedLoad};
 use crate::model::Model;
-use crate::records::{AuditSetup, OutputFile, Reason, RunFolder, RunInfo, RunWriter, Status};
+use crate::records::{
+    AuditSetup, OutputFile, Reason, RunFolder, RunInfo, RunWriter, Status, TokenizerOrigin,
+};
 use crate::report::{DryRun, Progress, Verbosity, Visualizer, console};
 use crate::spec::RunSpec;
 use crate::transport::Secrets;
@@ -83,17 +85,22 @@ fn prepare_and_run(
         visualizer.begin(spec.output.name.as_deref().unwrap_or(&folder_name), &info.settings)?;
     }
 
+    let tokenizer = match (&model.tokenizer_path, model.tokenizer()) {
+        (Some(path), _) => TokenizerOrigin::File(path.clone()),
+        (None, Some(_)) => TokenizerOrigin::Builtin,
+        (None, None) => TokenizerOrigin::None,
+    };
     let setup = AuditSetup {
         history: job.workload.history,
         synthesizer: job.workload.synthesizer.clone(),
         layout,
         image_patch_size: spec.input.image_patch_size,
-        has_builtin_tokenizer: model.tokenizer.is_ok() && model.tokenizer_path.is_none(),
+        tokenizer,
         verify_output: spec.checks.verify_output,
         outputs,
     };
-    session.set_has_work_to_save(true);
-    let writer = RunWriter::claim(folder, setup, model.tokenizer_path.as_deref())?;
+    session.set_state(SessionState::Unsaved);
+    let writer = RunWriter::claim(folder, setup)?;
 
     let verbosity = Verbosity {
         quiet: !spec.display.progress,
@@ -109,10 +116,10 @@ fn prepare_and_run(
     if let Some(observer) = observer {
         observers.push(observer);
     }
-    let cancel = &session.cancel;
-    let (summary, published) = load::follow(&job, &writer, cancel, observers, |announcer| {
-        load_and_finish(&job, info, &model, &writer, cancel, announcer)
-    })?;
+    let (summary, published) =
+        load::follow(&job, &writer, &session.cancel, observers, |announcer| {
+            load_and_finish(&job, info, &model, &writer, session, announcer)
+        })?;
     Ok(FinishedRun { summary, folder: writer.folder, published, visualizer, secrets: job.secrets })
 }
 
@@ -122,9 +129,10 @@ fn load_and_finish(
     info: RunInfo,
     model: &Model,
     writer: &RunWriter,
-    cancel: &CancelToken,
+    session: &Session,
     announcer: &Announcer,
 ) -> Result<(Summary, Published)> {
+    let cancel = &session.cancel;
     let SavedLoad { info, histograms } = match load::send_load(job, info, writer, cancel, announcer)
     {
         Ok(saved) => saved,
@@ -143,6 +151,7 @@ fn load_and_finish(
         secrets: &job.secrets,
         should_stop: &|| cancel.times_cancelled() > cancels_spent && began.elapsed() > AUDIT_GRACE,
         on_progress: &mut |done, total| announcer.audit_progressed(done, total),
+        on_folder_written: &|| session.set_state(SessionState::Saved),
     };
     Ok(finish::finish(&mut run, &writer.folder, &writer.unaudited, context))
 }

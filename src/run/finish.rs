@@ -9,7 +9,7 @@ use crate::audit::{AuditEnd, Auditor};
 use crate::base::error::Result;
 use crate::base::warning::WarningCode;
 use crate::model::Tokenizer;
-use crate::records::{self, OutputFileKind, Reason, Run, Unaudited};
+use crate::records::{self, OutputFileKind, Run, Unaudited};
 use crate::report::WorkBar;
 use crate::transport::Secrets;
 
@@ -18,26 +18,27 @@ pub struct AuditContext<'a> {
     pub secrets: &'a Secrets,
     pub should_stop: &'a (dyn Fn() -> bool + Sync),
     pub on_progress: &'a mut dyn FnMut(u64, u64),
+    /// This is called once the run folder has its results, before the other outputs are written.
+    pub on_folder_written: &'a dyn Fn(),
 }
 
 /// Every file is tried, whatever became of the others. The load's text is removed only once all of
 /// them are written, so that whatever is missing can still be made.
-pub fn finish(
+pub fn finish<'a>(
     run: &mut Run,
     folder: &Path,
-    unaudited: &Unaudited,
-    context: AuditContext,
+    unaudited: &'a Unaudited,
+    mut context: AuditContext<'a>,
 ) -> (Summary, Published) {
     let mut published = Published::default();
-    let is_audited = match audit(run, unaudited, context, &mut published) {
-        Ok(end) => end == AuditEnd::Finished,
-        Err(error) => {
-            published.errors.push(error);
-            false
-        }
-    };
+    let auditor = audit(run, unaudited, &mut context).unwrap_or_else(|error| {
+        published.errors.push(error);
+        None
+    });
+    // A load that was killed has no count, and needs one if a later loss is to be noticed.
+    run.info.num_records.get_or_insert(run.records.len() as u64);
     published.track(records::write_info(folder, &run.info));
-    if !is_audited {
+    if auditor.is_none() {
         run.note_unfinished_audit(folder);
     }
 
@@ -47,68 +48,71 @@ pub fn finish(
         published.track(records::write_prefixes(folder, prefixes));
     }
     published.track(records::write_histograms(folder, &run.histograms));
-    published.write_results(run, &summary, folder, &unaudited.setup.outputs);
-    if is_audited && published.errors.is_empty() {
-        unaudited.remove();
+    published.write_folder(run, &summary, folder, &|_| true);
+    (context.on_folder_written)();
+
+    // These come last, since one may be a pipe that blocks. They wait for a finished audit, since
+    // they have no place for a warning that their figures are incomplete.
+    let Some(auditor) = auditor else { return (summary, published) };
+    let outputs = &unaudited.setup.outputs;
+    for output in outputs.iter().filter(|output| output.kind == OutputFileKind::Conversations) {
+        published
+            .track_named(auditor.write_conversations(&output.path, &run.records), &output.path);
+    }
+    published.write_outputs(run, &summary, outputs);
+    match published.errors.last_mut() {
+        None => Unaudited::remove_from(folder),
+        Some(error) => {
+            error.hint = Some(format!(
+                "`convbench report {}` tries again; until then that folder holds the run's prompts \
+                 and answers",
+                folder.display()
+            ));
+        }
     }
     (summary, published)
 }
 
-fn audit(
+/// Returns the auditor if it got to the end.
+fn audit<'a>(
     run: &mut Run,
-    unaudited: &Unaudited,
-    context: AuditContext,
-    published: &mut Published,
-) -> Result<AuditEnd> {
-    let AuditContext { tokenizer, secrets, should_stop, on_progress } = context;
+    unaudited: &'a Unaudited,
+    context: &mut AuditContext<'a>,
+) -> Result<Option<Auditor<'a>>> {
+    let AuditContext { tokenizer, secrets, should_stop, .. } = *context;
     let auditor = Auditor::new(unaudited, run.records.len(), tokenizer, secrets, should_stop)?;
-    if auditor.audit(run, on_progress)? == AuditEnd::Stopped {
-        return Ok(AuditEnd::Stopped);
+    match auditor.audit(run, &mut context.on_progress)? {
+        AuditEnd::Finished => Ok(Some(auditor)),
+        AuditEnd::Stopped => Ok(None),
     }
-    for output in &unaudited.setup.outputs {
-        if output.kind == OutputFileKind::Conversations {
-            let written = auditor.write_conversations(&output.path, &run.records);
-            published.track_named(written, &output.path);
-        }
-    }
-    Ok(AuditEnd::Finished)
 }
 
-/// Finishes the run in this folder, if it was interrupted. A run that is still going is left alone.
-pub fn finish_interrupted(folder: &Path, quiet: bool) -> Result<Published> {
+/// Finishes the run in this folder, if it was interrupted. Returns None if it is still going.
+pub fn finish_interrupted(folder: &Path, quiet: bool) -> Result<Option<Published>> {
     if !Unaudited::exists_in(folder) {
-        return Ok(Published::default());
+        // A kill in the middle of the removal leaves some of the text behind.
+        if records::has_load_ended(folder) {
+            Unaudited::remove_from(folder);
+        }
+        return Ok(Some(Published::default()));
     }
     // The lock comes first, so that the files cannot change after they are read.
-    let Some(unaudited) = Unaudited::take_over(folder)? else { return Ok(Published::default()) };
+    let Some(unaudited) = Unaudited::take_over(folder)? else { return Ok(None) };
     let mut run = Run::read(folder)?;
-    if run.has_warning(WarningCode::RecordsMissing) || may_be_running_elsewhere(&run) {
-        return Ok(Published::default());
+    if run.has_warning(WarningCode::RecordsMissing) {
+        return Ok(Some(Published::default()));
     }
     run.info.warnings.retain(|warning| warning.code != WarningCode::AuditUnfinished);
 
-    let tokenizer = if unaudited.setup.has_builtin_tokenizer {
-        Some(Tokenizer::builtin())
-    } else if unaudited.tokenizer_path().exists() {
-        Some(Tokenizer::from_file(&unaudited.tokenizer_path())?)
-    } else {
-        None
-    };
+    let tokenizer = unaudited.tokenizer()?;
     let mut bar = WorkBar::new("auditing the cache", quiet);
     let context = AuditContext {
         tokenizer: tokenizer.as_ref(),
         secrets: &Secrets::default(),
         should_stop: &|| false,
         on_progress: &mut |done, total| bar.show(done, total),
+        on_folder_written: &|| {},
     };
     let (_, published) = finish(&mut run, folder, &unaudited, context);
-    Ok(published)
-}
-
-/// Not every shared file system carries locks between machines, so a shard whose load has not ended
-/// is finished only on its own.
-fn may_be_running_elsewhere(run: &Run) -> bool {
-    let Some(shard) = &run.info.shard else { return false };
-    let has_ended = run.info.ending.as_ref().is_some_and(|own| own.reason != Reason::Unfinished);
-    !has_ended && nix::unistd::gethostname().unwrap_or_default() != shard.host.as_str()
+    Ok(Some(published))
 }

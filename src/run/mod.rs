@@ -17,4 +17,4 @@ pub use execute::{dry_run, execute, masked_spec};
 pub use publish::Published;
 pub use reading::{InputReader, profile};
 pub use rebuild::{RebuildSpec, Rebuilt, rebuild};
-pub use session::Session;
+pub use session::{Session, SessionState};

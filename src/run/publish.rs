@@ -7,7 +7,6 @@ use strum::VariantArray;
 use crate::analysis::Summary;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::base::warning::WarningCode;
 use crate::records::{
     ExportFormat, OutputFile, OutputFileKind, REPORT_FILE, Run, RunFolder, SUMMARY_FILE,
 };
@@ -43,18 +42,14 @@ impl Published {
         self.errors.extend(other.errors);
     }
 
-    /// Writes the summary, the report and the exports.
-    pub(super) fn write_results(
+    /// Writes the summary, the report and the exports. `may_write` is asked just before each.
+    pub(super) fn write_folder(
         &mut self,
         run: &Run,
         summary: &Summary,
         folder: &Path,
-        outputs: &[OutputFile],
+        may_write: &dyn Fn(&Path) -> bool,
     ) {
-        // What was written from all of the records is worth more than what the rest would give.
-        let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
-        let may_write = |path: &Path| !(has_lost_records && path.exists());
-
         let summary_path = folder.join(SUMMARY_FILE);
         if may_write(&summary_path) {
             self.track(SummaryJson.write(&summary_path, run, summary));
@@ -72,6 +67,10 @@ impl Published {
                 self.track_named(export.write(&path, run, summary), &path);
             }
         }
+    }
+
+    /// Writes the files that the user has named.
+    pub(super) fn write_outputs(&mut self, run: &Run, summary: &Summary, outputs: &[OutputFile]) {
         for OutputFile { kind, path } in outputs {
             let written = match kind {
                 OutputFileKind::StatsJson => StatsJson.write(path, run, summary),

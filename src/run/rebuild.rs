@@ -1,6 +1,7 @@
 //! Working out the results of a run or a sweep again from its folder.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::finish::finish_interrupted;
@@ -10,7 +11,9 @@ use crate::analysis::{Slo, Summary, summarize};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::warning::WarningCode;
-use crate::records::{self, Record, Run, RunFolder, Settings, SweepInfo, Verdict, run_folders_of};
+use crate::records::{
+    self, Record, Run, RunFolder, Settings, SweepInfo, Verdict, run_folders_of, runs_in,
+};
 use crate::spec::{AuditSpec, ChecksSpec, OutputSpec};
 
 /// A setting that is left empty keeps the value that the run had.
@@ -36,8 +39,14 @@ pub fn rebuild(spec: &RebuildSpec) -> Result<Rebuilt> {
         return Ok(Rebuilt::Sweep(Box::new(rebuild_sweep(spec, info, folder)?)));
     }
     let mut published = Published::default();
-    let mut run = spec.read(&spec.folders, &mut published)?;
+    let running = finish_all(&run_folders_of(&spec.folders), &mut published);
+    let mut run = spec.read(&spec.folders)?;
     let folder = results_folder(&spec.folders)?;
+    let is_merged = !run.folders.contains(&folder);
+    // A shard's folder may have gone missing since the shards were last merged.
+    if is_merged && let Some(merged_before) = records::num_summarized_records(&folder) {
+        run.note_lost_records(&folder, merged_before);
+    }
     let outputs = publish::output_files(&spec.output, run.info.settings.num_clients);
     for checked in run.folders.iter().chain([&folder]) {
         publish::check_output_files(&outputs, None, Some(checked))?;
@@ -45,16 +54,37 @@ pub fn rebuild(spec: &RebuildSpec) -> Result<Rebuilt> {
 
     let saved_audit: Vec<_> = run.records.iter().map(audit_fields).collect();
     let summary = summarize(&mut run);
-    let is_merged = !run.folders.contains(&folder);
-    // The records' file must agree with the exports, but one that is in use or damaged is left alone.
-    let is_whole = !run.has_warning(WarningCode::RecordsMissing);
-    let is_outdated = !run.has_warning(WarningCode::AuditUnfinished)
-        && !run.records.iter().map(audit_fields).eq(saved_audit);
-    if is_whole && (is_merged || is_outdated) {
+    let is_running = running.contains(&folder);
+    let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
+    // The records' file must agree with the exports, unless it is in use or damaged.
+    let is_outdated = is_merged || !run.records.iter().map(audit_fields).eq(saved_audit);
+    if is_outdated && !is_running && !has_lost_records {
         published.track(records::write_records(&folder, &run.records));
     }
-    published.write_results(&run, &summary, &folder, &outputs);
+    let may_write = |path: &Path| {
+        // What was made from all of the records is worth more than what the rest would give.
+        let would_lose_results = has_lost_records && path.exists();
+        // A live run writes its own results once its load has ended.
+        let is_the_runs_turn = is_running && records::has_load_ended(&folder);
+        !would_lose_results && !is_the_runs_turn
+    };
+    published.write_folder(&run, &summary, &folder, &may_write);
+    published.write_outputs(&run, &summary, &outputs);
     Ok(Rebuilt::Run { summary: Box::new(summary), folder, published })
+}
+
+/// Finishes the runs that were interrupted, and returns those that are still going.
+fn finish_all(folders: &[PathBuf], published: &mut Published) -> Vec<PathBuf> {
+    let mut running = Vec::new();
+    for folder in folders {
+        match finish_interrupted(folder, false) {
+            Ok(Some(finished)) => published.extend(finished),
+            Ok(None) => running.push(folder.clone()),
+            // The records alone still make a report.
+            Err(error) => published.errors.push(error),
+        }
+    }
+    running
 }
 
 fn audit_fields(record: &Record) -> (Option<u32>, Option<u64>, Option<Verdict>) {
@@ -82,10 +112,15 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
         return Err(Error::usage(problem).hint("name the folder of one of its runs"));
     }
     spec.amend_command(&mut info.command);
+    // A run that was killed is not among the sweep's points, so the folder is searched for runs.
+    let points = fs::read_dir(folder).into_iter().flatten().flatten();
+    let runs: Vec<PathBuf> = points.flat_map(|point| runs_in(&point.path())).collect();
     let mut finished = Published::default();
+    finish_all(&runs, &mut finished);
+
     let mut summaries = BTreeMap::new();
     for name in info.points.iter().flat_map(|point| &point.runs) {
-        let mut run = spec.read(&[folder.join(name)], &mut finished)?;
+        let mut run = spec.read(&[folder.join(name)])?;
         summaries.insert(name.clone(), summarize(&mut run));
     }
     let mut sweep = sweep::publish(&info, &summaries, folder);
@@ -94,15 +129,8 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
 }
 
 impl RebuildSpec {
-    /// Finishes whatever was interrupted, and reads the run with this spec's settings.
-    fn read(&self, folders: &[PathBuf], published: &mut Published) -> Result<Run> {
-        for folder in run_folders_of(folders) {
-            match finish_interrupted(&folder, false) {
-                Ok(finished) => published.extend(finished),
-                // The records alone still make a report.
-                Err(error) => published.errors.push(error),
-            }
-        }
+    /// Reads the run with this spec's settings.
+    fn read(&self, folders: &[PathBuf]) -> Result<Run> {
         let mut run = Run::read_whole(folders, self.allow_incomplete)?;
         self.amend_settings(&mut run.info.settings)?;
         self.amend_command(&mut run.info.command);

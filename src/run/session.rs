@@ -1,7 +1,5 @@
 //! What outlasts one run of several, and what a signal handler needs to know of it.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::base::cancel::CancelToken;
@@ -16,9 +14,21 @@ pub struct Session {
     pub cancel: CancelToken,
     pub(super) worker_kind: WorkerKind,
     pub(super) command_writer: CommandWriter,
-    has_work_to_save: AtomicBool,
+    state: Mutex<SessionState>,
     /// A launched server is kept for the next run, which uses it if its command is the same.
     launched: Mutex<Option<LaunchedServer>>,
+}
+
+/// What would be lost if the process ended now.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SessionState {
+    /// Nothing has been measured since the last run was finished.
+    Preparing,
+    /// A load or its audit is under way.
+    Unsaved,
+    /// The run folder has its results. What is left is to print them, and to write the outputs that
+    /// `report` could write too.
+    Saved,
 }
 
 #[derive(Clone)]
@@ -42,18 +52,17 @@ impl Session {
             cancel,
             worker_kind,
             command_writer,
-            has_work_to_save: AtomicBool::new(false),
+            state: Mutex::new(SessionState::Preparing),
             launched: Mutex::default(),
         }
     }
 
-    /// While this is false, ending the process loses nothing.
-    pub fn has_work_to_save(&self) -> bool {
-        self.has_work_to_save.load(SeqCst)
+    pub fn state(&self) -> SessionState {
+        *self.state.lock().expect("no holder panics")
     }
 
-    pub(super) fn set_has_work_to_save(&self, has_work: bool) {
-        self.has_work_to_save.store(has_work, SeqCst);
+    pub(super) fn set_state(&self, state: SessionState) {
+        *self.state.lock().expect("no holder panics") = state;
     }
 
     /// Returns the server that this command has launched, if it still runs. Any other is stopped.

@@ -30,6 +30,27 @@ pub struct SimConfig {
     pub token_gap_ms: f64,
 }
 
+impl Default for SimConfig {
+    fn default() -> Self {
+        Self {
+            model_name: "sim".into(),
+            model_root: None,
+            context_length: 262_144,
+            cache_tokens: 1_000_000,
+            offload_tokens: 0,
+            slots: 256,
+            block_size: 16,
+            replicas: 1,
+            router: Router::Sticky,
+            corrupt: None,
+            base_ttft_ms: 10.0,
+            prefill_us_per_token: 50.0,
+            reload_us_per_token: 10.0,
+            token_gap_ms: 5.0,
+        }
+    }
+}
+
 /// How a request's replica is chosen.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]

@@ -16,6 +16,7 @@ fn each_mistake_is_named_before_anything_is_sent() {
         ("-p 0", "--num-clients"),
         ("--ramp-up 2 --duration 1", "--ramp-up is longer"),
         ("--slo 'goodput_share>=0.9'", "goodput_share needs --goodput"),
+        ("--slo 'SUCCESS_RATE>=99'", "is a share from 0 to 1"),
         ("-p 2 -k 1", "-k (--max-active-conversations) is 1, below"),
         ("-p 3", "-p (--num-clients) is 3, but the input has only 2"),
         ("-k 3", "-k (--max-active-conversations) is 3, but"),

@@ -11,8 +11,8 @@ use crate::spec::RunSpec;
 pub struct Options {
     pub spec: RunSpec,
     pub config: Option<PathBuf>,
-    /// These are the names of the flags that the config file has set.
-    pub set_by_config: Vec<String>,
+    /// These are the names of the flags that have been given, in any of the ways.
+    pub given: Vec<String>,
     pub dry_run: bool,
     pub json: bool,
     pub sweep: SweepOptions,
@@ -42,7 +42,7 @@ impl Default for Options {
         Self {
             spec,
             config: None,
-            set_by_config: Vec::new(),
+            given: Vec::new(),
             dry_run: false,
             json: false,
             sweep,
@@ -52,7 +52,7 @@ impl Default for Options {
 }
 
 impl Options {
-    pub fn is_set_by_config(&self, flag: &str) -> bool {
-        self.set_by_config.iter().any(|name| name == flag)
+    pub fn is_given(&self, flag: &str) -> bool {
+        self.given.iter().any(|name| name == flag)
     }
 }

@@ -30,6 +30,7 @@ use notes::{Listing, ShardNote, file_name};
 use crate::base::clock::{Time, WallClock};
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, cannot_read, cannot_write};
+use crate::base::net::this_host;
 use crate::base::shard::Shard;
 use crate::records::{Fingerprint, RENDEZVOUS_FOLDER, RunFolder, ShardInfo, shard_folder};
 
@@ -51,7 +52,7 @@ impl Rendezvous {
     /// Claims the shard's index, and starts its heartbeat.
     pub fn join(out_dir: &Path, shard: Shard, timeout: Duration) -> Result<Self> {
         let folder = out_dir.join(RENDEZVOUS_FOLDER);
-        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let host = this_host();
         if RunFolder::has_own_results(out_dir) {
             let problem = format!("--out-dir: {} already holds a run", out_dir.display());
             return Err(Error::usage(problem).hint(RESTART_HINT));

@@ -1,9 +1,9 @@
 //! A sweep's folder: a run folder for each point, and what it takes to resume.
 
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::spec::SweepSpec;
@@ -29,13 +29,57 @@ pub fn open(spec: &SweepSpec) -> Result<(PathBuf, SweepInfo)> {
     if let Some(folder) = chosen
         && let Some(earlier) = SweepInfo::read(folder)?
     {
+        adopt_released_spellings(&mut info.fingerprint, &earlier.fingerprint, &spec.base);
         check_is_same(folder, &earlier, &info.fingerprint)?;
         info.inputs = earlier.inputs;
+        info.latest_input = earlier.latest_input;
+        info.points = earlier.points;
     } else {
         RunFolder::check(chosen)?;
     }
     let folder = RunFolder::make(chosen, Some(output.name.as_deref().unwrap_or("sweep")))?;
     Ok((folder, info))
+}
+
+/// Version 0.1.0 hashed some settings as they were typed. A time such as `700ms` could be a rounding
+/// step or two away from its seconds, and any negative length meant that none is sent.
+fn adopt_released_spellings(fingerprint: &mut Fingerprint, earlier: &Fingerprint, spec: &RunSpec) {
+    let settings = settings::settings(spec);
+    let times = [
+        ("duration", settings.duration),
+        ("ramp_up", settings.ramp_up),
+        ("ready_timeout", settings.ready_timeout),
+        ("connect_timeout", Some(settings.connect_timeout)),
+        ("read_timeout", settings.read_timeout),
+        ("request_timeout_sec", Some(settings.request_timeout_sec)),
+    ];
+    for (name, seconds) in times {
+        let Some(seconds) = seconds else { continue };
+        let (below, above) = (seconds.next_down(), seconds.next_up());
+        let neighbours = [below.next_down(), below, above, above.next_up()];
+        fingerprint.adopt(earlier, name, neighbours.map(Value::from));
+    }
+    let lengths = [
+        ("limit_min_tokens", settings.limit_min_tokens),
+        ("limit_max_tokens", settings.limit_max_tokens),
+    ];
+    for (name, length) in lengths {
+        if length < 0 {
+            fingerprint.adopt(earlier, name, (-10_000..0).map(Value::from));
+        }
+    }
+}
+
+/// Keeps a second process from setting this one's runs aside, for as long as the result is held.
+pub fn lock(folder: &Path) -> Result<File> {
+    let handle = File::open(folder).map_err(|error| cannot_write(folder, &error))?;
+    // Any other error means that the file system has no locks.
+    if matches!(handle.try_lock(), Err(TryLockError::WouldBlock)) {
+        let problem =
+            format!("--out-dir: another process is running the sweep in {}", folder.display());
+        return Err(Error::usage(problem).hint("wait for it to end, or name another folder"));
+    }
+    Ok(handle)
 }
 
 /// A setting or a file that has changed since would put unlike runs in one table.

@@ -10,11 +10,11 @@ use crate::analysis::sweep::{SweepSummary, passes};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
-use crate::records::{REPORT_FILE, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
+use crate::records::{REPORT_FILE, Reason, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
 use crate::report::{console, sweep_page};
 use crate::run::execute::execute as execute_run;
 use crate::run::finish::finish_interrupted;
-use crate::run::session::Session;
+use crate::run::session::{Session, SessionState};
 
 pub struct SweepEnd {
     /// There is no table if no point was run.
@@ -44,6 +44,7 @@ struct SweepRunner<'a> {
 /// Call it once the points are checked. `command` is what the report shows as the way to repeat the sweep.
 pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Result<SweepEnd> {
     let (folder, info) = folder::open(spec)?;
+    let _lock = folder::lock(&folder)?;
     let mut runner = SweepRunner {
         spec,
         session,
@@ -54,13 +55,10 @@ pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Res
         has_sent_load: false,
     };
     runner.note(&format!("Sweep folder: {}", runner.folder.display()));
-    if SweepInfo::read(&runner.folder)?.is_none() {
-        runner.info.write(&runner.folder)?;
-    }
 
     let result = runner.run_all();
     let SweepRunner { folder, mut info, summaries, .. } = runner;
-    if info.points.is_empty() {
+    if summaries.is_empty() {
         return Ok(SweepEnd { table: None, result });
     }
     info.is_finished = result.is_ok();
@@ -111,7 +109,7 @@ impl SweepRunner<'_> {
     fn run_point(&mut self, series: usize, step: usize, repeat: usize) -> Result<bool> {
         let point = &self.spec.series[series][step];
         let name = folder::run_name(&point.choices(), repeat, self.spec.repeats);
-        let summary = match self.completed_earlier(&name) {
+        let summary = match self.completed_earlier(point, &name)? {
             Some(summary) => {
                 self.note(&format!("{}: done before", name.display()));
                 summary
@@ -131,19 +129,29 @@ impl SweepRunner<'_> {
         self.info.write(&self.folder)?;
         // A cancelled sweep still has its table to write.
         self.session.cancel.check()?;
-        self.session.set_has_work_to_save(false);
+        self.session.set_state(SessionState::Preparing);
         self.session.cancel.check()?;
         Ok(has_passed)
     }
 
-    fn completed_earlier(&self, name: &Path) -> Option<Summary> {
+    /// The summary of the run that an earlier try has left, if it can be used.
+    fn completed_earlier(&mut self, point: &SweepPoint, name: &Path) -> Result<Option<Summary>> {
         let folder = self.folder.join(name);
-        let finished = finish_interrupted(&folder, !self.spec.base.display.progress).ok()?;
-        if !finished.errors.is_empty() {
-            return None;
+        let finished = finish_interrupted(&folder, !self.spec.base.display.progress);
+        let is_finished = matches!(finished, Ok(Some(published)) if published.errors.is_empty());
+        let Ok(mut run) = Run::read(&folder) else { return Ok(None) };
+        let summary = analysis::summarize(&mut run);
+        if !is_finished || summary.status != Status::Complete {
+            return Ok(None);
         }
-        let summary = analysis::summarize(&mut Run::read(&folder).ok()?);
-        if summary.status == Status::Complete { Some(summary) } else { None }
+        // A run that was killed in its audit has not put its input among those that are watched.
+        if let Some(input) = folder::new_input(&point.spec, &self.info)? {
+            if self.info.latest_input.as_ref() != Some(&input) {
+                return Ok(None);
+            }
+            self.info.inputs.insert(input.0, input.1);
+        }
+        Ok(Some(summary))
     }
 
     fn send_load(&mut self, point: &SweepPoint, name: &Path) -> Result<Summary> {
@@ -155,7 +163,8 @@ impl SweepRunner<'_> {
         folder::set_aside(&self.folder, name)?;
         let mut spec = point.run_spec();
         spec.output.move_into(self.folder.join(name));
-        let new_input = folder::new_input(&spec, &self.info)?;
+        self.info.latest_input = folder::new_input(&spec, &self.info)?;
+        self.info.write(&self.folder)?;
 
         let mut finished = execute_run(spec, self.session, None)?;
         finished.upload(&self.session.cancel);
@@ -163,10 +172,16 @@ impl SweepRunner<'_> {
             console::error(error);
         }
         let summary = finished.summary;
-        if let Some((path, digest)) = new_input
+        if let Some((path, digest)) = self.info.latest_input.take()
             && summary.status == Status::Complete
         {
             self.info.inputs.insert(path, digest);
+        }
+        // A fault of this machine says nothing of the server, and a search must not go by it.
+        let own_faults = [Reason::WorkerDied, Reason::WorkerFrozen, Reason::WriteFailed];
+        if own_faults.contains(&summary.ending.reason) {
+            return Err(Error::system(summary.ending.message)
+                .hint("give the same command again to resume the sweep"));
         }
         // A point that the server could not bear is a result, and the sweep goes on.
         if summary.status == Status::Failed {
@@ -185,11 +200,17 @@ pub fn publish(
     folder: &Path,
 ) -> PublishedSweep {
     let summary = analysis::sweep::summarize(info, summaries);
-    let written = [
-        files::replace_with_json(&folder.join(SUMMARY_FILE), &summary),
-        sweep_page(&summary, &info.command).write(&folder.join(REPORT_FILE)),
-    ];
-    let errors = written.into_iter().filter_map(Result::err).collect();
+    // What was made from all of the records is worth more than what the rest would give.
+    let has_lost_records =
+        summaries.values().any(|run| run.ending.reason == Reason::RecordsMissing);
+    let mut errors = Vec::new();
+    if !(has_lost_records && folder.join(SUMMARY_FILE).exists()) {
+        let written = [
+            files::replace_with_json(&folder.join(SUMMARY_FILE), &summary),
+            sweep_page(&summary, &info.command).write(&folder.join(REPORT_FILE)),
+        ];
+        errors.extend(written.into_iter().filter_map(Result::err));
+    }
     PublishedSweep { summary, errors, is_search: info.is_search }
 }
 
