@@ -52,12 +52,12 @@ pub fn rebuild(spec: &RebuildSpec) -> Result<Rebuilt> {
         publish::check_output_files(&outputs, None, Some(checked))?;
     }
 
-    let saved_audit: Vec<_> = run.records.iter().map(audit_fields).collect();
+    let saved_fields: Vec<_> = run.records.iter().map(cache_fields).collect();
     let summary = summarize(&mut run);
     let is_running = running.contains(&folder);
     let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
     // The records' file must agree with the exports, unless it is in use or damaged.
-    let is_outdated = is_merged || !run.records.iter().map(audit_fields).eq(saved_audit);
+    let is_outdated = is_merged || !run.records.iter().map(cache_fields).eq(saved_fields);
     if is_outdated && !is_running && !has_lost_records {
         published.track(records::write_records(&folder, &run.records));
     }
@@ -87,7 +87,7 @@ fn finish_all(folders: &[PathBuf], published: &mut Published) -> Vec<PathBuf> {
     running
 }
 
-fn audit_fields(record: &Record) -> (Option<u32>, Option<u64>, Option<Verdict>) {
+fn cache_fields(record: &Record) -> (Option<u32>, Option<u64>, Option<Verdict>) {
     (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict)
 }
 
@@ -111,6 +111,7 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
             format!("{} is a sweep, which has no records of its own to export", folder.display());
         return Err(Error::usage(problem).hint("name the folder of one of its runs"));
     }
+    spec.check_none_is_varied(&info)?;
     spec.amend_command(&mut info.command);
     // A run that was killed is not among the sweep's points, so the folder is searched for runs.
     let points = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -140,8 +141,8 @@ impl RebuildSpec {
     fn amend_settings(&self, settings: &mut Settings) -> Result<()> {
         settings.verbose |= self.verbose;
         settings.cache_block_size = self.audit.cache_block_size.or(settings.cache_block_size);
-        settings.cache_sizes.extend(&self.audit.cache_sizes);
-        settings.export.extend(&self.output.export);
+        add_missing(&mut settings.cache_sizes, &self.audit.cache_sizes);
+        add_missing(&mut settings.export, &self.output.export);
         if !self.output.percentiles.is_empty() {
             settings.percentiles.clone_from(&self.output.percentiles);
         }
@@ -161,31 +162,73 @@ impl RebuildSpec {
         Slo::check_measurable(&settings.slo, has_goodput, settings.token_weights.is_some())
     }
 
-    /// Makes the command that the report shows judge the run as this report does.
-    fn amend_command(&self, command: &mut Vec<String>) {
-        replace_flag(command, "--slo", &self.checks.slo_texts());
+    /// The flags whose values take the place of the run's own.
+    fn overrides(&self) -> Vec<(&'static str, Vec<String>)> {
+        let mut overrides = Vec::new();
+        if !self.checks.slos.is_empty() {
+            overrides.push(("slo", self.checks.slo_texts()));
+        }
         if let Some(goodput) = &self.checks.goodput {
-            replace_flag(command, "--goodput", &[&goodput.text]);
+            overrides.push(("goodput", vec![goodput.text.clone()]));
         }
         if let Some(weights) = &self.checks.token_weights {
-            replace_flag(command, "--token-weights", &[&weights.text]);
+            overrides.push(("token-weights", vec![weights.text.clone()]));
         }
         if let Some(percentages) = &self.warmup_percentages {
-            let texts: Vec<String> = percentages.iter().map(f64::to_string).collect();
-            replace_flag(command, "--warmup-percentages", &[texts.join(",")]);
+            overrides.push(("warmup-percentages", vec![comma_separated(percentages)]));
+        }
+        if let Some(block_size) = self.audit.cache_block_size {
+            overrides.push(("cache-block-size", vec![block_size.to_string()]));
+        }
+        if !self.output.percentiles.is_empty() {
+            overrides.push(("percentiles", vec![comma_separated(&self.output.percentiles)]));
+        }
+        overrides
+    }
+
+    /// Makes the command that the report shows judge the run as this report does.
+    fn amend_command(&self, command: &mut Vec<String>) {
+        // A library's run has no command, and gets none.
+        if command.is_empty() {
+            return;
+        }
+        for (name, values) in self.overrides() {
+            let flag = format!("--{name}");
+            while let Some(at) = command.iter().position(|word| *word == flag) {
+                command.drain(at..command.len().min(at + 2));
+            }
+            for value in values {
+                command.extend([flag.clone(), value]);
+            }
+        }
+        if !self.audit.cache_sizes.is_empty() {
+            command.extend(["--cache-sizes".into(), comma_separated(&self.audit.cache_sizes)]);
+        }
+    }
+
+    /// One value for all points would make the table's labels untrue.
+    fn check_none_is_varied(&self, info: &SweepInfo) -> Result<()> {
+        let overrides = self.overrides();
+        for point in &info.points {
+            for (name, _) in point.crossed.iter().chain(&point.varied) {
+                if overrides.iter().any(|(overridden, _)| overridden == name) {
+                    return Err(Error::usage(format!("--{name}: the sweep varies this setting"))
+                        .hint("name the folder of one of its runs"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add_missing<T: Copy + PartialEq>(list: &mut Vec<T>, additions: &[T]) {
+    for addition in additions {
+        if !list.contains(addition) {
+            list.push(*addition);
         }
     }
 }
 
-/// A library's run has no command, and gets none.
-fn replace_flag(command: &mut Vec<String>, flag: &str, values: &[impl ToString]) {
-    if values.is_empty() || command.is_empty() {
-        return;
-    }
-    while let Some(at) = command.iter().position(|word| word == flag) {
-        command.drain(at..command.len().min(at + 2));
-    }
-    for value in values {
-        command.extend([flag.to_owned(), value.to_string()]);
-    }
+fn comma_separated(values: &[impl ToString]) -> String {
+    values.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
