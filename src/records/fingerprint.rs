@@ -7,19 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::settings::is_set;
+
 /// A hash of the value of each setting that is set, by the setting's name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<String, u64>);
 
 impl Fingerprint {
-    /// Records a setting's value. Null, false and an empty list all mean that it is not set.
+    /// Records a setting's value, unless that means that it is not set.
     pub fn set(&mut self, name: &str, value: &Value) {
-        let is_set = match value {
-            Value::Null | Value::Bool(false) => false,
-            Value::Array(items) => !items.is_empty(),
-            _ => true,
-        };
-        if is_set {
+        if is_set(value) {
             self.0.insert(name.into(), hash(value));
         } else {
             self.0.remove(name);
@@ -32,6 +29,13 @@ impl Fingerprint {
             && values.into_iter().any(|value| hash(&value) == known)
         {
             self.0.insert(name.into(), known);
+        }
+    }
+
+    /// Leaves a setting out, if the other does.
+    pub fn adopt_absence(&mut self, other: &Self, name: &str) {
+        if !other.0.contains_key(name) {
+            self.0.remove(name);
         }
     }
 

@@ -34,7 +34,7 @@ pub use run_info::{
     Verification,
 };
 pub use scrape::Scrape;
-pub use settings::Settings;
+pub use settings::{Settings, is_set};
 pub use shards::{MOST_SHARDS, ShardInfo, shard_folder};
 
 pub use sweep::{NamedValue, SavedPoint, SweepInfo};

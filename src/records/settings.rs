@@ -106,3 +106,12 @@ pub struct Settings {
     pub extra_args: Value,
     pub query_template: Value,
 }
+
+/// Null, false and an empty list all mean that a setting was not given.
+pub fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        _ => true,
+    }
+}

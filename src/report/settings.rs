@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::records::{InputInfo, Settings};
+use crate::records::{InputInfo, Settings, is_set};
 
 pub struct SettingsGroup {
     pub title: &'static str,
@@ -20,14 +20,6 @@ pub fn groups(settings: &Settings, input: &InputInfo) -> Vec<SettingsGroup> {
         groups.push(SettingsGroup { title: "Generator", entries: generator_entries(config) });
     }
     groups
-}
-
-fn is_set(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => false,
-        Value::Array(items) => !items.is_empty(),
-        _ => true,
-    }
 }
 
 fn generator_entries(config: &Map<String, Value>) -> Vec<(String, Value)> {

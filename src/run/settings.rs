@@ -189,7 +189,6 @@ pub fn fingerprinted_settings(spec: &RunSpec) -> Settings {
         ca_file: None,
         proxy: None,
         metrics_url: Vec::new(),
-        logprobs: json!(spec.request.sampling.top_logprobs),
         ..settings(spec)
     }
 }

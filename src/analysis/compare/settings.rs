@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::summary::Summary;
+use crate::records::is_set;
 
 #[derive(Serialize)]
 pub struct SettingDifference {
@@ -36,8 +37,7 @@ pub fn differences(a: &Summary, b: &Summary) -> Vec<SettingDifference> {
 fn comparable_settings(summary: &Summary) -> BTreeMap<String, Value> {
     let mut settings: BTreeMap<String, Value> =
         serde_json::from_value(json!(summary.settings)).unwrap_or_default();
-    let unset = [json!(null), json!(false), json!([])];
-    settings.retain(|name, value| name != "name" && !unset.contains(value));
+    settings.retain(|name, value| name != "name" && is_set(value));
     settings.insert("server".into(), json!(summary.server.describe()));
     settings.insert("tool_version".into(), json!(summary.tool_version));
     settings.insert("generator".into(), json!(summary.input.generator));

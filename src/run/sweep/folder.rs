@@ -29,7 +29,7 @@ pub fn open(spec: &SweepSpec) -> Result<(PathBuf, SweepInfo)> {
     if let Some(folder) = chosen
         && let Some(earlier) = SweepInfo::read(folder)?
     {
-        adopt_released_spellings(&mut info.fingerprint, &earlier.fingerprint, &spec.base);
+        adopt_released_spellings(&mut info.fingerprint, &earlier, &spec.base);
         check_is_same(folder, &earlier, &info.fingerprint)?;
         info.inputs = earlier.inputs;
         info.latest_input = earlier.latest_input;
@@ -43,8 +43,12 @@ pub fn open(spec: &SweepSpec) -> Result<(PathBuf, SweepInfo)> {
 
 /// Version 0.1.0 hashed some settings as they were typed. A time such as `700ms` could be a rounding
 /// step or two away from its seconds, and any negative length meant that none is sent.
-fn adopt_released_spellings(fingerprint: &mut Fingerprint, earlier: &Fingerprint, spec: &RunSpec) {
+fn adopt_released_spellings(fingerprint: &mut Fingerprint, earlier: &SweepInfo, spec: &RunSpec) {
     let settings = settings::settings(spec);
+    // It left out a bare `--logprobs`, so only the saved command tells of that.
+    if settings.logprobs == true && earlier.command.iter().any(|word| word == "--logprobs") {
+        fingerprint.adopt_absence(&earlier.fingerprint, "logprobs");
+    }
     let times = [
         ("duration", settings.duration),
         ("ramp_up", settings.ramp_up),
@@ -57,7 +61,7 @@ fn adopt_released_spellings(fingerprint: &mut Fingerprint, earlier: &Fingerprint
         let Some(seconds) = seconds else { continue };
         let (below, above) = (seconds.next_down(), seconds.next_up());
         let neighbours = [below.next_down(), below, above, above.next_up()];
-        fingerprint.adopt(earlier, name, neighbours.map(Value::from));
+        fingerprint.adopt(&earlier.fingerprint, name, neighbours.map(Value::from));
     }
     let lengths = [
         ("limit_min_tokens", settings.limit_min_tokens),
@@ -65,7 +69,7 @@ fn adopt_released_spellings(fingerprint: &mut Fingerprint, earlier: &Fingerprint
     ];
     for (name, length) in lengths {
         if length < 0 {
-            fingerprint.adopt(earlier, name, (-10_000..0).map(Value::from));
+            fingerprint.adopt(&earlier.fingerprint, name, (-10_000..0).map(Value::from));
         }
     }
 }
