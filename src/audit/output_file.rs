@@ -50,7 +50,7 @@ fn length_to_reproduce(
         return Some(generated);
     };
     // An answer that ends by itself spends a token on the unseen end marker.
-    let ended_by_itself = record.finish_reason.as_deref() == Some("stop");
-    let is_faithful = counted == generated || (ended_by_itself && counted + 1 == generated);
+    let is_faithful =
+        counted == generated || (record.ended_by_itself() && counted + 1 == generated);
     if is_faithful { None } else { Some(generated) }
 }

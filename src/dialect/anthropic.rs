@@ -17,6 +17,7 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     key_variable: Some("ANTHROPIC_API_KEY"),
     renders_prompt: false,
     is_openai: false,
+    natural_end: "end_turn",
     essential_fields: &["model", "messages", "system", "stream"],
     wire_format: |_| Ok(Box::new(Anthropic)),
 };

@@ -50,6 +50,11 @@ impl Api {
         self.definition().is_openai
     }
 
+    /// Whether this is some API's word for an answer that the model has ended by itself.
+    pub(crate) fn is_natural_end(finish_reason: &str) -> bool {
+        Api::VARIANTS.iter().any(|api| api.definition().natural_end == finish_reason)
+    }
+
     /// If a URL's path ends in an API's endpoint, returns the path before the endpoint and that
     /// API. The caller removes any trailing slash first.
     ///

@@ -10,6 +10,7 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     key_variable: None,
     renders_prompt: false,
     is_openai: true,
+    natural_end: "stop",
     essential_fields: &["model", "messages", "stream"],
     wire_format: |_| Ok(Box::new(Chat)),
 };

@@ -17,6 +17,7 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     key_variable: None,
     renders_prompt: true,
     is_openai: true,
+    natural_end: "stop",
     essential_fields: &["model", "prompt", "stream"],
     wire_format: |setup| Ok(Box::new(Completions::new(setup)?)),
 };

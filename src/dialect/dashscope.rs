@@ -14,6 +14,7 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     key_variable: Some("DASHSCOPE_API_KEY"),
     renders_prompt: false,
     is_openai: false,
+    natural_end: "stop",
     essential_fields: &["model", "input", "parameters", "result_format", "incremental_output"],
     wire_format: |_| Ok(Box::new(DashScope)),
 };

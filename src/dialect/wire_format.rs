@@ -24,6 +24,8 @@ pub struct ApiDefinition {
     pub renders_prompt: bool,
     /// Whether this is one of OpenAI's APIs, which are those that take an engine's extensions.
     pub is_openai: bool,
+    /// The finish reason of an answer that the model has ended by itself.
+    pub natural_end: &'static str,
     /// The body's fields without which a request is no longer the same kind of request.
     pub essential_fields: &'static [&'static str],
     /// Makes the API's wire format for one run.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::failure::Outcome;
+use crate::dialect::Api;
 
 const LEAST_ADJUSTED_TTFT_MS: f64 = 0.1;
 
@@ -196,6 +197,11 @@ impl Record {
     /// Whether this is a request as `-n` counts them, which leaves out retries and the warm-up.
     pub fn is_measured_turn(&self) -> bool {
         self.is_measured() && self.attempt == 1
+    }
+
+    /// Whether the model ended its answer, and not a limit.
+    pub(crate) fn ended_by_itself(&self) -> bool {
+        self.finish_reason.as_deref().is_some_and(Api::is_natural_end)
     }
 
     /// When the request left, or else when it was given up.
