@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use memmap2::{MmapOptions, MmapRaw};
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::plan::Counters;
 use crate::workload::Script;
 
@@ -68,7 +68,13 @@ impl SharedState {
     ) -> Result<ScriptTable> {
         match self.write(scripts.clone()) {
             Ok(table_offset) => Ok(ScriptTable::Shared { table_offset }),
-            Err(_) => Ok(ScriptTable::Copied(scripts.collect::<Result<_>>()?)),
+            // `ulimit -f` bounds a file in memory too.
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                Ok(ScriptTable::Copied(scripts.collect::<Result<_>>()?))
+            }
+            Err(error) => {
+                Err(Error::system(format!("cannot hand the conversations to the workers: {error}")))
+            }
         }
     }
 
