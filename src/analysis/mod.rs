@@ -27,7 +27,7 @@ pub use figure::Figure;
 pub use goodput::Goodput;
 pub use load::{LoadSummary, TimelineStep};
 pub use metrics::ITL;
-pub use profile::Profile;
+pub use profile::{Profile, SizeUnit};
 pub use slo::{Slo, SloVerdict};
 pub use statistic::{Statistic, in_ms, weighted_statistic};
 pub use stats::Stats;

@@ -18,8 +18,7 @@ pub struct Profile {
     pub requests: usize,
     /// The notes on what was mended or skipped while the input was read.
     pub notes: Vec<String>,
-    /// The unit of the sizes: `tokens`, or `characters` if a tokenizer is needed and missing.
-    pub unit: &'static str,
+    pub unit: SizeUnit,
     /// The size of all requests together, each with its history.
     pub total_input: u64,
     pub total_output: u64,
@@ -30,6 +29,14 @@ pub struct Profile {
     pub cache: Option<Cache>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SizeUnit {
+    Tokens,
+    /// A tokenizer is needed and missing.
+    Characters,
+}
+
 impl Profile {
     pub fn of(
         dataset: &Dataset,
@@ -37,8 +44,8 @@ impl Profile {
         on_progress: impl FnMut(u64, u64),
     ) -> Self {
         let conversations = &dataset.conversations;
-        let unit = SizeUnit::choose(conversations, token_cache, on_progress);
-        let sizes = ProfileSizes::of(conversations, &unit);
+        let sizer = Sizer::choose(conversations, token_cache, on_progress);
+        let sizes = ProfileSizes::of(conversations, &sizer);
         let requests_per_conversation =
             conversations.iter().map(|conversation| conversation.turns.len() as f64).collect();
         Self {
@@ -46,7 +53,7 @@ impl Profile {
             conversations: conversations.len(),
             requests: all_turns(conversations).count(),
             notes: dataset.notes.lines(),
-            unit: unit.name(),
+            unit: sizer.unit(),
             total_input: sizes.inputs.iter().sum::<f64>() as u64,
             total_output: sizes.answers.iter().sum::<f64>() as u64,
             metrics: vec![
@@ -64,13 +71,13 @@ fn all_turns(conversations: &[Conversation]) -> impl Iterator<Item = &Turn> {
     conversations.iter().flat_map(|conversation| &conversation.turns)
 }
 
-enum SizeUnit {
+enum Sizer {
     /// Tokens, with the counts of the texts whose size the input does not state.
     Tokens(TokenCounts),
     Characters,
 }
 
-impl SizeUnit {
+impl Sizer {
     fn choose(
         conversations: &[Conversation],
         token_cache: Option<&TokenCache>,
@@ -96,10 +103,10 @@ impl SizeUnit {
         }
     }
 
-    fn name(&self) -> &'static str {
+    fn unit(&self) -> SizeUnit {
         match self {
-            Self::Tokens(_) => "tokens",
-            Self::Characters => "characters",
+            Self::Tokens(_) => SizeUnit::Tokens,
+            Self::Characters => SizeUnit::Characters,
         }
     }
 
@@ -142,10 +149,10 @@ struct ProfileSizes {
 }
 
 impl ProfileSizes {
-    fn of(conversations: &[Conversation], unit: &SizeUnit) -> Self {
+    fn of(conversations: &[Conversation], sizer: &Sizer) -> Self {
         let mut sizes = Self::default();
         for conversation in conversations {
-            sizes.add_conversation(conversation, unit);
+            sizes.add_conversation(conversation, sizer);
         }
         // A size that could not be counted is left out.
         for list in [&mut sizes.questions, &mut sizes.answers, &mut sizes.inputs] {
@@ -154,10 +161,10 @@ impl ProfileSizes {
         sizes
     }
 
-    fn add_conversation(&mut self, conversation: &Conversation, unit: &SizeUnit) {
+    fn add_conversation(&mut self, conversation: &Conversation, sizer: &Sizer) {
         let mut history = 0.0;
         for turn in &conversation.turns {
-            let question: f64 = turn.prompt.iter().map(|message| unit.message_size(message)).sum();
+            let question: f64 = turn.prompt.iter().map(|message| sizer.message_size(message)).sum();
             match &turn.traced_prompt {
                 // A traced prompt takes the place of the history.
                 Some(traced_prompt) => history = f64::from(traced_prompt.tokens),
@@ -168,10 +175,10 @@ impl ProfileSizes {
 
             if turn.answer.is_some() || turn.answer_tokens.is_some() {
                 let text = turn.answer_text().unwrap_or_default();
-                self.answers.push(unit.text_size(&text, turn.answer_tokens));
+                self.answers.push(sizer.text_size(&text, turn.answer_tokens));
             }
             if let Some(answer) = &turn.answer {
-                history += unit.message_size(answer);
+                history += sizer.message_size(answer);
             }
         }
     }

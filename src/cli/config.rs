@@ -79,12 +79,11 @@ fn texts(flag: &Flag, value: &Value) -> Result<Option<Vec<String>>> {
     let arg = flag.arg();
     let takes_value = arg.get_action().takes_values();
     let needs_value = takes_value && arg.get_num_args().is_none_or(|count| count.min_values() > 0);
-    let takes_json = arg.get_value_names().is_some_and(|names| names[0].starts_with("JSON"));
     let mut texts: Vec<String> = match value {
         Value::Boolean(true) if !needs_value => return Ok(Some(Vec::new())),
         Value::Boolean(false) if !needs_value => return Ok(None),
         _ if !takes_value => return Err(Error::usage("expected true or false")),
-        Value::Table(_) if takes_json => vec![serde_json::json!(value).to_string()],
+        Value::Table(_) if flag.takes_json => vec![serde_json::json!(value).to_string()],
         Value::Table(pairs) => {
             pairs.iter().map(|(name, value)| format!("{name}={}", as_text(value))).collect()
         }

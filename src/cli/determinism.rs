@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
+use strum::VariantArray;
 
 use super::arguments::{read_options, with_flags};
-use super::flags::{Flag, Options, run_flags};
+use super::flags::{Flag, FlagGroup, Options};
 use super::signals::with_session;
 use super::values;
 use crate::base::error::{Error, Exit, Result};
@@ -27,28 +28,32 @@ fn flags() -> Vec<Flag> {
              other tokens [default: a fifth more than the server says that it holds]",
         );
     let mut flags = vec![evict];
-    for flag in run_flags() {
-        flags.push(if flag.name() == "max-num-requests" {
-            flag.help(format!(
-                "How many of the input's requests to try [default: {DEFAULT_PROMPTS}]"
-            ))
-        } else if has_effect(&flag) {
-            flag
-        } else {
-            flag.with(|arg| arg.hide(true))
-        });
+    for &group in FlagGroup::VARIANTS {
+        for flag in group.flags() {
+            flags.push(if flag.name() == "max-num-requests" {
+                flag.help(format!(
+                    "How many of the input's requests to try [default: {DEFAULT_PROMPTS}]"
+                ))
+            } else if has_effect(group, flag.name()) {
+                flag
+            } else {
+                flag.with(|arg| arg.hide(true))
+            });
+        }
     }
     flags
 }
 
-fn has_effect(flag: &Flag) -> bool {
-    let name = flag.name();
-    match flag.arg().get_help_heading() {
-        Some("Load" | "Cache" | "Checks" | "Output" | "Machines") => {
-            ["max-num-requests", "out-dir", "name", "json", "quiet", "config"].contains(&name)
+/// The other flags are accepted, so that a run's config file serves here too.
+fn has_effect(group: FlagGroup, name: &str) -> bool {
+    match group {
+        FlagGroup::Input | FlagGroup::Server | FlagGroup::Request | FlagGroup::Sampling => {
+            !["repeat", "history", "max-retries", "max-error-rate", "image-patch-size"]
+                .contains(&name)
         }
-        _ => !["repeat", "history", "max-retries", "max-error-rate", "image-patch-size"]
-            .contains(&name),
+        FlagGroup::Output => ["out-dir", "name", "json", "quiet", "config"].contains(&name),
+        FlagGroup::Load => name == "max-num-requests",
+        FlagGroup::Cache | FlagGroup::Checks | FlagGroup::Machines => false,
     }
 }
 
@@ -66,14 +71,15 @@ pub fn command() -> Command {
 }
 
 pub fn execute(matches: &ArgMatches) -> Result<Exit> {
-    let flags = flags();
-    let options = read_options(&flags, matches)?;
+    let options = read_options(&flags(), matches)?;
     let mut ignored = Vec::new();
-    for flag in &flags {
-        let is_from_environment =
-            matches.value_source(flag.name()) == Some(ValueSource::EnvVariable);
-        if options.is_given(flag.name()) && !is_from_environment && !has_effect(flag) {
-            ignored.push(format!("--{}", flag.name()));
+    for &group in FlagGroup::VARIANTS {
+        for flag in group.flags() {
+            let name = flag.name();
+            let is_from_environment = matches.value_source(name) == Some(ValueSource::EnvVariable);
+            if options.is_given(name) && !is_from_environment && !has_effect(group, name) {
+                ignored.push(format!("--{name}"));
+            }
         }
     }
     if !ignored.is_empty() {

@@ -14,11 +14,29 @@ pub struct LabelledLine {
     /// The label, which is empty if the line continues the one above.
     pub label: &'static str,
     pub text: String,
+    pub tone: Tone,
+    /// The HTML page repeats such a line among its findings.
+    pub is_finding: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Plain,
+    Doubtful,
+    Bad,
 }
 
 impl LabelledLine {
     pub fn new(label: &'static str, text: String) -> Self {
-        Self { label, text }
+        Self { label, text, tone: Tone::Plain, is_finding: false }
+    }
+
+    fn finding(label: &'static str, text: String) -> Self {
+        Self { is_finding: true, ..Self::new(label, text) }
+    }
+
+    fn with_tone(self, tone: Tone) -> Self {
+        Self { tone, ..self }
     }
 
     pub fn continued(text: String) -> Self {
@@ -58,7 +76,7 @@ fn shards_line(summary: &Summary) -> Option<LabelledLine> {
             "{shard} alone. `convbench report` on the shards' folder merges them, audits the \
              cache and judges the SLOs"
         );
-        return Some(LabelledLine::new("Shard", text));
+        return Some(LabelledLine::finding("Shard", text));
     }
     let skew = summary.shards.iter().filter_map(|shard| shard.start_skew_ms).reduce(f64::max)?;
     let text =
@@ -77,10 +95,10 @@ fn add_rates(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) 
         lines.push(LabelledLine::continued(text));
     }
     if let Some(text) = goodput(window, &summary.settings) {
-        lines.push(LabelledLine::new("Goodput", text));
+        lines.push(LabelledLine::finding("Goodput", text));
     }
     if let Some(text) = arrivals(&summary.load) {
-        lines.push(LabelledLine::new("Arrivals", text));
+        lines.push(LabelledLine::finding("Arrivals", text));
     }
     if let Some(text) = in_flight(&summary.load) {
         lines.push(LabelledLine::new("In flight", text));
@@ -129,7 +147,7 @@ fn add_totals(lines: &mut Vec<LabelledLine>, summary: &Summary) {
 /// Adds the results of `--verify-output` and of the SLOs.
 fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     if let Some(verification) = &summary.verification {
-        lines.push(LabelledLine::new("Verify", verification_result(verification)));
+        lines.push(LabelledLine::finding("Verify", verification_result(verification)));
         for found in &verification.mismatches {
             lines.push(LabelledLine::continued(mismatch(found)));
         }
@@ -137,24 +155,25 @@ fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     for verdict in &summary.slos {
         let text =
             format!("{} {}: {}", pass_or_fail(verdict.passed), verdict.slo, slo_value(verdict));
-        lines.push(LabelledLine::new("SLO", text));
+        let tone = if verdict.passed { Tone::Plain } else { Tone::Bad };
+        lines.push(LabelledLine::finding("SLO", text).with_tone(tone));
     }
 }
 
 /// Adds how the run ended, how well convbench kept up, and the warnings' codes.
 fn add_ending(lines: &mut Vec<LabelledLine>, summary: &Summary) {
-    let label = match summary.status {
-        Status::Complete => "Ended",
-        Status::Interrupted => "Interrupted",
-        Status::Failed => "Failed",
-    };
-    lines.push(LabelledLine::new(label, summary.ending.message.clone()));
+    let message = summary.ending.message.clone();
+    lines.push(match summary.status {
+        Status::Complete => LabelledLine::new("Ended", message),
+        Status::Interrupted => LabelledLine::new("Interrupted", message).with_tone(Tone::Bad),
+        Status::Failed => LabelledLine::new("Failed", message).with_tone(Tone::Bad),
+    });
     if let Some(text) = client_health(summary) {
         lines.push(LabelledLine::new("Client", text));
     }
     if !summary.warnings.is_empty() {
         let codes: Vec<&str> = summary.warnings.iter().map(|warning| warning.code.into()).collect();
-        lines.push(LabelledLine::new("Warnings", codes.join(", ")));
+        lines.push(LabelledLine::new("Warnings", codes.join(", ")).with_tone(Tone::Doubtful));
     }
 }
 

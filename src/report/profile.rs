@@ -3,12 +3,12 @@
 use super::format::percent;
 use super::table::statistics_table;
 use super::{findings, terminal};
-use crate::analysis::{Cache, Profile};
-use crate::base::text::{counted, grouped};
+use crate::analysis::{Cache, Profile, SizeUnit};
+use crate::base::text::{counted, grouped, name_of};
 
 /// Describes the input. If `is_for_stdout`, its table is styled and fitted to the terminal.
 pub fn profile_text(profile: &Profile, is_for_stdout: bool) -> String {
-    let unit = profile.unit;
+    let unit = name_of(&profile.unit);
     let mut lines = vec![format!(
         "Read {} with {} ({})",
         counted(profile.conversations, "conversation"),
@@ -24,7 +24,7 @@ pub fn profile_text(profile: &Profile, is_for_stdout: bool) -> String {
         grouped(profile.total_output)
     ));
 
-    let advice = if unit == "characters" { " (pass -m for tokens)" } else { "" };
+    let advice = if profile.unit == SizeUnit::Characters { " (pass -m for tokens)" } else { "" };
     let title = format!("Sizes in {unit}{advice}; an input is a question with its history");
     let metrics: Vec<_> = profile.metrics.iter().map(|(name, stats)| (*name, stats)).collect();
     let table = statistics_table(title, &metrics, &[]);

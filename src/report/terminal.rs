@@ -3,7 +3,7 @@
 use console::style;
 
 use super::format::{UNKNOWN, figure_or};
-use super::headline::{self, LabelledLine};
+use super::headline::{self, LabelledLine, Tone};
 use super::table::{Table, statistics_table};
 use super::{cache, console as out, findings, layout, settings, shards};
 use crate::analysis::{Cache, ITL, Summary, Window};
@@ -68,11 +68,10 @@ fn headline_section(summary: &Summary) -> String {
 
 fn styled_line(line: &LabelledLine) -> String {
     let bold = style(format!("{:<LABEL_WIDTH$}", line.label)).bold();
-    let label = match line.label {
-        "Failed" | "Interrupted" => bold.red(),
-        "SLO" if line.text.starts_with("FAIL") => bold.red(),
-        "Warnings" => bold.yellow(),
-        _ => bold,
+    let label = match line.tone {
+        Tone::Plain => bold,
+        Tone::Doubtful => bold.yellow(),
+        Tone::Bad => bold.red(),
     };
     format!("{label}{}", layout::fitted(&line.text, LABEL_WIDTH))
 }

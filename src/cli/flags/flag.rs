@@ -24,6 +24,8 @@ pub struct Flag {
     spell: Speller,
     /// The value may hold a key or a prompt, so no message and no folder's name may hold it.
     pub is_secret: bool,
+    /// A config file may give the value as a table.
+    pub takes_json: bool,
     /// The command that a report shows leaves out what has no bearing on the results.
     is_shown_in_reports: bool,
 }
@@ -153,7 +155,7 @@ impl Flag {
     }
 
     fn new(arg: Arg, set: Setter, spell: Speller) -> Self {
-        Self { arg, set, spell, is_secret: false, is_shown_in_reports: true }
+        Self { arg, set, spell, is_secret: false, takes_json: false, is_shown_in_reports: true }
     }
 
     fn with_choices<T: NamedChoice>(self) -> Self {
@@ -189,6 +191,10 @@ impl Flag {
 
     pub fn secret(self) -> Self {
         Self { is_secret: true, ..self }
+    }
+
+    pub fn json(self) -> Self {
+        Self { takes_json: true, ..self }
     }
 
     pub fn not_in_reports(self) -> Self {

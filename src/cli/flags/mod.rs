@@ -17,26 +17,44 @@ mod spelling;
 pub use flag::{Flag, find_flag, no_such_flag};
 pub use options::Options;
 
+use strum::VariantArray;
+
 use crate::spec::RunSpec;
 
-/// Every flag of `convbench run`, in the order of its help.
-pub fn run_flags() -> Vec<Flag> {
-    let groups = [
-        ("Input", input::flags()),
-        ("Server", server::flags()),
-        ("Load", load::flags()),
-        ("Request", request::flags()),
-        ("Sampling", request::sampling_flags()),
-        ("Cache", cache::flags()),
-        ("Checks", checks::flags()),
-        ("Output", output::flags()),
-        ("Machines", load::machine_flags()),
-    ];
-    let mut all = Vec::new();
-    for (heading, flags) in groups {
-        all.extend(flags.into_iter().map(|flag| flag.heading(heading)));
+/// The groups of a run's flags, in the order of the help, whose headings are their names.
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
+pub enum FlagGroup {
+    Input,
+    Server,
+    Load,
+    Request,
+    Sampling,
+    Cache,
+    Checks,
+    Output,
+    Machines,
+}
+
+impl FlagGroup {
+    pub fn flags(self) -> Vec<Flag> {
+        let flags = match self {
+            Self::Input => input::flags(),
+            Self::Server => server::flags(),
+            Self::Load => load::flags(),
+            Self::Request => request::flags(),
+            Self::Sampling => request::sampling_flags(),
+            Self::Cache => cache::flags(),
+            Self::Checks => checks::flags(),
+            Self::Output => output::flags(),
+            Self::Machines => load::machine_flags(),
+        };
+        flags.into_iter().map(|flag| flag.heading(self.into())).collect()
     }
-    all
+}
+
+/// Every flag of `convbench run`.
+pub fn run_flags() -> Vec<Flag> {
+    FlagGroup::VARIANTS.iter().flat_map(|group| group.flags()).collect()
 }
 
 /// The arguments that would repeat a run, for its report to show. The spec must be masked.

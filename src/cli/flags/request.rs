@@ -37,11 +37,13 @@ pub(super) fn flags() -> Vec<Flag> {
         Flag::optional("extra-args", "JSON|@FILE", values::json_or_file, |o| {
             &mut o.spec.request.extra_args
         })
+        .json()
         .secret()
         .help("Fields to merge into every body; null removes one"),
         Flag::optional("query-template", "JSON|@FILE", values::json_or_file, |o| {
             &mut o.spec.request.query_template
         })
+        .json()
         .secret()
         .help("A body to start from; with %p or %messages in it, the whole body"),
     ]

@@ -12,9 +12,6 @@ use crate::report::format::{UNKNOWN, figure, figure_or, percent, percent_or};
 use crate::report::table::{Table, statistics_table};
 use crate::report::{cache, charts, findings, headline, settings, shards, terminal};
 
-/// The labels of the headline's lines that the page repeats among its findings.
-const REPEATED_LINES: [&str; 5] = ["Shard", "Arrivals", "Goodput", "Verify", "SLO"];
-
 pub struct Html;
 
 impl Export for Html {
@@ -67,7 +64,7 @@ fn run_findings(summary: &Summary) -> Vec<String> {
         paragraphs.push(findings::main_findings(&summary.cache).join(" "));
     }
     for line in headline::lines(summary) {
-        if REPEATED_LINES.contains(&line.label) {
+        if line.is_finding {
             paragraphs.push(format!("{}: {}.", line.label, line.text));
         }
     }
