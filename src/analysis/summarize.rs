@@ -15,7 +15,7 @@ use crate::records::{Ending, FORMAT_VERSION, Record, Run};
 pub fn summarize(run: &mut Run) -> Summary {
     // Without a tree there is no new audit, and the records keep the last one that they had.
     if run.whole_prefixes().is_some() {
-        clear_audit_fields(&mut run.records);
+        clear_cache_fields(&mut run.records);
     }
     let ((cache, record_audits), mut summary) =
         rayon::join(|| cache::audit(run), || summarize_without_audit(run));
@@ -31,7 +31,7 @@ pub fn summarize(run: &mut Run) -> Summary {
 
 /// An audit leaves out the records whose prompts it does not know. Without this, those would keep
 /// the values of an earlier audit.
-fn clear_audit_fields(records: &mut [Record]) {
+fn clear_cache_fields(records: &mut [Record]) {
     for record in records {
         record.ideal_cached_tokens = None;
         record.reuse_distance_tokens = None;

@@ -53,7 +53,7 @@ impl<'a> Auditor<'a> {
             Some(tokens) => Some(PromptRenderer {
                 layout: setup.layout.compile()?,
                 tokens,
-                history: setup.history,
+                history_rule: setup.history_rule,
                 synthesizer: setup.synthesizer.as_ref(),
                 image_patch_size: setup.image_patch_size,
             }),
@@ -177,9 +177,9 @@ fn dialogue<'a>(
             content: answer.content.as_str().into(),
             reasoning: &answer.reasoning,
             unseen_tokens,
-            ended_by_itself: matches!(record.finish_reason.as_deref(), Some("stop" | "end_turn")),
+            ended_by_itself: record.ended_by_itself(),
             is_tool_call,
-            message: renderer.history.live_message(answer),
+            message: renderer.history_rule.live_message(answer),
         }));
     }
     if transcript.has_unanswered_turn {

@@ -50,11 +50,11 @@ pub fn count(
     };
     let is_tagged =
         setup.synthesizer.as_ref().is_some_and(|own| own.isolation.scope != IsolationScope::None);
-    // The entry after this first one is the request's size up to the end of each segment.
+    // Entry `n` is the size of the request's first `n` segments, with the isolation tag.
     let mut totals = vec![MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }))];
 
     let mut counts = Vec::with_capacity(transcript.answered.len());
-    let edits = setup.history.edits(&transcript.conversation);
+    let edits = setup.history_rule.edits(&transcript.conversation);
     for (index, (edit, turn)) in edits.iter().zip(&transcript.answered).enumerate() {
         totals.truncate(edit.kept + 1);
         let mut input = totals[edit.kept];
@@ -67,6 +67,7 @@ pub fn count(
                         input = input.plus(of_message(message));
                     }
                 }
+                // Kept reasoning is left out, since a chat template may drop it.
                 Segment::LiveAnswer => {
                     let content = &transcript.answered[index - 1].answer.content;
                     input = input.plus(MessageTokens::text(tokens.count(content)));

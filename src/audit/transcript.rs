@@ -12,7 +12,7 @@ use crate::transport::Secrets;
 
 /// One pass through one conversation.
 pub struct Transcript {
-    /// The id that it ran under, which is its own for the first pass alone.
+    /// The id in its records. After the first pass over the input, that has the pass's number in it.
     pub id: String,
     pub conversation: Conversation,
     /// These are the conversation's first turns, in order.

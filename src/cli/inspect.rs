@@ -6,7 +6,7 @@ use clap::{ArgMatches, Args, Command};
 
 use super::arguments::{own_flags, read_options, with_flags};
 use super::flags::{Flag, cache, input, load};
-use crate::analysis::{Cache, cache::forecast};
+use crate::analysis::{Cache, SizeUnit, cache::forecast};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Exit, Result};
 use crate::base::text::counted;
@@ -71,7 +71,7 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
 
     let conversations = &dataset.conversations;
     // Generated and traced sizes are in tokens even without the model's tokenizer.
-    let (cache, prediction) = if profile.unit == "tokens" {
+    let (cache, prediction) = if profile.unit == SizeUnit::Tokens {
         let plan = plan(&spec, conversations.len());
         let cache = predict_cache(&spec, conversations, &plan, model.as_ref(), &tokens)?;
         let prediction = forecast_text(&cache, describe_order(conversations, &plan));
@@ -130,7 +130,7 @@ fn predict_cache(
     let renderer = PromptRenderer {
         layout: layout.compile()?,
         tokens,
-        history: HistoryRule::default(),
+        history_rule: HistoryRule::default(),
         synthesizer: None,
         image_patch_size: spec.input.image_patch_size,
     };

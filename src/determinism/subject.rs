@@ -113,7 +113,7 @@ impl Subject<'_> {
         salt: u64,
         state: CacheState,
     ) -> Result<()> {
-        let fields = &mut self.admin.options.sampling;
+        let fields = &mut self.admin.options.openai_fields;
         fields.retain(|name, _| name != "cache_salt" && name != "cache_prompt");
         match method {
             ColdMethod::CacheSalt => {

@@ -48,7 +48,11 @@ impl Codec {
 
     /// The first sampling field that was given and that the API has no equivalent of.
     pub fn unsupported_field(&self) -> Option<&str> {
-        self.options.sampling.keys().map(String::as_str).find(|field| !self.format.supports(field))
+        self.options
+            .openai_fields
+            .keys()
+            .map(String::as_str)
+            .find(|field| !self.format.supports(field))
     }
 
     /// Whether the query template is the whole body, for a server with a layout of its own.

@@ -28,7 +28,7 @@ impl Envelope {
         let mut template =
             Self { fields: placeholders::fill_object(&options.query_template, options, request) };
         let mut envelope = if is_whole_body(&options.query_template, format) {
-            template.settings_mut().extend(options.sampling.clone());
+            template.settings_mut().extend(options.openai_fields.clone());
             template
         } else {
             Self::in_api_layout(template, format, options, request)
@@ -165,7 +165,7 @@ fn default_fields(options: &RequestOptions, lengths: Lengths) -> Fields {
 
 /// The fields that flags have set.
 fn flag_fields(options: &RequestOptions, lengths: Lengths) -> Fields {
-    let mut fields = options.sampling.clone();
+    let mut fields = options.openai_fields.clone();
     if !options.stream {
         fields.insert("stream".into(), json!(false));
     }

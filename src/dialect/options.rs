@@ -14,8 +14,8 @@ pub struct RequestOptions {
     pub model: String,
     pub stream: bool,
     pub send_conversation_id: bool,
-    /// The sampling flags that were given, under their names in OpenAI's chat API.
-    pub sampling: Map<String, Value>,
+    /// The sampling settings and an engine's extensions, under their names in OpenAI's chat API.
+    pub openai_fields: Map<String, Value>,
     /// Whether the lengths come from flags, and so outrank the query template's.
     pub lengths_are_given: bool,
     pub query_template: Map<String, Value>,
@@ -48,7 +48,7 @@ impl RequestOptions {
         if self.adaptations.contains(&Adaptation::Omit("n".into())) {
             return None;
         }
-        self.sampling.get("n")?.as_u64()
+        self.openai_fields.get("n")?.as_u64()
     }
 }
 

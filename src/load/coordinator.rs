@@ -1,4 +1,7 @@
 //! Taking the workers through the phases of a load, in step with any other shards.
+//!
+//! A conversation's *index* is its place in the workload, and stays the same for the whole run. Its
+//! *position* is its place among one phase's scripts, which leave out those with no turn left.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +12,7 @@ use super::job::Job;
 use super::pool::Pool;
 use super::rendezvous::{Barrier, Waiter};
 use super::scraping::Scraping;
-use super::worker::StartPhase;
+use super::worker::{ScriptTable, StartPhase};
 use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
 use crate::base::error::Result;
@@ -70,6 +73,13 @@ struct Coordinator<'a> {
     info: RunInfo,
 }
 
+struct StoredPhase {
+    plan: Plan,
+    scripts: ScriptTable,
+    trace_starts: Vec<Duration>,
+    expected_requests: Option<u64>,
+}
+
 impl Coordinator<'_> {
     /// Returns the measured phase, unless the load was cut short before it.
     fn run_phases(&mut self) -> Option<StartPhase> {
@@ -93,7 +103,27 @@ impl Coordinator<'_> {
     }
 
     /// Returns None if the load is cut short before the phase starts.
-    fn run_phase(&mut self, phase: Phase, mut plan: Plan) -> Option<StartPhase> {
+    fn run_phase(&mut self, phase: Phase, plan: Plan) -> Option<StartPhase> {
+        let StoredPhase { plan, scripts, trace_starts, expected_requests } =
+            match self.store_phase(phase, plan) {
+                Ok(stored) => stored,
+                Err(error) => {
+                    self.collector.cut_short = Some(Reason::WriteFailed.because(error.message));
+                    return None;
+                }
+            };
+        let start =
+            self.meet(if phase == Phase::Warmup { Barrier::Warmup } else { Barrier::Measure })?;
+        let announcer = self.waiter.announcer;
+        announcer.phase_began(PhasePlan { phase, began: Instant::now(), expected_requests, plan });
+        let started = StartPhase { phase, plan, scripts, trace_starts, origin: self.origin, start };
+        self.collector.collect(&started);
+        announcer.phase_ended();
+        Some(started)
+    }
+
+    /// Puts the phase's scripts where the workers find them, and fits the plan to those.
+    fn store_phase(&self, phase: Phase, mut plan: Plan) -> Result<StoredPhase> {
         let workload = &self.job.workload;
         let tally = &self.collector.tally;
         let turns_left = |index| if phase == Phase::Warmup { 1 } else { tally.turns_left(index) };
@@ -108,29 +138,15 @@ impl Coordinator<'_> {
             *start = in_play.len() - num_reusable;
             for_later_passes = num_reusable..share.period();
         }
-        let expected_requests = plan.expected_requests(|number| turns_left(in_play[number]));
+        let expected_requests = plan.expected_requests(|position| turns_left(in_play[position]));
         let indexes = in_play.iter().copied().chain(for_later_passes.clone());
-        let trace_starts = indexes.filter_map(|index| workload.conversations[index].start());
-        let trace_starts = trace_starts.collect();
+        let trace_starts =
+            indexes.filter_map(|index| workload.conversations[index].start()).collect();
 
         let current = in_play.iter().map(|&index| self.script(index, phase));
         let later = for_later_passes.map(|index| Ok(workload.script(index, &self.job.codec)));
-        let scripts = match self.pool.shared.store_scripts(current.chain(later)) {
-            Ok(scripts) => scripts,
-            Err(error) => {
-                self.collector.cut_short = Some(Reason::WriteFailed.because(error.message));
-                return None;
-            }
-        };
-
-        let start =
-            self.meet(if phase == Phase::Warmup { Barrier::Warmup } else { Barrier::Measure })?;
-        let announcer = self.waiter.announcer;
-        announcer.phase_began(PhasePlan { phase, began: Instant::now(), expected_requests, plan });
-        let started = StartPhase { phase, plan, scripts, trace_starts, origin: self.origin, start };
-        self.collector.collect(&started);
-        announcer.phase_ended();
-        Some(started)
+        let scripts = self.pool.shared.store_scripts(current.chain(later))?;
+        Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
     }
 
     /// The conversation's script as the phase is to meet it.

@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::job::{Job, WorkerKind};
-use super::worker::{self, Batch, Report, Setup, SharedState, StartPhase};
+use super::worker::{self, Batch, SharedState, StartPhase, WorkerMessage, WorkerSetup};
 use crate::base::error::{Error, Result};
 use crate::base::process::own_binary;
 use crate::base::text::excerpt;
@@ -122,7 +122,7 @@ impl WorkerHandle {
         thread::Builder::new()
             .spawn(move || listen(index, reports, lifetime, &secrets, &events))?;
 
-        let setup = Setup {
+        let setup = WorkerSetup {
             index,
             num_workers: job.num_workers,
             http: job.http.clone(),
@@ -155,10 +155,10 @@ fn listen(
     events: &Sender<(usize, WorkerEvent)>,
 ) {
     let mut socket = BufReader::new(socket);
-    while let Ok(report) = Report::read(&mut socket) {
-        let event = match report {
-            Report::Idle => WorkerEvent::Idle,
-            Report::Batch(batch) => WorkerEvent::Batch(batch),
+    while let Ok(message) = WorkerMessage::read(&mut socket) {
+        let event = match message {
+            WorkerMessage::Idle => WorkerEvent::Idle,
+            WorkerMessage::Batch(batch) => WorkerEvent::Batch(batch),
         };
         let _ = events.send((index, event));
     }

@@ -10,7 +10,7 @@ use crate::workload::Workload;
 pub struct Tally {
     /// There is an entry for each conversation of the first pass over the input.
     turns_left: Vec<u64>,
-    /// Each of those has the offset of its warm-up's answer in the answers' file, once it has one.
+    /// These are the offsets of the warm-up's answers in the answers' file, by conversation index.
     pub warmup_answers: Vec<Option<u64>>,
     pub has_repeated: bool,
     pub measured_turns: u64,

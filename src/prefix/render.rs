@@ -19,7 +19,7 @@ use crate::workload::{
 pub struct PromptRenderer<'a> {
     pub layout: Layout,
     pub tokens: &'a TokenCache<'a>,
-    pub history: HistoryRule,
+    pub history_rule: HistoryRule,
     pub synthesizer: Option<&'a Synthesizer>,
     pub image_patch_size: usize,
 }
@@ -96,7 +96,7 @@ struct Sequel<'a> {
 impl PromptRenderer<'_> {
     /// Follows the conversation up to the first request that can't be rendered or tokenized.
     pub fn tokenize(&self, dialogue: &Dialogue) -> Vec<TurnTokens> {
-        let edits = self.history.edits(dialogue.conversation);
+        let edits = self.history_rule.edits(dialogue.conversation);
         let mut request = RenderedRequest::default();
         let mut prompt = TokenizedPrompt::default();
         let mut turns = Vec::new();

@@ -42,7 +42,7 @@ fn build(
     let renderer = PromptRenderer {
         layout,
         tokens: pieces,
-        history: HistoryRule::default(),
+        history_rule: HistoryRule::default(),
         synthesizer: None,
         image_patch_size: 28,
     };

@@ -44,7 +44,7 @@ pub struct Unaudited {
 /// How the run's requests were made, and what is to be written from them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AuditSetup {
-    pub history: HistoryRule,
+    pub history_rule: HistoryRule,
     pub synthesizer: Option<Synthesizer>,
     pub layout: LayoutChoice,
     pub image_patch_size: usize,

@@ -91,7 +91,7 @@ fn prepare_and_run(
         (None, None) => TokenizerOrigin::None,
     };
     let setup = AuditSetup {
-        history: job.workload.history,
+        history_rule: job.workload.history_rule,
         synthesizer: job.workload.synthesizer.clone(),
         layout,
         image_patch_size: spec.input.image_patch_size,

@@ -3,10 +3,6 @@
 //! A request is a list of segments, given as an edit to the request before it. The sender applies
 //! the edits to encoded messages, the token count to sizes, and the cache audit to messages that it
 //! renders, so the three cannot disagree.
-//!
-//! The form is wider than today's inputs need. A request that rewrites its history keeps fewer
-//! segments. An API that chains responses sends only what an edit adds after the live answer. A
-//! sub-agent is a conversation of its own, so it needs nothing here.
 
 use serde::{Deserialize, Serialize};
 

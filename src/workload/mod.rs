@@ -32,7 +32,7 @@ pub struct Workload {
     pub conversations: Vec<Conversation>,
     pub share: InputShare,
     pub synthesizer: Option<Synthesizer>,
-    pub history: HistoryRule,
+    pub history_rule: HistoryRule,
     lengths: LengthRule,
 }
 
@@ -41,10 +41,10 @@ impl Workload {
         conversations: Vec<Conversation>,
         synthesizer: Option<Synthesizer>,
         lengths: LengthRule,
-        history: HistoryRule,
+        history_rule: HistoryRule,
     ) -> Self {
         let share = InputShare::whole(conversations.len());
-        Self { conversations, share, synthesizer, history, lengths }
+        Self { conversations, share, synthesizer, history_rule, lengths }
     }
 
     /// Drops the conversations that other shards send.
@@ -118,7 +118,7 @@ impl Workload {
 
     pub fn script(&self, index: usize, codec: &Codec) -> Script {
         let rules = ScriptRules {
-            history: self.history,
+            history_rule: self.history_rule,
             lengths: self.lengths,
             is_isolated: self.isolation() != IsolationScope::None,
         };

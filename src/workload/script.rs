@@ -59,7 +59,7 @@ enum EncodedSegment {
 /// What all the scripts of a run are made by.
 #[derive(Clone, Copy)]
 pub struct ScriptRules {
-    pub history: HistoryRule,
+    pub history_rule: HistoryRule,
     pub lengths: LengthRule,
     pub is_isolated: bool,
 }
@@ -85,7 +85,7 @@ impl Script {
         let mut turns = Vec::with_capacity(conversation.turns.len());
         // Each entry is the number of messages in the request up to the end of that segment.
         let mut message_counts: Vec<u32> = Vec::new();
-        for (turn, edit) in conversation.turns.iter().zip(rules.history.edits(conversation)) {
+        for (turn, edit) in conversation.turns.iter().zip(rules.history_rule.edits(conversation)) {
             message_counts.truncate(edit.kept);
             let mut added = Vec::with_capacity(edit.added.len());
             let mut question = String::new();
@@ -124,7 +124,7 @@ impl Script {
         let mut script = Self {
             index,
             id: conversation.id.clone(),
-            history_rule: rules.history,
+            history_rule: rules.history_rule,
             fields,
             turns,
             num_answered: 0,

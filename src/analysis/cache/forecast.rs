@@ -52,7 +52,7 @@ fn as_generated(turn: &Turn, renderer: &PromptRenderer) -> Option<Generated<'sta
     if turn.traced_prompt.is_some() {
         return None;
     }
-    let message = renderer.history.recorded_message(turn);
+    let message = renderer.history_rule.recorded_message(turn);
     Some(Generated {
         content: message.text().into_owned().into(),
         reasoning: "",

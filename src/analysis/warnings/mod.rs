@@ -14,7 +14,7 @@ use crate::records::Run;
 use summarized_run::SummarizedRun;
 
 /// The checks, in the order in which a summary lists their warnings.
-const CHECKS: [fn(&SummarizedRun) -> Option<Warning>; 22] = [
+const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     shortfall::run_unfinished,
     saturation::client_saturated,
     shards::shard_late,

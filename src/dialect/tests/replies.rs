@@ -265,8 +265,8 @@ fn a_usage_of_zeros_is_no_usage() {
 
 #[test]
 fn a_connection_that_breaks_before_every_choice_has_appeared_is_a_failure() {
-    let sampling = [("n".to_owned(), 2.into())].into_iter().collect();
-    let codec = Codec::new(RequestOptions { sampling, ..RequestOptions::default() }).unwrap();
+    let openai_fields = [("n".to_owned(), 2.into())].into_iter().collect();
+    let codec = Codec::new(RequestOptions { openai_fields, ..RequestOptions::default() }).unwrap();
     let mut decoder = codec.decoder();
     decoder.feed((token("a") + STOP).as_bytes(), at(0)).unwrap();
     assert_eq!(

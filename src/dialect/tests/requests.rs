@@ -41,8 +41,8 @@ fn body(options: RequestOptions) -> Value {
 
 #[test]
 fn each_dialect_has_its_own_layout() {
-    let sampling = object(json!({"top_k": 5, "stop": ["x"]}));
-    let of = |api| body(RequestOptions { sampling: sampling.clone(), ..options(api) });
+    let openai_fields = object(json!({"top_k": 5, "stop": ["x"]}));
+    let of = |api| body(RequestOptions { openai_fields: openai_fields.clone(), ..options(api) });
     let parameters = json!({"temperature": 0, "seed": 0, "max_tokens": 9, "top_k": 5, "stop": ["x"], "result_format": "message", "incremental_output": true});
     assert_eq!(
         of(Api::Dashscope),
@@ -89,7 +89,7 @@ fn flags_beat_the_template_and_extra_arguments_beat_both() {
         query_template: object(
             json!({"messages": [], "temperature": 1, "top_p": 0.1, "top_k": 1, "max_tokens": 4, "user": "%m/%id 5%pure"}),
         ),
-        sampling: object(json!({"top_p": 0.2, "top_k": 2})),
+        openai_fields: object(json!({"top_p": 0.2, "top_k": 2})),
         extra_args: object(json!({"top_k": 3, "seed": null, "stream_options": {"more": true}})),
         ..options(Api::Chat)
     });

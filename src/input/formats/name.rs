@@ -1,7 +1,7 @@
 //! The names that `--format` takes.
 
 // The variants are in the order of detection, which matters because a record with `messages` may
-// have a `prompt` as well. `help = None` keeps their doc comments out of `--help`.
+// have a `prompt` as well.
 
 /// The format of an input file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::VariantArray)]

@@ -8,6 +8,6 @@ mod serve;
 mod shared;
 mod state;
 
-pub use protocol::{Batch, Report, Setup, StartPhase};
+pub use protocol::{Batch, StartPhase, WorkerMessage, WorkerSetup};
 pub use serve::serve;
-pub use shared::SharedState;
+pub use shared::{ScriptTable, SharedState};

@@ -18,7 +18,7 @@ use crate::workload::Synthesizer;
 
 /// The first frame to a worker. It is JSON, as the options hold JSON values of any shape.
 #[derive(Serialize, Deserialize)]
-pub struct Setup {
+pub struct WorkerSetup {
     pub index: usize,
     pub num_workers: usize,
     pub http: HttpConfig,
@@ -39,7 +39,7 @@ pub struct StartPhase {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum WorkerMessage {
     /// The worker is ready for a phase.
     Idle,
     Batch(Batch),
@@ -51,7 +51,7 @@ pub struct Batch {
     pub loop_lag_ns: Vec<u64>,
 }
 
-impl Setup {
+impl WorkerSetup {
     pub fn encode(&self) -> Vec<u8> {
         frame(&serde_json::to_vec(self).expect("the setup has string keys"))
     }
@@ -79,7 +79,7 @@ impl StartPhase {
     }
 }
 
-impl Report {
+impl WorkerMessage {
     pub(super) fn encode(&self) -> Vec<u8> {
         frame(&postcard::to_stdvec(self).expect("plain data serialises"))
     }

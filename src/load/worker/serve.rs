@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 use tokio::task::LocalSet;
 
 use super::client;
-use super::protocol::{Report, Setup, StartPhase};
+use super::protocol::{StartPhase, WorkerMessage, WorkerSetup};
 use super::shared::SharedState;
 use super::state::Worker;
 use crate::base::clock::Time;
@@ -33,10 +33,10 @@ pub fn serve(
         let _stamps = keep_stamps_on();
         socket.set_nonblocking(true)?;
         let mut socket = UnixStream::from_std(socket)?;
-        let Some(setup) = Setup::receive(&mut socket).await? else { return Ok(()) };
+        let Some(setup) = WorkerSetup::receive(&mut socket).await? else { return Ok(()) };
         let worker = Worker::new(setup, shared, own_dialect);
         let worker = Rc::new(worker.map_err(|error| io::Error::other(error.message))?);
-        socket.write_all(&Report::Idle.encode()).await?;
+        socket.write_all(&WorkerMessage::Idle.encode()).await?;
         while let Some(phase) = StartPhase::receive(&mut socket).await? {
             run_phase(&worker, &Rc::new(phase), &mut socket).await?;
         }
@@ -59,10 +59,10 @@ async fn run_phase(
             is_done = true;
         }
         // Clients go on meanwhile, so a slow coordinator never holds back the load.
-        socket.write_all(&Report::Batch(worker.outbox.take()).encode()).await?;
+        socket.write_all(&WorkerMessage::Batch(worker.outbox.take()).encode()).await?;
     }
     watcher.abort();
-    socket.write_all(&Report::Idle.encode()).await
+    socket.write_all(&WorkerMessage::Idle.encode()).await
 }
 
 /// Samples how late the loop is for a timer, which is how late it would be for anything else. It

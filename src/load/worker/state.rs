@@ -6,7 +6,7 @@ use std::rc::Rc;
 use tokio::sync::watch;
 
 use super::limiter::Limiter;
-use super::protocol::{Batch, Setup};
+use super::protocol::{Batch, WorkerSetup};
 use super::shared::SharedState;
 use crate::base::clock::Time;
 use crate::base::error::Result;
@@ -34,7 +34,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(setup: Setup, shared: SharedState, own_dialect: Option<OwnDialect>) -> Result<Self> {
+    pub fn new(
+        setup: WorkerSetup,
+        shared: SharedState,
+        own_dialect: Option<OwnDialect>,
+    ) -> Result<Self> {
         let codec = Codec::new(RequestOptions { own_dialect, ..setup.options })?;
         Ok(Self {
             index: setup.index,

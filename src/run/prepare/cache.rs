@@ -26,7 +26,7 @@ pub fn get_ready(
     let codec = Codec::new(setup.options.clone())?;
     let is_openai = spec.server.chosen_api().is_openai();
     if server.splits_tiers() && is_openai && !codec.has_own_body() {
-        setup.options.sampling.insert("return_cached_tokens_details".into(), json!(true));
+        setup.options.openai_fields.insert("return_cached_tokens_details".into(), json!(true));
     }
     let pages = PageClient::new(&setup.http, &codec)?;
     // The first shard resets the server and reads its metrics for all.

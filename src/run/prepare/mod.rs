@@ -22,6 +22,7 @@ use super::settings;
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, name_of};
 use crate::dialect::Codec;
+use crate::input::Input;
 use crate::load::{Job, Rendezvous};
 use crate::model::Model;
 use crate::plan::Plan;
@@ -52,10 +53,16 @@ struct PlannedLoad {
     /// The workload and the plan are this shard's own.
     workload: Workload,
     plan: Plan,
-    /// All shards must have the same terms.
-    terms: Fingerprint,
+    /// It must be the same in all shards.
+    shard_fingerprint: Fingerprint,
     early_stop_waived: bool,
     num_workers: usize,
+}
+
+/// Whether the server may be asked for a model that the spec does not name.
+enum ServerAccess<'a> {
+    Allowed(&'a Session),
+    Offline,
 }
 
 /// How the server is reached and spoken to, as far as the spec alone says.
@@ -86,7 +93,7 @@ pub fn join_shards(spec: &RunSpec) -> Result<Option<Arc<Rendezvous>>> {
 pub fn dry_run(spec: &RunSpec) -> Result<DryRun> {
     let (http, codec) = check(spec)?;
     let mut setup = ServerSetup::new(spec, http, codec.options().clone());
-    let load = plan_load(spec, &mut setup, None)?;
+    let load = plan_load(spec, &mut setup, ServerAccess::Offline)?;
     let masked = settings::masked(spec, &setup.http, &setup.options);
     let settings = effective_settings(&masked, &load, &setup);
     Ok(DryRun::new(&load.plan, &load.workload, spec.load.warmup_step, load.input, settings))
@@ -100,9 +107,9 @@ pub fn prepare(
     let (http, codec) = check(spec)?;
     let mut setup = ServerSetup::new(spec, http, codec.options().clone());
     setup.cancel = session.cancel.clone();
-    let mut load = plan_load(spec, &mut setup, Some(session))?;
+    let mut load = plan_load(spec, &mut setup, ServerAccess::Allowed(session))?;
     if let Some(rendezvous) = &rendezvous {
-        let salt = rendezvous.agree(load.terms.clone(), &mut setup)?;
+        let salt = rendezvous.agree(load.shard_fingerprint.clone(), &mut setup)?;
         if let Some(synthesizer) = &mut load.workload.synthesizer {
             synthesizer.isolation.salt = salt;
         }
@@ -159,13 +166,12 @@ pub fn prepare(
     Ok(Prepared { job, info, model: load.model, layout, folder })
 }
 
-/// Loads the model, reads the input and makes the plan. Without a session, the server is not asked
-/// for a model that the spec does not name.
-fn plan_load(
+/// Loads the model and reads the input, in the order that finds a mistake soonest.
+fn model_and_input(
     spec: &RunSpec,
     setup: &mut ServerSetup,
-    session: Option<&Session>,
-) -> Result<PlannedLoad> {
+    access: ServerAccess,
+) -> Result<(Model, Input)> {
     let named = NamedModel::from_spec(spec)?;
     // A mistake in the input should not have to wait for a server that is starting. Only a filter on
     // length makes the reading wait for the tokenizer of the server's model.
@@ -174,30 +180,35 @@ fn plan_load(
         let tokenizer = named.as_ref().and_then(|named| named.model.tokenizer());
         early_input = Some(source::read(spec, tokenizer)?);
     }
-    let named = match (named, session) {
+    let named = match (named, access) {
         (Some(named), _) => named,
-        (None, Some(session)) => {
+        (None, ServerAccess::Allowed(session)) => {
             setup.start(session)?;
             NamedModel::from_server(spec, &setup.ask_for_models()?)?
         }
-        (None, None) => NamedModel::unnamed(spec)?,
+        (None, ServerAccess::Offline) => NamedModel::unnamed(spec)?,
     };
     setup.cancel.check()?;
     setup.options.model.clone_from(&named.name);
     setup.options.chat_template = named.template_for_requests(spec)?;
     setup.warnings.extend(named.warnings());
 
-    let tokenizer = named.model.tokenizer();
     let input = match early_input {
         Some(input) => input,
-        None => source::read(spec, tokenizer)?,
+        None => source::read(spec, named.model.tokenizer())?,
     };
+    Ok((named.model, input))
+}
+
+fn plan_load(spec: &RunSpec, setup: &mut ServerSetup, access: ServerAccess) -> Result<PlannedLoad> {
+    let (model, input) = model_and_input(spec, setup, access)?;
+    let tokenizer = model.tokenizer();
     let (mut workload, input) = source::workload(spec, input, tokenizer)?;
     let whole_plan = plan::whole_plan(spec, &workload)?;
-    let mut terms = Fingerprint::default();
+    let mut shard_fingerprint = Fingerprint::default();
     if let Some(own_shard) = spec.load.shard {
         shard::check_plan(&whole_plan, own_shard)?;
-        terms = shard::terms(spec, &setup.options, tokenizer, &workload);
+        shard_fingerprint = shard::fingerprint_of_run(spec, &setup.options, tokenizer, &workload);
     }
 
     workload.keep_share(spec.load.own_shard(), spec.input.repeat);
@@ -213,14 +224,13 @@ fn plan_load(
         workload.check_renders(&Codec::new(setup.options.clone())?)?;
     }
     setup.cancel.check()?;
-    let model = named.model;
     Ok(PlannedLoad {
         model,
         input,
         whole_plan,
         workload,
         plan,
-        terms,
+        shard_fingerprint,
         early_stop_waived,
         num_workers,
     })

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::dialect::{Codec, RequestOptions};
+use crate::records::is_set;
 use crate::spec::{JsonSource, RunSpec, SamplingSpec};
 use crate::workload::AnswerLength;
 
@@ -15,7 +16,7 @@ pub fn codec(spec: &RunSpec) -> Result<Codec> {
         own_dialect: spec.server.own_dialect.clone(),
         stream: request.stream,
         send_conversation_id: request.send_conversation_id,
-        sampling: sampling_fields(&request.sampling),
+        openai_fields: sampling_fields(&request.sampling),
         lengths_are_given: request.min_tokens != AnswerLength::Recorded
             || request.max_tokens != AnswerLength::Recorded,
         query_template: body_fields("--query-template", request.query_template.as_ref())?,
@@ -51,8 +52,7 @@ fn sampling_fields(sampling: &SamplingSpec) -> Map<String, Value> {
     ];
     let mut fields = Map::new();
     for (name, value) in all {
-        let is_unset = [json!(null), json!(false), json!([])].contains(&value);
-        if !is_unset {
+        if is_set(&value) {
             fields.insert(name.into(), value);
         }
     }

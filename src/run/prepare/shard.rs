@@ -37,14 +37,14 @@ pub fn check_plan(whole: &Plan, shard: Shard) -> Result<()> {
 
 /// What all shards must agree on. A file may be at another path on each machine, so its content
 /// stands for it.
-pub fn terms(
+pub fn fingerprint_of_run(
     spec: &RunSpec,
     options: &RequestOptions,
     tokenizer: Option<&Tokenizer>,
     whole: &Workload,
 ) -> Fingerprint {
     const SAMPLE: &str = "Tokenizers part ways over 1,234.5 naïve 单词s.";
-    let mut terms = fingerprint(&Settings {
+    let mut shared = fingerprint(&Settings {
         workers: None,
         ready_timeout: None,
         input_file: None,
@@ -56,12 +56,12 @@ pub fn terms(
         query_template: json!(options.query_template),
         ..fingerprinted_settings(spec)
     });
-    terms.set("the input", &json!(digest(whole)));
-    terms.set("the number of shards", &json!(spec.load.own_shard().count));
-    terms.set("the version of convbench", &json!(env!("CARGO_PKG_VERSION")));
-    terms.set("the chat template", &json!(options.chat_template));
-    terms.set("tokenizer", &json!(tokenizer.and_then(|tokenizer| tokenizer.encode(SAMPLE).ok())));
-    terms
+    shared.set("the input", &json!(digest(whole)));
+    shared.set("the number of shards", &json!(spec.load.own_shard().count));
+    shared.set("the version of convbench", &json!(env!("CARGO_PKG_VERSION")));
+    shared.set("the chat template", &json!(options.chat_template));
+    shared.set("tokenizer", &json!(tokenizer.and_then(|tokenizer| tokenizer.encode(SAMPLE).ok())));
+    shared
 }
 
 fn digest(workload: &Workload) -> u64 {

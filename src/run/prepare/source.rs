@@ -115,9 +115,9 @@ pub fn workload(
     let isolation = Isolation { scope, salt: unique_number() };
     let synthesizer =
         Synthesizer::if_needed(&conversations, tokenizer, spec.input.reading.seed, isolation)?;
-    let history =
+    let history_rule =
         HistoryRule { history: spec.request.history, keep_reasoning: spec.request.keep_reasoning };
-    let workload = Workload::new(conversations, synthesizer, length_rule(spec), history);
+    let workload = Workload::new(conversations, synthesizer, length_rule(spec), history_rule);
     let info = InputInfo {
         format: dataset.format.into(),
         conversations: workload.conversations.len(),

@@ -130,6 +130,7 @@ impl SweepRunner<'_> {
         // A cancelled sweep still has its table to write.
         self.session.cancel.check()?;
         self.session.set_state(SessionState::Preparing);
+        // A signal between the last two lines has found the old state, and so has not ended the process.
         self.session.cancel.check()?;
         Ok(has_passed)
     }
