@@ -43,6 +43,13 @@ fn a_file_holds_any_flag_and_the_command_line_wins() {
 }
 
 #[test]
+fn an_entry_that_the_command_line_overrules_may_be_invalid() {
+    let bench = Bench::with_turns(&[2]);
+    bench.write("c.toml", "p = 'many'");
+    bench.convbench("-i in.json -m model --config c.toml -p 1 --dry-run").expect_code(0);
+}
+
+#[test]
 fn a_bad_entry_is_named_and_its_value_is_not() {
     let bench = Bench::new();
     let cases = [

@@ -102,6 +102,10 @@ fn a_fault_of_the_hub_is_told_from_a_file_that_does_not_exist() {
     start_by_id(&bench, &failing, &server, "").wait().expect_code(0);
     assert_has(&bench.warning("model_file_unavailable").unwrap(), cause);
 
+    let portal = hub_with(|wire| wire.reply("200 OK\r\ncontent-type: text/html", "<p>Sign in</p>"));
+    start_by_id(&bench, &portal, &server, "").wait().expect_code(0);
+    assert_has(&bench.warning("model_file_unavailable").unwrap(), "chat_template.jinja");
+
     let without_template = hub_with(|wire| wire.reply("404 Not Found", ""));
     start_by_id(&bench, &without_template, &server, "").wait().expect_code(0);
     assert!(bench.warning("model_file_unavailable").is_none());

@@ -165,8 +165,8 @@ fn a_late_report_overwrites_nothing_outside_the_folder() {
 fn a_report_of_a_run_that_is_still_going_leaves_it_alone() {
     let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
     let (run, hold) = run_until_the_audit(&bench, &server.url, AUDITED_RUN);
-    bench.convbench("report run").expect_code(0);
-    assert!(bench.warning("audit_unfinished").is_some() && !bench.path("saved.json").exists());
+    assert_has(&bench.convbench("report run").expect_code(0).stderr, "audit");
+    assert!(!bench.path("run/summary.json").exists() && !bench.path("saved.json").exists());
     drop(hold);
     run.wait().expect_code(0);
     assert!(bench.warning("audit_unfinished").is_none() && bench.path("saved.json").exists());
@@ -221,6 +221,9 @@ fn lost_records_are_named_and_the_good_results_are_kept() {
     let records = bench.read("run/requests.jsonl");
     bench.write("run/requests.jsonl", records.split_inclusive('\n').take(30).collect::<String>());
 
+    let judged = bench.convbench("report run --slo 'success_rate>=1'").expect_code(3);
+    assert_has(&judged.stdout, "FAIL");
+
     // The first release saved no count of the records, and its summary has to tell.
     let mut without_count = bench.json("run/run.json");
     without_count.as_object_mut().unwrap().remove("num_records").unwrap();
@@ -259,6 +262,7 @@ fn every_file_of_a_folder_has_the_latest_audit() {
     assert!(in_larger_blocks.iter().all(|tokens| number(tokens) % 64.0 == 0.0));
     assert_ne!(in_larger_blocks, of_the_run);
     assert_eq!(exported(), in_larger_blocks);
+    assert_has(&bench.read("run/report.html"), "--cache-block-size 64");
 
     bench.convbench("report run").expect_code(0);
     assert_eq!([exported(), bench.column("ideal_cached_tokens")], [of_the_run.clone(), of_the_run]);
@@ -279,4 +283,46 @@ fn a_frozen_worker_ends_the_run_and_is_named() {
     let summary = bench.summary();
     assert_eq!(summary["ending"]["reason"], "worker_frozen");
     assert!(number(&summary["requests"]["ok"]) > 0.0 && !is_running(frozen));
+}
+
+#[test]
+fn an_unfinished_audit_leaves_an_earlier_output_file_as_it_was() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    bench.write("stats.json", "from an earlier run");
+    let (run, hold) = run_until_the_audit(&bench, &server.url, "--stats-json-output stats.json");
+    signal(run.id(), Signal::SIGINT);
+    // After a signal, the audit has a second in which to finish.
+    sleep_ms(1500);
+    drop(hold);
+    run.wait().expect_code(130);
+    assert_eq!(bench.read("stats.json"), "from an earlier run");
+}
+
+#[test]
+fn the_audit_covers_the_requests_whose_text_was_saved() {
+    let (bench, server) = (Bench::with_turns(&[2; 4]), Mock::healthy());
+    drop(run_until_the_audit(&bench, &server.url, "--no-early-stop"));
+    let answers = bench.read("run/unaudited/answers.jsonl");
+    let kept: String = answers.split_inclusive('\n').take(5).collect();
+    bench.write("run/unaudited/answers.jsonl", kept);
+
+    bench.convbench("report run").expect_code(0);
+    let counted = bench.column("input_num_content_tokens");
+    assert_eq!(counted.iter().filter(|tokens| tokens.is_number()).count(), 5);
+    assert_eq!(bench.summary()["requests"]["ok"], 8);
+    assert!(bench.warning("audit_unfinished").is_some());
+}
+
+#[test]
+fn a_second_signal_ends_the_wait_for_an_output_that_blocks() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    make_pipe(&bench, "stats");
+    let run = bench.start(&server.url, "--stats-json-output stats");
+    wait_until("the report", || bench.path("run/report.html").exists());
+    wait_until("the end", || {
+        signal(run.id(), Signal::SIGINT);
+        !is_running(run.id())
+    });
+    run.wait().expect_code(130);
+    assert_eq!(bench.summary()["status"], "complete");
 }

@@ -198,3 +198,60 @@ fn a_report_of_a_sweep_takes_new_percentiles_and_targets() {
         "such as sweep/num-clients=1",
     );
 }
+
+/// A server that answers slowly enough for a run to be caught in its load.
+fn slow_server() -> Mock {
+    Mock::start(|request, wire| {
+        sleep_ms(20);
+        wire.answer(request);
+    })
+}
+
+#[test]
+fn a_sweep_that_is_running_keeps_a_second_one_out() {
+    let (bench, server) = (Bench::with_turns(&[2; 4]), slow_server());
+    let flags = "--vary p=1,2 --repeat --duration 4m";
+    let _first = sweep(&bench, &server.url, flags);
+    wait_until("the load", || server.count() > 0);
+    let second = sweep(&bench, &server.url, flags).wait().expect_code(2);
+    assert_has(&second.stderr, "another process is running the sweep");
+    assert!(!bench.path("sweep/unfinished").exists());
+}
+
+#[test]
+fn a_dead_worker_ends_a_search_and_is_no_verdict_on_the_server() {
+    let (bench, server) = (Bench::with_turns(&[2; 4]), slow_server());
+    let flags = "--vary p=1,2,3 --search --slo 'success_rate>=1' --repeat --duration 4m";
+    let search = sweep(&bench, &server.url, flags);
+    wait_until("the load", || server.count() > 0);
+    signal(search.children()[0], Signal::SIGKILL);
+    assert_has(&search.wait().expect_code(1).stderr, "the same command again to resume");
+    assert!(!bench.path("sweep/summary.json").exists());
+}
+
+#[test]
+fn a_sweep_does_not_resume_with_log_probabilities_added() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    sweep(&bench, &server.url, "--vary n=1,2").wait().expect_code(0);
+    let refused = sweep(&bench, &server.url, "--vary n=1,2 --logprobs").wait().expect_code(2);
+    assert_has(&refused.stderr, "other settings: logprobs");
+}
+
+#[test]
+fn a_report_keeps_the_setting_that_a_sweep_varied() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    sweep(&bench, &server.url, "--vary cache-block-size=16,32").wait().expect_code(0);
+    let refused = bench.convbench("report sweep --cache-block-size 64").expect_code(2);
+    assert_has(&refused.stderr, "--cache-block-size: the sweep varies this setting");
+}
+
+#[test]
+fn a_report_keeps_the_table_of_a_sweep_that_has_lost_records() {
+    let (bench, server) = (Bench::with_turns(&[2]), Mock::healthy());
+    sweep(&bench, &server.url, "--vary n=1,2").wait().expect_code(0);
+    let table = bench.read("sweep/summary.json");
+    let path = "sweep/max-num-requests=2/requests.jsonl";
+    bench.write(path, bench.read(path).split_inclusive('\n').next().unwrap());
+    assert_has(&bench.convbench("report sweep").stdout, "records_missing");
+    assert_eq!(bench.read("sweep/summary.json"), table);
+}
