@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use super::hub::{FetchError, Hub};
+use super::tokenizer::{TIKTOKEN_FILE, TOKENIZER_CONFIG_FILE};
 use crate::base::error::{Error, Result};
 use crate::base::files::{cannot_read, folder_of};
 
@@ -30,9 +31,9 @@ impl ModelFiles {
                     to run without a tokenizer, give only --served-model-name";
         let is_gguf = path.extension().is_some_and(|ending| ending == "gguf");
         let tokenizer = if path.is_dir() {
-            path.join(TOKENIZER_FILE)
+            tokenizer_in(&path)
         } else if path.is_file() && is_gguf {
-            folder_of(&path).join(TOKENIZER_FILE)
+            tokenizer_in(folder_of(&path))
         } else if path.is_file() {
             path
         } else if looks_like_path(&path) {
@@ -49,7 +50,13 @@ impl ModelFiles {
     pub fn tokenizer_path(&self) -> std::result::Result<PathBuf, FetchError> {
         match self {
             Self::Local { tokenizer } => Ok(tokenizer.clone()),
-            Self::Hub { hub, id } => hub.file(id, TOKENIZER_FILE, TOKENIZER_TIMEOUT),
+            Self::Hub { hub, id } => match hub.file(id, TOKENIZER_FILE, TOKENIZER_TIMEOUT) {
+                Err(FetchError::Absent(why)) => match fetch_tiktoken(hub, id) {
+                    Err(FetchError::Absent(_)) => Err(FetchError::Absent(why)),
+                    fetched => fetched,
+                },
+                fetched => fetched,
+            },
         }
     }
 
@@ -67,6 +74,19 @@ impl ModelFiles {
             Err(error) => Err(FetchError::Fault(cannot_read(&path, &error).message)),
         }
     }
+}
+
+fn tokenizer_in(folder: &Path) -> PathBuf {
+    let usual = folder.join(TOKENIZER_FILE);
+    let tiktoken = folder.join(TIKTOKEN_FILE);
+    if !usual.exists() && tiktoken.exists() { tiktoken } else { usual }
+}
+
+/// A tiktoken file is read together with the config beside it.
+fn fetch_tiktoken(hub: &Hub, id: &str) -> std::result::Result<PathBuf, FetchError> {
+    let path = hub.file(id, TIKTOKEN_FILE, TOKENIZER_TIMEOUT)?;
+    hub.file(id, TOKENIZER_CONFIG_FILE, SMALL_FILE_TIMEOUT)?;
+    Ok(path)
 }
 
 fn looks_like_path(path: &Path) -> bool {

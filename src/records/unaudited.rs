@@ -116,7 +116,7 @@ impl Unaudited {
         // The run itself has the tokenizer in memory, so a disk without room need not stop it.
         if let TokenizerOrigin::File(original) = &unaudited.setup.tokenizer {
             let copy = folder.join(TOKENIZER_FILE);
-            if copy_privately(original, &copy).is_err() {
+            if copy_tokenizer(original, &copy).is_err() {
                 let _ = fs::remove_file(copy);
             }
         }
@@ -289,6 +289,7 @@ fn create_privately(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(PRIVATE_FILE).open(path)
 }
 
-fn copy_privately(from: &Path, to: &Path) -> io::Result<u64> {
-    io::copy(&mut File::open(from)?, &mut create_privately(to)?)
+fn copy_tokenizer(from: &Path, to: &Path) -> io::Result<()> {
+    let json = Tokenizer::json_of(from).map_err(io::Error::other)?;
+    create_privately(to)?.write_all(&json)
 }

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use super::builtin;
+use super::{builtin, tiktoken};
 use crate::base::error::{Error, Result};
-use crate::base::files::cannot_read;
+use crate::base::files::{cannot_read, folder_of};
 
+pub const TIKTOKEN_FILE: &str = "tiktoken.model";
+pub const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Tokenizer {
@@ -14,12 +16,21 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub fn from_file(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|error| cannot_read(path, &error))?;
-        let json = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
-        Self::from_json(json).map_err(|error| {
-            Error::model(format!("{} is not a usable tokenizer: {error}", path.display()))
-                .hint("name the model's folder, its tokenizer.json or its Hugging Face id")
-        })
+        Self::from_json(&Self::json_of(path)?).map_err(|error| unusable(path, error))
+    }
+
+    /// The tokenizer in this file, in the format of `tokenizer.json`.
+    pub fn json_of(path: &Path) -> Result<Vec<u8>> {
+        let bytes = read(path)?;
+        if !path.ends_with(TIKTOKEN_FILE) {
+            return Ok(bytes);
+        }
+        let config_path = folder_of(path).join(TOKENIZER_CONFIG_FILE);
+        let config = serde_json::from_slice(&read(&config_path)?).map_err(|error| {
+            Error::model(format!("{} is not valid JSON: {error}", config_path.display()))
+        })?;
+        tiktoken::to_json(&String::from_utf8_lossy(&bytes), &config)
+            .map_err(|why| unusable(path, why))
     }
 
     /// A small tokenizer for the simulator, which needs no file.
@@ -53,4 +64,17 @@ impl Tokenizer {
     pub fn count(&self, text: &str) -> Result<u32> {
         Ok(self.encode(text)?.len() as u32)
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = std::fs::read(path).map_err(|error| cannot_read(path, &error))?;
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
+    }
+    Ok(bytes)
+}
+
+fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::model(format!("{} is not a usable tokenizer: {why}", path.display()))
+        .hint("name the model's folder, its tokenizer.json or its Hugging Face id")
 }

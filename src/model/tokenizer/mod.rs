@@ -4,11 +4,12 @@ mod builtin;
 mod counts;
 mod cutter;
 mod hugging_face;
+mod tiktoken;
 mod token_cache;
 mod vocabulary;
 
 pub use counts::TokenCounts;
 pub use cutter::Cutter;
-pub use hugging_face::Tokenizer;
+pub use hugging_face::{TIKTOKEN_FILE, TOKENIZER_CONFIG_FILE, Tokenizer};
 pub use token_cache::TokenCache;
 pub use vocabulary::Vocabulary;
