@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+use super::options::conversation_variables;
 use super::reply::Reply;
 use super::turn_request::TurnRequest;
 use super::wire_format::{ApiDefinition, Fields, PromptSetup, WireFormat};
@@ -41,11 +42,10 @@ impl Completions {
         let Some(renderer) = &self.renderer else {
             return Ok(bare_text(messages));
         };
-        let mut variables = self.template_variables.clone();
-        if let Some(tools) = request.conversation_fields().shift_remove("tools") {
-            variables.insert("tools".into(), tools);
-        }
-        let messages: Vec<TemplateMessage> = messages.iter().map(TemplateMessage::from).collect();
+        let variables =
+            conversation_variables(&request.conversation_fields(), &self.template_variables);
+        let messages: Vec<TemplateMessage> =
+            messages.iter().map(|message| renderer.prepare(message)).collect();
         let text = renderer.render(&messages, &variables)?;
         // The opening token would be doubled if both the template and the server added it.
         Ok(text.strip_prefix(renderer.added_by_server()).unwrap_or(&text).to_owned())
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn the_opening_token_is_not_doubled() {
         let config = json!({"bos_token": "<s>", "chat_template": "{{ bos_token }}go"});
-        let renderer = ChatTemplate::find(&config, None, |_| true).unwrap().compile().unwrap();
+        let renderer = ChatTemplate::find(&config, |_| true).unwrap().compile().unwrap();
         let completions = Completions { renderer: Some(renderer), template_variables: Map::new() };
         assert_eq!(completions.history_json(&TurnRequest::default()).unwrap(), [r#""go""#]);
     }

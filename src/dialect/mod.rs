@@ -30,7 +30,7 @@ pub use codec::Codec;
 pub use completions::bare_text;
 pub use decoder::Decoder;
 pub use json::error_message;
-pub use options::{Adaptation, RequestOptions};
+pub use options::{Adaptation, RequestOptions, conversation_variables, template_variables};
 pub use own::OwnDialect;
 pub use reply::{Answer, Reply};
 pub use turn_request::{Lengths, TurnRequest};

@@ -32,10 +32,8 @@ impl RequestOptions {
     /// What the flags hand to the chat template, such as `enable_thinking`.
     pub fn template_variables(&self) -> Map<String, Value> {
         let mut variables = Map::new();
-        for layer in [&self.query_template, &self.extra_args] {
-            if let Some(Value::Object(kwargs)) = layer.get("chat_template_kwargs") {
-                variables.extend(kwargs.clone());
-            }
+        for layer in [&self.openai_fields, &self.query_template, &self.extra_args] {
+            variables.extend(template_variables(layer));
         }
         variables
     }
@@ -50,6 +48,32 @@ impl RequestOptions {
         }
         self.openai_fields.get("n")?.as_u64()
     }
+}
+
+/// What the fields of a request hand to the chat template, as vLLM passes them on.
+pub fn template_variables(fields: &Map<String, Value>) -> Map<String, Value> {
+    let mut variables = Map::new();
+    if let Some(Value::String(effort)) = fields.get("reasoning_effort") {
+        variables.insert("reasoning_effort".into(), effort.as_str().into());
+        variables.insert("enable_thinking".into(), (effort != "none").into());
+    }
+    if let Some(Value::Object(kwargs)) = fields.get("chat_template_kwargs") {
+        variables.extend(kwargs.clone());
+    }
+    variables
+}
+
+/// All that the template gets for a conversation with these fields. The run's own variables win.
+pub fn conversation_variables(
+    fields: &Map<String, Value>,
+    of_run: &Map<String, Value>,
+) -> Map<String, Value> {
+    let mut variables = template_variables(fields);
+    variables.extend(of_run.clone());
+    if let Some(tools) = fields.get("tools") {
+        variables.insert("tools".into(), tools.clone());
+    }
+    variables
 }
 
 /// A change to every request, for a server that refuses the request otherwise.

@@ -8,11 +8,10 @@ use super::hub::FetchError;
 use super::kv_size::bytes_per_token;
 use super::locate::ModelFiles;
 use super::template::{ChatTemplate, Renderer};
+use super::template_files::{find_template, read_optional};
 use super::tokenizer::Tokenizer;
 use crate::base::error::{Error, Result};
 
-const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
-const TEMPLATE_FILE: &str = "chat_template.jinja";
 const CONFIG_FILE: &str = "config.json";
 
 pub struct Model {
@@ -41,9 +40,7 @@ impl Model {
         let tokenizer = Tokenizer::from_file(&tokenizer_path)?;
 
         let mut faults = Vec::new();
-        let tokenizer_config = read_optional(&files, TOKENIZER_CONFIG_FILE, &mut faults);
-        let template_file = read_optional(&files, TEMPLATE_FILE, &mut faults);
-        let mut template = find_template(tokenizer_config, template_file, &tokenizer);
+        let mut template = find_template(&files, &tokenizer, &mut faults);
         if matches!(template, Ok(None)) && !faults.is_empty() {
             template = Err(format!("it could not be fetched ({})", faults.join("; ")));
         }
@@ -102,29 +99,4 @@ impl Model {
     pub fn bytes_per_token(&self, cache_type: Option<&str>) -> Option<u64> {
         bytes_per_token(&self.config, cache_type)
     }
-}
-
-fn read_optional(files: &ModelFiles, name: &str, faults: &mut Vec<String>) -> Option<String> {
-    match files.read(name) {
-        Ok(text) => Some(text),
-        Err(FetchError::Absent(_)) => None,
-        Err(FetchError::Fault(cause)) => {
-            faults.push(format!("{name}: {cause}"));
-            None
-        }
-    }
-}
-
-fn find_template(
-    tokenizer_config: Option<String>,
-    template_file: Option<String>,
-    tokenizer: &Tokenizer,
-) -> std::result::Result<Option<ChatTemplate>, String> {
-    let config = match tokenizer_config {
-        Some(text) => serde_json::from_str(&text).map_err(|error| {
-            format!("the model's {TOKENIZER_CONFIG_FILE} is not valid JSON: {error}")
-        })?,
-        None => Value::Null,
-    };
-    Ok(ChatTemplate::find(&config, template_file, |token| tokenizer.opens_with(token)))
 }

@@ -6,8 +6,11 @@ mod loaded;
 mod locate;
 mod python;
 mod template;
+mod template_files;
+mod template_message;
 mod tokenizer;
 
 pub use loaded::Model;
-pub use template::{ChatTemplate, Renderer, TemplateMessage};
+pub use template::{ChatTemplate, Renderer};
+pub use template_message::TemplateMessage;
 pub use tokenizer::{Cutter, TokenCache, TokenCounts, Tokenizer, Vocabulary};

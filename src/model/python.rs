@@ -37,7 +37,29 @@ fn to_text(value: &minijinja::Value) -> String {
     if is_float && let Ok(number) = f64::try_from(value.clone()) {
         return format_float(number);
     }
-    value.to_string()
+    let items = || value.try_iter().into_iter().flatten();
+    match value.kind() {
+        ValueKind::Seq => {
+            let items: Vec<String> = items().map(|item| to_repr(&item)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        ValueKind::Map => {
+            let entry = |key| {
+                format!("{}: {}", to_repr(&key), to_repr(&value.get_item(&key).unwrap_or_default()))
+            };
+            let entries: Vec<String> = items().map(entry).collect();
+            format!("{{{}}}", entries.join(", "))
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// Writes a value as Python's `repr` does, which is how `str` writes the items of a list.
+fn to_repr(value: &minijinja::Value) -> String {
+    match value.kind() {
+        ValueKind::String => format!("{value:?}"),
+        _ => to_text(value),
+    }
 }
 
 /// Writes a float as Python does. Rust switches to an exponent at the same sizes, but writes the

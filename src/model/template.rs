@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::python;
+use super::template_message::{self, TemplateMessage, TemplateNeeds};
 use crate::base::conversation::Message;
 
 // The templates are registered under these names, which appear in their error messages.
@@ -34,27 +35,17 @@ pub struct ChatTemplate {
 /// A compiled chat template.
 pub struct Renderer {
     environment: Environment<'static>,
+    needs: TemplateNeeds,
     added_by_server: Option<String>,
 }
 
-/// A message as a template sees it. It is made once, however many requests hold it.
-#[derive(Clone)]
-pub struct TemplateMessage(minijinja::Value);
-
 impl ChatTemplate {
-    /// Finds the template in `config`, which is the model's `tokenizer_config.json`. The text of
-    /// `chat_template.jinja` wins if the model has that file. `is_added` tells whether the server's
-    /// tokenizer puts a given token before every prompt.
-    pub fn find(
-        config: &Value,
-        jinja_file: Option<String>,
-        is_added: impl Fn(&str) -> bool,
-    ) -> Option<Self> {
+    /// Finds the template in `config`, which has the entries of the model's `tokenizer_config.json`.
+    /// `is_added` tells whether the server's tokenizer puts a given token before every prompt.
+    pub fn find(config: &Value, is_added: impl Fn(&str) -> bool) -> Option<Self> {
         let entry = &config["chat_template"];
         let mut source_with_tools = None;
-        let source = if let Some(source) = jinja_file {
-            source
-        } else if let Some(source) = entry.as_str() {
+        let source = if let Some(source) = entry.as_str() {
             source.to_owned()
         } else {
             source_with_tools = named_template(entry, "tool_use");
@@ -79,7 +70,8 @@ impl ChatTemplate {
             let source = without_generation_tags(&source.replace("\r\n", "\n"));
             environment.add_template_owned(name, source).map_err(|error| error.to_string())?;
         }
-        Ok(Renderer { environment, added_by_server: self.added_by_server.clone() })
+        let needs = TemplateNeeds::of(&self.source);
+        Ok(Renderer { environment, needs, added_by_server: self.added_by_server.clone() })
     }
 }
 
@@ -122,42 +114,27 @@ fn raise_exception(message: String) -> Result<(), minijinja::Error> {
     Err(python::invalid_operation(message))
 }
 
-impl From<&Message> for TemplateMessage {
-    /// Prepares a message as servers do: its content is text, and a tool call's arguments are an
-    /// object.
-    fn from(message: &Message) -> Self {
-        let mut fields = serde_json::json!(message);
-        fields["content"] = message.text().into();
-        if let Some(reasoning) = &message.reasoning_content {
-            // Templates know the reasoning by any of three names, one being `reasoning_content`.
-            fields["thinking"] = reasoning.as_str().into();
-            fields["reasoning"] = reasoning.as_str().into();
-        }
-        if let Some(Value::Array(calls)) = fields.get_mut("tool_calls") {
-            for call in calls {
-                parse_arguments(call);
-            }
-        }
-        Self(Serde(fields).into())
-    }
-}
-
-/// Replaces a tool call's arguments with their parsed form, if they are a string of valid JSON.
-fn parse_arguments(call: &mut Value) {
-    if let Some(arguments) = call.pointer_mut("/function/arguments")
-        && let Some(text) = arguments.as_str()
-        && let Ok(parsed) = serde_json::from_str(text)
-    {
-        *arguments = parsed;
-    }
-}
-
 impl Renderer {
+    pub fn prepare(&self, message: &Message) -> TemplateMessage {
+        TemplateMessage::new(message, self.needs)
+    }
+
     /// Renders the messages, up to where the assistant's next answer starts. `variables` are
     /// `tools` and any others that the request gives the template.
     pub fn render(
         &self,
         messages: &[TemplateMessage],
+        variables: &Map<String, Value>,
+    ) -> Result<String, String> {
+        // Some templates take a call's arguments only as a string, or refuse reasoning beside text.
+        self.render_list(template_message::as_prepared(messages), variables).or_else(|error| {
+            self.render_list(template_message::as_sent(messages), variables).map_err(|_| error)
+        })
+    }
+
+    fn render_list(
+        &self,
+        messages: minijinja::Value,
         variables: &Map<String, Value>,
     ) -> Result<String, String> {
         let none = minijinja::Value::from(());
@@ -168,7 +145,10 @@ impl Renderer {
         for (name, value) in variables {
             context.insert(name, Serde(value).into());
         }
-        context.insert("messages", messages.iter().map(|message| message.0.clone()).collect());
+        if let Some(tools) = variables.get("tools") {
+            context.insert("tools", Serde(template_message::in_standard_order(tools)).into());
+        }
+        context.insert("messages", messages);
 
         let name = if variables.contains_key("tools") { NAME_WITH_TOOLS } else { NAME };
         let template = self.environment.get_template(name).map_err(|error| error.to_string())?;
@@ -208,12 +188,13 @@ mod tests {
 
     fn compile(source: &str) -> Result<Renderer, String> {
         let config = json!({"bos_token": {"content": "<s>"}, "eos_token": "</s>", "chat_template": [{"name": "default", "template": source}]});
-        ChatTemplate::find(&config, None, |_| false).unwrap().compile()
+        ChatTemplate::find(&config, |_| false).unwrap().compile()
     }
 
     fn render(source: &str) -> Result<String, String> {
         let messages = [Message::new(Role::User, " a<é> "), Message::new(Role::Assistant, "b")];
-        compile(source)?.render(&messages.each_ref().map(Into::into), &Map::new())
+        let renderer = compile(source)?;
+        renderer.render(&messages.each_ref().map(|message| renderer.prepare(message)), &Map::new())
     }
 
     #[test]
@@ -245,6 +226,66 @@ mod tests {
         for (source, expected) in cases {
             assert_eq!(render(source).unwrap(), expected);
         }
+    }
+
+    fn render_json(source: &str, messages: Value, variables: Value) -> String {
+        let renderer = compile(source).unwrap();
+        let messages: Vec<Message> = serde_json::from_value(messages).unwrap();
+        let messages: Vec<_> = messages.iter().map(|message| renderer.prepare(message)).collect();
+        renderer.render(&messages, variables.as_object().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_developer_speaks_as_the_system_where_the_template_lacks_that_role() {
+        let messages = json!([{"role": "system", "content": "a"}, {"role": "user", "content": "b"}, {"role": "developer", "content": "c"}]);
+        let plain = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}";
+        assert_eq!(render_json(plain, messages.clone(), json!({})), "[system]a\n\nc[user]b");
+        let knowing = format!("{{% set role = 'developer' %}}{plain}");
+        assert_eq!(render_json(&knowing, messages, json!({})), "[system]a[user]b[developer]c");
+    }
+
+    #[test]
+    fn text_parts_are_joined_unless_the_template_loops_over_them() {
+        let messages = json!([{"role": "user", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]}]);
+        let cases = [
+            ("{{ messages[0].content }}", "a\nb"),
+            (
+                "{% for line in messages[0].content.split('\\n') %}<{{ line }}>{% endfor %}",
+                "<a><b>",
+            ),
+            ("{%- for part in messages[0]['content'] -%}({{ part.text }}){% endfor %}", "(a)(b)"),
+        ];
+        for (source, expected) in cases {
+            assert_eq!(render_json(source, messages.clone(), json!({})), expected);
+        }
+    }
+
+    #[test]
+    fn calls_and_tools_take_the_form_that_the_template_needs() {
+        let calling = |arguments: &str| json!([{"role": "assistant", "content": "a", "reasoning_content": "r", "tool_calls": [{"function": {"arguments": arguments}}]}]);
+        let print = "{{ messages[0].tool_calls[0].function.arguments }}";
+        let concatenate = "{{ '(' + messages[0].tool_calls[0].function.arguments + ')' }}";
+        let refuse_both = "{% if messages[0].thinking %}{{ raise_exception('no') }}{% endif %}ok";
+        let cases = [
+            (
+                print,
+                r#"{"a": [1e-7, null, true], "b": "it's"}"#,
+                r#"{'a': [1e-07, None, True], 'b': "it's"}"#,
+            ),
+            (print, "", "{}"),
+            (print, "{broken", "{}"),
+            (concatenate, r#"{"a":1}"#, r#"({"a":1})"#),
+            (refuse_both, "{}", "ok"),
+        ];
+        for (source, arguments, expected) in cases {
+            assert_eq!(render_json(source, calling(arguments), json!({})), expected);
+        }
+
+        let tools = json!({"tools": [{"function": {"parameters": {}, "description": "d", "name": "n"}, "type": "function"}]});
+        assert_eq!(
+            render_json("{{ tools | tojson }}", json!([]), tools),
+            r#"[{"type": "function", "function": {"name": "n", "description": "d", "parameters": {}}}]"#
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::merge;
-use super::prefixes::{Path, Prefixes, ROOT, Rewrite};
+use super::prefixes::{Path, Prefixes, ROOT, Rewrite, TemplateSource};
 use super::render::{PromptRenderer, TurnTokens};
 use super::tree::{Tree, compact};
 
@@ -58,15 +58,18 @@ impl PrefixBuilder {
     }
 
     /// A shard's tree gets hashes, so that it can be merged with those of the others.
-    pub fn finish(mut self, renderer: &PromptRenderer, is_shard: bool) -> Prefixes {
+    pub fn finish(self, renderer: &PromptRenderer, is_shard: bool) -> Prefixes {
+        self.finish_as(renderer.layout.source(), renderer.opening_tokens().unwrap_or(0), is_shard)
+    }
+
+    pub fn finish_as(
+        mut self,
+        template: TemplateSource,
+        opening_tokens: u32,
+        is_shard: bool,
+    ) -> Prefixes {
         let (nodes, kept) = compact(&self.tree.nodes(), &mut self.conversations);
         let hashes = if is_shard { merge::hashes(&self.tree, &nodes, &kept) } else { Vec::new() };
-        Prefixes {
-            template: renderer.layout.source(),
-            opening_tokens: renderer.opening_tokens().unwrap_or(0),
-            nodes,
-            conversations: self.conversations,
-            hashes,
-        }
+        Prefixes { template, opening_tokens, nodes, conversations: self.conversations, hashes }
     }
 }

@@ -1,7 +1,7 @@
 //! How a server lays messages out as one prompt.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::prefixes::TemplateSource;
@@ -9,7 +9,7 @@ use super::span::stand_in;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
-use crate::dialect::{RequestOptions, bare_text};
+use crate::dialect::{RequestOptions, bare_text, conversation_variables};
 use crate::model::{ChatTemplate, Model, Renderer, TemplateMessage};
 use crate::workload::patches;
 
@@ -91,12 +91,15 @@ impl Layout {
         mut message: Message,
         patch_size: usize,
     ) {
-        if let Value::Array(parts) = &message.content {
-            let text: String = parts.iter().map(|part| part_as_text(part, patch_size)).collect();
-            message.content = text.into();
+        for part in message.content.as_array_mut().into_iter().flatten() {
+            if !part["text"].is_string() {
+                *part = json!({"type": "text", "text": image_stand_in(part, patch_size)});
+            }
         }
         match self {
-            Layout::Template { .. } => messages.for_template.push((&message).into()),
+            Layout::Template { renderer, .. } => {
+                messages.for_template.push(renderer.prepare(&message))
+            }
             Layout::ChatMl => {
                 let calls: String = message.tool_calls.iter().map(Value::to_string).collect();
                 let reasoning = message.reasoning_content.as_deref().unwrap_or("");
@@ -107,18 +110,15 @@ impl Layout {
         }
     }
 
-    /// Returns None if the template refuses the messages.
+    /// `fields` are the conversation's own. Returns None if the template refuses the messages.
     pub(super) fn render(
         &self,
         messages: &LaidOutMessages,
-        tools: Option<&Value>,
+        fields: &Map<String, Value>,
     ) -> Option<String> {
         match self {
             Layout::Template { renderer, variables, adds_start } => {
-                let mut variables = variables.clone();
-                if let Some(tools) = tools {
-                    variables.insert("tools".into(), tools.clone());
-                }
+                let variables = conversation_variables(fields, variables);
                 let mut text = renderer.render(&messages.for_template, &variables).ok()?;
                 if *adds_start && !text.starts_with(renderer.added_by_server()) {
                     text.insert_str(0, renderer.added_by_server());
@@ -126,7 +126,7 @@ impl Layout {
                 Some(text)
             }
             Layout::ChatMl => {
-                let tools = match tools {
+                let tools = match fields.get("tools") {
                     Some(tools) => chat_ml(Role::System, &tools.to_string()),
                     None => String::new(),
                 };
@@ -138,10 +138,7 @@ impl Layout {
 }
 
 /// An image becomes a stand-in, which is equal for equal images.
-fn part_as_text(part: &Value, patch_size: usize) -> String {
-    if let Some(text) = part["text"].as_str() {
-        return text.to_owned();
-    }
+fn image_stand_in(part: &Value, patch_size: usize) -> String {
     let tokens = patches(part, patch_size).unwrap_or(1).min(MOST_IMAGE_TOKENS);
     stand_in(xxh3_64(part.to_string().as_bytes()), 0..tokens)
 }

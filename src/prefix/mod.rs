@@ -3,21 +3,25 @@
 //! The result is a tree of lengths with no text in it, which is all that the cache audit needs.
 
 mod builder;
+mod dialogue;
 mod hashes;
 mod layout;
 mod merge;
 mod prefixes;
 mod render;
+mod served;
 mod span;
 mod tree;
 
 pub use builder::{BATCH_SIZE, PrefixBuilder};
+pub use dialogue::{Dialogue, Generated};
 pub use layout::LayoutChoice;
-pub use prefixes::{Path, Prefixes, ROOT, Rewrite, TemplateSource};
-pub use render::{Dialogue, Generated, PromptRenderer, TurnTokens};
+pub use prefixes::{Node, Path, Prefixes, ROOT, Rewrite, TemplateSource};
+pub use render::{PromptRenderer, TurnTokens};
+pub use served::{ServedTurn, served_turns};
 
 #[cfg(test)]
-pub use {layout::Layout, prefixes::Node};
+pub use layout::Layout;
 
 #[cfg(test)]
 mod tests;

@@ -1,14 +1,13 @@
 //! One conversation's requests as spans of tokens, each given as a change to the one before.
 
-use std::borrow::Cow;
-
 use serde_json::{Map, Value};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::dialogue::{Dialogue, Generated};
 use super::layout::{LaidOutMessages, Layout};
 use super::prefixes::Rewrite;
 use super::span::{Span, spans, stand_in};
-use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::conversation::{Message, Role, Turn};
 use crate::base::traced_prompt::TracedPrompt;
 use crate::model::TokenCache;
 use crate::workload::{
@@ -22,28 +21,6 @@ pub struct PromptRenderer<'a> {
     pub history_rule: HistoryRule,
     pub synthesizer: Option<&'a Synthesizer>,
     pub image_patch_size: usize,
-}
-
-/// A conversation as far as it went.
-pub struct Dialogue<'a> {
-    pub id: &'a str,
-    pub conversation: &'a Conversation,
-    /// There is an entry for each turn that was sent, which is None if no answer came.
-    pub answers: Vec<Option<Generated<'a>>>,
-}
-
-/// What the server generated for one turn.
-pub struct Generated<'a> {
-    pub content: Cow<'a, str>,
-    pub reasoning: &'a str,
-    /// The count of all that the model made, if that is more than the content or has no text.
-    pub unseen_tokens: Option<u32>,
-    /// If so, its last token was the end marker, and all of the content has been computed.
-    pub ended_by_itself: bool,
-    /// The server's own tool call never goes into a history.
-    pub is_tool_call: bool,
-    /// The message that stands for it where a request holds the live answer.
-    pub message: Message,
 }
 
 /// The tokens of one turn.
@@ -111,21 +88,15 @@ impl PromptRenderer<'_> {
 
             let turn = &dialogue.conversation.turns[index];
             let next_edit = edits.get(index + 1);
-            let mut answer_fate = None;
+            let answer_fate = dialogue.answer_fate(index, next_edit, self.synthesizer);
             let answer = match &dialogue.answers[index] {
                 None => self.unanswered(&prompt, turn),
                 Some(generated) => {
                     let sequel = Sequel {
                         prompt: next_text.as_deref(),
-                        replaces_answer: generated.is_tool_call
-                            || next_edit.is_some_and(RequestEdit::adds_recorded_answer),
+                        replaces_answer: generated.is_replaced_in(next_edit),
                     };
-                    let is_continued = next_edit.is_some_and(|edit| edit.kept > 0);
-                    if is_continued && self.tag(dialogue, index) == self.tag(dialogue, index + 1) {
-                        answer_fate = Some(generated.fate(&sequel));
-                    }
-                    let name = xxh3_64_with_seed(dialogue.id.as_bytes(), index as u64 + 1);
-                    self.answered(&prompt, generated, &sequel, name)
+                    self.answered(&prompt, generated, &sequel, dialogue.name_of_answer(index))
                 }
             };
             let Some(answer) = answer else { break };
@@ -140,13 +111,9 @@ impl PromptRenderer<'_> {
         let question = stand_in(u64::MAX, 0..1);
         let mut messages = LaidOutMessages::default();
         self.layout.add(&mut messages, Message::new(Role::User, question.as_str()), 1);
-        let text = self.layout.render(&messages, None)?;
+        let text = self.layout.render(&messages, &Map::new())?;
         let (opening, _) = text.split_once(&question)?;
         Some(spans(opening, self.tokens)?.iter().map(|(_, span)| span.len()).sum())
-    }
-
-    fn tag(&self, dialogue: &Dialogue, turn_index: usize) -> Option<String> {
-        self.synthesizer?.tag(dialogue.id, turn_index as u32 + 1)
     }
 
     /// Moves the request on to this turn, and returns its text. It is None if the turn was never
@@ -175,7 +142,7 @@ impl PromptRenderer<'_> {
             });
         }
 
-        let tag = self.tag(dialogue, turn_index);
+        let tag = dialogue.tag(turn_index, self.synthesizer);
         if turn_index == 0 || edit.kept < request.num_laid_out || tag != request.tag {
             request.laid_out = LaidOutMessages::default();
             request.num_laid_out = 0;
@@ -192,7 +159,7 @@ impl PromptRenderer<'_> {
             }
         }
         request.num_laid_out = request.segments.len();
-        self.layout.render(&request.laid_out, request.fields.get("tools"))
+        self.layout.render(&request.laid_out, &request.fields)
     }
 
     /// Returns how many of the prompt's spans the text keeps, and its spans after those.
@@ -284,16 +251,6 @@ impl ResolvedSegment<'_> {
 }
 
 impl Generated<'_> {
-    fn fate(&self, sequel: &Sequel) -> Rewrite {
-        if sequel.replaces_answer {
-            Rewrite::RecordedAnswer
-        } else if self.unseen_tokens.is_some() {
-            Rewrite::DroppedReasoning
-        } else {
-            Rewrite::Template
-        }
-    }
-
     /// Reasoning is generated inside markers that servers strip. If the next prompt keeps the
     /// reasoning, it shows the whole answer with those markers.
     fn with_kept_reasoning<'t>(&self, prompt: &str, sequel: &Sequel<'t>) -> Option<&'t str> {

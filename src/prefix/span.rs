@@ -81,6 +81,15 @@ impl Span {
         Self { source: SpanSource::Named(0), range: 0..0 }
     }
 
+    pub fn of_tokens(tokens: &[u32]) -> Self {
+        Self { source: SpanSource::Tokens(tokens.into()), range: 0..tokens.len() as u32 }
+    }
+
+    /// Tokens that are known only by a name.
+    pub fn named(name: u64, count: u32) -> Self {
+        Self { source: SpanSource::Named(name), range: 0..count }
+    }
+
     pub fn len(&self) -> u32 {
         self.range.len() as u32
     }

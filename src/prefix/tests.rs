@@ -16,7 +16,7 @@ const REWRITING: &str =
 const REASONING: &str = "{% for m in messages %}[{{ m.role }}]\n{% if m.reasoning_content %}({{ m.reasoning_content }})\n{% endif %}{{ m.content }}.\n{% endfor %}[assistant]{{ '\n' }}";
 
 fn renderer(source: &str) -> Renderer {
-    ChatTemplate::find(&json!({}), Some(source.into()), |_| false).unwrap().compile().unwrap()
+    ChatTemplate::find(&json!({"chat_template": source}), |_| false).unwrap().compile().unwrap()
 }
 
 fn conversation(id: usize, texts: &[String]) -> Conversation {
@@ -85,7 +85,7 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
         prop_assert!(prefixes.is_sound());
         let mut prompts = Vec::new();
         for conversation in &conversations {
-            let messages: Vec<_> = conversation.messages().map(Into::into).collect();
+            let messages: Vec<_> = conversation.messages().map(|message| renderer.prepare(message)).collect();
             for turn in 0..conversation.turns.len() {
                 let tokens = tokenizer.encode(&renderer.render(&messages[..=2 * turn], &Map::new()).unwrap()).unwrap();
                 let path = prefixes.path(&conversation.id, turn as u32 + 1).unwrap();

@@ -122,7 +122,7 @@ impl SimModel {
         for message in messages {
             let role: Role = serde_json::from_value(json!(message.role)).ok()?;
             let message = Message::new(role, message.text.as_str());
-            template_messages.push((&message).into());
+            template_messages.push(template.prepare(&message));
         }
         let mut variables = Map::new();
         if !tools.is_null() {

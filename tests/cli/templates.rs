@@ -36,3 +36,29 @@ fn templates_render_as_in_transformers() {
         assert_eq!(prompts_sent(&bench, ""), bench.json("model/expected.json"), "{name}");
     }
 }
+
+#[test]
+fn a_template_is_found_in_each_of_the_files_that_models_keep_one_in() {
+    let bench = Bench::new();
+    let tools = json!([{"type": "function", "function": {"name": "f"}}]);
+    bench.write(
+        "in.json",
+        json!([{"messages": [{"role": "user", "content": "q"}], "tools": tools, "reasoning_effort": "none"}]),
+    );
+    let prompt = || {
+        let mock = Mock::healthy();
+        bench.replay(&mock.url, "--api completions");
+        // These templates leave the messages out, so the probe looks like a request too.
+        mock.requests().pop().unwrap().body["prompt"].take()
+    };
+    bench.write("model/special_tokens_map.json", json!({"eos_token": {"content": "</s>"}}));
+    bench.write(
+        "model/chat_template.json",
+        json!({"chat_template": "{{ eos_token }} {{ reasoning_effort }} {{ enable_thinking }}"}),
+    );
+    assert_eq!(prompt(), "</s> none False");
+
+    bench.write("model/chat_template.jinja", "plain");
+    bench.write("model/additional_chat_templates/tool_use.jinja", "with tools");
+    assert_eq!(prompt(), "with tools");
+}
