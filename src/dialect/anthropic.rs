@@ -269,8 +269,6 @@ impl ContentBlock<'_> {
 fn read_usage(reported: &Value, usage: &mut Usage) {
     usage.update(reported);
     usage.uncached = token_count(reported, &["/input_tokens"]).or(usage.uncached);
-    usage.cache_written =
-        token_count(reported, &["/cache_creation_input_tokens"]).or(usage.cache_written);
 
     let Some(uncached) = usage.uncached else {
         usage.input = None;

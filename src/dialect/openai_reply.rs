@@ -22,6 +22,10 @@ struct Completion<'a> {
     timings: Option<Value>,
     /// SGLang's extensions.
     sglext: Option<Value>,
+    /// vLLM's own figures.
+    metrics: Option<Value>,
+    /// Dynamo's extensions.
+    nvext: Option<Value>,
     message: Option<IgnoredAny>,
     code: Option<IgnoredAny>,
     error: Option<Value>,
@@ -69,6 +73,12 @@ pub fn decode(json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
     if let Some(sglext) = &completion.sglext {
         read_sglang_tiers(sglext, &mut reply.usage);
     }
+    if let Some(metrics) = &completion.metrics {
+        reply.queue_ms = duration_ms(&metrics["queue_time_ms"]).or(reply.queue_ms);
+    }
+    if let Some(nvext) = &completion.nvext {
+        read_dynamo_extensions(nvext, reply);
+    }
     if let Some(usage) = &completion.usage {
         reply.usage.update(usage);
     }
@@ -91,6 +101,21 @@ fn read_sglang_tiers(sglext: &Value, usage: &mut Usage) {
     if details.is_object() {
         usage.tiers = ["/device", "/host", "/storage"].map(|tier| token_count(details, &[tier]));
     }
+}
+
+/// Dynamo gives these fields if the request asks for them. The worker that prefills is the one
+/// whose cache is hit, and each of its data-parallel ranks has a cache of its own.
+fn read_dynamo_extensions(nvext: &Value, reply: &mut Reply) {
+    let worker = &nvext["worker_id"];
+    if let Some(id) = worker["prefill_worker_id"].as_u64() {
+        let rank = worker["prefill_dp_rank"].as_u64().unwrap_or(0);
+        reply.replica = Some(format!("worker {id}, rank {rank}"));
+    }
+    reply.queue_ms = duration_ms(&nvext["timing"]["prefill_wait_time_ms"]).or(reply.queue_ms);
+}
+
+fn duration_ms(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|&ms| ms >= 0.0)
 }
 
 impl Completion<'_> {

@@ -16,6 +16,10 @@ const MAX_CHOICE_INDEX: u32 = 1024;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
     pub usage: Usage,
+    /// How long the request waited in the server's queue, by the server's own account.
+    pub queue_ms: Option<f64>,
+    /// The replica that answered, if the body names it.
+    pub replica: Option<String>,
     /// The first choice's finish reason.
     pub finish_reason: Option<String>,
     /// Whether the server has marked the end of the stream.

@@ -11,11 +11,11 @@ pub struct Usage {
     pub reasoning: Option<u32>,
     /// The parts of `cached` that came from the GPU, from host memory and from storage.
     pub tiers: [Option<u32>; 3],
+    /// The input that the server wrote to its cache.
+    pub cache_written: Option<u32>,
     /// The input that was neither read from the cache nor written to it, if the API reports the
     /// input in parts.
     pub(super) uncached: Option<u32>,
-    /// The input that was written to the cache, if the API reports the input in parts.
-    pub(super) cache_written: Option<u32>,
 }
 
 // These are JSON pointers into a usage object. They are tried in this order, whatever the API.
@@ -27,6 +27,12 @@ const CACHED: [&str; 5] = [
     "/prompt_cache_hit_tokens",
     "/cache_read_input_tokens",
     "/cached_tokens",
+];
+const CACHE_WRITTEN: [&str; 4] = [
+    "/prompt_tokens_details/created_cache_tokens",
+    "/prompt_tokens_details/cache_write_tokens",
+    "/input_tokens_details/cache_write_tokens",
+    "/cache_creation_input_tokens",
 ];
 const REASONING: [&str; 4] = [
     "/completion_tokens_details/reasoning_tokens",
@@ -49,6 +55,7 @@ impl Usage {
         self.input = input.or(self.input);
         self.output = output.or(self.output);
         self.cached = cached.or(self.cached);
+        self.cache_written = token_count(reported, &CACHE_WRITTEN).or(self.cache_written);
         self.reasoning = token_count(reported, &REASONING).or(self.reasoning);
     }
 }
