@@ -32,13 +32,21 @@ struct SimFlags {
     #[arg(long, value_name = "N", default_value_t = SimConfig::default().context_length as usize, value_parser = values::count)]
     context_length: usize,
 
-    /// The prefix cache's size; 0 turns it off
+    /// The prefix cache's size, which running requests share; 0 turns it off
     #[arg(long, value_name = "N", default_value_t = SimConfig::default().cache_tokens as u64, value_parser = values::tokens)]
     cache_tokens: u64,
 
     /// The size of a second tier, which also holds all that the first does; 0 is none
     #[arg(long, value_name = "N", default_value_t = SimConfig::default().offload_tokens as u64, value_parser = values::tokens)]
     offload_tokens: u64,
+
+    /// Make the second tier keep only prompts, in chunks of this many tokens, as LMCache does
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    offload_chunk_size: Option<usize>,
+
+    /// Let a prefix hit only up to a checkpoint, as with sliding-window or recurrent layers
+    #[arg(long)]
+    checkpoints: bool,
 
     /// Change every answer whose prompt hit this tier
     #[arg(long, value_name = "TIER")]
@@ -93,6 +101,8 @@ impl SimFlags {
             context_length: self.context_length as u32,
             cache_tokens: self.cache_tokens as usize,
             offload_tokens: self.offload_tokens as usize,
+            offload_chunk_size: self.offload_chunk_size,
+            checkpoints: self.checkpoints,
             replicas: self.replicas.into(),
             router: self.router,
             corrupt: self.corrupt,

@@ -12,6 +12,10 @@ pub struct SimConfig {
     pub cache_tokens: usize,
     /// The size of each replica's offload tier, or 0 if there is none.
     pub offload_tokens: usize,
+    /// The size of the offload tier's chunks, if it keeps only prompts, and those in chunks.
+    pub offload_chunk_size: Option<usize>,
+    /// Whether a prefix hits only up to a checkpoint, as in a model with recurrent layers.
+    pub checkpoints: bool,
     /// The number of requests that each replica serves at once.
     pub slots: usize,
     /// The tokens in a cache block.
@@ -38,6 +42,8 @@ impl Default for SimConfig {
             context_length: 262_144,
             cache_tokens: 1_000_000,
             offload_tokens: 0,
+            offload_chunk_size: None,
+            checkpoints: false,
             slots: 256,
             block_size: 16,
             replicas: 1,

@@ -1,16 +1,16 @@
 //! The simulated engine: slots, the prefix cache, and the time that work takes.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::time::Duration;
 
 use rand::RngExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::cache::{PrefixCache, TierHits};
+use super::cache::TierHits;
 use super::config::{Router, SimConfig, Tier};
 use super::counters::EngineCounters;
 use super::model::SimModel;
+use super::replica::{Admission, SimReplica};
 use super::request::{SimRequest, SimSequence};
 use crate::base::clock::Time;
 use crate::base::seed;
@@ -21,21 +21,6 @@ pub struct Engine {
     pub counters: EngineCounters,
     model: SimModel,
     requests_routed: Cell<u64>,
-}
-
-pub struct SimReplica {
-    pub cache: RefCell<PrefixCache>,
-    slots: Semaphore,
-}
-
-impl SimReplica {
-    fn new(config: &SimConfig) -> Self {
-        let cache = PrefixCache::new(config.cache_tokens, config.offload_tokens, config.block_size);
-        Self {
-            cache: RefCell::new(cache),
-            slots: Semaphore::new(config.slots.min(Semaphore::MAX_PERMITS)),
-        }
-    }
 }
 
 impl Engine {
@@ -88,6 +73,7 @@ impl Engine {
             reached_limit,
             cached_tokens: 0,
             reloaded_tokens: 0,
+            queue_ms: 0.0,
         })
     }
 
@@ -103,7 +89,7 @@ impl Engine {
         (pick % self.replicas.len() as u64) as usize
     }
 
-    /// Waits for a slot and for the prefill, then calls `emit` with each token's position when the
+    /// Waits for admission and for the prefill, then calls `emit` with each token's position when the
     /// token is due. `emit` returns false if the client has hung up, which ends the generation.
     pub async fn generate(
         &self,
@@ -111,10 +97,12 @@ impl Engine {
         arrived: Time,
         mut emit: impl AsyncFnMut(&SimSequence, usize) -> bool,
     ) {
-        let replica = &self.replicas[sequence.replica];
-        let (_slot, started) = self.wait_for_slot(replica, arrived).await;
+        let mut admission = self.wait_for_admission(sequence).await;
+        // One that did not wait starts when it arrived, so the simulator's own work does not delay it.
+        let started = if admission.has_waited { Time::now() } else { arrived };
+        sequence.queue_ms = started.ms_since(arrived);
         let _running = self.counters.running.enter();
-        self.look_up_prompt(sequence);
+        self.take_hits(sequence, admission.hits());
         let ttft_ms = self.ttft_ms(sequence);
 
         for position in 0..sequence.answer.len() {
@@ -123,10 +111,11 @@ impl Engine {
             let due = started + Duration::from_secs_f64(due_ms / 1e3);
             due.sleep_until().await;
             if position == 0 {
-                replica.cache.borrow_mut().mark_computed(&sequence.prompt, sequence.salt);
+                admission.mark_computed(&sequence.prompt);
             }
+            admission.grow(sequence.prompt_tokens() + position);
             if position + 1 == sequence.answer.len() {
-                self.store_answer(sequence);
+                self.store_answer(sequence, &mut admission);
             }
             if !emit(sequence, position).await {
                 return;
@@ -134,25 +123,13 @@ impl Engine {
         }
     }
 
-    /// Returns the slot and the time at which work on the request starts. A request that finds a
-    /// free slot starts when it arrived, so the simulator's own tokenizing does not delay it.
-    async fn wait_for_slot<'a>(
-        &self,
-        replica: &'a SimReplica,
-        arrived: Time,
-    ) -> (SemaphorePermit<'a>, Time) {
+    async fn wait_for_admission(&self, sequence: &SimSequence) -> Admission<'_> {
         let _waiting = self.counters.waiting.enter();
-        if let Ok(slot) = replica.slots.try_acquire() {
-            return (slot, arrived);
-        }
-        let slot = replica.slots.acquire().await.expect("the semaphore is never closed");
-        (slot, Time::now())
+        self.replicas[sequence.replica].admit(&sequence.prompt, sequence.salt).await
     }
 
-    /// Takes what it can of the prompt from the cache, and corrupts the answer if `--corrupt` asks.
-    fn look_up_prompt(&self, sequence: &mut SimSequence) {
-        let cache = &self.replicas[sequence.replica].cache;
-        let hits = cache.borrow_mut().admit(&sequence.prompt, sequence.salt);
+    /// Counts the hits, and corrupts the answer if `--corrupt` asks.
+    fn take_hits(&self, sequence: &mut SimSequence, hits: TierHits) {
         sequence.cached_tokens = hits.gpu + hits.offload;
         sequence.reloaded_tokens = hits.offload;
         self.counters.add_prompt(sequence.prompt_tokens(), hits);
@@ -177,7 +154,7 @@ impl Engine {
         self.config.base_ttft_ms + (prefill_us + reload_us) / 1e3
     }
 
-    fn store_answer(&self, sequence: &SimSequence) {
+    fn store_answer(&self, sequence: &SimSequence, admission: &mut Admission) {
         let mut tokens = sequence.prompt.clone();
         if self.model.append_text(&mut tokens, &sequence.answer.concat()).is_err() {
             return;
@@ -187,6 +164,6 @@ impl Engine {
         if sequence.reached_limit {
             tokens.pop();
         }
-        self.replicas[sequence.replica].cache.borrow_mut().store(&tokens, sequence.salt);
+        admission.add_answer(&tokens);
     }
 }

@@ -3,6 +3,7 @@
 //! It shares no protocol or cache code with the client, so that tests of one by the other mean
 //! something.
 
+mod block_pool;
 mod cache;
 mod config;
 mod counters;
@@ -11,6 +12,7 @@ mod engine;
 mod http;
 mod metrics;
 mod model;
+mod replica;
 mod request;
 mod server;
 

@@ -44,6 +44,8 @@ pub struct SimSequence {
     pub cached_tokens: usize,
     /// The part of `cached_tokens` that came from the offload tier.
     pub reloaded_tokens: usize,
+    /// How long the request waited for admission.
+    pub queue_ms: f64,
 }
 
 impl SimSequence {

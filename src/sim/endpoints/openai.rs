@@ -46,6 +46,7 @@ pub fn completion_with_usage(
         "total_tokens": sequence.prompt_tokens() + completion_tokens,
         "prompt_tokens_details": {"cached_tokens": sequence.cached_tokens},
     });
+    completion["metrics"] = json!({"queue_time_ms": sequence.queue_ms});
     if request.wants_tiers {
         let host = sequence.reloaded_tokens;
         let device = sequence.cached_tokens - host;
