@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::counting::{self, TurnCounts};
 use super::output_file::with_live_answers;
+use super::server_prompts::{self, ServerPrompts};
 use super::transcript::{self, Transcript, TranscriptIndex};
 use super::verify::verify;
 use crate::base::error::{Error, Result};
@@ -13,10 +14,12 @@ use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::input::write_conversations;
 use crate::model::{TokenCache, Tokenizer};
-use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer};
+use crate::prefix::{
+    BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TemplateSource,
+};
 use crate::records::{Record, Run, Unaudited, Verification};
 use crate::transport::Secrets;
-use crate::workload::with_synthetic_text;
+use crate::workload::{HistoryRule, with_synthetic_text};
 
 pub struct Auditor<'a> {
     unaudited: &'a Unaudited,
@@ -102,6 +105,38 @@ impl<'a> Auditor<'a> {
         Ok(AuditEnd::Finished)
     }
 
+    /// Makes the run's prefixes again from the server's own tokens, if the local ones are missing or
+    /// differ. Should the server fail to give them all, the prefixes stay as they were.
+    pub fn use_server_tokens(
+        &self,
+        run: &mut Run,
+        server: &ServerPrompts,
+        mut on_progress: impl FnMut(u64, u64),
+    ) -> Result<()> {
+        if !server_prompts::are_needed(run) {
+            return Ok(());
+        }
+        let Some(opening_tokens) = server.opening_tokens() else { return Ok(()) };
+        let records = &run.records;
+        let tokenize = |transcript: &Transcript| {
+            let dialogue = dialogue(transcript, records, self.unaudited.setup.history_rule);
+            server.tokenize(transcript, &dialogue, records, self.should_stop)
+        };
+        let mut builder = PrefixBuilder::default();
+        for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
+            on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
+            let read = |index| self.read(index, records);
+            let transcripts: Vec<Transcript> = batch.par_iter().map(read).collect::<Result<_>>()?;
+            let tokenized: Option<Vec<_>> = transcripts.par_iter().map(tokenize).collect();
+            let Some(tokenized) = tokenized else { return Ok(()) };
+            for (transcript, turns) in transcripts.iter().zip(tokenized) {
+                builder.add(&transcript.id, turns);
+            }
+        }
+        run.prefixes = Some(builder.finish_as(TemplateSource::Server, opening_tokens, false));
+        Ok(())
+    }
+
     /// The counts come first, since the tree needs those of answers that the server did not count.
     fn tokenize(
         &self,
@@ -125,7 +160,7 @@ impl<'a> Auditor<'a> {
             if (self.should_stop)() {
                 return Vec::new();
             }
-            renderer.tokenize(&dialogue(transcript, records, renderer))
+            renderer.tokenize(&dialogue(transcript, records, renderer.history_rule))
         };
         let tokenized: Vec<_> = transcripts.par_iter().map(tokenize).collect();
         for (transcript, turns) in transcripts.iter().zip(tokenized) {
@@ -161,7 +196,7 @@ impl<'a> Auditor<'a> {
 fn dialogue<'a>(
     transcript: &'a Transcript,
     records: &[Record],
-    renderer: &PromptRenderer,
+    history_rule: HistoryRule,
 ) -> Dialogue<'a> {
     let mut answers = Vec::new();
     for (turn, answered) in transcript.conversation.turns.iter().zip(&transcript.answered) {
@@ -179,7 +214,7 @@ fn dialogue<'a>(
             unseen_tokens,
             ended_by_itself: record.ended_by_itself(),
             is_tool_call,
-            message: renderer.history_rule.live_message(answer),
+            message: history_rule.live_message(answer),
         }));
     }
     if transcript.has_unanswered_turn {

@@ -7,7 +7,9 @@
 mod auditor;
 mod counting;
 mod output_file;
+mod server_prompts;
 mod transcript;
 mod verify;
 
 pub use auditor::{AuditEnd, Auditor};
+pub use server_prompts::ServerPrompts;

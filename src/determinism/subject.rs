@@ -135,10 +135,10 @@ impl Subject<'_> {
     pub(super) fn reloaded_tokens(&self) -> Option<f64> {
         let mut total = None;
         for source in 0..self.scraper.sources.len() {
-            if let Some(readings) = self.scraper.scrape_settled(source)
-                && let Some(tokens) = readings.get(&Metric::OffloadHitTokens)
-            {
-                total = Some(total.unwrap_or(0.0) + tokens);
+            for page in self.scraper.scrape_settled(source) {
+                if let Some(tokens) = page.total.get(&Metric::OffloadHitTokens) {
+                    total = Some(total.unwrap_or(0.0) + tokens);
+                }
             }
         }
         total

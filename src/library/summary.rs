@@ -100,6 +100,10 @@ pub struct CacheFigures {
     pub ideal_hit_rate: Option<f64>,
     /// The size that the cache behaved like. It is modelled, and takes both hits and evictions.
     pub capacity_tokens: Option<u64>,
+    /// The size that the server states for its GPU's cache.
+    pub stated_capacity_tokens: Option<u64>,
+    /// The share of requests whose cached tokens the model of the cache gives, to within a block.
+    pub explained_share: Option<f64>,
 }
 
 /// Whether one target was met.
@@ -163,6 +167,8 @@ impl RunSummary {
                 hit_rate: cache.hit_rate,
                 ideal_hit_rate: cache.ideal_hit_rate,
                 capacity_tokens: cache.capacity.capacity_tokens,
+                stated_capacity_tokens: cache.stated_capacity_tokens,
+                explained_share: cache.explained_share,
             },
             slos: slos.collect(),
             passed_checks: summary.passed_checks(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::rendezvous::Rendezvous;
 use crate::dialect::Codec;
 use crate::plan::Plan;
-use crate::server::{Reset, Scraper, ServerProcess};
+use crate::server::{Reset, Scraper, ServerProcess, ServerTokenizer};
 use crate::transport::{HttpConfig, Secrets};
 use crate::workload::Workload;
 
@@ -25,6 +25,8 @@ pub struct Job {
     pub scraper: Scraper,
     /// This empties the GPU tier between the phases.
     pub reset_after_warmup: Option<Reset>,
+    /// The audit turns to this after the load, if its own tokens are not the server's.
+    pub server_tokenizer: Option<ServerTokenizer>,
     pub launched: Option<Arc<ServerProcess>>,
     pub rendezvous: Option<Arc<Rendezvous>>,
 }

@@ -25,7 +25,9 @@ impl Scraping {
         let (stop, stopped) = crossbeam_channel::bounded(0);
         let (sender, scrapes) = crossbeam_channel::unbounded();
         for source in 0..scraper.sources.len() {
-            let _ = sender.send(Scrape { time_ms: 0.0, source, readings: scraper.scrape(source) });
+            for scrape in Scrape::of_pages(0.0, source, scraper.scrape(source)) {
+                let _ = sender.send(scrape);
+            }
         }
         let origin = agreed_origin.unwrap_or_else(Time::now);
         // Each page has a thread, so that one that hangs delays no other.
@@ -35,9 +37,11 @@ impl Scraping {
             let stopped = stopped.clone();
             let sender = sender.clone();
             threads.push(thread::spawn(move || {
-                let send = |readings| {
+                let send = |pages| {
                     let time_ms = Time::now().ms_since(origin);
-                    let _ = sender.send(Scrape { time_ms, source, readings });
+                    for scrape in Scrape::of_pages(time_ms, source, pages) {
+                        let _ = sender.send(scrape);
+                    }
                 };
                 while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                     send(scraper.scrape(source));

@@ -28,6 +28,8 @@ pub struct Prefixes {
 pub enum TemplateSource {
     Model,
     Assumed,
+    /// The server rendered and tokenized them itself.
+    Server,
     #[default]
     None,
 }
@@ -84,10 +86,20 @@ impl Prefixes {
         self.nodes[node as usize].length
     }
 
+    /// The tokens that the node adds to its parent.
+    pub fn own_tokens(&self, node: u32) -> u32 {
+        self.length(node) - self.length(self.nodes[node as usize].parent)
+    }
+
     /// The node and those above it, without the root.
     pub fn ancestry(&self, node: u32) -> impl Iterator<Item = u32> {
         let parent = |&node: &u32| Some(self.nodes[node as usize].parent);
         std::iter::successors(Some(node), parent).take_while(|&node| node != ROOT)
+    }
+
+    /// The node that holds the n-th token of the prefix that ends at `end`.
+    pub fn node_at(&self, end: u32, token: u32) -> u32 {
+        self.ancestry(end).take_while(|&node| self.length(node) >= token).last().unwrap_or(end)
     }
 
     /// Whether a file that was read is a tree, with every path in it.

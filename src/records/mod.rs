@@ -33,7 +33,7 @@ pub use run_info::{
     CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Status,
     Verification,
 };
-pub use scrape::Scrape;
+pub use scrape::{Scrape, ScrapeSeries};
 pub use settings::{Settings, is_set};
 pub use shards::{MOST_SHARDS, ShardInfo, shard_folder};
 

@@ -28,8 +28,12 @@ pub enum TokenSource {
 pub enum Verdict {
     /// The request got the ideal, or all of it but an earlier answer.
     Hit,
-    /// The request got less than the ideal, from the replica that had computed the prefix.
+    /// The cache's model shows that the prefix had been pushed out to make room.
     Evicted,
+    /// The prefix was cached, but the state of a sliding-window or recurrent layer was not.
+    NoCheckpoint,
+    /// The prefix had gone unused for longer than the cache keeps one.
+    Expired,
     /// Most of what the request missed had been computed only on other replicas.
     OtherReplica,
     /// Another request was still computing a longer prefix of this one.
@@ -38,7 +42,7 @@ pub enum Verdict {
     NothingToReuse,
     /// The request got more than the run had sent, so the cache was warm beforehand.
     Prewarmed,
-    /// The request failed, the server gave no count, or no size of cache explains the miss.
+    /// The request failed, the server gave no count, or no model of the cache explains the miss.
     Unknown,
 }
 
@@ -180,12 +184,23 @@ pub struct Record {
     /// This is the part of `cached_tokens` that came from storage. The worker records it from the
     /// server's usage during the load.
     pub cached_storage_tokens: Option<u32>,
-    /// This is the response's value of the header that `--replica-header` names. The worker records
-    /// it during the load.
+    /// This names the replica that answered, by the header that `--replica-header` names, by
+    /// LiteLLM's header or by Dynamo's field. The worker records it during the load.
     pub replica: Option<String>,
+    /// This is how long the request waited in the server's queue. The worker records it from the
+    /// server's reply during the load.
+    pub server_queue_ms: Option<f64>,
+    /// This is how many tokens the server wrote to its cache. The worker records it from the
+    /// server's usage during the load.
+    pub cache_write_tokens: Option<u32>,
 }
 
 impl Record {
+    /// The server's count of the input, where it gave one.
+    pub(crate) fn server_input(&self) -> Option<u32> {
+        if self.token_source == Some(TokenSource::Server) { self.input_num_tokens } else { None }
+    }
+
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
     }

@@ -19,6 +19,7 @@ pub fn tables(cache: &Cache) -> Vec<Table> {
         curve_table(cache),
         tiers_table(cache),
         replicas_table(cache),
+        replica_counters_table(cache),
     ];
     tables.retain(|table| !table.rows.is_empty());
     tables
@@ -98,6 +99,7 @@ fn curve_table(cache: &Cache) -> Table {
 fn tiers_table(cache: &Cache) -> Table {
     let source = match cache.tiers_from {
         Some(TierSource::Usage) => "the server's split of each request",
+        Some(TierSource::Chunks) => "the chunks that hits came in",
         Some(TierSource::Counters) => "the server's counters",
         Some(TierSource::TtftStep) => "the step in TTFT",
         None => "",
@@ -131,6 +133,27 @@ fn replicas_table(cache: &Cache) -> Table {
                 replica.name.clone(),
                 grouped(replica.requests as u64),
                 percent_or(replica.hit_rate, "-"),
+            ]);
+        }
+    }
+    table
+}
+
+/// Lists what each page and data-parallel rank counted, unless there are too many to read.
+fn replica_counters_table(cache: &Cache) -> Table {
+    let heading = ["replica", "prompt tokens", "hit rate", "preemptions", "peak KV usage"];
+    let mut table = Table::new("Replicas, by the server's counters (measured)", heading);
+    let count = |value: Option<f64>| value.map_or("-".into(), |value| grouped(value as u64));
+    if let Some(counters) = &cache.counters
+        && counters.replicas.len() <= MOST_REPLICA_ROWS
+    {
+        for replica in &counters.replicas {
+            table.rows.push(vec![
+                replica.name.clone(),
+                count(replica.prompt_tokens),
+                percent_or(replica.hit_rate, "-"),
+                count(replica.preemptions),
+                percent_or(replica.peak_kv_usage, "-"),
             ]);
         }
     }

@@ -10,6 +10,7 @@ use super::publish::{self, Published};
 use super::session::{Session, SessionState};
 use super::settings;
 use crate::analysis::Summary;
+use crate::audit::ServerPrompts;
 use crate::base::cancel::CancelToken;
 use crate::base::error::{Exit, Result};
 use crate::base::warning::WarningCode;
@@ -148,6 +149,11 @@ fn load_and_finish(
     let mut run = writer.read_back(info, histograms)?;
     let context = AuditContext {
         tokenizer: model.tokenizer(),
+        server: job.server_tokenizer.as_ref().map(|tokenizer| ServerPrompts {
+            tokenizer,
+            workload: &job.workload,
+            codec: &job.codec,
+        }),
         secrets: &job.secrets,
         should_stop: &|| cancel.times_cancelled() > cancels_spent && began.elapsed() > AUDIT_GRACE,
         on_progress: &mut |done, total| announcer.audit_progressed(done, total),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::publish::Published;
 use crate::analysis::{Summary, summarize};
-use crate::audit::{AuditEnd, Auditor};
+use crate::audit::{AuditEnd, Auditor, ServerPrompts};
 use crate::base::error::Result;
 use crate::base::warning::WarningCode;
 use crate::model::Tokenizer;
@@ -15,6 +15,8 @@ use crate::transport::Secrets;
 
 pub struct AuditContext<'a> {
     pub tokenizer: Option<&'a Tokenizer>,
+    /// It is None once the run's own process has ended, since the server may be another by then.
+    pub server: Option<ServerPrompts<'a>>,
     pub secrets: &'a Secrets,
     pub should_stop: &'a (dyn Fn() -> bool + Sync),
     pub on_progress: &'a mut dyn FnMut(u64, u64),
@@ -81,10 +83,13 @@ fn audit<'a>(
 ) -> Result<Option<Auditor<'a>>> {
     let AuditContext { tokenizer, secrets, should_stop, .. } = *context;
     let auditor = Auditor::new(unaudited, run.records.len(), tokenizer, secrets, should_stop)?;
-    match auditor.audit(run, &mut context.on_progress)? {
-        AuditEnd::Finished => Ok(Some(auditor)),
-        AuditEnd::Stopped => Ok(None),
+    if auditor.audit(run, &mut context.on_progress)? == AuditEnd::Stopped {
+        return Ok(None);
     }
+    if let Some(server) = &context.server {
+        auditor.use_server_tokens(run, server, &mut context.on_progress)?;
+    }
+    Ok(Some(auditor))
 }
 
 /// Finishes the run in this folder, if it was interrupted. Returns None if it is still going.
@@ -108,6 +113,7 @@ pub fn finish_interrupted(folder: &Path, quiet: bool) -> Result<Option<Published
     let mut bar = WorkBar::new("auditing the cache", quiet);
     let context = AuditContext {
         tokenizer: tokenizer.as_ref(),
+        server: None,
         secrets: &Secrets::default(),
         should_stop: &|| false,
         on_progress: &mut |done, total| bar.show(done, total),

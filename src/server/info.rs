@@ -1,9 +1,9 @@
 //! What a server says of itself. Every page asked for here is optional.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::engines::{self, EngineSpec, stated_text};
+use super::engines::{self, EngineSpec, EvictionUnit, stated_text};
 use super::pages::PageClient;
 use super::stated_cache::StatedCache;
 use crate::base::error::Result;
@@ -37,7 +37,10 @@ impl ServerInfo {
     pub fn fetch(config: &HttpConfig, codec: &Codec) -> Result<Self> {
         let pages = PageClient::new(config, codec)?;
         let listing = pages.json(config.address.api("/v1/models"));
-        let known_engine = listing["data"][0]["owned_by"].as_str().and_then(engines::with_owner);
+        let known_engine = listing["data"][0]["owned_by"]
+            .as_str()
+            .and_then(engines::with_owner)
+            .filter(|engine| has_metrics_mark(engine, &pages));
         let spec = known_engine.unwrap_or(engines::UNKNOWN);
         let page = engines::read_version_page(&pages.json(pages.page_url(spec.version_path)));
 
@@ -48,6 +51,10 @@ impl ServerInfo {
                     models.push(model);
                 }
             }
+        }
+        // SGLang lists its model's alias as the root, and names the real one on its version page.
+        if let ([model, ..], Some(tokenizer)) = (&mut models[..], page.tokenizer) {
+            model.root = Some(tokenizer);
         }
         let mut cache = page.cache;
         cache.block_size = cache.block_size.or(spec.default_block_size);
@@ -64,9 +71,13 @@ impl ServerInfo {
         self.engine.as_deref().and_then(engines::with_name).unwrap_or(engines::UNKNOWN)
     }
 
-    /// Whether the server can say which tier of its cache a request's hits came from.
-    pub fn splits_tiers(&self) -> bool {
-        self.engine_spec().splits_tiers
+    /// The fields that make the server say more about each request.
+    pub fn detail_fields(&self) -> Map<String, Value> {
+        self.engine_spec().detail_fields.map(|fields| fields()).unwrap_or_default()
+    }
+
+    pub fn eviction_unit(&self) -> EvictionUnit {
+        self.engine_spec().eviction
     }
 
     /// A sentence on how to make the server report each request's cached tokens.
@@ -105,6 +116,11 @@ impl ServerInfo {
         }
         if parts.is_empty() { None } else { Some(parts.join("; ")) }
     }
+}
+
+fn has_metrics_mark(engine: &EngineSpec, pages: &PageClient) -> bool {
+    let Some(mark) = engine.metrics_mark else { return true };
+    pages.get(pages.page_url(engine.metrics_path)).is_ok_and(|page| page.contains(mark))
 }
 
 impl ModelInfo {

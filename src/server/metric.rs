@@ -15,6 +15,8 @@ pub enum Metric {
     OffloadHitTokens,
     /// The prompt tokens that missed, which are the only ones that llama.cpp counts.
     ComputedTokens,
+    /// The prompt tokens whose cache another worker computed and sent over.
+    TransferredTokens,
     Preemptions,
     LmcacheRequestedTokens,
     LmcacheHitTokens,
@@ -31,6 +33,15 @@ pub enum Metric {
 }
 
 pub type Readings = BTreeMap<Metric, f64>;
+
+/// What one reading of a page gave.
+pub struct PageReadings {
+    pub total: Readings,
+    /// The readings of each data-parallel rank, if there are several.
+    pub ranks: BTreeMap<String, Readings>,
+    /// When the process that served the page started, which tells one replica from another.
+    pub process_start: Option<f64>,
+}
 
 impl Metric {
     /// Whether the metric is a counter, which only grows, and not a gauge.

@@ -17,6 +17,8 @@ use crate::transport::{Address, HttpConfig, Proxy, Secrets, tls};
 const GET_TIMEOUT: Duration = Duration::from_secs(3);
 /// Emptying a large cache takes a while.
 const POST_TIMEOUT: Duration = Duration::from_secs(60);
+/// A server tokenizes the longest prompt in a few seconds, so one that takes longer has stalled.
+const JSON_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_PAGE_BYTES: u64 = 32 << 20;
 
 /// A page's text, or else the cause of the failure, fit to be shown.
@@ -59,7 +61,7 @@ impl PageClient {
     }
 
     pub(super) fn get(&self, url: Url) -> PageResult {
-        self.request(Method::GET, url, GET_TIMEOUT)
+        self.request(Method::GET, url, None, GET_TIMEOUT)
     }
 
     /// Gets a JSON page. The result is null if there is no such page, or it is not JSON.
@@ -77,14 +79,30 @@ impl PageClient {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
         }
-        self.request(Method::POST, url, POST_TIMEOUT)
+        self.request(Method::POST, url, None, POST_TIMEOUT)
     }
 
-    fn request(&self, method: Method, url: Url, timeout: Duration) -> PageResult {
+    /// Posts JSON to one of the server's pages. Returns None unless JSON comes back.
+    pub(super) fn post_json(&self, path: &str, body: &Value) -> Option<Value> {
+        let text =
+            self.request(Method::POST, self.page_url(path), Some(body), JSON_TIMEOUT).ok()?;
+        serde_json::from_str(&text).ok()
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+        timeout: Duration,
+    ) -> PageResult {
         // Keys go to the server under test alone.
         let is_server = url.origin() == self.server.url().origin();
         let headers = if is_server { self.headers.clone() } else { HeaderMap::new() };
-        let request = self.client.request(method, url).headers(headers).timeout(timeout);
+        let mut request = self.client.request(method, url).headers(headers).timeout(timeout);
+        if let Some(body) = body {
+            request = request.json(body);
+        }
         let response =
             request.send().map_err(|error| self.fit_to_show(&root_cause(&error.without_url())))?;
         let status = response.status();

@@ -1,9 +1,13 @@
 //! Reads Prometheus' text format, whose lines are like `name{label="value"} 12`.
 
+use std::collections::BTreeMap;
+
+#[derive(Default)]
 pub struct PrometheusPage<'a> {
     samples: Vec<PrometheusSample<'a>>,
 }
 
+#[derive(Clone, Copy)]
 pub struct PrometheusSample<'a> {
     /// The name without `_total`, which depends on the version of a server's Prometheus library.
     name: &'a str,
@@ -37,6 +41,36 @@ impl<'a> PrometheusPage<'a> {
         self.samples(name).map(|sample| sample.value).reduce(|a, b| a + b)
     }
 
+    /// Like `sum`, but of samples that differ only in the `copy_labels`, only the largest counts.
+    pub fn sum_without_copies(&self, name: &str, copy_labels: &[&str]) -> Option<f64> {
+        let mut largest = BTreeMap::<Vec<(&str, &str)>, f64>::new();
+        for sample in self.samples(name) {
+            let labels = sample.labels().filter(|(name, _)| !copy_labels.contains(name)).collect();
+            let value = largest.entry(labels).or_insert(sample.value);
+            *value = value.max(sample.value);
+        }
+        largest.into_values().reduce(|a, b| a + b)
+    }
+
+    /// Makes a page for each value that any of these labels has.
+    pub fn split_by(&self, labels: &[&str]) -> BTreeMap<&'a str, Self> {
+        let mut pages = BTreeMap::<&str, Self>::new();
+        for sample in &self.samples {
+            if let Some(value) = labels.iter().find_map(|name| sample.label(name)) {
+                pages.entry(value).or_default().samples.push(*sample);
+            }
+        }
+        pages
+    }
+
+    /// When the process that serves the page started. Its own figure comes in hundredths of a second,
+    /// which replicas that start together share. The time at which it made its first counter is finer.
+    pub fn process_start(&self) -> Option<f64> {
+        let creations = self.samples.iter().filter(|sample| sample.name.ends_with("_created"));
+        let first = creations.map(|sample| sample.value).reduce(f64::min);
+        first.or(self.max("process_start_time_seconds"))
+    }
+
     /// The largest of the samples with this name, or None if the page has none.
     pub fn max(&self, name: &str) -> Option<f64> {
         self.samples(name).map(|sample| sample.value).reduce(f64::max)
@@ -60,14 +94,15 @@ impl<'a> PrometheusSample<'a> {
     }
 
     /// The value of the label with this name.
-    pub fn label(&self, name: &str) -> Option<&str> {
-        for pair in self.labels.split("\",") {
-            if let Some(after_name) = pair.trim().strip_prefix(name)
-                && let Some(value) = after_name.strip_prefix("=\"")
-            {
-                return Some(value.trim_end_matches('"'));
-            }
-        }
-        None
+    pub fn label(&self, name: &str) -> Option<&'a str> {
+        self.labels().find(|(label, _)| *label == name).map(|(_, value)| value)
+    }
+
+    /// Each label's name and value.
+    fn labels(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        self.labels.split("\",").filter_map(|pair| {
+            let (name, value) = pair.trim().split_once("=\"")?;
+            Some((name, value.trim_end_matches('"')))
+        })
     }
 }

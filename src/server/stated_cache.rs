@@ -13,6 +13,8 @@ pub struct StatedCache {
     pub value_type: Option<String>,
     /// The number of llama.cpp's slots, each of which holds one conversation.
     pub slots: Option<u32>,
+    /// The rule by which the cache picks what to evict, such as `lru`.
+    pub eviction_policy: Option<String>,
 }
 
 impl StatedCache {
@@ -22,5 +24,6 @@ impl StatedCache {
         self.capacity_tokens = self.capacity_tokens.or(other.capacity_tokens);
         self.value_type = self.value_type.take().or(other.value_type);
         self.slots = self.slots.or(other.slots);
+        self.eviction_policy = self.eviction_policy.take().or(other.eviction_policy);
     }
 }

@@ -17,6 +17,9 @@ use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
 use crate::dialect::{Body, Codec, Decoder, TurnRequest, error_message};
 
+/// LiteLLM names the replica that answered in this header.
+const LITELLM_REPLICA_HEADER: &str = "x-litellm-model-api-base";
+
 /// How long a connection may be idle and still be used again. vLLM, SGLang and llama.cpp close one
 /// that has been idle for five seconds.
 const MAX_IDLE: Duration = Duration::from_secs(4);
@@ -206,9 +209,8 @@ impl HttpClient {
 
     fn note_head(&self, head: &ResponseHead, exchange: &mut Exchange) {
         exchange.status = Some(head.status);
-        if let Some(name) = &self.target.config.replica_header
-            && let Some(value) = head.headers.get(name)
-        {
+        let name = self.target.config.replica_header.as_deref().unwrap_or(LITELLM_REPLICA_HEADER);
+        if let Some(value) = head.headers.get(name) {
             exchange.replica = Some(String::from_utf8_lossy(value.as_bytes()).into_owned());
         }
         exchange.ended = self.progress.last_arrival().at;

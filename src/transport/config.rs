@@ -28,7 +28,7 @@ pub struct HttpConfig {
     pub headers: Vec<(String, String)>,
     /// The request header that carries the conversation's id to a router.
     pub affinity_header: Option<String>,
-    /// The response header that names the replica which answered.
+    /// The response header that names the replica which answered, in place of LiteLLM's.
     pub replica_header: Option<String>,
     pub proxy: Option<Proxy>,
     /// Certificates in DER, which are trusted beside the system's.

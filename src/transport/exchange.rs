@@ -22,7 +22,7 @@ pub struct Exchange {
     pub status: Option<StatusCode>,
     /// How long the server asked the client to wait before it tries again.
     pub retry_after: Option<Duration>,
-    /// The value of the response header that `HttpConfig::replica_header` names.
+    /// The replica that answered, if a response header names it.
     pub replica: Option<String>,
     /// The answer lengths that the request's body asked for.
     pub lengths: Lengths,

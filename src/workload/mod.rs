@@ -117,12 +117,22 @@ impl Workload {
     }
 
     pub fn script(&self, index: usize, codec: &Codec) -> Script {
-        let rules = ScriptRules {
+        Script::new(index, &self.conversations[index], self.script_rules(), codec)
+    }
+
+    /// The script that made the requests of a conversation that has run under this id.
+    pub fn script_that_ran(&self, id: &str, conversation: &Conversation, codec: &Codec) -> Script {
+        let mut script = Script::new(0, conversation, self.script_rules(), codec);
+        script.id = id.to_owned();
+        script
+    }
+
+    fn script_rules(&self) -> ScriptRules {
+        ScriptRules {
             history_rule: self.history_rule,
             lengths: self.lengths,
             is_isolated: self.isolation() != IsolationScope::None,
-        };
-        Script::new(index, &self.conversations[index], rules, codec)
+        }
     }
 
     /// Makes each conversation's last request, so that a chat template objects before the run.

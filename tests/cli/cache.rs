@@ -139,6 +139,63 @@ fn both_tiers_are_found_from_usage_or_from_counters() {
 }
 
 #[test]
+fn requests_that_wait_for_room_leave_the_size_right() {
+    let bench = Bench::with_chats(60, 400);
+    let flags = "-p 16 -k 20 --conversation-sampling random --no-early-stop";
+    let cache = cache_of(&bench, "--cache-tokens 8000 --token-gap-ms 20", flags);
+    assert!(bench.column("server_queue_ms").iter().any(|wait| number(wait) > 20.0));
+    assert_near(&cache["capacity_tokens"], 8000.0, 0.03);
+    assert_eq!(cache["stated_capacity_tokens"], 8000);
+}
+
+#[test]
+fn a_tier_of_chunks_is_told_from_the_gpu_by_the_hits_alone() {
+    let bench = Bench::with_chats(80, 600);
+    let simulator = "--cache-tokens 4000 --offload-tokens 10240 --offload-chunk-size 128";
+    let untold = r#"--extra-args '{"return_cached_tokens_details": null}'"#;
+    let cache = cache_of(&bench, simulator, &format!("{SPREAD} -k 16 {untold}"));
+    assert_eq!(
+        json!([cache["tiers_from"], cache["model"]["chunk_tokens"]]),
+        json!(["chunks", 128])
+    );
+    let gpu = &cache["tiers"][0];
+    assert!(bounds_hold(gpu, 4000.0) && number(&gpu["capacity_max_tokens"]) < 6000.0, "{gpu}");
+    assert_near(&cache["tiers"][1]["capacity_tokens"], 10_240.0, 0.05);
+}
+
+#[test]
+fn the_second_user_of_a_document_has_no_checkpoint() {
+    let bench = Bench::new();
+    bench.write("in.json", json!({
+        "filetype": "generate_conversations", "num_conversations": 60,
+        "prompt_input": {"num_turns": 4, "shared_documents": {"count": 5, "num_tokens": 300, "skew": 0}, "prefix_num_tokens": 60, "num_tokens": 20},
+        "prompt_output": {"num_tokens": 6},
+    }));
+    let cache = cache_of(&bench, "--checkpoints", "-k 8 --no-early-stop");
+    assert_eq!(
+        json!([
+            cache["verdicts"]["no_checkpoint"],
+            cache["verdicts"]["evicted"],
+            cache["explained_share"]
+        ]),
+        json!([5, null, 1.0])
+    );
+}
+
+#[test]
+fn a_router_that_names_no_replica_gives_neither_a_size_nor_evictions() {
+    let bench = Bench::with_chats(40, 200);
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} --replicas 3 --router random"));
+    let ended = bench.replay(&url, SPREAD);
+    let cache = &bench.summary()["cache"];
+    assert_eq!(
+        json!([cache["capacity_max_tokens"], cache["verdicts"]["evicted"], cache["model"]]),
+        json!([null, null, null])
+    );
+    assert_has(&ended.stdout, "no model of a cache explains");
+}
+
+#[test]
 fn a_move_to_another_replica_is_told_from_an_eviction() {
     let bench = Bench::with_chats(20, 200);
     let flags = "-k 4 --no-early-stop --send-conversation-id --replica-header X-Replica";

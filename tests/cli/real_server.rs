@@ -5,14 +5,6 @@ use std::process::Command;
 use crate::support::*;
 use crate::templates;
 
-/// Where the script has put the servers and the model.
-pub fn installed(name: &str) -> String {
-    format!(
-        "{}/{name}",
-        std::env::var("CONVBENCH_REAL_SERVERS").expect("run scripts/real-server-tests.sh")
-    )
-}
-
 /// Its cache holds four conversations.
 fn llama_cpp() -> (Running, String) {
     let port = free_port();

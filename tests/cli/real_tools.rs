@@ -1,7 +1,6 @@
 //! The results in the programs that people read them with. `scripts/real-server-tests.sh` runs these.
 
 use crate::exports::awkward_run;
-use crate::real_server::installed;
 use crate::support::*;
 
 /// Runs a script of `tests/python`, which fails if what it checks does not hold.

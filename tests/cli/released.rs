@@ -80,5 +80,23 @@ fn a_released_sweep_is_resumed_and_reported_on() {
     let resumed = bench.convbench(bench.read("arguments.txt").trim()).expect_code(0);
     assert_has(&resumed.stderr, "num-clients=1: done before");
     bench.convbench("report sweep/num-clients=1").expect_code(0);
-    assert_eq!(bench.json("sweep/num-clients=1/summary.json"), bench.json("summary.json"));
+    // What a model concludes of the cache gets better with the model, and is left out.
+    let mut released = bench.json("summary.json");
+    let unmodelled = ["hit_rate", "ideal_hit_rate", "by_turn", "counters"];
+    released["cache"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| unmodelled.contains(&name.as_str()));
+    assert_holds_all(&bench.json("sweep/num-clients=1/summary.json"), &released, "");
+}
+
+/// A later release may add fields, but changes none.
+#[track_caller]
+fn assert_holds_all(written: &Value, released: &Value, path: &str) {
+    let Some(fields) = released.as_object() else {
+        return assert_eq!(written, released, "{path}");
+    };
+    for (name, value) in fields {
+        assert_holds_all(&written[name], value, &format!("{path}.{name}"));
+    }
 }

@@ -136,7 +136,7 @@ fn the_merged_audit_advises_no_fewer_clients_than_there_are_shards() {
     let (_simulator, url) = bench.simulator(&format!("{INSTANT} --cache-tokens 0"));
     replay(&bench, &url, "-p 6 -k 12 --no-early-stop");
     bench.convbench("report run").expect_code(0);
-    assert_has(bench.summary()["cache"]["suggested_flags"].as_str().unwrap(), "-p 3 -k 3 ");
+    assert_has(bench.summary()["cache"]["suggested_flags"].as_str().unwrap(), "-p 3 -k ");
 }
 
 #[test]

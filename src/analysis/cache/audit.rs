@@ -1,15 +1,17 @@
 //! Runs the steps of the cache audit in order, and assembles their results.
 
-use super::admission::{self, Explanation};
-use super::capacity::Capacity;
 use super::counters::ServerCounters;
 use super::curve::Curve;
+use super::granularity::Granularity;
 use super::hit_rate::{hit_rate, ideal_hit_rate};
-use super::method::{self, AuditMethod};
+use super::method::{self, AuditMethod, ModelSummary};
+use super::models::{self, FittedModel, Lookups};
 use super::replicas::Routing;
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, audited_requests};
 use super::summary::Cache;
 use super::tiers::TierEvidence;
+use super::verdict::Judge;
+use super::visit::AdmissionClue;
 use super::{groups, next_run, warnings};
 use crate::records::{Record, Run, Verdict};
 
@@ -42,27 +44,61 @@ impl Cache {
 
 /// Audits the run as a whole, and each record whose prompt is known.
 pub fn audit(run: &Run) -> (Cache, Vec<RecordAudit>) {
-    let explanation = admission::explain(run, block_size(run));
-    let mut cache = describe(run, &explanation);
-    let record_audits = judge_requests(&explanation, &mut cache);
+    let granularity = Granularity::of(run);
+    let Explanation { requests, model } = explain(run, granularity);
+    let mut cache = describe(run, &requests, granularity, model.as_ref());
+
+    let opening_tokens = run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens);
+    let judge = Judge { model: model.as_ref(), granularity, opening_tokens };
+    let record_audits = judge_requests(&requests, &judge, &mut cache);
     cache.basis = cache.bases();
     let prewarmed =
         record_audits.iter().filter(|audit| audit.verdict == Verdict::Prewarmed).count();
-    cache.warnings = warnings::find(run, &cache, &explanation.requests, prewarmed);
+    cache.warnings = warnings::find(run, &cache, &requests, prewarmed);
     (cache, record_audits)
 }
 
-fn block_size(run: &Run) -> u32 {
-    let stated = run.info.settings.cache_block_size.or(run.info.server.cache.block_size);
-    stated.unwrap_or(1).max(1)
+/// The requests as they met the cache, and the model that suits them best.
+struct Explanation<'a> {
+    requests: Vec<AuditedRequest<'a>>,
+    model: Option<FittedModel>,
+}
+
+/// Where the server gives queue times, they are used if they reproduce more than first tokens do.
+fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
+    let going_by = |clue| {
+        let requests = audited_requests(run, granularity, clue);
+        let lookups = Lookups::of(run, &requests, granularity, |request| request.cached);
+        let model =
+            lookups.map(|lookups| models::choose(&lookups, run.info.server.eviction_unit()));
+        Explanation { requests, model }
+    };
+    let unexplained = |explanation: &Explanation| {
+        explanation.model.as_ref().map_or(0, |model| model.fit.unexplained)
+    };
+    let by_first_token = going_by(AdmissionClue::FirstToken);
+    let has_queue_times = run.records.iter().any(|record| record.server_queue_ms.is_some());
+    if !has_queue_times || unexplained(&by_first_token) == 0 {
+        return by_first_token;
+    }
+    let by_queue_time = going_by(AdmissionClue::QueueTime);
+    if unexplained(&by_queue_time) < unexplained(&by_first_token) {
+        by_queue_time
+    } else {
+        by_first_token
+    }
 }
 
 /// Gives each request its verdict, and adds those of the measured successes to the cache's totals.
-fn judge_requests(explanation: &Explanation, cache: &mut Cache) -> Vec<RecordAudit> {
+fn judge_requests(
+    requests: &[AuditedRequest],
+    judge: &Judge,
+    cache: &mut Cache,
+) -> Vec<RecordAudit> {
     let mut record_audits = Vec::new();
-    for request in &explanation.requests {
+    for (place, request) in requests.iter().enumerate() {
         let Some(ideal_hit) = &request.ideal_hit else { continue };
-        let Some((verdict, missed)) = explanation.judge.judge(request) else { continue };
+        let Some((verdict, missed)) = judge.judge(place, request) else { continue };
         record_audits.push(RecordAudit {
             index: request.index,
             ideal_cached_tokens: ideal_hit.tokens,
@@ -80,35 +116,43 @@ fn judge_requests(explanation: &Explanation, cache: &mut Cache) -> Vec<RecordAud
 }
 
 /// Works out every figure that does not depend on the requests' verdicts.
-fn describe(run: &Run, explanation: &Explanation) -> Cache {
-    let requests = &explanation.requests;
-    let capacity = explanation.judge.capacity;
+fn describe(
+    run: &Run,
+    requests: &[AuditedRequest],
+    granularity: Granularity,
+    model: Option<&FittedModel>,
+) -> Cache {
+    let capacity = model.map(|model| model.capacity).unwrap_or_default();
     let bytes_per_token = run.info.cache.bytes_per_token;
     let measured: Vec<&AuditedRequest> =
         requests.iter().filter(|request| request.is_measured_success()).collect();
 
     // The counters of a partial run include requests that are not among its records.
-    let counters = if run.is_partial { None } else { ServerCounters::of(&run.scrapes, requests) };
+    let counters = if run.is_partial { None } else { ServerCounters::of(run, requests) };
     let tier_evidence = TierEvidence {
+        run,
         requests,
         measured: &measured,
-        exemptions: explanation.judge.exemptions,
+        granularity,
         capacity,
+        chunks: model.and_then(FittedModel::trusted_chunks),
         offload_share: counters.as_ref().and_then(ServerCounters::offload_share),
-        bytes_per_token,
     };
     let tiers = tier_evidence.tiers();
     let tier_capacities: Vec<u64> =
         tiers.list.iter().filter_map(|tier| tier.capacity.capacity_tokens).collect();
-    let suggested = suggest_open_conversations(run, requests, &capacity);
+    let next_run = next_run::suggest(run, requests, &capacity);
 
     let mut cache = Cache {
         hit_rate: hit_rate(&measured),
         ideal_hit_rate: ideal_hit_rate(&measured),
         capacity: capacity.sized(bytes_per_token),
-        follows_reuse_distance: follows_reuse_distance(&capacity),
-        suggested_max_active_conversations: suggested,
-        suggested_flags: suggested.map(|open| next_run::flags(open, run)),
+        stated_capacity_tokens: run.info.server.cache.capacity_tokens,
+        explained_share: model.map(|model| model.fit.explained_share()),
+        model: model.filter(|model| model.fit.is_trusted).map(ModelSummary::of),
+        follows_reuse_distance: model.and_then(follows_reuse_distance),
+        suggested_max_active_conversations: next_run.as_ref().map(|next| next.open_conversations),
+        suggested_flags: next_run.map(|next| next.flags),
         by_turn: groups::by_turn(&measured),
         by_reuse_distance: groups::by_distance(&measured, &tier_capacities),
         cost: tiers.cost,
@@ -124,32 +168,15 @@ fn describe(run: &Run, explanation: &Explanation) -> Cache {
     }
     if let Some(prefixes) = run.whole_prefixes() {
         cache.forfeited = method::forfeits(prefixes, &measured);
-        cache.audit = Some(AuditMethod::of(run, prefixes, explanation, block_size(run)));
+        cache.audit = Some(AuditMethod::of(run, prefixes, requests, granularity));
     }
     cache
 }
 
 /// Whether one size explains the hits and misses, or None if the run shows nothing either way.
-fn follows_reuse_distance(capacity: &Capacity) -> Option<bool> {
-    if capacity.is_erratic {
+fn follows_reuse_distance(model: &FittedModel) -> Option<bool> {
+    if !model.fit.is_trusted {
         return Some(false);
     }
-    let is_bounded =
-        capacity.capacity_min_tokens.is_some() || capacity.capacity_max_tokens.is_some();
-    if is_bounded { Some(true) } else { None }
-}
-
-/// The `-k` to try next. Only a closed loop that has a `-k` gets a suggestion.
-fn suggest_open_conversations(
-    run: &Run,
-    requests: &[AuditedRequest],
-    capacity: &Capacity,
-) -> Option<u64> {
-    if run.info.offered.is_some() {
-        return None;
-    }
-    let open = run.info.settings.max_active_conversations?;
-    let stated_capacity = run.info.server.cache.capacity_tokens;
-    let suggested = next_run::open_conversations(requests, capacity, stated_capacity, open)?;
-    Some(suggested.max(next_run::machines(run)))
+    if model.min().is_some() || model.max().is_some() { Some(true) } else { None }
 }

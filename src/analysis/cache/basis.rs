@@ -9,7 +9,7 @@ use serde::Serialize;
 pub enum Basis {
     /// The figure comes from what the server reported, or from the clock.
     Measured,
-    /// The figure rests on the model of an LRU cache of prefixes.
+    /// The figure rests on a model of the cache.
     Modelled,
     /// The run does not show the figure.
     Unknown,

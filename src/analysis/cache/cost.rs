@@ -130,7 +130,7 @@ impl<'a> TtftSamples<'a> {
         let is_ruled_out = |other: &&StepFit| self.likelihood_ratio(fit, &other.fit) > RULED_OUT;
         let min = tried[..best].iter().rev().find(is_ruled_out).map(|step| step.size);
         let max = tried[best..].iter().find(is_ruled_out).map(|step| step.size);
-        Some((Capacity::between(min, Some(*size), max), *size))
+        Some((Capacity::roughly(min, Some(*size), max), *size))
     }
 
     /// Ascending sizes that span the reuse distances of the hits, or None if nothing hit.

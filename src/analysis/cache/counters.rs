@@ -1,11 +1,10 @@
 //! What the server's Prometheus pages counted during the run, checked against its replies' usage.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
-use super::request::{AuditedRequest, server_input};
-use crate::records::Scrape;
+use super::request::AuditedRequest;
+use super::series::SeriesTotals;
+use crate::records::{Run, ScrapeSeries};
 use crate::server::{Metric, Readings};
 
 /// A counter may differ from the usage by this share of the input tokens, because preempted
@@ -24,12 +23,26 @@ pub struct ServerCounters {
     /// Whether the counters agree with the replies' usage. It is None if the two can't be
     /// compared, as when requests failed or the last reading did.
     pub agrees_with_usage: Option<bool>,
+    /// The figures of each page and data-parallel rank, if there are several.
+    pub replicas: Vec<ReplicaCounters>,
+    /// Whether a page's counters fell again and again, as when it shows several servers in turn.
+    #[serde(skip)]
+    pub is_jumbled: bool,
     /// Whether the readings missed more than a few of the requests.
     #[serde(skip)]
     pub is_partial: bool,
     /// The first counter that does not agree with the usage.
     #[serde(skip)]
     pub disagreement: Option<CounterCheck>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReplicaCounters {
+    pub name: String,
+    pub prompt_tokens: Option<f64>,
+    pub hit_rate: Option<f64>,
+    pub preemptions: Option<f64>,
+    pub peak_kv_usage: Option<f64>,
 }
 
 /// A counter beside the total that the replies' usage gives for it.
@@ -43,13 +56,16 @@ pub struct CounterCheck {
 
 impl ServerCounters {
     /// Sums up the scrapes, or returns None if no page was ever read.
-    pub fn of(scrapes: &[Scrape], requests: &[AuditedRequest]) -> Option<Self> {
-        let mut totals = ScrapeTotals::default();
-        for scrape in scrapes {
-            totals.add(scrape);
+    pub fn of(run: &Run, requests: &[AuditedRequest]) -> Option<Self> {
+        let scrapes = &run.scrapes;
+        let all_series = ScrapeSeries::all(scrapes);
+        let read_from_ms = all_series.iter().map(ScrapeSeries::start_ms).reduce(f64::max)?;
+        let read_until_ms = all_series.iter().map(ScrapeSeries::end_ms).reduce(f64::min)?;
+        let mut totals = SeriesTotals::default();
+        for series in &all_series {
+            totals.add(SeriesTotals::of(series, |scrape| scrape.readings.as_ref()));
         }
-        let read_until_ms = totals.pages.values().map(|page| page.time_ms).reduce(f64::min)?;
-        let ScrapeTotals { increase, peak, read_from_ms, .. } = totals;
+        let SeriesTotals { increase, peak, is_jumbled } = totals;
 
         let covered = read_from_ms..=read_until_ms;
         let missed = requests
@@ -72,6 +88,8 @@ impl ServerCounters {
             peak,
             hit_rate: if is_partial { None } else { hit_rate },
             agrees_with_usage: if checks.is_empty() { None } else { Some(disagreement.is_none()) },
+            replicas: replicas(run, &all_series),
+            is_jumbled,
             is_partial,
             disagreement,
         })
@@ -86,49 +104,41 @@ impl ServerCounters {
     }
 }
 
-/// What the scrapes so far add up to.
-#[derive(Default)]
-struct ScrapeTotals {
-    increase: Readings,
-    peak: Readings,
-    /// The time by which every page had been read once.
-    read_from_ms: f64,
-    /// The latest readings of each page, by the page's number.
-    pages: BTreeMap<usize, LatestReadings>,
-}
-
-#[derive(Default)]
-struct LatestReadings {
-    time_ms: f64,
-    readings: Readings,
-}
-
-impl ScrapeTotals {
-    fn add(&mut self, scrape: &Scrape) {
-        let Some(readings) = &scrape.readings else { return };
-        let is_first_reading = !self.pages.contains_key(&scrape.source);
-        if is_first_reading {
-            self.read_from_ms = self.read_from_ms.max(scrape.time_ms);
+fn replicas(run: &Run, all_series: &[ScrapeSeries]) -> Vec<ReplicaCounters> {
+    let mut replicas = Vec::new();
+    for series in all_series {
+        let name = match run.info.cache.metrics_urls.get(series.source) {
+            Some(url) => series.name(url),
+            None => series.name(&format!("page {}", series.source + 1)),
+        };
+        let ranks = series.ranks();
+        if ranks.is_empty() {
+            let totals = SeriesTotals::of(series, |scrape| scrape.readings.as_ref());
+            replicas.extend(ReplicaCounters::of(name.clone(), &totals));
         }
-        let page = self.pages.entry(scrape.source).or_default();
-        page.time_ms = scrape.time_ms;
-        for (&metric, &value) in readings {
-            let previous = page.readings.insert(metric, value);
-            if !metric.is_counter() {
-                let peak = self.peak.entry(metric).or_default();
-                *peak = value.max(*peak);
-            } else if !is_first_reading {
-                *self.increase.entry(metric).or_default() += counter_increase(previous, value);
-            }
+        for rank in ranks {
+            let totals = SeriesTotals::of(series, |scrape| scrape.ranks.get(rank));
+            replicas.extend(ReplicaCounters::of(format!("{name}, rank {rank}"), &totals));
         }
     }
+    if replicas.len() > 1 { replicas } else { Vec::new() }
 }
 
-fn counter_increase(previous: Option<f64>, value: f64) -> f64 {
-    match previous {
-        Some(previous) if previous <= value => value - previous,
-        // A counter appears with its first count, and starts over when its server does.
-        _ => value,
+impl ReplicaCounters {
+    /// Returns None for a page that counts no prompts, such as LMCache's own.
+    fn of(name: String, totals: &SeriesTotals) -> Option<Self> {
+        let SeriesTotals { increase, peak, .. } = totals;
+        let prompts = [Metric::PromptTokens, Metric::ComputedTokens, Metric::TransferredTokens];
+        if !prompts.iter().any(|metric| increase.contains_key(metric)) {
+            return None;
+        }
+        Some(Self {
+            name,
+            prompt_tokens: increase.get(&Metric::PromptTokens).copied(),
+            hit_rate: ratio(increase, Metric::HitTokens, Metric::PromptTokens),
+            preemptions: increase.get(&Metric::Preemptions).copied(),
+            peak_kv_usage: peak.get(&Metric::KvUsage).copied(),
+        })
     }
 }
 
@@ -140,7 +150,7 @@ fn ratio(readings: &Readings, part: Metric, whole: Metric) -> Option<f64> {
 
 /// Checks each counter for which the replies' usage gives a total.
 fn check_against_usage(increases: &Readings, requests: &[AuditedRequest]) -> Vec<CounterCheck> {
-    let Some(input) = usage_total(requests, |request| server_input(request.record)) else {
+    let Some(input) = usage_total(requests, |request| request.record.server_input()) else {
         return Vec::new();
     };
     let mut usage_totals = vec![(Metric::PromptTokens, input)];

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::admission::Explanation;
-use super::request::{AuditedRequest, hit_step, server_input};
+use super::granularity::Granularity;
+use super::models::{FittedModel, ModelKind};
+use super::request::AuditedRequest;
 use crate::analysis::statistic::mean;
 use crate::prefix::{Prefixes, Rewrite, TemplateSource};
 use crate::records::Run;
+use crate::server::Metric;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AuditMethod {
@@ -17,8 +19,10 @@ pub struct AuditMethod {
     pub block_size: u32,
     /// The step that the server's hits came in, if it is coarser than the block size.
     pub hit_step: Option<u32>,
-    /// Whether requests were taken to meet the cache after a wait, and not when they were sent.
+    /// Whether the server's own gauge showed requests waiting in its queue.
     pub assumes_queue: bool,
+    /// The rule by which the server says that it evicts.
+    pub eviction_policy: Option<String>,
     /// Whether the local token counts differ from the server's, are missing for some requests, or
     /// rest on a template that nothing confirms.
     pub approximate: bool,
@@ -31,6 +35,20 @@ pub struct AuditMethod {
     pub requests_skipped: usize,
 }
 
+/// The kind of cache that explains the run, and what it shows beyond a size in tokens.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModelSummary {
+    pub kind: ModelKind,
+    /// The size of a second tier's chunks.
+    pub chunk_tokens: Option<u32>,
+    /// The bounds on the number of conversations that a cache of slots holds.
+    pub min_conversations: Option<u64>,
+    pub max_conversations: Option<u64>,
+    /// The bounds on how long a cache with expiry keeps a prefix that is not used.
+    pub min_expiry_sec: Option<f64>,
+    pub max_expiry_sec: Option<f64>,
+}
+
 /// Reuse that was given up because a prompt did not start with the turn before it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Forfeit {
@@ -41,8 +59,13 @@ pub struct Forfeit {
 }
 
 impl AuditMethod {
-    pub fn of(run: &Run, prefixes: &Prefixes, explanation: &Explanation, block_size: u32) -> Self {
-        let requests = &explanation.requests;
+    pub fn of(
+        run: &Run,
+        prefixes: &Prefixes,
+        requests: &[AuditedRequest],
+        granularity: Granularity,
+    ) -> Self {
+        let Granularity { block_size, step, .. } = granularity;
         let mut differences: Vec<f64> = requests.iter().filter_map(count_difference).collect();
         let requests_compared = differences.len();
         differences.retain(|&difference| difference != 0.0);
@@ -55,8 +78,9 @@ impl AuditMethod {
             template: prefixes.template,
             template_problem: run.info.cache.template_problem.clone(),
             block_size,
-            hit_step: hit_step(&run.records, block_size),
-            assumes_queue: explanation.assumes_queue,
+            hit_step: if step > block_size { Some(step) } else { None },
+            assumes_queue: shows_queue(run),
+            eviction_policy: run.info.server.cache.eviction_policy.clone(),
             approximate: !differences.is_empty() || is_unconfirmed || requests_skipped > 0,
             requests_compared,
             requests_differing: differences.len(),
@@ -66,9 +90,35 @@ impl AuditMethod {
     }
 }
 
+impl ModelSummary {
+    pub fn of(model: &FittedModel) -> Self {
+        let mut summary = Self {
+            kind: model.kind,
+            chunk_tokens: model.trusted_chunks().map(|chunks| chunks.size),
+            min_conversations: None,
+            max_conversations: None,
+            min_expiry_sec: None,
+            max_expiry_sec: None,
+        };
+        if model.kind == ModelKind::Slots {
+            summary.min_conversations = model.min();
+            summary.max_conversations = model.max();
+        } else if model.kind == ModelKind::Expiry {
+            summary.min_expiry_sec = model.min().map(|ms| ms as f64 / 1e3);
+            summary.max_expiry_sec = model.max().map(|ms| ms as f64 / 1e3);
+        }
+        summary
+    }
+}
+
+fn shows_queue(run: &Run) -> bool {
+    let mut readings = run.scrapes.iter().filter_map(|scrape| scrape.readings.as_ref());
+    readings.any(|readings| readings.get(&Metric::Waiting).is_some_and(|&waiting| waiting > 0.0))
+}
+
 /// The server's count of a request's input less the local one, if both are known.
 fn count_difference(request: &AuditedRequest) -> Option<f64> {
-    let server = server_input(request.record)?;
+    let server = request.record.server_input()?;
     let local = request.ideal_hit.as_ref()?.local_input;
     Some(f64::from(server) - f64::from(local))
 }

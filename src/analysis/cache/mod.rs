@@ -1,25 +1,33 @@
 //! The cache audit: what could have hit, what did, and why not. `docs/cache.md` gives the method.
 
-mod admission;
 mod audit;
 mod basis;
 mod capacity;
 mod cost;
 mod counters;
 mod curve;
+mod fenwick;
 mod forecast;
+mod granularity;
 mod groups;
+mod growth;
 mod hit_rate;
+mod ideal;
+mod in_flight;
 mod method;
+mod models;
 mod next_run;
+mod pool;
 mod regression;
 mod replay;
 mod replicas;
 mod request;
+mod series;
+mod step_clock;
 mod summary;
 mod tiers;
 mod verdict;
-mod waiting;
+mod visit;
 mod warnings;
 
 pub use audit::audit;
@@ -27,6 +35,8 @@ pub use basis::Basis;
 pub use capacity::Capacity;
 pub use forecast::forecast;
 pub use groups::Group;
+pub use method::ModelSummary;
+pub use models::ModelKind;
 pub use summary::Cache;
 pub use tiers::TierSource;
 pub(super) use warnings::START_COLD;

@@ -1,24 +1,16 @@
 //! Replaying the requests against a cache that forgets nothing, and noting how far back each hit is.
 //!
-//! A request looks into the cache and takes its room when it is admitted.
-//! Its prompt can be hit from its first token on, and its answer from its end, when it touches
-//! both again.
+//! A request's prompt can be hit from its first token on, and its answer from its end.
 
 use rayon::prelude::*;
 
-use crate::prefix::{Path, Prefixes, ROOT};
+use super::pool::{Pool, PoolLayout, Stretch};
+use super::step_clock::{self, AnswerSpan};
+use super::visit::Visit;
+use crate::prefix::{Prefixes, ROOT};
 
-#[derive(Clone, Copy)]
-pub struct Visit {
-    pub path: Path,
-    pub sent: f64,
-    pub admitted: f64,
-    /// None if there is no sign that the server worked on it.
-    pub computed: Option<f64>,
-    pub ended: f64,
-    /// The server turned it away, or never got it.
-    pub was_refused: bool,
-}
+/// An answer that came faster than this came all at once, and shows nothing of the engine's pace.
+const SHORTEST_PACED_MS: f64 = 1.0;
 
 /// The prefix of a prompt that had been computed when it was sent.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,20 +19,13 @@ pub struct Reach {
     pub tokens: u32,
     /// The part that was in an earlier prompt, and not only in an answer.
     pub prompted: u32,
-    /// From the start of the prompt, in whole blocks.
+    /// Where the prefix was when the request was admitted, from its start and in whole blocks.
     pub stretches: Vec<Stretch>,
+    /// The room that the prompts of all decoding requests took at this one's first token.
+    pub decoding_room: u64,
 }
 
-/// Tokens that were last used together. The n-th is at a reuse distance of `before` + n.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stretch {
-    pub tokens: u32,
-    pub before: u64,
-    /// The GPU tier has been emptied since.
-    pub is_flushed: bool,
-}
-
-/// In the order that they take when their times are equal.
+/// Events at the same time take this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum ReplayEvent {
     Computed,
@@ -56,77 +41,115 @@ enum Held {
     AsPrompt,
 }
 
-struct Recency<'a> {
+/// Which nodes the server has computed.
+struct ComputedNodes<'a> {
     prefixes: &'a Prefixes,
-    block_size: u32,
     held: Vec<Held>,
-    /// The touch that each node was last part of, counted from 1.
-    touched_by: Vec<u32>,
-    touch_times: Vec<f64>,
-    /// The tokens that each touch is still the latest for.
-    room: Fenwick,
-    total_room: i64,
 }
 
-pub fn replay(
-    prefixes: &Prefixes,
-    visits: &[Visit],
-    block_size: u32,
-    reset_at: Option<f64>,
-) -> Vec<Reach> {
-    let mut events = Vec::with_capacity(4 * visits.len());
-    for (index, visit) in visits.iter().enumerate() {
-        events.extend([
-            (visit.sent, ReplayEvent::Sent, index),
-            (visit.admitted, ReplayEvent::Admitted, index),
-        ]);
-        // A request can't hit itself, even where the clock gives its events one time.
-        let later = |time: f64| time.max(visit.admitted.next_up());
-        if let Some(computed) = visit.computed {
-            events.extend([
-                (later(computed), ReplayEvent::Computed, index),
-                (later(visit.ended), ReplayEvent::Ended, index),
-            ]);
-        }
-    }
-    events.par_sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+/// The prompts of the requests between their first token and their end. Those are sure to be in the
+/// pool together, whenever they were admitted.
+struct DecodingPrompts<'a> {
+    prefixes: &'a Prefixes,
+    /// The number of those prompts that hold each node.
+    users: Vec<u32>,
+    tokens: u64,
+}
 
-    let mut cache = Recency {
-        prefixes,
-        block_size,
-        held: vec![Held::No; prefixes.nodes.len()],
-        touched_by: vec![0; prefixes.nodes.len()],
-        touch_times: Vec::new(),
-        room: Fenwick(vec![0; 2 * visits.len() + 1]),
-        total_room: 0,
-    };
+/// Gives each visit's reach, in the visits' order.
+pub fn replay(prefixes: &Prefixes, visits: &[Visit], layout: PoolLayout) -> Vec<Reach> {
+    let mut computed = ComputedNodes { prefixes, held: vec![Held::No; prefixes.nodes.len()] };
+    let mut pool = Pool::new(prefixes, layout, visits.len());
+    let mut decoding =
+        DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 };
     let mut reaches = vec![Reach::default(); visits.len()];
-    for (time, event, index) in events {
-        let Visit { path, computed, .. } = visits[index];
+    let events = events(visits);
+    let spans = answer_spans(prefixes, visits, &events);
+    let times: Vec<f64> = events.iter().map(|&(time, ..)| time).collect();
+    let steps = step_clock::steps_at(&times, &spans);
+    for (&(time, event, index), &step) in events.iter().zip(&steps) {
+        let visit = &visits[index];
+        pool.advance_to(time, step);
         match event {
-            ReplayEvent::Sent => reaches[index] = cache.reach(path.prompt),
-            ReplayEvent::Admitted => {
-                reaches[index].stretches =
-                    cache.stretches(reaches[index].node, reset_at.filter(|&reset| reset <= time));
-                computed.inspect(|_| cache.touch(path.prompt, time));
+            ReplayEvent::Sent => reaches[index] = computed.reach(visit.path.prompt),
+            ReplayEvent::Admitted => admit(&mut pool, visit, &mut reaches[index], layout),
+            ReplayEvent::Computed => {
+                computed.hold(visit.path.prompt, Held::AsPrompt);
+                decoding.add(visit.path.prompt);
+                reaches[index].decoding_room = decoding.tokens;
             }
-            ReplayEvent::Computed => cache.hold(path.prompt, Held::AsPrompt),
             ReplayEvent::Ended => {
-                cache.touch(path.answered, time);
-                cache.hold(path.answered, Held::AsAnswer);
+                computed.hold(visit.path.answered, Held::AsAnswer);
+                pool.release(visit);
+                decoding.remove(visit.path.prompt);
             }
+        }
+        if starts_answer(event, visit) {
+            pool.start_answer(visit, step..steps[spans[index].last_event]);
         }
     }
     reaches
 }
 
-impl Recency<'_> {
-    /// A block belongs to the node in which it ends.
-    fn room_of(&self, node: u32) -> u32 {
-        let blocks = |node| self.prefixes.length(node) / self.block_size;
-        (blocks(node) - blocks(self.prefixes.nodes[node as usize].parent)) * self.block_size
+fn events(visits: &[Visit]) -> Vec<(f64, ReplayEvent, usize)> {
+    let mut events = Vec::with_capacity(4 * visits.len());
+    for (index, visit) in visits.iter().enumerate() {
+        events.push((visit.sent, ReplayEvent::Sent, index));
+        events.push((visit.admitted, ReplayEvent::Admitted, index));
+        if let Some(computed) = visit.computed {
+            // A request can't hit itself, even where the clock gives its events one time.
+            let computed = computed.max(visit.admitted.next_up());
+            events.push((computed, ReplayEvent::Computed, index));
+            events.push((visit.ended.max(computed), ReplayEvent::Ended, index));
+        }
     }
+    events.par_sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    events
+}
 
+fn starts_answer(event: ReplayEvent, visit: &Visit) -> bool {
+    let start = if visit.is_streamed { ReplayEvent::Computed } else { ReplayEvent::Admitted };
+    event == start && visit.computed.is_some()
+}
+
+/// Gives a span for each visit. It is empty if the visit has no answer.
+fn answer_spans(
+    prefixes: &Prefixes,
+    visits: &[Visit],
+    events: &[(f64, ReplayEvent, usize)],
+) -> Vec<AnswerSpan> {
+    let mut spans = vec![AnswerSpan::default(); visits.len()];
+    for (place, &(time, event, index)) in events.iter().enumerate() {
+        let visit = &visits[index];
+        let span = &mut spans[index];
+        if starts_answer(event, visit) {
+            let steps = visit.final_tokens.saturating_sub(prefixes.length(visit.path.prompt));
+            *span = AnswerSpan { first_event: place, last_event: place, steps };
+        } else if event == ReplayEvent::Ended {
+            let (start, ..) = events[span.first_event];
+            if span.steps > 0 && time - start > SHORTEST_PACED_MS {
+                span.last_event = place;
+            }
+        }
+    }
+    spans
+}
+
+fn admit(pool: &mut Pool, visit: &Visit, reach: &mut Reach, layout: PoolLayout) {
+    reach.stretches = pool.stretches(reach.node);
+    if visit.computed.is_none() {
+        return;
+    }
+    let hit = visit.hit.unwrap_or(reach.tokens);
+    // A model may spell an answer in other tokens than its tokenizer does. The next turn then hits
+    // the prompt and not the answer, whose blocks stay in the pool.
+    if hit.saturating_add(layout.block_size) > reach.prompted {
+        pool.abandon(reach.node, hit);
+    }
+    pool.admit(visit, hit);
+}
+
+impl ComputedNodes<'_> {
     fn hold(&mut self, end: u32, how: Held) {
         for node in self.prefixes.ancestry(end) {
             if self.held[node as usize] >= how {
@@ -136,98 +159,37 @@ impl Recency<'_> {
         }
     }
 
-    fn touch(&mut self, end: u32, time: f64) {
-        self.touch_times.push(time);
-        let touch = self.touch_times.len() as u32;
-        let path: Vec<u32> = self.prefixes.ancestry(end).collect();
-        let mut whole = 0;
-        for run in
-            path.chunk_by(|a, b| self.touched_by[*a as usize] == self.touched_by[*b as usize])
-        {
-            let room: i64 = run.iter().map(|&node| i64::from(self.room_of(node))).sum();
-            whole += room;
-            match self.touched_by[run[0] as usize] {
-                0 => self.total_room += room,
-                earlier => self.room.add(earlier, -room),
+    fn reach(&self, prompt: u32) -> Reach {
+        let node = self.deepest(prompt, Held::AsAnswer);
+        Reach {
+            node,
+            tokens: self.prefixes.length(node),
+            prompted: self.prefixes.length(self.deepest(node, Held::AsPrompt)),
+            ..Reach::default()
+        }
+    }
+
+    fn deepest(&self, end: u32, how: Held) -> u32 {
+        self.prefixes.ancestry(end).find(|&node| self.held[node as usize] >= how).unwrap_or(ROOT)
+    }
+}
+
+impl DecodingPrompts<'_> {
+    fn add(&mut self, prompt: u32) {
+        for node in self.prefixes.ancestry(prompt) {
+            if self.users[node as usize] == 0 {
+                self.tokens += u64::from(self.prefixes.own_tokens(node));
+            }
+            self.users[node as usize] += 1;
+        }
+    }
+
+    fn remove(&mut self, prompt: u32) {
+        for node in self.prefixes.ancestry(prompt) {
+            self.users[node as usize] -= 1;
+            if self.users[node as usize] == 0 {
+                self.tokens -= u64::from(self.prefixes.own_tokens(node));
             }
         }
-        self.room.add(touch, whole);
-        path.into_iter().for_each(|node| self.touched_by[node as usize] = touch);
-    }
-
-    /// Without its stretches.
-    fn reach(&self, prompt: u32) -> Reach {
-        let deepest = |from, how| {
-            self.prefixes
-                .ancestry(from)
-                .find(|&node| self.held[node as usize] >= how)
-                .unwrap_or(ROOT)
-        };
-        let node = deepest(prompt, Held::AsAnswer);
-        let [tokens, prompted] =
-            [node, deepest(node, Held::AsPrompt)].map(|node| self.prefixes.length(node));
-        Reach { node, tokens, prompted, stretches: Vec::new() }
-    }
-
-    fn stretches(&self, end: u32, reset_at: Option<f64>) -> Vec<Stretch> {
-        let mut held: Vec<u32> = self.prefixes.ancestry(end).collect();
-        held.reverse();
-        let touch_of = |node: &u32| self.touched_by[*node as usize];
-        let stretch = |run: &[u32]| Stretch {
-            tokens: run.iter().map(|&node| self.room_of(node)).sum(),
-            // What is left of a touch is its tail, as any later use of it took the head too.
-            before: (self.total_room - self.room.sum_through(touch_of(&run[0]))) as u64,
-            is_flushed: reset_at
-                .is_some_and(|reset| self.touch_times[touch_of(&run[0]) as usize - 1] < reset),
-        };
-        let stretches = held.chunk_by(|a, b| touch_of(a) == touch_of(b)).map(stretch);
-        stretches.filter(|stretch| stretch.tokens > 0).collect()
-    }
-}
-
-/// For each visit, the prefix that it shares with others sent before it, and with those sent before
-/// its first token. A server that queues can use either.
-pub fn shared_with_others(prefixes: &Prefixes, visits: &[Visit]) -> Vec<[u32; 2]> {
-    let mut order: Vec<usize> =
-        (0..visits.len()).filter(|&index| !visits[index].was_refused).collect();
-    order.sort_by(|&a, &b| visits[a].sent.total_cmp(&visits[b].sent));
-    // The first two visits through each node, of which one is not the visit that asks.
-    let mut earliest = vec![[None::<u32>; 2]; prefixes.nodes.len()];
-    for index in order {
-        for node in prefixes.ancestry(visits[index].path.answered) {
-            let Some(free) = earliest[node as usize].iter_mut().find(|visit| visit.is_none())
-            else {
-                break;
-            };
-            *free = Some(index as u32);
-        }
-    }
-    let shared = |(index, visit): (usize, &Visit)| {
-        [visit.sent, visit.computed.unwrap_or(visit.ended)].map(|deadline| {
-            let is_in_time =
-                |&other: &u32| other as usize != index && visits[other as usize].sent <= deadline;
-            let is_shared = |node: &u32| earliest[*node as usize].iter().flatten().any(is_in_time);
-            prefixes.length(prefixes.ancestry(visit.path.prompt).find(is_shared).unwrap_or(ROOT))
-        })
-    };
-    visits.par_iter().enumerate().map(shared).collect()
-}
-
-/// Sums of a prefix of its places, which count from 1.
-struct Fenwick(Vec<i64>);
-
-impl Fenwick {
-    fn add(&mut self, place: u32, amount: i64) {
-        let mut at = place as usize;
-        while let Some(sum) = self.0.get_mut(at) {
-            *sum += amount;
-            at += 1 << at.trailing_zeros();
-        }
-    }
-
-    fn sum_through(&self, place: u32) -> i64 {
-        let places =
-            std::iter::successors(Some(place as usize), |at| Some(at & at.checked_sub(1)?));
-        places.take_while(|&at| at > 0).map(|at| self.0[at]).sum()
     }
 }

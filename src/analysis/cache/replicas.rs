@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::hit_rate::hit_rate;
-use super::request::{AuditedRequest, MOST_REPLICAS};
+use super::request::AuditedRequest;
+use super::visit::MOST_REPLICAS;
 use crate::analysis::totals::share;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

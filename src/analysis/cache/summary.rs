@@ -10,7 +10,7 @@ use super::cost::Cost;
 use super::counters::ServerCounters;
 use super::curve::CurvePoint;
 use super::groups::Group;
-use super::method::{AuditMethod, Forfeit};
+use super::method::{AuditMethod, Forfeit, ModelSummary};
 use super::replicas::Routing;
 use super::tiers::{TierSource, TierSummary};
 use super::verdict::Missed;
@@ -26,7 +26,13 @@ pub struct Cache {
     /// The capacity of all the tiers of one replica together.
     #[serde(flatten)]
     pub capacity: Capacity,
-    /// Whether one LRU cache explains the hits and misses.
+    /// What the server says that its GPU holds. The fit does not use it.
+    pub stated_capacity_tokens: Option<u64>,
+    /// The share of the requests whose cached tokens the best model gives, to within a block.
+    pub explained_share: Option<f64>,
+    /// That model, if it explains enough to be believed.
+    pub model: Option<ModelSummary>,
+    /// Whether a model explains the hits and misses.
     pub follows_reuse_distance: Option<bool>,
     /// The `-k` to try next, if the run's reuse distances did not straddle the capacity.
     pub suggested_max_active_conversations: Option<u64>,
@@ -70,6 +76,8 @@ impl Cache {
             ("capacity_tokens", Modelled.if_known(capacity.capacity_tokens)),
             ("capacity_min_tokens", Modelled.if_known(capacity.capacity_min_tokens)),
             ("capacity_max_tokens", Modelled.if_known(capacity.capacity_max_tokens)),
+            ("stated_capacity_tokens", Measured.if_known(self.stated_capacity_tokens)),
+            ("explained_share", Modelled.if_known(self.explained_share)),
             ("capacity_gb", Modelled.if_known(capacity.capacity_gb)),
             ("enough", Modelled.if_known(self.enough)),
             ("curve", Modelled.if_known(self.curve.first())),

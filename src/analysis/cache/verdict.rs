@@ -2,21 +2,22 @@
 
 use serde::Serialize;
 
-use super::capacity::{Capacity, Exemptions};
-use super::request::{AuditedRequest, IdealHit};
+use super::granularity::Granularity;
+use super::ideal::{FEWEST_EXTRA_TOKENS, IdealHit};
+use super::models::{FittedModel, ModelKind, Prediction};
+use super::request::AuditedRequest;
 use crate::records::Verdict;
-
-/// A server can beat the ideal by a few tokens that the audit cannot see, such as an end marker.
-const FEWEST_EXTRA_TOKENS: u32 = 16;
 
 /// Tokens that could have hit and did not, by cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Missed {
     pub evicted: u64,
+    pub no_checkpoint: u64,
+    pub expired: u64,
     pub other_replica: u64,
     /// The earlier prompts hit, and the answer after them did not.
     pub answer_recomputed: u64,
-    /// Hits came in coarser steps than the block size.
+    /// Hits came in coarser steps than the block size, or fell one block short.
     pub rounding: u64,
     pub unknown: u64,
 }
@@ -25,82 +26,119 @@ impl Missed {
     pub fn plus(self, other: Self) -> Self {
         Self {
             evicted: self.evicted + other.evicted,
+            no_checkpoint: self.no_checkpoint + other.no_checkpoint,
+            expired: self.expired + other.expired,
             other_replica: self.other_replica + other.other_replica,
             answer_recomputed: self.answer_recomputed + other.answer_recomputed,
             rounding: self.rounding + other.rounding,
             unknown: self.unknown + other.unknown,
         }
     }
+
+    /// The cause that cost the most tokens, among those that make a request a miss.
+    fn main_cause(&self) -> Option<Verdict> {
+        let causes = [
+            (self.unknown, Verdict::Unknown),
+            (self.evicted, Verdict::Evicted),
+            (self.no_checkpoint, Verdict::NoCheckpoint),
+            (self.expired, Verdict::Expired),
+            (self.other_replica, Verdict::OtherReplica),
+        ];
+        let (tokens, cause) = causes.into_iter().max_by_key(|(tokens, _)| *tokens)?;
+        if tokens > 0 { Some(cause) } else { None }
+    }
 }
 
-pub struct Judge {
-    pub capacity: Capacity,
-    pub exemptions: Exemptions,
+pub struct Judge<'a> {
+    pub model: Option<&'a FittedModel>,
+    pub granularity: Granularity,
+    /// The length of the template's own start, which even the probe leaves in the cache.
+    pub opening_tokens: u32,
 }
 
-impl Judge {
-    /// None for a request that was not audited.
-    pub fn judge(&self, request: &AuditedRequest) -> Option<(Verdict, Missed)> {
-        let ideal_hit = request.ideal_hit.as_ref()?;
+impl Judge<'_> {
+    /// `place` is the request's place among the audited ones. Returns None if its prompt is unknown.
+    pub fn judge(&self, place: usize, request: &AuditedRequest) -> Option<(Verdict, Missed)> {
+        let ideal = request.ideal_hit.as_ref()?;
         let or_nothing =
-            |verdict| if ideal_hit.tokens == 0 { Verdict::NothingToReuse } else { verdict };
+            |verdict| if ideal.attainable == 0 { Verdict::NothingToReuse } else { verdict };
         let Some(cached) = request.cached else {
             return Some((or_nothing(Verdict::Unknown), Missed::default()));
         };
         let exceeds = |tokens: u32, bound: u32| {
-            tokens.saturating_sub(bound.max(self.exemptions.opening_tokens))
-                >= ideal_hit.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
+            tokens.saturating_sub(bound.max(self.opening_tokens))
+                >= ideal.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
         };
-        let missed = self.missed(request, cached, ideal_hit);
-        let causes = [
-            (missed.unknown, Verdict::Unknown),
-            (missed.evicted, Verdict::Evicted),
-            (missed.other_replica, Verdict::OtherReplica),
-        ];
-        let verdict = match causes
-            .into_iter()
-            .filter(|(tokens, _)| *tokens > 0)
-            .max_by_key(|(tokens, _)| *tokens)
-        {
-            Some((_, cause)) => cause,
-            None if exceeds(cached, ideal_hit.with_any) => Verdict::Prewarmed,
-            None if exceeds(cached.max(ideal_hit.with_earlier), ideal_hit.computed) => {
-                Verdict::InFlight
-            }
-            None => or_nothing(Verdict::Hit),
+        let missed = self.missed(place, cached, ideal);
+        let verdict = if let Some(cause) = missed.main_cause() {
+            cause
+        } else if exceeds(cached, ideal.shared.with_any) {
+            Verdict::Prewarmed
+        } else if exceeds(cached.max(ideal.shared.with_earlier), ideal.computed) {
+            Verdict::InFlight
+        } else {
+            or_nothing(Verdict::Hit)
         };
         Some((verdict, missed))
     }
 
-    fn missed(&self, request: &AuditedRequest, cached: u32, ideal_hit: &IdealHit) -> Missed {
-        let short_of = |target: u32, hit: u32| {
-            Some(target.saturating_sub(hit)).filter(|&lost| lost > ideal_hit.tolerance)
+    fn missed(&self, place: usize, cached: u32, ideal: &IdealHit) -> Missed {
+        let mut missed = Missed {
+            rounding: ideal.tokens.saturating_sub(ideal.attainable.max(cached)).into(),
+            other_replica: shortfall(ideal, ideal.attainable, ideal.on_replica.max(cached)),
+            ..Missed::default()
         };
-        let other_replica =
-            short_of(ideal_hit.attainable, ideal_hit.on_replica.max(cached)).unwrap_or(0).into();
-        let rounding = ideal_hit.tokens.saturating_sub(ideal_hit.attainable.max(cached)).into();
-        let mut missed = Missed { other_replica, rounding, ..Missed::default() };
-        let Some(lost) = short_of(ideal_hit.on_replica, cached) else { return missed };
+        let mut lost = shortfall(ideal, ideal.on_replica, cached);
+        if lost == 0 {
+            return missed;
+        }
+        let explanation = self.explanation(place);
+        let has_missed_prompt = shortfall(ideal, ideal.prompted, cached) > 0;
+
+        // Some of the prefix may be lost to this kind of cache at any size.
+        if let Some((model, prediction)) = explanation
+            && has_missed_prompt
+            && prediction.sizes.is_some()
+        {
+            let out_of_reach =
+                shortfall(ideal, ideal.on_replica, prediction.without_limit.max(cached));
+            match model.kind {
+                ModelKind::Checkpoints if prediction.without_limit < ideal.prompted => {
+                    missed.no_checkpoint = out_of_reach;
+                }
+                ModelKind::Checkpoints => missed.answer_recomputed = out_of_reach,
+                ModelKind::ChunkedTier => missed.rounding += out_of_reach,
+                _ => missed.unknown = out_of_reach,
+            }
+            lost -= out_of_reach;
+        }
 
         let is_flushed =
-            ideal_hit.locate(ideal_hit.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
-        let distance = self.exemptions.first_miss(cached, ideal_hit);
-        let Capacity { capacity_min_tokens: min, capacity_max_tokens: max, .. } = self.capacity;
-        let cause = match distance {
-            _ if short_of(ideal_hit.prompted, cached).is_none() => {
-                match max.is_some() && distance > min {
-                    true => &mut missed.evicted,
-                    false => &mut missed.answer_recomputed,
-                }
-            }
-            // Another conversation's prefix that is far too recent to be gone was never shared.
-            Some(distance) if request.record.turn == 1 && Some(2 * distance) < min => {
-                &mut missed.unknown
-            }
-            None if !is_flushed => &mut missed.unknown,
-            _ => &mut missed.evicted,
+            ideal.locate(ideal.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
+        let cause = match explanation {
+            Some((model, prediction)) if model.shows_loss(prediction) => match model.kind {
+                ModelKind::Expiry => &mut missed.expired,
+                _ => &mut missed.evicted,
+            },
+            _ if !has_missed_prompt => &mut missed.answer_recomputed,
+            _ if is_flushed => &mut missed.evicted,
+            // With speculative decoding, vLLM computes the last block of every hit again.
+            _ if lost <= self.granularity.step.into() => &mut missed.rounding,
+            _ => &mut missed.unknown,
         };
-        *cause = lost.into();
+        *cause += lost;
         missed
     }
+
+    /// The model and what it makes of this request, if the model is to be believed.
+    fn explanation(&self, place: usize) -> Option<(&FittedModel, &Prediction)> {
+        let model = self.model.filter(|model| model.fit.is_trusted)?;
+        Some((model, model.prediction(place)?))
+    }
+}
+
+/// By how much the hit is short of the target, unless that is within the doubt about the tokens.
+fn shortfall(ideal: &IdealHit, target: u32, hit: u32) -> u64 {
+    let tokens = target.saturating_sub(hit);
+    if tokens > ideal.tolerance { tokens.into() } else { 0 }
 }

@@ -1,9 +1,10 @@
 //! The warnings that follow from the cache audit.
 
 use super::counters::CounterCheck;
-use super::request::{AuditedRequest, MOST_REPLICAS};
+use super::request::AuditedRequest;
 use super::summary::Cache;
 use super::tiers::TierSource;
+use super::visit::MOST_REPLICAS;
 use crate::base::text::{counted, grouped, name_of};
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::Run;

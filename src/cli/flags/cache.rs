@@ -30,7 +30,7 @@ pub(super) fn flags() -> Vec<Flag> {
         Flag::optional("replica-header", "NAME", values::trimmed, |o| {
             &mut o.spec.cache.replica_header
         })
-        .help("The response header in which a router names the replica that answered"),
+        .help("The response header in which a router names the replica that answered [default: LiteLLM's]"),
     ]);
     flags
 }

@@ -105,7 +105,9 @@ fn measure(
         cached_gpu_tokens: usage.tiers[0],
         cached_host_tokens: usage.tiers[1],
         cached_storage_tokens: usage.tiers[2],
-        replica: exchange.replica.as_deref().map(quoted),
+        replica: exchange.replica.as_deref().or(reply.replica.as_deref()).map(quoted),
+        server_queue_ms: reply.queue_ms,
+        cache_write_tokens: usage.cache_written,
         ..Record::default()
     };
     if let Some(written) = written {

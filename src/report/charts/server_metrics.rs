@@ -1,9 +1,7 @@
 //! Charts of what the server's Prometheus pages showed during a run.
 
-use std::collections::BTreeMap;
-
 use super::chart::{Chart, ChartAxis, Series, SeriesStyle};
-use crate::records::Run;
+use crate::records::{Run, ScrapeSeries};
 use crate::server::{Metric, Readings};
 
 const REQUESTS_PER_POINT: usize = 4;
@@ -17,8 +15,8 @@ struct TimedReadings<'a> {
     readings: &'a Readings,
 }
 
-/// Each page's readings in time order, by the page's index.
-type ReadingsByPage<'a> = BTreeMap<usize, Vec<TimedReadings<'a>>>;
+/// Each server's name, and its readings in time order.
+type ReadingsByPage<'a> = Vec<(String, Vec<TimedReadings<'a>>)>;
 
 pub fn server_metrics(run: &Run) -> Vec<Chart> {
     let pages = thinned_readings(run);
@@ -57,17 +55,16 @@ pub fn server_metrics(run: &Run) -> Vec<Chart> {
 /// Keeps only every n-th reading of each page. A counter moves with each request, so between
 /// close readings its rate is all spikes.
 fn thinned_readings(run: &Run) -> ReadingsByPage<'_> {
-    let mut pages = ReadingsByPage::new();
-    for scrape in &run.scrapes {
-        let page = pages.entry(scrape.source).or_default();
-        if let Some(readings) = &scrape.readings {
-            page.push(TimedReadings { time_sec: scrape.time_ms / 1e3, readings });
-        }
-    }
     let most_points = (run.records.len() / REQUESTS_PER_POINT).clamp(FEWEST_POINTS, MOST_POINTS);
-    for page in pages.values_mut() {
-        let step = page.len().div_ceil(most_points).max(1);
-        *page = page.iter().copied().step_by(step).collect();
+    let mut pages = ReadingsByPage::new();
+    for series in ScrapeSeries::all(&run.scrapes) {
+        let mut page = Vec::new();
+        for scrape in series.scrapes.iter().step_by(series.scrapes.len().div_ceil(most_points)) {
+            if let Some(readings) = &scrape.readings {
+                page.push(TimedReadings { time_sec: scrape.time_ms / 1e3, readings });
+            }
+        }
+        pages.push((series.name(&format!("page {}", series.source + 1)), page));
     }
     pages
 }
@@ -76,9 +73,8 @@ fn thinned_readings(run: &Run) -> ReadingsByPage<'_> {
 fn lines(pages: &ReadingsByPage, metrics: &[(Metric, &str)]) -> Vec<Series> {
     let mut lines = Vec::new();
     for &(metric, name) in metrics {
-        for (index, page) in pages {
-            let name =
-                if pages.len() > 1 { format!("{name}, page {}", index + 1) } else { name.into() };
+        for (server, page) in pages {
+            let name = if pages.len() > 1 { format!("{name}, {server}") } else { name.into() };
             lines.push(line(name, page, metric));
         }
     }

@@ -87,6 +87,9 @@ pub fn counters(cache: &Cache) -> Option<String> {
     if let Some(bytes) = positive_count(&counters.increase, Metric::OnboardBytes) {
         parts.push(format!("{} reloaded", counted(bytes, "byte")));
     }
+    if let Some(tokens) = positive_count(&counters.increase, Metric::TransferredTokens) {
+        parts.push(format!("{} passed from prefill to decode workers", counted(tokens, "token")));
+    }
     if let Some(&share) = counters.peak.get(&Metric::KvUsage) {
         parts.push(format!("KV usage up to {}", percent(share)));
     }
@@ -103,6 +106,10 @@ pub fn counters(cache: &Cache) -> Option<String> {
     let agreement = match counters.agrees_with_usage {
         Some(true) => " They agree with its replies.",
         Some(false) => " They do not agree with its replies.",
+        None if counters.is_jumbled => {
+            " They fell, as if the page showed several servers in turn, so they give no \
+             totals. Name each replica's own page with --metrics-url."
+        }
         None if counters.is_partial => " They were read for only a part of the run.",
         None => "",
     };

@@ -42,7 +42,10 @@ pub fn difference_from_ideal(cache: &Cache) -> Option<String> {
     let ideal = cache.ideal_hit_rate?;
     let Some(rate) = cache.hit_rate else { return causes_of_misses(cache) };
     if rate == 0.0 && ideal > WORTH_CACHING {
-        Some("Nothing hit at all: check that the server's prefix cache is on.".into())
+        Some(String::from(
+            "Nothing hit at all: check that the server's prefix cache is on, and that the shared \
+             prefixes are longer than the shortest that it caches.",
+        ))
     } else if ideal > rate + NOTABLE_DIFFERENCE {
         causes_of_misses(cache)
     } else if rate > ideal + NOTABLE_DIFFERENCE {
@@ -54,11 +57,14 @@ pub fn difference_from_ideal(cache: &Cache) -> Option<String> {
 
 fn causes_of_misses(cache: &Cache) -> Option<String> {
     let missed = cache.missed_tokens?;
-    let may_have_moved = cache.follows_reuse_distance == Some(false) && cache.routing.is_none();
-    let evicted = if may_have_moved { "was evicted, or on another replica" } else { "was evicted" };
     let causes = [
-        (evicted, missed.evicted),
-        ("was lost to the server's block size", missed.rounding),
+        ("was evicted", missed.evicted),
+        (
+            "had no checkpoint for the model's sliding-window or recurrent layers",
+            missed.no_checkpoint,
+        ),
+        ("had expired", missed.expired),
+        ("was lost to the size of the server's blocks or chunks", missed.rounding),
         ("was on another replica", missed.other_replica),
         ("was answers, which the server computed again", missed.answer_recomputed),
         ("missed for an unknown reason", missed.unknown),

@@ -1,9 +1,10 @@
 //! Sentences on how the audit was made, and how far it can be trusted.
 
 use crate::analysis::Cache;
+use crate::analysis::cache::ModelKind;
 use crate::base::text::{counted, grouped};
 use crate::prefix::TemplateSource;
-use crate::report::format::figure;
+use crate::report::format::{figure, percent};
 
 pub fn method(cache: &Cache) -> Vec<String> {
     let Some(audit) = &cache.audit else {
@@ -19,6 +20,9 @@ pub fn method(cache: &Cache) -> Vec<String> {
             Some(problem) => format!("ChatML for a chat template, as {problem}"),
             None => "ChatML for a chat template".into(),
         },
+        TemplateSource::Server => {
+            "the server's own tokens, as local ones were missing or differed".into()
+        }
         TemplateSource::None => "no chat template".into(),
     };
     let mut opening =
@@ -32,17 +36,12 @@ pub fn method(cache: &Cache) -> Vec<String> {
             figure(mean.abs()),
             if mean < 0.0 { "fewer" } else { "more" }
         );
-    } else if audit.requests_compared > 0 {
+    } else if audit.requests_compared > 0 && audit.template != TemplateSource::Server {
         opening += " Its token counts equal the server's.";
     }
 
     let mut sentences = vec![opening];
-    if audit.assumes_queue {
-        sentences.push(String::from(
-            "Requests seem to have waited in the server, so each is taken to meet the cache after \
-             its wait.",
-        ));
-    }
+    sentences.extend(model(cache));
     if audit.requests_skipped > 0 {
         sentences.push(format!(
             "It leaves out {} that the template or tokenizer refused.",
@@ -56,4 +55,23 @@ pub fn method(cache: &Cache) -> Vec<String> {
         ));
     }
     sentences
+}
+
+/// Names the model that explains the run, and says how well it does.
+fn model(cache: &Cache) -> Option<String> {
+    let model = cache.model.as_ref()?;
+    let name = match model.kind {
+        ModelKind::BlockPool => "a pool of blocks".to_owned(),
+        ModelKind::RadixTree => "a radix tree".to_owned(),
+        ModelKind::Checkpoints => "a pool with checkpoints".to_owned(),
+        ModelKind::ChunkedTier => {
+            format!("a pool above a tier with chunks of {} tokens", model.chunk_tokens?)
+        }
+        ModelKind::Slots => "a cache for each slot".to_owned(),
+        ModelKind::Expiry => "a cache that expires".to_owned(),
+    };
+    Some(format!(
+        "Its model, {name}, reproduces the cached tokens of {} of requests to within a block.",
+        percent(cache.explained_share?)
+    ))
 }

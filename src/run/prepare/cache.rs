@@ -1,19 +1,18 @@
 //! Leaving the server's cache as the run is to meet it.
 
-use serde_json::json;
-
 use super::server::ServerSetup;
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Codec, Lengths};
 use crate::model::{Model, Vocabulary};
-use crate::server::{Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo};
+use crate::server::{Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo, ServerTokenizer};
 use crate::spec::RunSpec;
 
 /// What the load uses to watch the cache and to act on it.
 pub struct CacheTools {
     pub scraper: Scraper,
     pub reset_after_warmup: Option<Reset>,
+    pub server_tokenizer: Option<ServerTokenizer>,
 }
 
 pub fn get_ready(
@@ -24,18 +23,24 @@ pub fn get_ready(
     typical_lengths: Lengths,
 ) -> Result<CacheTools> {
     let codec = Codec::new(setup.options.clone())?;
-    let is_openai = spec.server.chosen_api().is_openai();
-    if server.splits_tiers() && is_openai && !codec.has_own_body() {
-        setup.options.openai_fields.insert("return_cached_tokens_details".into(), json!(true));
+    let is_openai = spec.server.chosen_api().is_openai() && !codec.has_own_body();
+    if is_openai {
+        setup.options.openai_fields.extend(server.detail_fields());
     }
     let pages = PageClient::new(&setup.http, &codec)?;
     // The first shard resets the server and reads its metrics for all.
     if spec.load.own_shard().index > 0 {
         let scraper = Scraper::find(pages, Some(Vec::new()), server)?;
-        return Ok(CacheTools { scraper, reset_after_warmup: None });
+        return Ok(CacheTools { scraper, reset_after_warmup: None, server_tokenizer: None });
     }
 
     let scraper = Scraper::find(pages.clone(), spec.cache.metrics_pages()?, server)?;
+    // A shard that asked for tokens would add to the load that the others are still measuring.
+    let server_tokenizer = if is_openai && spec.load.own_shard().count == 1 {
+        ServerTokenizer::new(pages.clone(), server, &setup.options.model)
+    } else {
+        None
+    };
     let reset = Reset::new(pages, server);
     if spec.cache.reset_cache {
         let vocabulary = Vocabulary::new_or_builtin(model.tokenizer())?;
@@ -46,7 +51,7 @@ pub fn get_ready(
         reset.send(ResetDepth::GpuTier).map_err(|error| error.at("--reset-after-warmup"))?;
     }
     let reset_after_warmup = if spec.cache.reset_after_warmup { Some(reset) } else { None };
-    Ok(CacheTools { scraper, reset_after_warmup })
+    Ok(CacheTools { scraper, reset_after_warmup, server_tokenizer })
 }
 
 fn reset_and_check(

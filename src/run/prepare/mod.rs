@@ -156,6 +156,7 @@ pub fn prepare(
         codec: Codec::new(setup.options)?,
         scraper: cache.scraper,
         reset_after_warmup: cache.reset_after_warmup,
+        server_tokenizer: cache.server_tokenizer,
         launched: setup.launched,
         rendezvous,
     };

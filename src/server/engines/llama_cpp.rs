@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::reset_method::{ResetMethod, ResetRequest};
-use super::spec::{EngineSpec, MetricsSpec, TRY_A_NEWER_BUILD};
+use super::spec::{EngineSpec, EvictionUnit, MetricsSpec, TRY_A_NEWER_BUILD, TokenizeMethod};
 use super::version_page::{VersionPage, stated_count, stated_text};
 use crate::server::metric::Metric;
 use crate::server::stated_cache::StatedCache;
@@ -11,6 +11,7 @@ use crate::server::stated_cache::StatedCache;
 pub const ENGINE: EngineSpec = EngineSpec {
     name: "llama.cpp",
     owned_by: "llamacpp",
+    metrics_mark: None,
     is_simulated: false,
     version_path: "/props",
     read_version_page: Some(read_props),
@@ -26,7 +27,9 @@ pub const ENGINE: EngineSpec = EngineSpec {
         send: erase_slots,
         hint: "start llama.cpp with --slot-save-path DIR and --cache-ram 0",
     },
-    splits_tiers: false,
+    detail_fields: None,
+    tokenize: Some(TokenizeMethod::ApplyTemplate),
+    eviction: EvictionUnit::Slot,
     cached_tokens_advice: TRY_A_NEWER_BUILD,
 };
 
@@ -37,6 +40,7 @@ fn read_props(json: &Value) -> VersionPage {
         // for.
         context_length: json["default_generation_settings"]["n_ctx"].as_u64(),
         cache: StatedCache { slots: stated_count(&json["total_slots"]), ..StatedCache::default() },
+        tokenizer: None,
     }
 }
 

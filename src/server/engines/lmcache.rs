@@ -3,9 +3,13 @@
 use super::spec::MetricsSpec;
 use crate::server::metric::Metric;
 
-pub const METRICS: MetricsSpec = MetricsSpec::from_names(&[
+/// Inside an engine's process, each tensor-parallel worker counts the same tokens.
+pub const METRICS: MetricsSpec =
+    MetricsSpec { copy_labels: |_| &["worker_id"], ..MetricsSpec::from_names(METRIC_NAMES) };
+
+const METRIC_NAMES: &[(Metric, &str)] = &[
     (Metric::LmcacheRequestedTokens, "lmcache:num_requested_tokens"),
     (Metric::LmcacheRequestedTokens, "lmcache_mp_lookup_requested_tokens"),
     (Metric::LmcacheHitTokens, "lmcache:num_hit_tokens"),
     (Metric::LmcacheHitTokens, "lmcache_mp_lookup_hit_tokens"),
-]);
+];

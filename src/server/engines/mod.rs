@@ -4,6 +4,7 @@
 //! A router may hide which engine is behind it. So a version page or a metrics page is read under
 //! the names of every engine, whichever the server claims to be.
 
+mod dynamo;
 mod llama_cpp;
 mod lmcache;
 mod ollama;
@@ -18,15 +19,17 @@ mod unknown;
 mod version_page;
 mod vllm;
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 pub use reset_method::{ResetDepth, ResetMethod, ResetRequest};
-pub use spec::EngineSpec;
 use spec::MetricsSpec;
+pub use spec::{EngineSpec, EvictionUnit, TokenizeMethod};
 use version_page::VersionPage;
 pub use version_page::stated_text;
 
-use super::metric::{Metric, Readings};
+use super::metric::{Metric, PageReadings, Readings};
 use super::prometheus::PrometheusPage;
 use super::stated_cache::StatedCache;
 
@@ -37,14 +40,18 @@ const ENGINES: &[&EngineSpec] = &[
     &tensorrt_llm::ENGINE,
     &llama_cpp::ENGINE,
     &ollama::ENGINE,
+    &dynamo::ENGINE,
     &simulator::ENGINE,
 ];
+
+/// The labels in which vLLM and SGLang name a data-parallel rank.
+const RANK_LABELS: [&str; 2] = ["engine", "dp_rank"];
 
 pub const UNKNOWN: &EngineSpec = &unknown::ENGINE;
 
 /// Why a page from which `read_metrics` gets nothing is of no use.
 pub const NO_KNOWN_METRIC: &str =
-    "it has no metric of vLLM, SGLang, TensorRT-LLM, LMCache or llama.cpp";
+    "it has no metric of vLLM, SGLang, TensorRT-LLM, LMCache, Dynamo or llama.cpp";
 /// What to try when a page that the user named gives no metrics.
 pub const METRICS_HINT: &str =
     "name the Prometheus page in full; SGLang needs --enable-metrics, and llama.cpp --metrics";
@@ -68,8 +75,19 @@ pub fn read_version_page(json: &Value) -> VersionPage {
 }
 
 /// Reduces a Prometheus page to the metrics that convbench knows.
-pub fn read_metrics(text: &str) -> Readings {
+pub fn read_metrics(text: &str) -> PageReadings {
     let page = PrometheusPage::parse(text);
+    let mut ranks = BTreeMap::new();
+    for (rank, part) in page.split_by(&RANK_LABELS) {
+        ranks.insert(rank.to_owned(), known_metrics(&part));
+    }
+    if ranks.len() < 2 {
+        ranks.clear();
+    }
+    PageReadings { total: known_metrics(&page), ranks, process_start: page.process_start() }
+}
+
+fn known_metrics(page: &PrometheusPage) -> Readings {
     let mut readings = Readings::new();
     for spec in metrics_specs() {
         for &(metric, name) in spec.names {
@@ -79,7 +97,11 @@ pub fn read_metrics(text: &str) -> Readings {
             }
             // A metric has a sample for each set of labels. Of several KV caches the fullest
             // counts, and the other metrics add up.
-            let value = if metric == Metric::KvUsage { page.max(name) } else { page.sum(name) };
+            let value = if metric == Metric::KvUsage {
+                page.max(name)
+            } else {
+                page.sum_without_copies(name, (spec.copy_labels)(metric))
+            };
             if let Some(value) = value {
                 readings.insert(metric, value);
             }
@@ -87,7 +109,7 @@ pub fn read_metrics(text: &str) -> Readings {
     }
     for spec in metrics_specs() {
         if let Some(adjust) = spec.adjust {
-            adjust(&page, &mut readings);
+            adjust(page, &mut readings);
         }
     }
     readings

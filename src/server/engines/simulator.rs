@@ -1,13 +1,14 @@
 //! convbench's simulator. It has vLLM's reset, and its metrics are read under vLLM's names.
 
-use super::spec::EngineSpec;
-use super::{unknown, vllm};
+use super::spec::{EngineSpec, EvictionUnit};
+use super::{sglang, unknown, vllm};
 
 pub const ENGINE: EngineSpec = EngineSpec {
     name: "convbench sim",
     owned_by: "convbench",
     is_simulated: true,
     reset: vllm::ENGINE.reset,
-    splits_tiers: true,
+    detail_fields: sglang::ENGINE.detail_fields,
+    eviction: EvictionUnit::Block,
     ..unknown::ENGINE
 };

@@ -33,8 +33,52 @@ fn each_engine_is_read_under_its_own_names() {
         ),
     ];
     for (page, expected) in cases {
-        assert_eq!(read_metrics(page), expected.iter().copied().collect(), "{page}");
+        assert_eq!(read_metrics(page).total, expected.iter().copied().collect(), "{page}");
     }
+}
+
+#[test]
+fn figures_that_workers_repeat_count_once() {
+    let cases: [(&str, &[(Metric, f64)]); 4] = [
+        (
+            "sglang:num_queue_reqs{priority=\"\",tp_rank=\"0\"} 5\nsglang:num_queue_reqs{priority=\"\",tp_rank=\"1\"} 5\n\
+             sglang:num_queue_reqs{priority=\"1\",tp_rank=\"0\"} 3\nsglang:num_queue_reqs{priority=\"2\",tp_rank=\"0\"} 2",
+            &[(Waiting, 5.0)],
+        ),
+        (
+            "lmcache:num_hit_tokens{worker_id=\"0\"} 4\nlmcache:num_hit_tokens{worker_id=\"1\"} 4",
+            &[(LmcacheHitTokens, 4.0)],
+        ),
+        (
+            "sglang:prompt_tokens_total{engine_type=\"decode\"} 40\nsglang:cached_tokens_total{engine_type=\"decode\"} 39",
+            &[(TransferredTokens, 40.0)],
+        ),
+        (
+            "vllm:prefix_cache_hits_total 2\nvllm:external_prefix_cache_hits_total 90\n\
+             vllm:prompt_tokens_cached_by_source_total{source=\"p2p\"} 90",
+            &[(HitTokens, 2.0), (OffloadHitTokens, 0.0), (TransferredTokens, 90.0)],
+        ),
+    ];
+    for (page, expected) in cases {
+        assert_eq!(read_metrics(page).total, expected.iter().copied().collect(), "{page}");
+    }
+}
+
+#[test]
+fn each_data_parallel_rank_is_read_apart() {
+    let page = "vllm:prefix_cache_hits_total{engine=\"0\"} 1\nvllm:prefix_cache_hits_total{engine=\"1\"} 2";
+    let ranks = read_metrics(page).ranks;
+    assert_eq!([ranks["0"][&HitTokens], ranks["1"][&HitTokens]], [1.0, 2.0]);
+    assert!(read_metrics("vllm:prefix_cache_hits_total{engine=\"0\"} 1").ranks.is_empty());
+}
+
+#[test]
+fn replicas_that_start_together_are_told_apart() {
+    let start = |rest: &str| {
+        read_metrics(&format!("process_start_time_seconds 100.06\n{rest}")).process_start
+    };
+    assert_eq!(start(""), Some(100.06));
+    assert_eq!(start("later_created 190.5\nfirst_created 130.25"), Some(130.25));
 }
 
 #[test]
@@ -52,7 +96,7 @@ fn vllm_states_its_blocks() {
 fn any_page_gives_finite_readings() {
     proptest!(property_config(), |(page in r#"(vllm:prefix_cache_hits|vllm:cache_config_info|block_size=|[{}", é\n#]|1|inf){0,30}"#)| {
         cache_stated_in_metrics(&page);
-        prop_assert!(read_metrics(&page).values().all(|value| value.is_finite()));
+        prop_assert!(read_metrics(&page).total.values().all(|value| value.is_finite()));
     });
 }
 

@@ -2,13 +2,14 @@
 //! Other engines take from here whatever they have nothing of their own for.
 
 use super::reset_method::{ResetMethod, ResetRequest};
-use super::spec::{EngineSpec, MetricsSpec};
+use super::spec::{EngineSpec, EvictionUnit, MetricsSpec};
 use super::{sglang, vllm};
 
 pub const ENGINE: EngineSpec = EngineSpec {
     // This spec is not in the list of engines, so neither name is ever matched or shown.
     name: "",
     owned_by: "",
+    metrics_mark: None,
     is_simulated: false,
     version_path: "/version",
     read_version_page: None,
@@ -19,7 +20,9 @@ pub const ENGINE: EngineSpec = EngineSpec {
         send: try_usual_resets,
         hint: "only vLLM, SGLang and llama.cpp are known to have a reset",
     },
-    splits_tiers: false,
+    detail_fields: None,
+    tokenize: None,
+    eviction: EvictionUnit::Unknown,
     cached_tokens_advice: "vLLM reports them with --enable-prompt-tokens-details, and SGLang with \
                            --enable-cache-report.",
 };

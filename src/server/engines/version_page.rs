@@ -13,6 +13,8 @@ pub struct VersionPage {
     /// The context length for models whose entry in `/v1/models` states none.
     pub context_length: Option<u64>,
     pub cache: StatedCache,
+    /// The folder or hub id that the server loaded its tokenizer from.
+    pub tokenizer: Option<String>,
 }
 
 impl VersionPage {
@@ -21,6 +23,7 @@ impl VersionPage {
         self.version = self.version.take().or(other.version);
         self.context_length = self.context_length.or(other.context_length);
         self.cache.fill_gaps(other.cache);
+        self.tokenizer = self.tokenizer.take().or(other.tokenizer);
     }
 }
 

@@ -1,7 +1,7 @@
 //! vLLM.
 
 use super::reset_method::{ResetDepth, ResetMethod, ResetRequest};
-use super::spec::{EngineSpec, MetricsSpec};
+use super::spec::{EngineSpec, EvictionUnit, MetricsSpec, TokenizeMethod};
 use crate::server::metric::{Metric, Readings};
 use crate::server::prometheus::{PrometheusPage, PrometheusSample};
 use crate::server::stated_cache::StatedCache;
@@ -9,18 +9,21 @@ use crate::server::stated_cache::StatedCache;
 pub const ENGINE: EngineSpec = EngineSpec {
     name: "vllm",
     owned_by: "vllm",
+    metrics_mark: None,
     is_simulated: false,
     version_path: "/version",
     read_version_page: None,
     default_block_size: None,
     metrics_path: "/metrics",
     metrics: MetricsSpec {
-        names: METRIC_NAMES,
         adjust: Some(add_connector_hits),
         read_cache: Some(read_cache_config),
+        ..MetricsSpec::from_names(METRIC_NAMES)
     },
     reset: ResetMethod { send: reset, hint: "start vLLM with VLLM_SERVER_DEV_MODE=1" },
-    splits_tiers: false,
+    detail_fields: None,
+    tokenize: Some(TokenizeMethod::Tokenize),
+    eviction: EvictionUnit::Block,
     cached_tokens_advice: "Start vLLM with --enable-prompt-tokens-details.",
 };
 
@@ -31,7 +34,6 @@ const METRIC_NAMES: &[(Metric, &str)] = &[
     (Metric::PromptTokens, "vllm:gpu_prefix_cache_queries"),
     (Metric::HitTokens, "vllm:prefix_cache_hits"),
     (Metric::HitTokens, "vllm:gpu_prefix_cache_hits"),
-    (Metric::OffloadHitTokens, CONNECTOR_HITS),
     (Metric::Preemptions, "vllm:num_preemptions"),
     (Metric::KvUsage, "vllm:kv_cache_usage_perc"),
     (Metric::KvUsage, "vllm:gpu_cache_usage_perc"),
@@ -39,10 +41,20 @@ const METRIC_NAMES: &[(Metric, &str)] = &[
     (Metric::Waiting, "vllm:num_requests_waiting"),
 ];
 
-/// vLLM counts its KV connectors' hits apart, while `HitTokens` is of all tiers.
+/// vLLM counts its KV connectors' hits apart, while `HitTokens` is of all tiers. Among them it counts
+/// what a peer sent, as a prefill worker does to a decode worker. That is no hit.
 fn add_connector_hits(page: &PrometheusPage, readings: &mut Readings) {
-    if let Some(hits) = page.sum(CONNECTOR_HITS) {
-        *readings.entry(Metric::HitTokens).or_default() += hits;
+    let Some(connector_hits) = page.sum(CONNECTOR_HITS) else { return };
+    let by_source = page.samples("vllm:prompt_tokens_cached_by_source");
+    let from_peers: f64 = by_source
+        .filter(|sample| sample.label("source") == Some("p2p"))
+        .map(|sample| sample.value)
+        .sum();
+    let offload_hits = (connector_hits - from_peers).max(0.0);
+    readings.insert(Metric::OffloadHitTokens, offload_hits);
+    *readings.entry(Metric::HitTokens).or_default() += offload_hits;
+    if from_peers > 0.0 {
+        readings.insert(Metric::TransferredTokens, from_peers);
     }
 }
 
@@ -59,11 +71,13 @@ fn read_cache_config(page: &PrometheusPage) -> StatedCache {
     {
         capacity_tokens = Some(u64::from(blocks) * u64::from(block_size));
     }
+    let hit_step = positive_label(config, "prefix_match_unit")
+        .or(positive_label(config, "cache_hit_alignment_tokens"));
     StatedCache {
-        block_size: positive_label(config, "cache_hit_alignment_tokens").or(block_size),
+        block_size: hit_step.or(block_size),
         capacity_tokens,
         value_type: config.label("cache_dtype").map(str::to_owned),
-        slots: None,
+        ..StatedCache::default()
     }
 }
 

@@ -1,3 +1,4 @@
+mod engine;
 mod mock;
 mod process;
 
@@ -6,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use engine::*;
 pub use mock::*;
 pub use process::*;
 pub use serde_json::{Value, json};

@@ -1,0 +1,112 @@
+//! A pool of blocks above a second tier that keeps prompts in larger chunks, as LMCache does.
+//!
+//! A request gets the longer of the two tiers' hits. A hit that is no whole number of chunks came
+//! from the GPU, so the hits tell the tiers apart. The model's size is the second tier's.
+
+use super::block_pool::BlockPool;
+use super::fit::Fit;
+use super::lookups::{Lookup, Lookups};
+use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
+use crate::analysis::cache::pool::{PoolLayout, Stretch, locate};
+use crate::analysis::cache::replay::replay;
+use crate::analysis::cache::visit::Visit;
+
+const CHUNK_SIZES: [u32; 7] = [64, 128, 256, 512, 1024, 2048, 4096];
+
+pub struct ChunkedTier {
+    pub chunk_size: u32,
+    pub gpu: Fit,
+    /// Where each lookup's prefix was in the second tier.
+    stretches: Vec<Vec<Stretch>>,
+}
+
+impl ChunkedTier {
+    /// Returns None if the hits show no chunks.
+    pub fn new(lookups: &Lookups) -> Option<Self> {
+        let chunk_size = chunk_size(lookups)?;
+        let on_gpu = |lookup: &Lookup| {
+            let mut prediction = BlockPool.predict(lookup);
+            if is_whole_chunks(lookup, chunk_size) {
+                // The GPU gave no more than this, and may have given nothing.
+                prediction.sizes = prediction.sizes.map(|sizes| 0..=*sizes.end());
+            }
+            prediction
+        };
+        let counted = lookups.all.iter().filter(|lookup| lookup.is_counted);
+        let gpu = Fit::of(&counted.map(on_gpu).collect::<Vec<_>>());
+        Some(Self { chunk_size, gpu, stretches: second_tier_stretches(lookups, chunk_size) })
+    }
+}
+
+impl CacheModel for ChunkedTier {
+    fn kind(&self) -> ModelKind {
+        ModelKind::ChunkedTier
+    }
+
+    fn predict(&self, lookup: &Lookup) -> Prediction {
+        let stretches = &self.stretches[lookup.place];
+        let distance_of = |token| locate(stretches, token).map_or(0, |(distance, _)| distance);
+        let stored: u32 = stretches.iter().map(|stretch| stretch.tokens).sum();
+        let on_gpu = lookup.ideal.held_within(self.gpu.size);
+
+        let first_missed =
+            lookup.first_miss.div_ceil(self.chunk_size).saturating_mul(self.chunk_size);
+        let largest =
+            if first_missed <= stored { distance_of(first_missed) - 1 } else { UNLIMITED };
+        let gpu_sizes = BlockPool.predict(lookup).sizes;
+        let sizes = match gpu_sizes {
+            Some(sizes) if sizes.contains(&self.gpu.size) => Some(0..=largest),
+            Some(sizes)
+                if self.gpu.size < *sizes.start() && is_whole_chunks(lookup, self.chunk_size) =>
+            {
+                Some(distance_of(lookup.hit.min(stored))..=largest)
+            }
+            _ => None,
+        };
+        Prediction {
+            sizes,
+            least_size: 0,
+            without_limit: on_gpu.max(stored),
+            size_needed: distance_of(stored),
+        }
+    }
+}
+
+/// A prompt that is stored whole hits all but its last token.
+fn is_whole_chunks(lookup: &Lookup, chunk_size: u32) -> bool {
+    lookup.hit.is_multiple_of(chunk_size) || (lookup.hit + 1).is_multiple_of(chunk_size)
+}
+
+/// The size that divides the most of the hits that fell short, beyond those that it would by chance.
+fn chunk_size(lookups: &Lookups) -> Option<u32> {
+    let step = lookups.granularity.step;
+    let is_short = |lookup: &&Lookup| lookup.hit > 0 && lookup.hit < lookup.ideal.prompted;
+    let short: Vec<u32> = lookups.all.iter().filter(is_short).map(|lookup| lookup.hit).collect();
+    let excess = |size: u32| {
+        let multiples = short.iter().filter(|hit| hit.is_multiple_of(size)).count();
+        multiples as f64 - short.len() as f64 * f64::from(step) / f64::from(size)
+    };
+    let candidates = CHUNK_SIZES.into_iter().filter(|&size| size > step && excess(size) > 0.0);
+    candidates.max_by(|&a, &b| excess(a).total_cmp(&excess(b)))
+}
+
+/// The second tier stores the whole chunks of each prompt as it is computed, and pins nothing.
+fn second_tier_stretches(lookups: &Lookups, chunk_size: u32) -> Vec<Vec<Stretch>> {
+    let layout = PoolLayout { block_size: chunk_size, has_partial_blocks: false, reset_at: None };
+    let without_answer = |&place: &usize| {
+        let mut visit: Visit = lookups.all[place].ideal.visit;
+        visit.path.answered = visit.path.prompt;
+        visit.final_tokens = lookups.prefixes.length(visit.path.prompt);
+        visit.ended = visit.computed.unwrap_or(visit.ended);
+        visit.hit = None;
+        visit
+    };
+    let mut stretches = vec![Vec::new(); lookups.all.len()];
+    for places in &lookups.replicas {
+        let visits: Vec<Visit> = places.iter().map(without_answer).collect();
+        for (&place, reach) in places.iter().zip(replay(lookups.prefixes, &visits, layout)) {
+            stretches[place] = reach.stretches;
+        }
+    }
+    stretches
+}
