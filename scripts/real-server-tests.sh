@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs llama.cpp, Ollama, a small model and Python packages, then runs the tests that need them.
-# Needs micromamba, python3, curl, chromium, sqlite3 and Slurm.
+# Installs real servers, a small model and Python packages, then runs the tests that need them.
+# Needs micromamba, python3, curl, ip, libnuma, chromium, sqlite3 and Slurm.
 # Arguments go to the test runner, to pick tests by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -30,12 +30,13 @@ download() {
 }
 
 download HuggingFaceTB/SmolLM2-135M-Instruct model \
-  config.json tokenizer.json tokenizer_config.json model.safetensors
+  config.json tokenizer.json tokenizer_config.json special_tokens_map.json generation_config.json \
+  model.safetensors
 download openai-community/gpt2 gpt2 tokenizer.json
 download google-t5/t5-small t5-small tokenizer.json
 
 python3 -m venv "$home/python"
-"$home/python/bin/pip" install --quiet --requirement scripts/requirements.txt \
+"$home/python/bin/pip" install --quiet uv --requirement scripts/requirements.txt \
   --requirement tests/python/requirements.txt
 
 if [ ! -f "$home/smol.gguf" ]; then
@@ -43,5 +44,15 @@ if [ ! -f "$home/smol.gguf" ]; then
   mv "$home/converted" "$home/smol.gguf"
 fi
 
-# One at a time, as each server takes every core.
-CONVBENCH_REAL_SERVERS=$home cargo test --locked --test cli -- --ignored --test-threads 1 "${@:-real_}"
+scripts/engines/install.sh "$home"
+
+cargo test --locked --test cli --no-run
+
+# Some engines open ports and look for peers by themselves, so the tests get a network that has only
+# loopback. They get their own process ids too, so that no engine outlives them.
+namespaces=(--net --pid --fork --kill-child --mount-proc)
+[ "$(id -u)" = 0 ] || namespaces+=(--map-root-user)
+# The tests run one at a time, as each server takes every core.
+CONVBENCH_REAL_SERVERS=$home unshare "${namespaces[@]}" \
+  sh -c 'PATH=$PATH:/usr/sbin ip link set lo up && "$@"' sh \
+  cargo test --frozen --test cli -- --ignored --test-threads 1 "${@:-real_}"

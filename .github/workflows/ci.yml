@@ -15,10 +15,10 @@ concurrency:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    # The script installs Debian's packages, and its Slurm runs as root.
+    # The script installs Debian's packages, its Slurm runs as root, and it makes a network namespace.
     container:
       image: rust:1.95-bookworm
-      options: --init
+      options: --init --cap-add SYS_ADMIN --cap-add NET_ADMIN --security-opt apparmor=unconfined
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
@@ -32,7 +32,7 @@ jobs:
           path: |
             target
             ~/.cache/convbench
-          key: linux-${{ hashFiles('Cargo.lock', 'scripts/real-server-tests.sh') }}
+          key: linux-${{ hashFiles('Cargo.lock', 'scripts/real-server-tests.sh', 'scripts/engines/*') }}
       - run: .ci/run
 
   macos:
