@@ -3,6 +3,9 @@
 
 use crate::support::*;
 
+pub const WRONG_TEMPLATE: &str =
+    "{% for m in messages %}### {{ m.role }}: {{ m.content }}\n{% endfor %}### ";
+
 /// Conversations of about five turns, which open with 100 shared tokens and then some of their own.
 fn chats(opening_tokens: usize, answer_tokens: usize) -> Bench {
     let bench = Bench::with_model("full");
@@ -49,14 +52,18 @@ fn is_audited_exactly_with_a_wrong_template(program: &str, engine: &Engine) {
     engine.audit(&bench, &format!("{program}-right-template"), flags);
     let ideal = bench.column("ideal_cached_tokens");
 
-    let template = "{% for m in messages %}### {{ m.role }}: {{ m.content }}\n{% endfor %}### ";
-    bench.write("model/chat_template.jinja", template);
+    bench.write("model/chat_template.jinja", WRONG_TEMPLATE);
     let cache = engine.audit(&bench, &format!("{program}-wrong-template"), flags);
+    assert_is_exact_by_the_servers_tokens(&bench, &cache);
+    assert_eq!(bench.column("ideal_cached_tokens"), ideal);
+}
+
+pub fn assert_is_exact_by_the_servers_tokens(bench: &Bench, cache: &Value) {
     let audit = &cache["audit"];
     assert_eq!(json!([audit["template"], audit["approximate"]]), json!(["server", false]));
-    assert_eq!(bench.column("ideal_cached_tokens"), ideal);
+    assert!(number(&cache["hit_rate"]) > 0.3, "{cache}");
     // The first request can hit what the probe left.
-    assert_eq!(bench.column("cached_tokens")[1..], ideal[1..]);
+    assert_eq!(bench.column("cached_tokens")[1..], bench.column("ideal_cached_tokens")[1..]);
 }
 
 #[test]
@@ -103,6 +110,18 @@ fn has_an_audit_of_each_replica_behind_litellm(first: &Engine, second: &Engine) 
     bench.write("in.json", (0..60).map(chat).collect::<Value>());
     let cache = gateway.audit(&bench, "litellm-short", &format!("{flags} --limit-max-tokens 4"));
     assert_eq!(json!([cache["hit_rate"], cache["verdicts"]["evicted"]]), json!([0.0, null]));
+}
+
+#[test]
+#[ignore = "needs vLLM"]
+fn prompts_that_code_makes_are_audited_exactly_with_or_without_a_local_tokenizer() {
+    let engine = Engine::start("vllm", 8000, "100000 --tokenizer-mode deepseek_v4").ready();
+    let bench = chats(200, 12);
+    for (name, model) in [("deepseek-v4", "model"), ("no-tokenizer", "smol")] {
+        let flags = format!("-m {model} -k 4 -n 24 --history dataset --reset-cache");
+        let cache = engine.audit(&bench, name, &flags);
+        assert_is_exact_by_the_servers_tokens(&bench, &cache);
+    }
 }
 
 #[test]

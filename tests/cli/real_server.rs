@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::real_engines::{WRONG_TEMPLATE, assert_is_exact_by_the_servers_tokens};
 use crate::support::*;
 use crate::templates;
 
@@ -188,6 +189,16 @@ fn on_llama_cpp_the_ideal_is_met_with_a_slot_for_each_conversation_and_evicted_w
             json!([false, true])
         );
     }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_is_audited_exactly_with_a_wrong_template() {
+    let (bench, (_server, url)) = (Bench::with_model("model"), llama_cpp());
+    bench.write("in.json", short_chats(2).json("in.json"));
+    bench.write("model/chat_template.jinja", WRONG_TEMPLATE);
+    bench.replay(&url, "--served-model-name smol --no-early-stop --history dataset --reset-cache");
+    assert_is_exact_by_the_servers_tokens(&bench, &bench.summary()["cache"]);
 }
 
 #[test]
