@@ -41,11 +41,11 @@ fn chats(size: usize, load: &Load) -> Bench {
     bench
 }
 
-fn study(program: &str) {
+fn study(program: &str, engine_flags: &str, loads: &[Load]) {
     let mut wrong = Vec::new();
     for size in SIZES {
-        let engine = Engine::start(program, 8000, &size.to_string()).ready();
-        for load in &LOADS {
+        let engine = Engine::start(program, 8000, &format!("{size} {engine_flags}")).ready();
+        for load in loads {
             let name = format!("{program}-{size}-{}", load.name);
             let flags = format!("{} --seed {size} --reset-cache", load.flags);
             let cache = engine.audit(&chats(size, load), &name, &flags);
@@ -71,11 +71,28 @@ fn study(program: &str) {
 #[test]
 #[ignore = "needs vLLM"]
 fn vllm_at_three_sizes_under_four_loads() {
-    study("vllm");
+    study("vllm", "", &LOADS);
 }
 
 #[test]
 #[ignore = "needs SGLang"]
 fn sglang_at_three_sizes_under_four_loads() {
-    study("sglang");
+    study("sglang", "", &LOADS);
+}
+
+/// SGLang keeps room for the answers to come, so it preempts only if it is told to keep less.
+const LOADS_WITH_LESS_ROOM: [Load; 2] = [
+    Load { name: "less-room", openings: 28, answer_tokens: 150, flags: "-p 24 -k 32 -n 200" },
+    Load {
+        name: "long-answers",
+        openings: 24,
+        answer_tokens: 450,
+        flags: "-p 24 -k 28 -n 80 --max-turns 6 --request-timeout-sec 600",
+    },
+];
+
+#[test]
+#[ignore = "needs SGLang"]
+fn sglang_that_preempts_at_three_sizes() {
+    study("sglang", "--schedule-conservativeness 0.1", &LOADS_WITH_LESS_ROOM);
 }
