@@ -52,7 +52,9 @@ cargo test --locked --test cli --no-run
 # loopback. They get their own process ids too, so that no engine outlives them.
 namespaces=(--net --pid --fork --kill-child --mount-proc)
 [ "$(id -u)" = 0 ] || namespaces+=(--map-root-user)
+# Slurm resolves addresses with AI_ADDRCONFIG, which finds none where 127.0.0.1 is the only one.
+network='ip link set lo up && ip address add 127.0.0.2/8 dev lo'
 # The tests run one at a time, as each server takes every core.
 CONVBENCH_REAL_SERVERS=$home unshare "${namespaces[@]}" \
-  sh -c 'PATH=$PATH:/usr/sbin ip link set lo up && "$@"' sh \
+  sh -c "PATH=\$PATH:/usr/sbin; $network"' && "$@"' sh \
   cargo test --frozen --test cli -- --ignored --test-threads 1 "${@:-real_}"
