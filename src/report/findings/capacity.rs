@@ -90,7 +90,9 @@ fn slots(model: &ModelSummary) -> Option<String> {
         (Some(min), Some(max)) if min == max => grouped(max),
         (min, max) => range_text(min.map(grouped), max.map(grouped))?,
     };
-    Some(format!("The cache holds {count} conversations, one in each slot (modelled)."))
+    let last_named = model.max_conversations.or(model.min_conversations);
+    let noun = if last_named == Some(1) { "conversation" } else { "conversations" };
+    Some(format!("The cache holds {count} {noun}, one in each slot (modelled)."))
 }
 
 fn expiry(model: &ModelSummary) -> Option<String> {
