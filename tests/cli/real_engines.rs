@@ -58,7 +58,7 @@ fn is_audited_exactly_with_a_wrong_template(program: &str, engine: &Engine) {
     assert_eq!(bench.column("ideal_cached_tokens"), ideal);
 }
 
-pub fn assert_is_exact_by_the_servers_tokens(bench: &Bench, cache: &Value) {
+fn assert_is_exact_by_the_servers_tokens(bench: &Bench, cache: &Value) {
     let audit = &cache["audit"];
     assert_eq!(json!([audit["template"], audit["approximate"]]), json!(["server", false]));
     assert!(number(&cache["hit_rate"]) > 0.3, "{cache}");

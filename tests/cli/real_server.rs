@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::real_engines::{WRONG_TEMPLATE, assert_is_exact_by_the_servers_tokens};
+use crate::real_engines::WRONG_TEMPLATE;
 use crate::support::*;
 use crate::templates;
 
@@ -196,9 +196,19 @@ fn on_llama_cpp_the_ideal_is_met_with_a_slot_for_each_conversation_and_evicted_w
 fn llama_cpp_is_audited_exactly_with_a_wrong_template() {
     let (bench, (_server, url)) = (Bench::with_model("model"), llama_cpp());
     bench.write("in.json", short_chats(2).json("in.json"));
+    let flags = format!("{} --history dataset --reset-cache", smol());
+    bench.replay(&url, &flags);
+    let ideal = bench.column("ideal_cached_tokens");
+
     bench.write("model/chat_template.jinja", WRONG_TEMPLATE);
     bench.replay(&url, "--served-model-name smol --no-early-stop --history dataset --reset-cache");
-    assert_is_exact_by_the_servers_tokens(&bench, &bench.summary()["cache"]);
+    let audit = &bench.summary()["cache"]["audit"];
+    assert_eq!(json!([audit["template"], audit["approximate"]]), json!(["server", false]));
+    assert_eq!(bench.column("ideal_cached_tokens"), ideal);
+    // A first turn gets an empty slot, where it cannot hit the opening that all prompts share.
+    for record in bench.records().iter().filter(|record| record["turn"] != 1) {
+        assert_eq!(record["cached_tokens"], record["ideal_cached_tokens"], "{record}");
+    }
 }
 
 #[test]
