@@ -25,6 +25,8 @@ pub fn with_session(work: impl FnOnce(&Session) -> Result<Exit>) -> Result<Exit>
     std::thread::spawn(move || handle(signals, &watched));
 
     let result = work(&session);
+    // Dropping the session would not stop the server while the signal handler holds it too.
+    session.stop_server();
     match (result, session.cancel.signal()) {
         // A signal stops a launched server, and the failure that follows is not the news.
         (Err(_), Some(signal)) => Ok(Exit::Signal(signal)),

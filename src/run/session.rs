@@ -1,11 +1,14 @@
 //! What outlasts one run of several, and what a signal handler needs to know of it.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::base::cancel::CancelToken;
+use crate::base::error::Result;
 use crate::load::WorkerKind;
 use crate::server::ServerProcess;
 use crate::spec::RunSpec;
+use crate::transport::Secrets;
 
 /// Gives the arguments that would repeat a run, for its report to show.
 pub type CommandWriter = fn(&RunSpec) -> Vec<String>;
@@ -75,8 +78,17 @@ impl Session {
         None
     }
 
-    pub(super) fn keep_server(&self, command: &str, server: Arc<ServerProcess>) {
-        *self.launched() = Some(LaunchedServer { command: command.to_owned(), server });
+    pub(super) fn launch_server(
+        &self,
+        command: &str,
+        log: &Path,
+        secrets: Secrets,
+    ) -> Result<Arc<ServerProcess>> {
+        // The lock is taken first, so that a signal during the start finds the server to stop.
+        let mut launched = self.launched();
+        let server = Arc::new(ServerProcess::start(command, log, secrets)?);
+        *launched = Some(LaunchedServer { command: command.to_owned(), server: server.clone() });
+        Ok(server)
     }
 
     /// Returns once the launched server is gone, if there is one.

@@ -86,9 +86,7 @@ impl<'a> ServerSetup<'a> {
         let folder = RunFolder::make(output.out_dir.as_deref(), output.name.as_deref())?;
         let log = folder.join(SERVER_LOG_FILE);
         self.folder = Some(folder);
-        let server = Arc::new(ServerProcess::start(command, &log, Secrets::of(&self.http))?);
-        session.keep_server(command, server.clone());
-        self.launched = Some(server);
+        self.launched = Some(session.launch_server(command, &log, Secrets::of(&self.http))?);
         self.note(&format!("Launched the server; its log is {}", log.display()));
         Ok(())
     }
