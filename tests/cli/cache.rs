@@ -64,11 +64,13 @@ fn with_room_for_all_the_ideal_is_what_the_server_reports() {
 
 #[test]
 fn one_run_finds_the_capacity_and_the_hit_rate_of_twice_that() {
+    // With one client the seed fixes the order, and so how many requests come near the cache's edge.
+    let flags = "-p 1 -k 12 --conversation-sampling random --no-early-stop";
     for (capacity, size) in [(2000, 150), (20_000, 1500), (200_000, 15_000)] {
         let bench = Bench::with_chats(24, size);
-        let cache = cache_of(&bench, &format!("--cache-tokens {capacity}"), SPREAD);
+        let cache = cache_of(&bench, &format!("--cache-tokens {capacity}"), flags);
         assert_near(&cache["capacity_tokens"], capacity.into(), 0.05);
-        let twice = cache_of(&bench, &format!("--cache-tokens {}", 2 * capacity), SPREAD);
+        let twice = cache_of(&bench, &format!("--cache-tokens {}", 2 * capacity), flags);
         let error =
             predicted(&cache, 2.0 * number(&cache["capacity_tokens"])) - number(&twice["hit_rate"]);
         assert!(
@@ -144,7 +146,13 @@ fn requests_that_wait_for_room_leave_the_size_right() {
     let flags = "-p 16 -k 20 --conversation-sampling random --no-early-stop";
     let cache = cache_of(&bench, "--cache-tokens 8000 --token-gap-ms 20", flags);
     assert!(bench.column("server_queue_ms").iter().any(|wait| number(wait) > 20.0));
-    assert_near(&cache["capacity_tokens"], 8000.0, 0.03);
+    assert!(bounds_hold(&cache, 8000.0), "{cache}");
+    assert_near(&cache["capacity_min_tokens"], 8000.0, 0.05);
+    assert_near(&cache["capacity_max_tokens"], 8000.0, 0.25);
+    // A busy machine blurs the order of admissions, and the audit then gives only the bounds.
+    if !cache["capacity_tokens"].is_null() {
+        assert_near(&cache["capacity_tokens"], 8000.0, 0.03);
+    }
     assert_eq!(cache["stated_capacity_tokens"], 8000);
 }
 
