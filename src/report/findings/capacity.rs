@@ -3,7 +3,7 @@
 use super::hits::WORTH_CACHING;
 use crate::analysis::Cache;
 use crate::analysis::cache::{Capacity, ModelKind, ModelSummary};
-use crate::base::text::grouped;
+use crate::base::text::{counted, grouped};
 use crate::records::Verdict;
 use crate::report::format::{figure, percent, rounded, rounded_down, rounded_up};
 
@@ -86,13 +86,13 @@ fn size_in_tokens(cache: &Cache) -> Option<String> {
 }
 
 fn slots(model: &ModelSummary) -> Option<String> {
-    let count = match (model.min_conversations, model.max_conversations) {
-        (Some(min), Some(max)) if min == max => grouped(max),
-        (min, max) => range_text(min.map(grouped), max.map(grouped))?,
+    let conversations = |count| counted(count, "conversation");
+    let held = match (model.min_conversations, model.max_conversations) {
+        (Some(min), Some(max)) if min == max => conversations(max),
+        (min, None) => range_text(min.map(conversations), None)?,
+        (min, Some(max)) => range_text(min.map(grouped), Some(conversations(max)))?,
     };
-    let last_named = model.max_conversations.or(model.min_conversations);
-    let noun = if last_named == Some(1) { "conversation" } else { "conversations" };
-    Some(format!("The cache holds {count} {noun}, one in each slot (modelled)."))
+    Some(format!("The cache holds {held}, one in each slot (modelled)."))
 }
 
 fn expiry(model: &ModelSummary) -> Option<String> {
