@@ -124,8 +124,15 @@ pub fn percentages(text: &str) -> Result<Vec<f64>> {
     Ok(percentages)
 }
 
-/// Reads `30`, `500ms`, `90s`, `5m` or `1h`.
+/// Reads `30`, `500ms`, `90s`, `5m`, `1h` or `1m30s`.
 pub fn time(text: &str) -> Result<Duration> {
+    if let Ok(time) = text.trim().parse::<jiff::SignedDuration>()
+        // A clock's spelling, such as 1:30, is minutes to some and hours to others.
+        && !text.contains(':')
+    {
+        limits::SECONDS.check(time.as_secs_f64())?;
+        return Ok(time.unsigned_abs());
+    }
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
     Ok(Duration::from_secs_f64(number_with_unit(text, &units, limits::SECONDS)?))
 }
@@ -211,10 +218,15 @@ mod tests {
     #[test]
     fn times_take_units() {
         assert_eq!(
-            ["30", "500ms", "1.5s", "5m", "1h"].map(|text| time(text).unwrap().as_secs_f64()),
-            [30.0, 0.5, 1.5, 300.0, 3600.0]
+            ["30", "500ms", "1.5s", "5m", "1h", "1m30s", "1h 5m", ".5m"]
+                .map(|text| time(text).unwrap().as_secs_f64()),
+            [30.0, 0.5, 1.5, 300.0, 3600.0, 90.0, 3900.0, 30.0]
         );
-        assert!(["", "-1", "nan", "inf", "1e30", "5 days"].iter().all(|text| time(text).is_err()));
+        assert!(
+            ["", "-1", "nan", "inf", "1e30", "5 days", "-1m30s", "1:30"]
+                .iter()
+                .all(|text| time(text).is_err())
+        );
     }
 
     #[test]
