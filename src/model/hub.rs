@@ -61,7 +61,8 @@ impl Hub {
         let home = path("HF_HOME").unwrap_or(caches.join("huggingface"));
         let saved_token =
             || fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or(home.join("token"))).ok();
-        let token = var("HF_TOKEN").or_else(saved_token).map(|token| token.trim().to_owned());
+        let token = var("HF_TOKEN").or(var("HUGGING_FACE_HUB_TOKEN")).or_else(saved_token);
+        let token = token.map(|token| token.trim().to_owned());
         let endpoint = var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         Self {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
@@ -237,6 +238,9 @@ mod tests {
         let vars = [("HF_HOME", home.path().to_str().unwrap()), ("HF_TOKEN", "from-variable")];
         assert_eq!(hub(&vars[..1]).token.unwrap(), "from-file");
         assert_eq!(hub(&vars).token.unwrap(), "from-variable");
+        let older_name = ("HUGGING_FACE_HUB_TOKEN", "from-older-name");
+        assert_eq!(hub(&[vars[0], older_name]).token.unwrap(), "from-older-name");
+        assert_eq!(hub(&[vars[1], older_name]).token.unwrap(), "from-variable");
     }
 
     #[test]
