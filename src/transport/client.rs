@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use http::Request;
-use http::header::LOCATION;
+use http::header::{CONTENT_ENCODING, LOCATION};
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
@@ -165,6 +165,10 @@ impl HttpClient {
             // Only what follows a success tells whether the server keeps connections.
             self.drop_unless_server_keeps();
             return Ok(());
+        }
+
+        if let Some(problem) = compression(&head) {
+            return Err(Outcome::BadResponse.because(problem));
         }
 
         let why_cut_off = read_reply(connection, exchange, decoder).await?;
@@ -344,9 +348,20 @@ async fn read_http_error(
         Some(location) if head.status.is_redirection() => {
             format!("moved to {}", String::from_utf8_lossy(location.as_bytes()))
         }
-        _ => error_message(&body.bytes),
+        _ => compression(head).unwrap_or_else(|| error_message(&body.bytes)),
     };
     exchange.failure = Some(Outcome::HttpError.because(message));
+}
+
+/// Says that the response's body is compressed, if it is.
+fn compression(head: &ResponseHead) -> Option<String> {
+    let encoding = head.headers.get(CONTENT_ENCODING)?.to_str().ok()?.trim().to_lowercase();
+    if !["gzip", "x-gzip", "deflate", "br", "zstd", "compress"].contains(&encoding.as_str()) {
+        return None;
+    }
+    Some(format!(
+        "the reply is compressed with {encoding}; turn compression off in the server or its gateway"
+    ))
 }
 
 struct UnmeasuredBody {

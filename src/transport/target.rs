@@ -6,7 +6,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rustls::pki_types::ServerName;
@@ -120,6 +120,8 @@ fn common_headers(config: &HttpConfig, codec: &Codec, endpoint: &Url) -> Result<
     headers.insert(HOST, host.parse().map_err(invalid_url)?);
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+    // A compressor holds tokens back, so their times would be its own and not the server's.
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     if let Some(proxy) = forwarding_proxy(config)
         && let Some(authorization) = proxy.authorization()
     {

@@ -37,4 +37,5 @@ mod simulator;
 mod streams;
 mod sweep;
 mod templates;
+mod vendors;
 mod visualizer;
