@@ -89,7 +89,7 @@ impl Connection {
             .addresses()
             .await
             .map_err(|error| network_error(ConnectErrorKind::UnknownHost, proxy, &error))?;
-        let mut socket = open_socket(addresses, &progress)
+        let mut socket = open_socket(&addresses, &progress)
             .await
             .map_err(|error| network_error(ConnectErrorKind::NotListening, proxy, &error))?;
         let Some(tls) = &target.tls else {

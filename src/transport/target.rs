@@ -18,6 +18,7 @@ use super::config::HttpConfig;
 use super::proxy::Proxy;
 use super::tls;
 use crate::base::error::{Error, Result};
+use crate::base::seed::unique_number;
 use crate::dialect::{Body, Codec};
 
 const ESCAPED_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%');
@@ -30,6 +31,8 @@ pub struct Target {
     /// Whether the server keeps a connection open after a reply, or None until that is known.
     pub(super) keeps_connections: Cell<Option<bool>>,
     addresses: OnceCell<Vec<SocketAddr>>,
+    /// This counts connections from a random start, so that workers begin at different addresses.
+    connection_number: Cell<usize>,
     endpoint_uri: Uri,
     models_uri: Uri,
     /// The headers that are the same in every request.
@@ -55,6 +58,7 @@ impl Target {
             tls,
             keeps_connections: Cell::new(config.keeps_connections),
             addresses: OnceCell::new(),
+            connection_number: Cell::new(unique_number() as u16 as usize),
             endpoint_uri,
             models_uri,
             headers,
@@ -63,14 +67,22 @@ impl Target {
         })
     }
 
-    /// The addresses of the proxy, or of the server if there is no proxy. They are looked up once,
-    /// so that a slow resolver is not measured again with each connection.
-    pub(super) async fn addresses(&self) -> io::Result<&[SocketAddr]> {
+    /// The addresses of the proxy, or of the server if there is no proxy, in the order in which the
+    /// next connection is to try them. They are looked up once, so that a slow resolver is not
+    /// measured again with each connection.
+    pub(super) async fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         let url = match &self.config.proxy {
             Some(proxy) => &proxy.url,
             None => self.config.address.url(),
         };
-        let addresses = self.addresses.get_or_try_init(|| look_up(url)).await?;
+        let mut addresses = self.addresses.get_or_try_init(|| look_up(url)).await?.clone();
+        let number = self.connection_number.replace(self.connection_number.get() + 1);
+        // The resolver's choice between IPv4 and IPv6 stands, since only one of them may work.
+        let prefers_ipv4 = addresses.first().is_some_and(SocketAddr::is_ipv4);
+        addresses.sort_by_key(|address| address.is_ipv4() != prefers_ipv4);
+        for family in addresses.chunk_by_mut(|a, b| a.is_ipv4() == b.is_ipv4()) {
+            family.rotate_left(number % family.len());
+        }
         Ok(addresses)
     }
 

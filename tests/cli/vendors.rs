@@ -16,3 +16,26 @@ fn a_compressed_reply_is_not_asked_for_and_is_named() {
     assert_has(errors[0].as_str().unwrap(), "compressed with gzip");
     assert_has(errors[1].as_str().unwrap(), "compressed with br");
 }
+
+#[test]
+#[ignore = "needs a hosts file of its own, which takes namespaces"]
+fn real_resolver_with_several_addresses_gets_connections_at_each() {
+    let bench = Bench::with_turns(&[1; 12]);
+    let port = free_port();
+    let _simulators = ["127.0.0.1", "127.0.0.2"]
+        .map(|host| bench.simulator(&format!("{INSTANT} --host {host} --port {port}")));
+    bench.write("hosts", "127.0.0.1 pool.test\n127.0.0.2 pool.test\n");
+    let run = format!("$CONVBENCH -i in.json -u pool.test:{port} --out-dir run -p 12 --workers 1");
+    let line = format!("unshare --mount sh -c 'mount --bind hosts /etc/hosts && {run}'");
+    let mut command = bench.shell(&line);
+    command.env("RESOLV_MULTI", "on");
+    Running::start(command).wait().expect_code(0);
+
+    for host in ["127.0.0.1", "127.0.0.2"] {
+        let curl = bench.shell(&format!("curl --silent http://{host}:{port}/metrics"));
+        let page = Running::start(curl).wait().expect_code(0).stdout;
+        let queries = page.lines().find(|line| line.starts_with("vllm:prefix_cache_queries"));
+        let tokens: f64 = queries.unwrap().rsplit(' ').next().unwrap().parse().unwrap();
+        assert!(tokens >= number(&bench.summary()["tokens"]["input"]) / 2.0, "{host}: {tokens}");
+    }
+}
