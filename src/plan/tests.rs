@@ -143,8 +143,13 @@ fn retries_back_off_and_obey_the_server() {
         let wait = plan.backoff("a", 1, attempt, None).unwrap().as_secs_f64();
         assert!((least..least * 1.2).contains(&wait), "{wait} after attempt {attempt}");
     }
-    let asked = |seconds| plan.backoff("a", 1, 1, Some(Duration::from_secs(seconds)));
-    assert_eq!((asked(7), asked(86_400)), (Some(Duration::from_secs(7)), None));
+    let asked = |id: usize, seconds| {
+        plan.backoff(&id.to_string(), 1, 1, Some(Duration::from_secs(seconds)))
+    };
+    assert_eq!(asked(0, 86_400), None);
+    let mut waits: Vec<f64> = (0..16).map(|id| asked(id, 5).unwrap().as_secs_f64()).collect();
+    waits.sort_by(f64::total_cmp);
+    assert!(waits[0] >= 5.0 && waits[15] < 6.0 && waits[15] - waits[0] > 0.5, "{waits:?}");
     assert_eq!(plan.backoff("a", 1, 101, None), None);
 }
 

@@ -49,7 +49,7 @@ impl Plan {
     }
 
     /// The wait after a failed attempt, or `None` if there is to be no retry. Attempts count from
-    /// 1. The wait is the server's `Retry-After`, or else an exponential backoff with jitter.
+    /// 1. The wait is the server's `Retry-After`, or else an exponential backoff, and some jitter.
     pub fn backoff(
         &self,
         conversation_id: &str,
@@ -60,14 +60,14 @@ impl Plan {
         if attempt > self.pacing.max_retries {
             return None;
         }
-        if let Some(wait) = retry_after {
-            return if wait <= MAX_RETRY_AFTER { Some(wait) } else { None };
+        let exponential = (FIRST_BACKOFF * 2u32.saturating_pow(attempt - 1)).min(MAX_BACKOFF);
+        let wait = retry_after.unwrap_or(exponential);
+        if wait > MAX_RETRY_AFTER {
+            return None;
         }
-        let wait = (FIRST_BACKOFF * 2u32.saturating_pow(attempt - 1)).min(MAX_BACKOFF);
         // Clients that were refused together should not come back together.
-        let jitter =
-            self.turn_rng("backoff", conversation_id, turn, attempt).random_range(1.0..1.2);
-        Some(wait.mul_f64(jitter))
+        let share = self.turn_rng("backoff", conversation_id, turn, attempt).random_range(0.0..0.2);
+        Some(wait + wait.mul_f64(share))
     }
 
     /// A random stream that is the same whichever client sends the turn, and whenever it does.
