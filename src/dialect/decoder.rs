@@ -125,7 +125,10 @@ impl<'a> Decoder<'a> {
             let what = "the stream closed with neither a finish reason nor an end marker";
             return Err(truncated(what, cut));
         }
-        if !reply.has_choice() {
+        // An empty answer is one only if the server says so, by a finish reason or by its usage.
+        let is_answer =
+            reply.chunks > 0 || reply.finish_reason.is_some() || reply.usage.output.is_some();
+        if !reply.has_choice() || !is_answer {
             return Err(Outcome::BadResponse.because("the stream ended without any answer"));
         }
         Ok(())

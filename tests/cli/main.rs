@@ -21,6 +21,7 @@ mod launch;
 mod library;
 mod load;
 mod lost_work;
+mod misleading;
 mod network;
 mod probe;
 mod real_engines;
