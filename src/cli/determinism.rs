@@ -27,7 +27,10 @@ fn flags() -> Vec<Flag> {
             "Send the prompts once more, after pushing them out of the first tier with this many \
              other tokens [default: a fifth more than the server says that it holds]",
         );
-    let mut flags = vec![evict];
+    let fail_on_inconclusive =
+        Flag::switch("fail-on-inconclusive", |o| &mut o.fail_on_inconclusive)
+            .help("Exit with code 3 unless the answers were shown to stay the same");
+    let mut flags = vec![evict, fail_on_inconclusive];
     for &group in FlagGroup::VARIANTS {
         for flag in group.flags() {
             flags.push(if flag.name() == "max-num-requests" {
@@ -104,9 +107,11 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
         if !quiet {
             console::note(&format!("Wrote {}", path.display()));
         }
-        if finding.conclusion == Conclusion::CacheChangesAnswers {
-            return Ok(Exit::CheckFailed);
-        }
-        Ok(Exit::Success)
+        let has_failed = match finding.conclusion {
+            Conclusion::Deterministic => false,
+            Conclusion::CacheChangesAnswers => true,
+            Conclusion::Noisy | Conclusion::Inconclusive => options.fail_on_inconclusive,
+        };
+        Ok(if has_failed { Exit::CheckFailed } else { Exit::Success })
     })
 }

@@ -110,3 +110,13 @@ fn noise_is_told_from_a_cache_that_changes_answers() {
         );
     }
 }
+
+#[test]
+fn a_check_that_proves_nothing_can_be_made_to_fail() {
+    let bench = Bench::with_chats(1, 100);
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} --cache-tokens 2000"));
+    let found = finding(&bench, &url, "--fail-on-inconclusive --evict", 3);
+    assert_eq!(found["conclusion"], "inconclusive");
+    let found = finding(&bench, &url, "--fail-on-inconclusive", 0);
+    assert_eq!(found["conclusion"], "deterministic");
+}

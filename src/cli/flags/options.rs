@@ -17,6 +17,7 @@ pub struct Options {
     pub json: bool,
     pub sweep: SweepOptions,
     pub eviction: Option<Eviction>,
+    pub fail_on_inconclusive: bool,
 }
 
 #[derive(Clone)]
@@ -47,6 +48,7 @@ impl Default for Options {
             json: false,
             sweep,
             eviction: None,
+            fail_on_inconclusive: false,
         }
     }
 }
