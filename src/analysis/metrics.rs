@@ -36,8 +36,8 @@ pub const REQUEST_METRICS: [RequestMetric; 21] = [
     metric("connect_ms", |record| record.connect_ms),
     metric("read_lag_ms", |record| record.read_lag_ms),
     metric("queued_ms", |record| record.queued_ms),
-    metric("ttft_from_due_ms", |record| Some(record.ttft_ms? + record.send_lag_ms?)),
-    metric("latency_from_due_ms", |record| Some(record.latency_ms? + record.send_lag_ms?)),
+    metric("ttft_from_due_ms", |record| record.since_due(record.ttft_ms)),
+    metric("latency_from_due_ms", |record| record.since_due(record.latency_ms)),
     metric("output_tokens_per_sec", |record| {
         totals::rate(record.output_num_tokens?.into(), Some(record.latency_ms? / 1e3))
     }),

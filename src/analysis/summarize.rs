@@ -7,7 +7,7 @@ use super::stats::Stats;
 use super::summary::{ClientTiming, Clock, Summary, Warmup};
 use super::totals::{self, ReportedCounts, Requests, Tokens};
 use super::window::{self, Window, WindowRequests};
-use super::{failures, shards, warnings};
+use super::{failures, interruptions, shards, warnings};
 use crate::base::warning::WarningCode;
 use crate::records::{Ending, FORMAT_VERSION, Record, Run};
 
@@ -66,6 +66,7 @@ fn summarize_without_audit(run: &Run) -> Summary {
         load: LoadSummary::of(run, &measured),
         cache: Cache::default(),
         failures: failures::group(&measured),
+        interruptions: interruptions::find(run),
         warmup: summarize_warmup(&warmup),
         verification: info.verification,
         gpu: info.gpu,

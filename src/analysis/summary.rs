@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::cache::Cache;
 use super::failures::FailureGroup;
+use super::interruptions::Interruption;
 use super::load::LoadSummary;
 use super::shards::ShardSummary;
 use super::slo::SloVerdict;
@@ -35,6 +36,8 @@ pub struct Summary {
     pub load: LoadSummary,
     pub cache: Cache,
     pub failures: Vec<FailureGroup>,
+    /// The times for which the server was away or stalled.
+    pub interruptions: Vec<Interruption>,
     pub warmup: Option<Warmup>,
     pub verification: Option<Verification>,
     pub gpu: Option<GpuMemory>,

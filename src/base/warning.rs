@@ -53,6 +53,8 @@ pub enum WarningCode {
     ClientSaturated,
     /// The shards' clocks disagree.
     ClocksDiffer,
+    /// Failures ended some conversations before their last turn.
+    ConversationsAbandoned,
     /// The server's Prometheus counters disagree with its replies.
     CountersDisagree,
     /// One of the compared runs has warnings of its own.
@@ -101,6 +103,12 @@ pub enum WarningCode {
     RunUnfinished,
     /// The launched server ended during the run.
     ServerExited,
+    /// The server was away for a time during the run.
+    ServerOutage,
+    /// The server was restarted during the run, which emptied its cache.
+    ServerRestarted,
+    /// The server held requests for a time, and gave no output.
+    ServerStalled,
     /// A shard began well after the others.
     ShardLate,
     /// Some of the run's shards are missing or unfinished.

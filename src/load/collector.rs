@@ -10,11 +10,14 @@ use super::follower::Announcer;
 use super::job::Job;
 use super::pool::{Pool, WorkerEvent};
 use super::scraping::Scraping;
+use super::server_watch::{ServerWatch, Trouble};
 use super::tally::Tally;
-use super::worker::{Batch, StartPhase};
+use super::worker::{Batch, Pulse, StartPhase};
 use crate::base::cancel::CancelToken;
+use crate::base::clock::Time;
 use crate::base::error::Result;
-use crate::plan::Stage;
+use crate::base::text::excerpt;
+use crate::plan::{Stage, TurnPlace};
 use crate::records::{
     Ending, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
     write_histograms,
@@ -39,6 +42,9 @@ pub struct Collector<'a> {
     announcer: &'a Announcer<'a>,
     pub scraping: Scraping,
     pub tally: Tally,
+    pub server_watch: ServerWatch,
+    /// This is what the observers were last told.
+    trouble: Option<Trouble>,
     /// It counts the attempts of the latest phase.
     pub error_rate: ErrorRate,
     /// Why the load was ended before its plan was. The first reason is the one that is kept.
@@ -61,6 +67,7 @@ impl<'a> Collector<'a> {
         cancel: &'a CancelToken,
         announcer: &'a Announcer,
         scraping: Scraping,
+        origin: Time,
     ) -> Self {
         Self {
             job,
@@ -70,6 +77,8 @@ impl<'a> Collector<'a> {
             announcer,
             scraping,
             tally: Tally::new(&job.workload),
+            server_watch: ServerWatch::new(origin, job.num_workers),
+            trouble: None,
             error_rate: ErrorRate::new(None),
             cut_short: None,
             is_conversation_saved: vec![false; job.workload.conversations.len()],
@@ -91,9 +100,11 @@ impl<'a> Collector<'a> {
         while silences.iter().any(Option::is_some) {
             let pass_began = Instant::now();
             match self.pool.events.recv_timeout(TICK) {
-                Ok((worker, WorkerEvent::Batch(batch))) => {
+                Ok((worker, WorkerEvent::Batch(mut batch))) => {
                     silences[worker] = silences[worker].and(Some(Duration::ZERO));
+                    let pulse = std::mem::take(&mut batch.pulse);
                     self.save_batch(worker, batch);
+                    self.watch_server(worker, pulse);
                 }
                 Ok((worker, WorkerEvent::Idle)) => silences[worker] = None,
                 Ok((worker, WorkerEvent::Died(last_words))) => {
@@ -139,6 +150,35 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Ends the load if the server stays away, or if this machine cannot reach it.
+    fn watch_server(&mut self, worker: usize, pulse: Pulse) {
+        if let Some(error) = &pulse.own_limit_error {
+            let message = format!(
+                "{error}. That is this machine's limit and not the server's: raise `ulimit -n`, \
+                 add --workers, or lower the load"
+            );
+            self.stop(Stage::Draining, Reason::ClientLimit.because(message));
+        }
+        let now = Time::now();
+        self.server_watch.add(worker, pulse, now);
+        let trouble = self.server_watch.trouble(now);
+        if trouble != self.trouble {
+            self.trouble = trouble;
+            self.announcer.trouble_changed(trouble);
+        }
+
+        let Some(outage) = self.server_watch.outage() else { return };
+        let has_exited = self.job.launched.as_ref().is_some_and(|own| own.check_running().is_err());
+        if has_exited || outage.until - outage.since >= self.job.longest_outage {
+            self.stop(Stage::Draining, self.server_gone());
+        }
+    }
+
+    pub fn server_gone(&self) -> Ending {
+        let error = excerpt(&self.job.secrets.scrub(&self.server_watch.outage_error), 200);
+        Reason::ServerGone.because(format!("the server could no longer be reached: {error}"))
+    }
+
     /// Records are written last, so that after a kill each of them has its answer and conversation.
     fn save_batch(&mut self, worker: usize, batch: Batch) {
         self.loop_lag[worker].add(&batch.loop_lag_ns);
@@ -171,7 +211,9 @@ impl<'a> Collector<'a> {
             if record.is_measured() {
                 self.itl.add(&attempt.gaps_ns);
             }
-            self.tally.add(attempt.index, attempt.ends_conversation, &record);
+            let turns = workload.conversations[position].turns.len() as u64;
+            let place = TurnPlace { index: attempt.index, turn: record.turn.into(), turns };
+            self.tally.add(place, attempt.ends_conversation, &record);
             self.error_rate.add(record.is_ok());
             records.push(record);
             if let Some(payload) = attempt.payload {

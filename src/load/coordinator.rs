@@ -55,7 +55,7 @@ pub fn send_load(
     cancel.check()?;
     write_info(&writer.folder, &info)?;
 
-    let collector = Collector::new(job, &pool, writer, cancel, announcer, scraping);
+    let collector = Collector::new(job, &pool, writer, cancel, announcer, scraping, origin);
     let mut coordinator = Coordinator { job, pool: &pool, writer, collector, waiter, origin, info };
     let measured = coordinator.run_phases();
     coordinator.save_ending(measured.as_ref());
@@ -126,7 +126,8 @@ impl Coordinator<'_> {
     fn store_phase(&self, phase: Phase, mut plan: Plan) -> Result<StoredPhase> {
         let workload = &self.job.workload;
         let tally = &self.collector.tally;
-        let turns_left = |index| if phase == Phase::Warmup { 1 } else { tally.turns_left(index) };
+        let turns_left =
+            |index| if phase == Phase::Warmup { 1 } else { tally.turns.left_in(index) };
         let in_play: Vec<usize> =
             (0..workload.first_pass().len()).filter(|&index| turns_left(index) > 0).collect();
         plan.num_conversations = in_play.len();
@@ -187,9 +188,17 @@ impl Coordinator<'_> {
     /// This comes straight after the last request, so that no kill can lose a finished load.
     fn save_ending(&mut self, measured: Option<&StartPhase>) {
         self.collector.save_histograms();
-        let Collector { tally, cut_short, error_rate, .. } = &self.collector;
+        let Collector { tally, cut_short, error_rate, server_watch, .. } = &self.collector;
         let counters = self.pool.shared.counters();
-        let forced = cut_short.clone().or_else(|| error_rate.final_verdict());
+        let mut forced = cut_short.clone();
+        if server_watch.outage().is_some() {
+            forced.get_or_insert(self.collector.server_gone());
+        }
+        // A server that went away with nothing left to send has only failed its last requests.
+        if ending::is_all_sent(self.job, tally) {
+            forced.take_if(|ending| ending.reason == Reason::ServerGone);
+        }
+        let forced = forced.or_else(|| error_rate.final_verdict());
         let ending = ending::ending(self.job, tally, counters.stage(), forced);
         let input_ran_out = measured.is_some_and(|phase| counters.input_ran_out(&phase.plan));
 
@@ -197,6 +206,7 @@ impl Coordinator<'_> {
         info.warnings.extend(ending::warnings(self.job, tally, &ending, input_ran_out));
         info.offered = measured.and_then(|phase| ending::offered(phase, tally, counters.stage()));
         info.ending = Some(ending);
+        info.interruptions = server_watch.interruptions.clone();
         info.num_records = Some(self.writer.records.saved_lines());
         // The file is written again after the audit, and a failure is reported then.
         let _ = write_info(&self.writer.folder, info);

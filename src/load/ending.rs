@@ -10,28 +10,36 @@ use crate::workload::IsolationScope;
 
 /// `cut_short` is the ending that something outside the plan has forced, if any has.
 pub fn ending(job: &Job, tally: &Tally, stage: Stage, cut_short: Option<Ending>) -> Ending {
-    let mut ending = cut_short.unwrap_or_else(|| natural_ending(job, tally, stage));
-    // With -n or --duration, part of the input may never have been read.
-    let has_no_limit = job.plan.max_requests.is_none() && job.plan.duration.is_none();
-    if has_no_limit || ending.reason == Reason::EarlyStop {
-        ending.turns_left = Some(tally.all_turns_left());
+    let turns = &tally.turns;
+    Ending {
+        turns_sent: Some(turns.sent),
+        turns_left: Some(turns.left()),
+        turns_abandoned: Some(turns.abandoned),
+        turns_repeated: Some(turns.repeated),
+        conversations_abandoned: Some(turns.abandoned_conversations),
+        ..cut_short.unwrap_or_else(|| natural_ending(job, tally, stage))
     }
-    ending
+}
+
+/// Whether every turn that the plan holds has had an attempt.
+pub fn is_all_sent(job: &Job, tally: &Tally) -> bool {
+    Some(tally.measured_turns) == job.plan.max_requests
+        || (job.plan.repeat.is_none() && tally.turns.left() == 0)
 }
 
 fn natural_ending(job: &Job, tally: &Tally, stage: Stage) -> Ending {
-    let last = tally.last_to_end.as_ref();
-    let last_error = last.and_then(|last| last.error.as_deref()).unwrap_or("no request was sent");
     if !tally.has_measured_success {
+        let last_error = tally.last_error.as_deref().unwrap_or("no request was sent");
         Reason::NothingSucceeded.because(format!("no measured request succeeded: {last_error}"))
-    } else if last.is_some_and(|last| last.could_not_connect) {
-        Reason::ServerGone.because(format!("the server could no longer be reached: {last_error}"))
     } else if stage == Stage::CountReached || Some(tally.measured_turns) == job.plan.max_requests {
         Reason::CountReached.because("the number of requests set by -n was reached")
     } else if stage == Stage::TimeUp {
         Reason::DurationReached.because("the time set by --duration was up")
-    } else if tally.all_turns_left() > 0 {
-        Ending::early_stop(tally.all_turns_left())
+    } else if tally.turns.left() > 0 {
+        Ending::early_stop(tally.turns.left())
+    } else if tally.turns.abandoned > 0 {
+        Reason::InputExhausted
+            .because("the input ran out, with some conversations ended by failures")
     } else {
         Reason::InputExhausted.because("every conversation came to its end")
     }
@@ -50,7 +58,7 @@ pub fn warnings(job: &Job, tally: &Tally, ending: &Ending, input_ran_out: bool) 
     }
     let shares_cache =
         matches!(job.workload.isolation(), IsolationScope::None | IsolationScope::Run);
-    if shares_cache && tally.has_repeated {
+    if shares_cache && tally.turns.repeated > 0 {
         warnings.push(Warning::new(
             WarningCode::InputRepeated,
             "The input ran out and was sent again, so the server saw the same prompts twice, which \

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::job::Job;
+use super::server_watch::Trouble;
 use crate::base::cancel::CancelToken;
 use crate::base::conversation::Conversation;
 use crate::plan::Plan;
@@ -25,6 +26,9 @@ pub trait Observer {
     fn attempt_ended(&mut self, record: &Record, answer: &SavedAnswer, conversation: &Conversation);
 
     fn phase_ended(&mut self, _at: Instant) {}
+
+    /// This is called with None once the trouble is over.
+    fn trouble_changed(&mut self, _trouble: Option<Trouble>) {}
 
     fn audit_progressed(&mut self, _done: u64, _total: u64) {}
 
@@ -45,6 +49,7 @@ pub struct PhasePlan {
 enum News {
     PhaseBegan(Box<PhasePlan>),
     PhaseEnded(Instant),
+    TroubleChanged(Option<Trouble>),
     AuditProgressed { done: u64, total: u64 },
     Note(String),
 }
@@ -68,6 +73,10 @@ impl Announcer<'_> {
 
     pub(super) fn phase_ended(&self) {
         self.send(News::PhaseEnded(Instant::now()));
+    }
+
+    pub(super) fn trouble_changed(&self, trouble: Option<Trouble>) {
+        self.send(News::TroubleChanged(trouble));
     }
 
     pub fn audit_progressed(&self, done: u64, total: u64) {
@@ -166,6 +175,7 @@ impl Follower<'_, '_> {
             match news {
                 News::PhaseBegan(phase) => observer.phase_began(phase),
                 News::PhaseEnded(at) => observer.phase_ended(*at),
+                News::TroubleChanged(trouble) => observer.trouble_changed(*trouble),
                 News::AuditProgressed { done, total } => observer.audit_progressed(*done, *total),
                 News::Note(message) => observer.note(message),
             }

@@ -1,6 +1,7 @@
 //! Everything that decides a load, once the input is read and the server is ready.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::rendezvous::Rendezvous;
 use crate::dialect::Codec;
@@ -17,6 +18,10 @@ pub struct Job {
     pub max_error_rate: Option<f64>,
     /// The plan goes on past the end of the input only to meet `-n`.
     pub early_stop_waived: bool,
+    /// Whether the server has answered a test request.
+    pub was_probed: bool,
+    /// How long clients wait for a server that has gone away.
+    pub longest_outage: Duration,
     pub num_workers: usize,
     pub worker_kind: WorkerKind,
     pub http: HttpConfig,

@@ -11,6 +11,7 @@ mod job;
 mod pool;
 mod rendezvous;
 mod scraping;
+mod server_watch;
 mod tally;
 mod worker;
 
@@ -19,3 +20,4 @@ pub use follower::{Announcer, Observer, PhasePlan, follow};
 pub use job::{Job, WorkerKind};
 pub use pool::{WORKER_COMMAND, raise_open_file_limit, serve_as_worker};
 pub use rendezvous::{Rendezvous, Waiter};
+pub use server_watch::Trouble;

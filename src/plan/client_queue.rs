@@ -88,16 +88,27 @@ impl<'a, T> ClientQueue<'a, T> {
         self.waiting.push_back(open);
     }
 
-    /// Opens a new conversation in place of one that has finished or failed. An open loop replaces
-    /// none, as its conversations come by the timetable.
+    /// Opens a new conversation in place of one that has finished.
     pub fn replace(&mut self) {
-        if self.plan.open_loop.is_some() {
-            return;
-        }
-        if let Some(conversation) = self.counters.claim_conversation(self.plan) {
-            self.waiting.push_back(OpenConversation::new(conversation));
-        } else if self.plan.early_stop {
+        if !self.open_next() && self.plan.early_stop {
             self.counters.close(Stage::StoppedEarly);
         }
+    }
+
+    /// Opens a new conversation in place of one that has failed. If there is none, the phase goes
+    /// on, since one failure should not cut the healthy conversations short.
+    pub fn replace_failed(&mut self) {
+        self.open_next();
+    }
+
+    /// Returns whether there was a conversation to open. An open loop opens none here, as its
+    /// conversations come by the timetable.
+    fn open_next(&mut self) -> bool {
+        if self.plan.open_loop.is_some() {
+            return false;
+        }
+        let Some(conversation) = self.counters.claim_conversation(self.plan) else { return false };
+        self.waiting.push_back(OpenConversation::new(conversation));
+        true
     }
 }

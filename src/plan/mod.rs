@@ -1,7 +1,9 @@
 //! Who sends what, and when. No I/O happens here, so all of it is tested on virtual time.
 
+mod breaker;
 mod client_queue;
 mod counters;
+mod ledger;
 mod open_loop;
 mod pacing;
 mod phase;
@@ -9,8 +11,10 @@ mod rehearsal;
 mod timetable;
 mod waits;
 
+pub use breaker::{Breaker, Outage, SignsOfLife};
 pub use client_queue::{ClientQueue, OpenConversation};
 pub use counters::{Counters, Stage, TicketQueue};
+pub use ledger::{Ledger, TurnPlace};
 pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling};

@@ -328,3 +328,59 @@ proptest! {
         prop_assert_eq!(shares.iter().map(|share| limited.share(share.shard).max_requests).sum::<Option<u64>>(), Some(requests));
     }
 }
+
+proptest! {
+    #![proptest_config(property_config())]
+
+    /// Clients take steps in a random order. A step sends a turn, which fails if `fates` says so.
+    #[test]
+    fn turns_add_up_under_any_load_failures_and_stop(
+        (plan, turns) in any_plan(),
+        (early_stop, repeats, is_open_loop) in any::<(bool, bool, bool)>(),
+        max_requests in prop::option::of(1..60u64),
+        steps in prop::collection::vec((any::<prop::sample::Index>(), prop::bool::weighted(0.2)), 0..200),
+    ) {
+        let arrivals = Arrivals::Rate { per_sec: 1.0, burstiness: 1.0 };
+        let plan = Plan {
+            early_stop: early_stop && !is_open_loop,
+            repeat: repeats.then_some(Repeat { start: 0, share: InputShare::whole(turns.len()) }),
+            open_loop: is_open_loop.then_some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
+            max_requests,
+            ..plan
+        };
+        let counters = Counters::default();
+        counters.begin(&plan);
+        let num_clients = if is_open_loop { turns.len() * (1 + usize::from(repeats)) } else { plan.num_clients };
+        let mut queues = Vec::from_iter((0..num_clients).map(|client| ClientQueue::<u64>::new(client, &plan, &counters)));
+        let mut ledger = Ledger::new(turns.clone());
+        // The truth has each conversation's turns so far, and whether it has failed.
+        let mut truth: BTreeMap<usize, (u64, bool)> = (0..turns.len()).map(|index| (index, (0, false))).collect();
+        for (client, fails) in steps {
+            let queue = &mut queues[client.index(num_clients)];
+            let Some(mut open) = queue.next_turn(Time::default()) else { continue };
+            let index = open.conversation;
+            let place = TurnPlace { index, turn: open.state.unwrap_or(0) + 1, turns: turns[index % turns.len()] };
+            ledger.add_sent(place);
+            truth.insert(index, (place.turn, fails));
+            if fails {
+                ledger.abandon_after(place);
+                let stage = counters.stage();
+                queue.replace_failed();
+                prop_assert_eq!(counters.stage(), stage);
+            } else if place.turn == place.turns {
+                queue.replace();
+            } else {
+                open.state = Some(place.turn);
+                queue.requeue(open);
+            }
+        }
+
+        let [mut sent, mut left, mut abandoned] = [0; 3];
+        for (index, &(done, has_failed)) in &truth {
+            sent += done;
+            *(if has_failed { &mut abandoned } else { &mut left }) += turns[index % turns.len()] - done;
+        }
+        prop_assert_eq!([ledger.sent, ledger.left(), ledger.abandoned], [sent, left, abandoned]);
+        prop_assert_eq!(sent + left + abandoned, turns.iter().sum::<u64>() + ledger.repeated);
+    }
+}

@@ -150,6 +150,7 @@ fn add_shard(whole: &mut Run, shard: Run) {
 
     let info = &mut whole.info;
     info.warnings.extend(shard.info.warnings);
+    info.interruptions.extend(shard.info.interruptions);
     // Shards that see GPUs are on the server's machine, and see the same ones.
     if info.gpu.is_none() {
         info.gpu = shard.info.gpu;
@@ -179,7 +180,10 @@ fn worst_ending(parts: &[MergedShard]) -> Ending {
         )
     };
     let worst = parts.iter().rev().max_by_key(badness).expect("there is a shard");
-    let turns_left: Option<u64> = parts.iter().map(|part| part.ending.turns_left).sum();
+    let total = |count: fn(&Ending) -> Option<u64>| -> Option<u64> {
+        parts.iter().map(|part| count(&part.ending)).sum()
+    };
+    let turns_left = total(|ending| ending.turns_left);
     let Ending { reason, message, .. } = &worst.ending;
     let ending = if let Some(left) = turns_left
         && *reason == Reason::EarlyStop
@@ -190,5 +194,12 @@ fn worst_ending(parts: &[MergedShard]) -> Ending {
     } else {
         reason.because(format!("in shard {}, {message}", worst.info.shard.index))
     };
-    Ending { turns_left, ..ending }
+    Ending {
+        turns_sent: total(|ending| ending.turns_sent),
+        turns_left,
+        turns_abandoned: total(|ending| ending.turns_abandoned),
+        turns_repeated: total(|ending| ending.turns_repeated),
+        conversations_abandoned: total(|ending| ending.conversations_abandoned),
+        ..ending
+    }
 }

@@ -3,6 +3,7 @@
 mod fingerprint;
 mod folder;
 mod histogram;
+mod interruption;
 mod line_log;
 mod merging;
 mod payload;
@@ -22,6 +23,7 @@ pub use folder::{
     SUMMARY_FILE,
 };
 pub use histogram::{Buckets, Histogram, Histograms};
+pub use interruption::{Interruptions, Interval};
 pub use line_log::LineReader;
 pub use merging::run_folders_of;
 pub use payload::Payload;

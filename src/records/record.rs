@@ -36,6 +36,8 @@ pub enum Verdict {
     Expired,
     /// Most of what the request missed had been computed only on other replicas.
     OtherReplica,
+    /// Most of what the request missed had been computed only before the server was restarted.
+    Restarted,
     /// Another request was still computing a longer prefix of this one.
     InFlight,
     /// The request's ideal is 0.
@@ -103,8 +105,8 @@ pub struct Record {
     /// when the first chunk's first token was ready. The worker computes it during the load where
     /// it can, and the token count derives it again afterwards.
     pub ttft_adjusted_ms: Option<f64>,
-    /// This is TTFT plus send lag, which is the wait that a user would have had. The worker
-    /// computes it during the load.
+    /// This is TTFT plus send lag and the time of earlier attempts, which is the wait that a user
+    /// would have had. The worker computes it during the load.
     pub ttft_from_due_ms: Option<f64>,
     /// This is the time from writing the request to the first delta that isn't reasoning. The
     /// worker measures it during the load.
@@ -193,6 +195,9 @@ pub struct Record {
     /// This is how many tokens the server wrote to its cache. The worker records it from the
     /// server's usage during the load.
     pub cache_write_tokens: Option<u32>,
+    /// For a retry, this is the time from when the turn was first due to when this attempt was. The
+    /// worker measures it during the load.
+    pub earlier_attempts_ms: Option<f64>,
 }
 
 impl Record {
@@ -222,6 +227,11 @@ impl Record {
     /// When the request left, or else when it was given up.
     pub fn began_ms(&self) -> f64 {
         self.start_time_ms.unwrap_or(self.end_time_ms)
+    }
+
+    /// Makes a time that counts from writing the request count from when its turn was first due.
+    pub fn since_due(&self, since_written_ms: Option<f64>) -> Option<f64> {
+        Some(since_written_ms? + self.send_lag_ms? + self.earlier_attempts_ms.unwrap_or(0.0))
     }
 
     /// Works out the figures that follow from the times and token counts. `counted_first_chunk` is

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::interruption::Interruptions;
 use super::settings::Settings;
 use super::shards::ShardInfo;
 use crate::base::text::counted;
@@ -34,6 +35,8 @@ pub struct RunInfo {
     /// Only an open loop has arrivals.
     pub offered: Option<Offered>,
     pub shard: Option<ShardInfo>,
+    #[serde(default)]
+    pub interruptions: Interruptions,
     /// Warnings that can't be told from the records.
     #[serde(default)]
     pub warnings: Vec<Warning>,
@@ -106,12 +109,21 @@ pub enum Status {
     Failed,
 }
 
+/// The turns that were sent, left and abandoned add up to those of the input and the repeated
+/// ones. A load that was killed has no counts, and the first release saved only `turns_left`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub reason: Reason,
     pub message: String,
-    /// The turns that were still to come. They are unknown when `-n` left part of the input unread.
+    /// The turns that had an attempt, in the warm-up or after it.
+    pub turns_sent: Option<u64>,
+    /// The turns that were still to come, in the part of the input that was read.
     pub turns_left: Option<u64>,
+    /// The turns that were never sent, because a failure had ended their conversation.
+    pub turns_abandoned: Option<u64>,
+    /// The turns of the conversations that `--repeat` began again.
+    pub turns_repeated: Option<u64>,
+    pub conversations_abandoned: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,6 +148,8 @@ pub enum Reason {
     WriteFailed,
     ResetFailed,
     ShardLost,
+    /// This machine could open no more connections.
+    ClientLimit,
 }
 
 impl Ending {
@@ -160,12 +174,20 @@ impl Reason {
             InputExhausted | CountReached | DurationReached | EarlyStop => Status::Complete,
             Signal | Cancelled | Unfinished | RecordsMissing => Status::Interrupted,
             NothingSucceeded | ServerGone | ErrorRate | WorkerDied | WorkerFrozen | WriteFailed
-            | ResetFailed | ShardLost => Status::Failed,
+            | ResetFailed | ShardLost | ClientLimit => Status::Failed,
         }
     }
 
     pub fn because(self, message: impl Into<String>) -> Ending {
-        Ending { reason: self, message: message.into(), turns_left: None }
+        Ending {
+            reason: self,
+            message: message.into(),
+            turns_sent: None,
+            turns_left: None,
+            turns_abandoned: None,
+            turns_repeated: None,
+            conversations_abandoned: None,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The few lines that most readers come for.
 
-use super::findings;
 use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
+use super::{course, findings};
 use crate::analysis::{Clock, FailureGroup, LoadSummary, SloVerdict, Summary, Window};
 use crate::base::text::{counted, excerpt, grouped};
 use crate::records::{Mismatch, Settings, Status, Verification};
@@ -31,11 +31,11 @@ impl LabelledLine {
         Self { label, text, tone: Tone::Plain, is_finding: false }
     }
 
-    fn finding(label: &'static str, text: String) -> Self {
+    pub fn finding(label: &'static str, text: String) -> Self {
         Self { is_finding: true, ..Self::new(label, text) }
     }
 
-    fn with_tone(self, tone: Tone) -> Self {
+    pub fn with_tone(self, tone: Tone) -> Self {
         Self { tone, ..self }
     }
 
@@ -114,7 +114,7 @@ fn add_times(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) 
     lines.push(LabelledLine::new("Latency", percentiles(window, "latency_ms")));
 }
 
-/// Adds the counts of requests and failures, the GPUs' memory, and the warm-up.
+/// Adds the counts of requests, failures and turns, the GPUs' memory, and the warm-up.
 fn add_totals(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     let text = format!(
         "{} sent, {} ok, {} failed",
@@ -125,6 +125,9 @@ fn add_totals(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     lines.push(LabelledLine::new("Requests", text));
     for group in &summary.failures {
         lines.push(LabelledLine::continued(failure(group)));
+    }
+    if let Some(text) = course::turns(&summary.ending) {
+        lines.push(LabelledLine::new("Turns", text));
     }
     if let Some(gpu) = &summary.gpu {
         let text = format!(
@@ -162,12 +165,10 @@ fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
 
 /// Adds how the run ended, how well convbench kept up, and the warnings' codes.
 fn add_ending(lines: &mut Vec<LabelledLine>, summary: &Summary) {
-    let message = summary.ending.message.clone();
-    lines.push(match summary.status {
-        Status::Complete => LabelledLine::new("Ended", message),
-        Status::Interrupted => LabelledLine::new("Interrupted", message).with_tone(Tone::Bad),
-        Status::Failed => LabelledLine::new("Failed", message).with_tone(Tone::Bad),
-    });
+    // Any other ending is among the departures, which come first.
+    if summary.status == Status::Complete {
+        lines.push(LabelledLine::new("Ended", summary.ending.message.clone()));
+    }
     if let Some(text) = client_health(summary) {
         lines.push(LabelledLine::new("Client", text));
     }

@@ -5,6 +5,7 @@ mod charts;
 mod comparison;
 pub mod console;
 mod content;
+mod course;
 mod determinism;
 mod dry_run;
 mod export;

@@ -7,9 +7,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::format::{figure, span};
 use super::{console, content};
+use crate::base::clock::Time;
 use crate::base::conversation::Conversation;
 use crate::base::text::grouped;
-use crate::load::{Observer, PhasePlan};
+use crate::load::{Observer, PhasePlan, Trouble};
 use crate::records::{Phase, Record, SavedAnswer};
 use crate::transport::Secrets;
 
@@ -49,6 +50,7 @@ struct PhaseProgress {
     conversations: u64,
     recent_ttft: RecentTimes,
     recent_tpot: RecentTimes,
+    trouble: Option<Trouble>,
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Observer for Progress {
         self.bar.finish_and_clear();
         let Some(mut phase) = self.phase.take() else { return };
         phase.ended = Some(at);
+        phase.trouble = None;
         if !self.verbosity.quiet {
             console::note(&format!(
                 "{}: {} requests in {} s, {}",
@@ -118,6 +121,22 @@ impl Observer for Progress {
                 figure(phase.elapsed_sec()),
                 phase.figures()
             ));
+        }
+    }
+
+    fn trouble_changed(&mut self, trouble: Option<Trouble>) {
+        let Some(phase) = &mut self.phase else { return };
+        let is_away = |trouble| matches!(trouble, Some(Trouble::Away { .. }));
+        let was_away = is_away(std::mem::replace(&mut phase.trouble, trouble));
+        if self.verbosity.quiet || was_away == is_away(trouble) {
+            return;
+        }
+        if was_away {
+            self.note("The server is back");
+        } else {
+            self.note(
+                "The server is away; the clients wait for it as long as --ready-timeout says",
+            );
         }
     }
 
@@ -165,6 +184,7 @@ impl PhaseProgress {
             conversations: 0,
             recent_ttft: RecentTimes::default(),
             recent_tpot: RecentTimes::default(),
+            trouble: None,
         }
     }
 
@@ -215,12 +235,34 @@ impl PhaseProgress {
         }
         let rate = figure(self.requests as f64 / self.elapsed_sec());
         text += &format!(" conversations, {rate} req/s, {} failed", grouped(self.failed));
+        if let Some(trouble) = self.trouble_text() {
+            return format!("{text}, {trouble}");
+        }
         for (name, recent) in [("TTFT", &self.recent_ttft), ("TPOT", &self.recent_tpot)] {
             if let Some(median) = recent.median() {
                 text += &format!(", {name} {} ms", figure(median));
             }
         }
         text
+    }
+
+    /// This takes the place of the recent times, which would look like the present ones.
+    fn trouble_text(&self) -> Option<String> {
+        let seconds_since = |time: Time| (Time::now() - time).as_secs_f64();
+        match self.trouble? {
+            Trouble::Away { since } => {
+                Some(format!("server away for {}", span(seconds_since(since))))
+            }
+            Trouble::Silent { since } => {
+                let seconds = seconds_since(since);
+                let is_usual_prefill = self.recent_ttft.median() > Some(1e3 * seconds / 2.0);
+                if is_usual_prefill {
+                    None
+                } else {
+                    Some(format!("no output for {}", span(seconds)))
+                }
+            }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use console::style;
 use super::format::{UNKNOWN, figure_or};
 use super::headline::{self, LabelledLine, Tone};
 use super::table::{Table, statistics_table};
-use super::{cache, console as out, findings, layout, settings, shards};
+use super::{cache, console as out, course, findings, layout, settings, shards};
 use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
@@ -59,7 +59,8 @@ pub fn print_tables(summary: &Summary) -> Result<()> {
 }
 
 fn headline_section(summary: &Summary) -> String {
-    let mut lines = vec![styled_line(&LabelledLine::new("Server", headline::server(summary)))];
+    let mut lines: Vec<String> = course::departures(summary).iter().map(styled_line).collect();
+    lines.push(styled_line(&LabelledLine::new("Server", headline::server(summary))));
     for line in headline::lines(summary) {
         lines.push(styled_line(&line));
     }

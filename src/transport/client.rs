@@ -43,9 +43,9 @@ pub struct HttpClient {
 impl HttpClient {
     pub fn new(target: Rc<Target>, codec: Rc<Codec>) -> Self {
         Self {
+            progress: Rc::new(RequestProgress::new(target.signs_of_life.clone())),
             target,
             codec,
-            progress: Rc::default(),
             connection: None,
             idle_since: Time::default(),
             body_trails: false,
@@ -174,6 +174,7 @@ impl HttpClient {
         let why_cut_off = read_reply(connection, exchange, decoder).await?;
         let was_cut_off = why_cut_off.is_some();
         decoder.finish(exchange.ended, why_cut_off)?;
+        self.progress.note_output(Some(exchange.ended));
         if was_cut_off {
             self.connection = None;
             return Ok(());
@@ -213,6 +214,7 @@ impl HttpClient {
 
     fn note_head(&self, head: &ResponseHead, exchange: &mut Exchange) {
         exchange.status = Some(head.status);
+        self.progress.note_server_reached();
         let name = self.target.config.replica_header.as_deref().unwrap_or(LITELLM_REPLICA_HEADER);
         if let Some(value) = head.headers.get(name) {
             exchange.replica = Some(String::from_utf8_lossy(value.as_bytes()).into_owned());
@@ -250,6 +252,7 @@ impl HttpClient {
                 return Err(Outcome::ConnectError.because(error.message));
             }
         };
+        self.progress.note_server_reached();
         connection.send(&request).await
     }
 }
@@ -323,7 +326,7 @@ fn decode(
     }
     exchange.save_response_bytes(bytes, progress.written.get());
     let decoded = decoder.feed(bytes, arrival.at);
-    progress.has_output.set(decoder.reply.first_output.is_some());
+    progress.note_output(decoder.reply.last_output);
     decoded
 }
 

@@ -13,6 +13,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Buf;
 use http::Request;
+use nix::errno::Errno;
 use rustls::CertificateError;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -249,8 +250,16 @@ async fn open_socket(
     addresses: &[SocketAddr],
     progress: &Rc<RequestProgress>,
 ) -> io::Result<Socket> {
-    let stream = TcpStream::connect(addresses).await?;
-    Socket::new(stream.into_std()?, progress.clone())
+    let mut errors = Vec::new();
+    for address in addresses {
+        match TcpStream::connect(address).await {
+            Ok(stream) => return Socket::new(stream.into_std()?, progress.clone()),
+            // Without IPv6, its addresses give the error that otherwise means a lack of ports.
+            Err(error) if address.is_ipv6() && error.kind() == io::ErrorKind::AddrNotAvailable => {}
+            Err(error) => errors.push(error),
+        }
+    }
+    Err(errors.pop().unwrap_or(io::ErrorKind::NetworkUnreachable.into()))
 }
 
 async fn open_tunnel(proxy: &Proxy, socket: &mut Socket, server: &Url) -> Result<(), ConnectError> {
@@ -266,9 +275,23 @@ async fn open_tunnel(proxy: &Proxy, socket: &mut Socket, server: &Url) -> Result
 
 /// With a proxy, it is the proxy that is looked up and connected to, so the error is the proxy's.
 fn network_error(kind: ConnectErrorKind, proxy: Option<&Proxy>, error: &io::Error) -> ConnectError {
+    if let Some(lack) = own_lack(error) {
+        let message = format!("convbench itself ran out of {lack}: {}", root_cause(error));
+        return ConnectError { kind: ConnectErrorKind::OwnLimit, message };
+    }
     match proxy {
         Some(proxy) => proxy_error(proxy, error),
         None => ConnectError { kind, message: root_cause(error) },
+    }
+}
+
+/// What this machine has run out of, if that is the error.
+fn own_lack(error: &io::Error) -> Option<&'static str> {
+    match Errno::from_raw(error.raw_os_error()?) {
+        Errno::EMFILE | Errno::ENFILE => Some("file descriptors"),
+        Errno::EADDRNOTAVAIL => Some("local ports"),
+        Errno::ENOBUFS | Errno::ENOMEM => Some("memory for sockets"),
+        _ => None,
     }
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode};
 use super::debug_log::DebugLog;
 use super::inbox::Arrival;
 use crate::base::clock::Time;
-use crate::base::failure::Failure;
+use crate::base::failure::{Failure, Outcome};
 use crate::dialect::{Body, Lengths, Reply};
 
 /// The client errors that a later attempt may get past: Request Timeout, Conflict, Too Early and
@@ -55,6 +55,8 @@ pub enum ConnectErrorKind {
     /// The TLS handshake failed for another reason than the certificate.
     Handshake,
     Proxy,
+    /// This machine has run out of file descriptors or of ports.
+    OwnLimit,
 }
 
 impl Exchange {
@@ -66,6 +68,21 @@ impl Exchange {
         if let Some((_, response)) = &mut self.bodies {
             response.extend_from_slice(bytes);
         }
+    }
+
+    /// Whether nothing listened, so that the request never left.
+    pub fn was_refused(&self) -> bool {
+        self.connect_error == Some(ConnectErrorKind::NotListening)
+    }
+
+    /// Whether a gateway, a proxy or a container's port answered for a server that it lacks.
+    pub fn found_server_unavailable(&self) -> bool {
+        let Some(failure) = &self.failure else { return false };
+        if let Some(status) = self.status {
+            return matches!(status.as_u16(), 502..=504);
+        }
+        failure.outcome == Outcome::ConnectError
+            && self.connect_error != Some(ConnectErrorKind::OwnLimit)
     }
 
     /// Whether the request failed, and could succeed later.

@@ -1,9 +1,11 @@
 //! What a socket has seen of the current request.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use super::inbox::Arrival;
 use crate::base::clock::Time;
+use crate::plan::SignsOfLife;
 
 /// The socket writes this and the client reads it. They share it, because the socket is buried
 /// under TLS and HTTP.
@@ -23,9 +25,27 @@ pub struct RequestProgress {
     /// Whether the socket has been read since the request's first write.
     has_read: Cell<bool>,
     bytes_written: Cell<usize>,
+    /// All the clients of a worker share these.
+    signs_of_life: Rc<Cell<SignsOfLife>>,
 }
 
 impl RequestProgress {
+    pub fn new(signs_of_life: Rc<Cell<SignsOfLife>>) -> Self {
+        Self { signs_of_life, ..Self::default() }
+    }
+
+    pub fn note_server_reached(&self) {
+        let signs = self.signs_of_life.get();
+        self.signs_of_life.set(SignsOfLife { reached: Some(Time::now()), ..signs });
+    }
+
+    /// `latest` is the time of the reply's latest output, if it has any.
+    pub fn note_output(&self, latest: Option<Time>) {
+        self.has_output.set(latest.is_some());
+        let signs = self.signs_of_life.get();
+        self.signs_of_life.set(SignsOfLife { output: signs.output.max(latest), ..signs });
+    }
+
     pub fn reset(&self) {
         self.written.set(None);
         self.arrival.set(None);

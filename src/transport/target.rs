@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
@@ -20,6 +21,7 @@ use super::tls;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
 use crate::dialect::{Body, Codec};
+use crate::plan::SignsOfLife;
 
 const ESCAPED_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%');
 const SESSION_HEADER: &str = "x-session-id";
@@ -30,6 +32,7 @@ pub struct Target {
     pub(super) tls: Option<TlsTarget>,
     /// Whether the server keeps a connection open after a reply, or None until that is known.
     pub(super) keeps_connections: Cell<Option<bool>>,
+    pub signs_of_life: Rc<Cell<SignsOfLife>>,
     addresses: OnceCell<Vec<SocketAddr>>,
     /// This counts connections from a random start, so that workers begin at different addresses.
     connection_number: Cell<usize>,
@@ -57,6 +60,7 @@ impl Target {
         Ok(Self {
             tls,
             keeps_connections: Cell::new(config.keeps_connections),
+            signs_of_life: Rc::default(),
             addresses: OnceCell::new(),
             connection_number: Cell::new(unique_number() as u16 as usize),
             endpoint_uri,

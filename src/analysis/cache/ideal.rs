@@ -18,8 +18,10 @@ pub struct IdealHit {
     pub tokens: u32,
     /// The ideal before it is rounded to a block.
     pub computed: u32,
-    /// The ideal in the steps that hits really come in, as the next three figures are too.
+    /// The ideal in the steps that hits really come in, as the next four figures are too.
     pub attainable: u32,
+    /// The ideal on the replica that answered, if that had never been restarted.
+    pub without_restarts: u32,
     /// The ideal on the replica that answered.
     pub on_replica: u32,
     /// The part of `on_replica` that was in earlier prompts, and not only in an answer.
@@ -40,6 +42,8 @@ pub struct LocalHit {
     pub input: u32,
     /// The prefix that had been computed on any replica.
     pub anywhere: u32,
+    /// The prefix that had been computed on the replica that answered, also before a restart.
+    pub without_restarts: u32,
     pub shared: SharedPrefix,
     /// The prefix that had been computed on the replica that answered.
     pub reach: Reach,
@@ -87,6 +91,7 @@ impl IdealHit {
             tokens: usable(local.anywhere) / granularity.block_size * granularity.block_size,
             computed: scaled(local.anywhere),
             attainable: attainable(local.anywhere),
+            without_restarts: attainable(local.without_restarts),
             on_replica,
             prompted: attainable(local.reach.prompted),
             shared: SharedPrefix {

@@ -6,8 +6,9 @@ use super::granularity::Granularity;
 use super::ideal::{IdealHit, LocalHit, Scale};
 use super::in_flight::shared_prefixes;
 use super::pool::PoolLayout;
-use super::replay::replay;
-use super::visit::{AdmissionClue, Visit, group_by_replica};
+use super::replay::{Reach, replay};
+use super::visit::{AdmissionClue, Visit, group_by_cache};
+use crate::analysis::interruptions::restart_times_ms;
 use crate::analysis::totals::claims_too_many_cached;
 use crate::prefix::Prefixes;
 use crate::records::{Record, Run};
@@ -54,17 +55,17 @@ pub fn audited_requests(
         requests.push(AuditedRequest { index, record, input, cached, ideal_hit: None });
     }
     if let Some(prefixes) = run.whole_prefixes() {
-        add_ideal_hits(&mut requests, prefixes, granularity, clue, run.info.cache.reset_at_ms);
+        add_ideal_hits(&mut requests, run, prefixes, granularity, clue);
     }
     requests
 }
 
 fn add_ideal_hits(
     requests: &mut [AuditedRequest],
+    run: &Run,
     prefixes: &Prefixes,
     granularity: Granularity,
     clue: AdmissionClue,
-    reset_at: Option<f64>,
 ) {
     let (mut requests, visits): (Vec<&mut AuditedRequest>, Vec<Visit>) = requests
         .par_iter_mut()
@@ -72,19 +73,28 @@ fn add_ideal_hits(
             Visit::of(request.record, request.cached, prefixes, clue).map(|visit| (request, visit))
         })
         .unzip();
+    let reset_at = run.info.cache.reset_at_ms;
     let layout = PoolLayout { block_size: granularity.step, has_partial_blocks: true, reset_at };
     let mut reaches = replay(prefixes, &visits, layout);
     let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
 
-    let names: Vec<_> = requests.iter().map(|request| request.record.replica.as_deref()).collect();
-    let replicas = group_by_replica(&names);
-    if replicas.len() > 1 {
-        for places in replicas {
+    let records: Vec<&Record> = requests.iter().map(|request| request.record).collect();
+    let replay_apart = |caches: Vec<Vec<usize>>, reaches: &mut [Reach]| {
+        if caches.len() < 2 {
+            return;
+        }
+        for places in caches {
             let own: Vec<Visit> = places.iter().map(|&place| visits[place]).collect();
             for (place, reach) in places.into_iter().zip(replay(prefixes, &own, layout)) {
                 reaches[place] = reach;
             }
         }
+    };
+    replay_apart(group_by_cache(&records, &[]), &mut reaches);
+    let without_restarts: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
+    let restarts_ms = restart_times_ms(run);
+    if !restarts_ms.is_empty() {
+        replay_apart(group_by_cache(&records, &restarts_ms), &mut reaches);
     }
 
     let local_input = |visit: &Visit| prefixes.length(visit.path.prompt);
@@ -97,8 +107,14 @@ fn add_ideal_hits(
     requests.par_iter_mut().zip(reaches).enumerate().for_each(|(place, (request, reach))| {
         let visit = visits[place];
         let input = local_input(&visit);
-        let local =
-            LocalHit { visit, input, anywhere: anywhere[place], shared: shared[place], reach };
+        let local = LocalHit {
+            visit,
+            input,
+            anywhere: anywhere[place],
+            without_restarts: without_restarts[place],
+            shared: shared[place],
+            reach,
+        };
         request.input = request.record.server_input().unwrap_or(input);
         request.ideal_hit = Some(IdealHit::new(local, request.input, scale, granularity));
     });

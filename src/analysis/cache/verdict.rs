@@ -15,6 +15,7 @@ pub struct Missed {
     pub no_checkpoint: u64,
     pub expired: u64,
     pub other_replica: u64,
+    pub restarted: u64,
     /// The earlier prompts hit, and the answer after them did not.
     pub answer_recomputed: u64,
     /// Hits came in coarser steps than the block size, or fell one block short.
@@ -29,6 +30,7 @@ impl Missed {
             no_checkpoint: self.no_checkpoint + other.no_checkpoint,
             expired: self.expired + other.expired,
             other_replica: self.other_replica + other.other_replica,
+            restarted: self.restarted + other.restarted,
             answer_recomputed: self.answer_recomputed + other.answer_recomputed,
             rounding: self.rounding + other.rounding,
             unknown: self.unknown + other.unknown,
@@ -43,6 +45,7 @@ impl Missed {
             (self.no_checkpoint, Verdict::NoCheckpoint),
             (self.expired, Verdict::Expired),
             (self.other_replica, Verdict::OtherReplica),
+            (self.restarted, Verdict::Restarted),
         ];
         let (tokens, cause) = causes.into_iter().max_by_key(|(tokens, _)| *tokens)?;
         if tokens > 0 { Some(cause) } else { None }
@@ -85,7 +88,8 @@ impl Judge<'_> {
     fn missed(&self, place: usize, cached: u32, ideal: &IdealHit) -> Missed {
         let mut missed = Missed {
             rounding: ideal.tokens.saturating_sub(ideal.attainable.max(cached)).into(),
-            other_replica: shortfall(ideal, ideal.attainable, ideal.on_replica.max(cached)),
+            other_replica: shortfall(ideal, ideal.attainable, ideal.without_restarts.max(cached)),
+            restarted: shortfall(ideal, ideal.without_restarts, ideal.on_replica.max(cached)),
             ..Missed::default()
         };
         let mut lost = shortfall(ideal, ideal.on_replica, cached);

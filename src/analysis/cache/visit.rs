@@ -84,6 +84,22 @@ impl Visit {
     }
 }
 
+/// Groups the places in `records` by the cache that they met. A restart makes a new one of each
+/// replica's. `restarts_ms` ascend.
+pub fn group_by_cache(records: &[&Record], restarts_ms: &[f64]) -> Vec<Vec<usize>> {
+    let names: Vec<_> = records.iter().map(|record| record.replica.as_deref()).collect();
+    let mut caches = Vec::new();
+    for places in group_by_replica(&names) {
+        let mut by_life = vec![Vec::new(); restarts_ms.len() + 1];
+        for place in places {
+            let sent_ms = records[place].began_ms();
+            by_life[restarts_ms.partition_point(|&restart| restart <= sent_ms)].push(place);
+        }
+        caches.extend(by_life.into_iter().filter(|places| !places.is_empty()));
+    }
+    caches
+}
+
 /// Groups the places in `names` by replica. They are all one group unless several replicas answered.
 pub fn group_by_replica(names: &[Option<&str>]) -> Vec<Vec<usize>> {
     let mut by_name = BTreeMap::<&str, Vec<usize>>::new();

@@ -1,5 +1,6 @@
 //! Reasons to doubt a run. Each warning says what happened, and what to do about it.
 
+mod interruptions;
 mod saturation;
 mod server;
 mod shards;
@@ -16,6 +17,10 @@ use summarized_run::SummarizedRun;
 /// The checks, in the order in which a summary lists their warnings.
 const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     shortfall::run_unfinished,
+    shortfall::conversations_abandoned,
+    interruptions::server_outage,
+    interruptions::server_restarted,
+    interruptions::server_stalled,
     saturation::client_saturated,
     shards::shard_late,
     shards::clocks_differ,

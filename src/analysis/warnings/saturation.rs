@@ -9,7 +9,7 @@ use crate::analysis::statistic::in_ms;
 use crate::analysis::summary::Clock;
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Buckets, Record};
+use crate::records::{Buckets, Reason, Record};
 
 /// This is more than the lag of an idle loop, whose timers step in whole milliseconds.
 const LATE_MS: f64 = 2.0;
@@ -26,7 +26,12 @@ const SEND_LAG_SHARE: f64 = 0.05;
 
 pub fn client_saturated(summarized: &SummarizedRun) -> Option<Warning> {
     let successes = &summarized.successes;
-    let symptoms = [late_reads(successes), stalled_loop(summarized), late_sends(successes)];
+    let symptoms = [
+        lacked_connections(summarized),
+        late_reads(successes),
+        stalled_loop(summarized),
+        late_sends(successes),
+    ];
     let symptoms: Vec<String> = symptoms.into_iter().flatten().collect();
     if symptoms.is_empty() {
         return None;
@@ -37,6 +42,13 @@ pub fn client_saturated(summarized: &SummarizedRun) -> Option<Warning> {
         symptoms.join("; ")
     );
     Some(Warning::new(WarningCode::ClientSaturated, message))
+}
+
+fn lacked_connections(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<String> {
+    if summary.ending.reason != Reason::ClientLimit {
+        return None;
+    }
+    Some("it could open no more connections, which is no failure of the server's".into())
 }
 
 fn late_reads(successes: &[&Record]) -> Option<String> {

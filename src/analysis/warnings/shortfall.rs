@@ -25,6 +25,17 @@ pub fn run_unfinished(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<W
     Some(Warning::new(WarningCode::RunUnfinished, message))
 }
 
+pub fn conversations_abandoned(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
+    let turns = summary.ending.turns_abandoned.filter(|&turns| turns > 0)?;
+    let message = format!(
+        "Failures ended {}, so {} never left. Later turns have the longest prompts, so the load \
+         was lighter than planned. Mend the cause of the failures, or allow --max-retries.",
+        counted(summary.ending.conversations_abandoned?, "conversation"),
+        counted(turns, "later turn")
+    );
+    Some(Warning::new(WarningCode::ConversationsAbandoned, message))
+}
+
 pub fn warmup_failed(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<Warning> {
     let answered = summary.warmup.as_ref()?.requests.ok;
     let warmup: Vec<&Record> = run.records.iter().filter(|record| !record.is_measured()).collect();

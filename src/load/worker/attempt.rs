@@ -38,6 +38,8 @@ pub struct AttemptContext {
     pub phase: Phase,
     pub origin: Time,
     pub due: Time,
+    /// The turn's first attempt was due at this time.
+    pub first_due: Time,
     /// Only an open loop has limits to wait under.
     pub queued: Option<Duration>,
 }
@@ -123,9 +125,10 @@ fn measure(
         record.first_answer_ms = since_written(reply.first_answer);
         record.last_token_ms = since_written(reply.last_output);
     }
-    if let (Some(ttft), Some(lag)) = (record.ttft_ms, record.send_lag_ms) {
-        record.ttft_from_due_ms = Some(ttft + lag);
+    if context.number > 1 {
+        record.earlier_attempts_ms = Some(context.due.ms_since(context.first_due));
     }
+    record.ttft_from_due_ms = record.since_due(record.ttft_ms);
     if record.is_ok() || reply.chunks > 0 {
         record.first_read_num_chunks = Some(reply.chunks_with_first);
         record.output_num_chunks = Some(reply.chunks);

@@ -1,6 +1,7 @@
 //! A worker: many clients on one thread, which do nothing but send, stamp and decode.
 
 mod attempt;
+mod availability;
 mod client;
 mod limiter;
 mod protocol;
@@ -8,6 +9,7 @@ mod serve;
 mod shared;
 mod state;
 
+pub use availability::Pulse;
 pub use protocol::{Batch, StartPhase, WorkerMessage, WorkerSetup};
 pub use serve::serve;
 pub use shared::{ScriptTable, SharedState};

@@ -8,6 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
 use super::attempt::Attempt;
+use super::availability::Pulse;
 use super::shared::ScriptTable;
 use crate::base::clock::Time;
 use crate::dialect::RequestOptions;
@@ -24,6 +25,7 @@ pub struct WorkerSetup {
     pub http: HttpConfig,
     pub options: RequestOptions,
     pub synthesizer: Option<Synthesizer>,
+    pub was_probed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +51,7 @@ pub enum WorkerMessage {
 pub struct Batch {
     pub attempts: Vec<Attempt>,
     pub loop_lag_ns: Vec<u64>,
+    pub pulse: Pulse,
 }
 
 impl WorkerSetup {
@@ -63,10 +66,18 @@ impl WorkerSetup {
 }
 
 impl StartPhase {
-    pub(super) fn close_if_time_is_up(&self, counters: &Counters) {
-        if self.plan.duration.is_some_and(|duration| Time::now() >= self.start + duration) {
+    /// No attempt starts after this time.
+    pub(super) fn deadline(&self) -> Option<Time> {
+        Some(self.start + self.plan.duration?)
+    }
+
+    /// Returns whether the time is up.
+    pub(super) fn close_if_time_is_up(&self, counters: &Counters) -> bool {
+        let is_up = self.deadline().is_some_and(|deadline| Time::now() >= deadline);
+        if is_up {
             counters.close(Stage::TimeUp);
         }
+        is_up
     }
 
     pub fn encode(&self) -> Vec<u8> {

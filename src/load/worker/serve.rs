@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 use tokio::task::LocalSet;
 
 use super::client;
-use super::protocol::{StartPhase, WorkerMessage, WorkerSetup};
+use super::protocol::{Batch, StartPhase, WorkerMessage, WorkerSetup};
 use super::shared::SharedState;
 use super::state::Worker;
 use crate::base::clock::Time;
@@ -59,20 +59,22 @@ async fn run_phase(
             is_done = true;
         }
         // Clients go on meanwhile, so a slow coordinator never holds back the load.
-        socket.write_all(&WorkerMessage::Batch(worker.outbox.take()).encode()).await?;
+        let batch = Batch { pulse: worker.availability.take_pulse(), ..worker.outbox.take() };
+        socket.write_all(&WorkerMessage::Batch(batch).encode()).await?;
     }
     watcher.abort();
     socket.write_all(&WorkerMessage::Idle.encode()).await
 }
 
 /// Samples how late the loop is for a timer, which is how late it would be for anything else. It
-/// also passes the shared stage on to the clients.
+/// also passes the shared stage, and the server's return, on to the clients.
 async fn watch_loop(worker: Rc<Worker>, phase: Rc<StartPhase>) {
     loop {
         let due = Time::now() + TICK;
         due.sleep_until().await;
         worker.outbox.borrow_mut().loop_lag_ns.push((Time::now() - due).as_nanos() as u64);
         phase.close_if_time_is_up(worker.shared.counters());
+        worker.availability.close_breaker_if_back();
         let stage = worker.shared.counters().stage();
         if stage != *worker.stage.borrow() {
             worker.stage.send_replace(stage);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use tokio::sync::watch;
 
+use super::availability::Availability;
 use super::limiter::Limiter;
 use super::protocol::{Batch, WorkerSetup};
 use super::shared::SharedState;
@@ -27,6 +28,7 @@ pub struct Worker {
     idle_connections: RefCell<Vec<HttpClient>>,
     pub open_limiter: Limiter,
     pub in_flight_limiter: Limiter,
+    pub availability: Availability,
     pub secrets: Secrets,
     pub outbox: RefCell<Batch>,
     /// This is the shared stage, in a form that can wake a waiting client.
@@ -40,12 +42,15 @@ impl Worker {
         own_dialect: Option<OwnDialect>,
     ) -> Result<Self> {
         let codec = Codec::new(RequestOptions { own_dialect, ..setup.options })?;
+        let secrets = Secrets::of(&setup.http);
+        let target = Target::new(setup.http, &codec)?;
         Ok(Self {
             index: setup.index,
             num_workers: setup.num_workers,
             shared,
-            secrets: Secrets::of(&setup.http),
-            target: Target::new(setup.http, &codec)?.into(),
+            secrets,
+            availability: Availability::new(target.signs_of_life.clone(), setup.was_probed),
+            target: target.into(),
             codec: codec.into(),
             synthesizer: setup.synthesizer,
             idle_connections: RefCell::default(),

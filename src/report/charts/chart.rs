@@ -12,6 +12,7 @@ pub struct Chart {
     pub y: ChartAxis,
     pub series: Vec<Series>,
     pub marks: Vec<Mark>,
+    pub bands: Vec<Band>,
 }
 
 impl Chart {
@@ -26,7 +27,7 @@ impl Chart {
         if series.is_empty() {
             return None;
         }
-        Some(Self { title: title.into(), x, y, series, marks: Vec::new() })
+        Some(Self { title: title.into(), x, y, series, marks: Vec::new(), bands: Vec::new() })
     }
 }
 
@@ -116,6 +117,14 @@ pub enum SeriesStyle {
     Points,
     Histogram,
     Intervals,
+}
+
+/// A shaded stretch of the x axis.
+#[derive(Clone, Serialize)]
+pub struct Band {
+    pub start: f64,
+    pub end: f64,
+    pub label: String,
 }
 
 /// A line across the whole chart.

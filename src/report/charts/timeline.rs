@@ -1,7 +1,8 @@
 //! Charts of a run's load over time.
 
-use super::chart::{Chart, ChartAxis, Series, SeriesStyle};
-use crate::analysis::{Summary, TimelineStep};
+use super::chart::{Band, Chart, ChartAxis, Series, SeriesStyle};
+use crate::analysis::{Interruption, Summary, TimelineStep};
+use crate::base::text::name_of;
 
 pub fn over_time(summary: &Summary) -> Vec<Chart> {
     let steps = steps_to_draw(&summary.load.timeline);
@@ -20,7 +21,15 @@ pub fn over_time(summary: &Summary) -> Vec<Chart> {
 
     let ttft = line(steps, "TTFT", |step| step.ttft_p50_ms);
     charts.push(time_chart("Median TTFT", "ms", vec![ttft]));
-    charts.into_iter().flatten().collect()
+
+    let mut charts: Vec<Chart> = charts.into_iter().flatten().collect();
+    for chart in &mut charts {
+        for Interruption { kind, start_sec, duration_sec } in &summary.interruptions {
+            let end = start_sec + duration_sec;
+            chart.bands.push(Band { start: *start_sec, end, label: name_of(kind) });
+        }
+    }
+    charts
 }
 
 /// Leaves out the last step, which is only partly in the run and would look like a fall. It stays

@@ -66,6 +66,7 @@ fn causes_of_misses(cache: &Cache) -> Option<String> {
         ("had expired", missed.expired),
         ("was lost to the size of the server's blocks or chunks", missed.rounding),
         ("was on another replica", missed.other_replica),
+        ("was lost when the server was restarted", missed.restarted),
         ("was answers, which the server computed again", missed.answer_recomputed),
         ("missed for an unknown reason", missed.unknown),
     ];

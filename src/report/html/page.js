@@ -122,6 +122,12 @@ function markLine({ is_vertical, value }) {
   return { type: "line", line: { color: cssVariable("--quiet"), width: 1.5, dash: "dash" }, ...across };
 }
 
+function bandShape({ start, end, label }) {
+  const look = { fillcolor: cssVariable("--quiet"), opacity: 0.35, line: { width: 0 }, layer: "below" };
+  const caption = { text: escapeLabel(label), textposition: "top center", font: { color: cssVariable("--text") } };
+  return { type: "rect", x0: start, x1: end, yref: "paper", y0: 0, y1: 1, label: caption, ...look };
+}
+
 function markLabel(chart, { is_vertical, value, label }, index) {
   const common = { text: escapeLabel(label), showarrow: false, yanchor: "bottom" };
   if (!is_vertical) return { ...common, y: value, xref: "paper", x: 0, xanchor: "left" };
@@ -146,7 +152,7 @@ function draw(element) {
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
     xaxis: xAxisLayout(chart.x, chart.series.flatMap((series) => series.x)),
     yaxis: yAxisLayout(chart.y, chart.series.flatMap((series) => series.y)),
-    shapes: chart.marks.map(markLine),
+    shapes: [...chart.marks.map(markLine), ...chart.bands.map(bandShape)],
     annotations: chart.marks.map((mark, index) => markLabel(chart, mark, index)).filter((label) => label.text),
   };
   const data = chart.series.map((series, index) => plotlySeries(chart, series, colours[index % colours.length]));

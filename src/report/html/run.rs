@@ -9,8 +9,9 @@ use crate::base::text::{counted, grouped};
 use crate::records::{Run, Settings, Status};
 use crate::report::export::Export;
 use crate::report::format::{UNKNOWN, figure, figure_or, percent, percent_or};
+use crate::report::headline::LabelledLine;
 use crate::report::table::{Table, statistics_table};
-use crate::report::{cache, charts, findings, headline, settings, shards, terminal};
+use crate::report::{cache, charts, course, findings, headline, settings, shards, terminal};
 
 pub struct Html;
 
@@ -51,6 +52,7 @@ fn run_findings(summary: &Summary) -> Vec<String> {
         Status::Interrupted => paragraphs.push(format!("The run was interrupted: {ending}.")),
         Status::Failed => paragraphs.push(format!("The run failed: {ending}.")),
     }
+    paragraphs.extend(as_findings(course::departures(summary)));
     if summary.requests.sent > 0 {
         let mut opening = outcome_sentence(summary);
         if let Some(speed) = speed_sentences(summary) {
@@ -63,12 +65,13 @@ fn run_findings(summary: &Summary) -> Vec<String> {
     if headline::main_window(summary).is_some() {
         paragraphs.push(findings::main_findings(&summary.cache).join(" "));
     }
-    for line in headline::lines(summary) {
-        if line.is_finding {
-            paragraphs.push(format!("{}: {}.", line.label, line.text));
-        }
-    }
+    paragraphs.extend(as_findings(headline::lines(summary)));
     paragraphs
+}
+
+fn as_findings(lines: Vec<LabelledLine>) -> impl Iterator<Item = String> {
+    let findings = lines.into_iter().filter(|line| line.is_finding);
+    findings.map(|line| format!("{}: {}.", line.label, line.text))
 }
 
 fn outcome_sentence(summary: &Summary) -> String {
@@ -197,7 +200,7 @@ fn window_table(window: &Window) -> Table {
 /// Makes tables of the terminal's headline, and of the settings.
 fn detail_tables(summary: &Summary) -> Vec<Table> {
     let mut lines = Table::new("Summary", ["", ""]);
-    for line in headline::lines(summary) {
+    for line in course::departures(summary).into_iter().chain(headline::lines(summary)) {
         lines.rows.push(vec![line.label.trim().into(), line.text]);
     }
     let mut tables = vec![lines];

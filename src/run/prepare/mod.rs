@@ -149,6 +149,8 @@ pub fn prepare(
         warmup_max_tokens: spec.load.warmup_max_tokens,
         max_error_rate: spec.server.max_error_rate,
         early_stop_waived: load.early_stop_waived,
+        was_probed: spec.server.test_connection,
+        longest_outage: server::ready_timeout(spec),
         num_workers: load.num_workers,
         worker_kind: session.worker_kind,
         secrets: Secrets::of(&setup.http),

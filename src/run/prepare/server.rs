@@ -126,13 +126,11 @@ impl<'a> ServerSetup<'a> {
     }
 
     fn with_probe<T>(&mut self, work: impl FnOnce(&mut Probe) -> Result<T>) -> Result<T> {
-        let RunSpec { server, display, .. } = self.spec;
-        let default_timeout =
-            if server.launch.is_some() { READY_TIMEOUT_AFTER_LAUNCH } else { READY_TIMEOUT };
+        let display = self.spec.display;
         work(&mut Probe {
             config: &mut self.http,
             options: &mut self.options,
-            ready_timeout: server.ready_timeout.unwrap_or(default_timeout),
+            ready_timeout: ready_timeout(self.spec),
             launched: self.launched.as_deref(),
             cancel: &self.cancel,
             note: &|text| {
@@ -152,6 +150,13 @@ impl Waiter for ServerSetup<'_> {
     fn gives_up(&self) -> bool {
         self.cancel.is_cancelled()
     }
+}
+
+/// How long to wait for the server, before the run and during it.
+pub fn ready_timeout(spec: &RunSpec) -> Duration {
+    let server = &spec.server;
+    let default = if server.launch.is_some() { READY_TIMEOUT_AFTER_LAUNCH } else { READY_TIMEOUT };
+    server.ready_timeout.unwrap_or(default)
 }
 
 pub fn admin_client<'a>(

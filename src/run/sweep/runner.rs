@@ -179,7 +179,8 @@ impl SweepRunner<'_> {
             self.info.inputs.insert(path, digest);
         }
         // A fault of this machine says nothing of the server, and a search must not go by it.
-        let own_faults = [Reason::WorkerDied, Reason::WorkerFrozen, Reason::WriteFailed];
+        let own_faults =
+            [Reason::WorkerDied, Reason::WorkerFrozen, Reason::WriteFailed, Reason::ClientLimit];
         if own_faults.contains(&summary.ending.reason) {
             return Err(Error::system(summary.ending.message)
                 .hint("give the same command again to resume the sweep"));

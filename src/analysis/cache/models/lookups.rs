@@ -3,7 +3,8 @@
 use crate::analysis::cache::granularity::Granularity;
 use crate::analysis::cache::ideal::{FEWEST_EXTRA_TOKENS, IdealHit};
 use crate::analysis::cache::request::AuditedRequest;
-use crate::analysis::cache::visit::group_by_replica;
+use crate::analysis::cache::visit::group_by_cache;
+use crate::analysis::interruptions::restart_times_ms;
 use crate::prefix::Prefixes;
 use crate::records::{Record, Run};
 
@@ -35,7 +36,7 @@ pub struct Lookups<'a> {
     pub reset_at: Option<f64>,
     /// They are in the order of their admission.
     pub all: Vec<Lookup<'a>>,
-    /// The places of each replica's lookups.
+    /// The places of each replica's lookups. A restarted server counts as another replica.
     pub replicas: Vec<Vec<usize>>,
 }
 
@@ -80,8 +81,8 @@ impl<'a> Lookups<'a> {
         for (place, lookup) in all.iter_mut().enumerate() {
             lookup.place = place;
         }
-        let names: Vec<_> = all.iter().map(|lookup| lookup.record.replica.as_deref()).collect();
-        let replicas = group_by_replica(&names);
+        let records: Vec<&Record> = all.iter().map(|lookup| lookup.record).collect();
+        let replicas = group_by_cache(&records, &restart_times_ms(run));
         Some(Self { prefixes, granularity, reset_at: run.info.cache.reset_at_ms, all, replicas })
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::row_writer::{RowWriter, heading_format};
 use crate::analysis::{Stats, Summary, Window};
-use crate::report::{headline, settings};
+use crate::report::{course, headline, settings};
 
 pub fn fill(sheet: &mut Worksheet, summary: &Summary) -> Result<(), XlsxError> {
     sheet.set_landscape().set_print_fit_to_pages(1, 0);
@@ -36,7 +36,7 @@ fn write_headline(writer: &mut RowWriter, summary: &Summary) -> Result<(), XlsxE
     }
     writer.write_row([json!("Started"), json!(summary.started_at)], &left)?;
     writer.write_row([json!("Server"), json!(headline::server(summary))], &left)?;
-    for line in headline::lines(summary) {
+    for line in course::departures(summary).into_iter().chain(headline::lines(summary)) {
         writer.write_row([json!(line.label), json!(line.text)], &left)?;
     }
     for warning in &summary.warnings {
