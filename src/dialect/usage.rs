@@ -6,6 +6,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: Option<u32>,
+    /// The output includes the reasoning, however the server counts it.
     pub output: Option<u32>,
     pub cached: Option<u32>,
     pub reasoning: Option<u32>,
@@ -57,6 +58,31 @@ impl Usage {
         self.cached = cached.or(self.cached);
         self.cache_written = token_count(reported, &CACHE_WRITTEN).or(self.cache_written);
         self.reasoning = token_count(reported, &REASONING).or(self.reasoning);
+        if let Some(output) = output
+            && let Some(reasoning) = self.reasoning_on_top(reported, output)
+        {
+            self.output = Some(output.saturating_add(reasoning));
+            self.reasoning = Some(reasoning);
+        }
+    }
+
+    /// The reasoning tokens that the output's count leaves out. Most vendors count them within it.
+    /// xAI gives them beside it, and Gemini only as a part of the total.
+    fn reasoning_on_top(&self, reported: &Value, output: u32) -> Option<u32> {
+        let total = token_count(reported, &["/total_tokens"]).unwrap_or(0);
+        let unexplained = total.saturating_sub(self.input.unwrap_or(total)).saturating_sub(output);
+        let on_top = match token_count(reported, &REASONING) {
+            Some(reasoning) if reasoning > output => reasoning,
+            Some(reasoning) if reasoning == unexplained => reasoning,
+            Some(_) => 0,
+            // Some APIs leave their cached tokens out of the input, and not out of the total.
+            None => {
+                let of_cache =
+                    self.cached.unwrap_or(0).saturating_add(self.cache_written.unwrap_or(0));
+                if unexplained == of_cache { 0 } else { unexplained }
+            }
+        };
+        if on_top > 0 { Some(on_top) } else { None }
     }
 }
 
@@ -71,4 +97,42 @@ pub fn token_count(object: &Value, pointers: &[&str]) -> Option<u32> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_output_includes_reasoning_under_each_way_of_counting() {
+        // Each case is the completion's tokens, the reasoning's and the total, with a prompt of 10.
+        let cases = [
+            ((104, Some(100), Some(114)), (104, Some(100))),
+            ((104, Some(100), None), (104, Some(100))),
+            ((4, Some(100), Some(114)), (104, Some(100))),
+            ((4, Some(100), None), (104, Some(100))),
+            ((200, Some(100), Some(310)), (300, Some(100))),
+            ((4, None, Some(114)), (104, Some(100))),
+            ((4, Some(0), Some(14)), (4, Some(0))),
+            ((4, None, Some(14)), (4, None)),
+            ((4, None, Some(21)), (4, None)),
+        ];
+        for ((completion, reasoning, total), (output, of_it_reasoning)) in cases {
+            let reported = json!({
+                "prompt_tokens": 10, "completion_tokens": completion, "total_tokens": total,
+                "cache_read_input_tokens": 7,
+                "completion_tokens_details": {"reasoning_tokens": reasoning},
+            });
+            let mut usage = Usage::default();
+            usage.update(&reported);
+            usage.update(&reported);
+            assert_eq!(
+                (usage.output, usage.reasoning),
+                (Some(output), of_it_reasoning),
+                "{reported}"
+            );
+        }
+    }
 }

@@ -14,3 +14,35 @@ fn a_stream_with_only_a_role_is_a_failure() {
     assert_eq!(bench.column("outcome"), ["bad_response", "ok"]);
     assert_eq!(bench.column("ttft_ms")[0], json!(null));
 }
+
+/// Streams the events 5 ms apart, and then this usage.
+fn paced(events: Vec<String>, usage: Value) -> Mock {
+    Mock::start(move |_, wire| {
+        wire.begin_stream();
+        for event in &events {
+            wire.send(event);
+            sleep_ms(5);
+        }
+        wire.send(FINISH.to_owned() + &event(json!({"choices": [], "usage": usage})) + DONE);
+        wire.end_stream();
+    })
+}
+
+/// The number of tokens that the record's TPOT shares the stream's time among.
+fn tokens_timed(record: &Value) -> f64 {
+    let streaming_ms = number(&record["last_token_ms"]) - number(&record["ttft_ms"]);
+    let untimed = number(&record["first_read_num_chunks"]);
+    (streaming_ms / number(&record["tpot_ms"])).round() + untimed
+}
+
+#[test]
+fn reasoning_that_is_counted_on_top_is_part_of_the_output() {
+    let mut events = vec![delta(json!({"reasoning_content": "hm "})); 100];
+    events.extend(vec![token("word "); 4]);
+    let usage = json!({"prompt_tokens": 9, "completion_tokens": 4, "completion_tokens_details": {"reasoning_tokens": 100}});
+    let bench = Bench::with_turns(&[1]);
+    bench.replay(&paced(events, usage).url, "");
+    let record = &bench.records()[0];
+    assert_eq!((number(&record["output_num_tokens"]), tokens_timed(record)), (104.0, 104.0));
+    assert_eq!(bench.warning("hidden_reasoning"), None);
+}
