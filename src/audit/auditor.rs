@@ -75,6 +75,13 @@ impl<'a> Auditor<'a> {
             }
             if let Some(renderer) = &renderer {
                 self.tokenize(&transcripts, renderer, &mut run.records, &mut builder);
+            } else {
+                for turn in transcripts.iter().flat_map(|transcript| &transcript.answered) {
+                    counting::fill_in_without_tokenizer(
+                        &mut run.records[turn.record],
+                        &turn.answer,
+                    );
+                }
             }
             if (self.should_stop)() {
                 return Ok(AuditEnd::Stopped);
@@ -97,10 +104,6 @@ impl<'a> Auditor<'a> {
         }
         if let Some(renderer) = &renderer {
             run.prefixes = Some(builder.finish(renderer, run.info.shard.is_some()));
-        } else {
-            for record in &mut run.records {
-                counting::fill_in_without_tokenizer(record);
-            }
         }
         Ok(AuditEnd::Finished)
     }

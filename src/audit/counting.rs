@@ -2,9 +2,10 @@
 
 use super::transcript::Transcript;
 use crate::base::conversation::Message;
+use crate::dialect::Answer;
 use crate::model::TokenCache;
 use crate::records::{AuditSetup, Record, TokenSource};
-use crate::workload::{IsolationScope, Segment, TAG_TOKENS, image_tokens};
+use crate::workload::{CHARACTERS_PER_TOKEN, IsolationScope, Segment, TAG_TOKENS, image_tokens};
 
 /// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
 pub struct TurnCounts {
@@ -16,6 +17,7 @@ pub struct TurnCounts {
     /// The output is counted only if the server sent no usage.
     output: Option<u32>,
     first_chunk: Option<u32>,
+    hidden: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +96,7 @@ pub fn count(
             input_before_last,
             output,
             first_chunk,
+            hidden: hidden_tokens(answer, &records[turn.record], |text| tokens.count(text)),
         });
     }
     counts
@@ -114,13 +117,45 @@ impl TurnCounts {
                 record.token_source = Some(TokenSource::Tokenizer);
             }
         }
+        record.hidden_tokens = record.hidden_tokens.or(self.hidden);
         record.derive_rates(self.first_chunk);
     }
 }
 
+/// The tokens that the server counted and did not stream, if they are most of its count. A text
+/// can be spelled in more tokens than a tokenizer gives it, but not in twice as many.
+fn hidden_tokens(
+    answer: &Answer,
+    record: &Record,
+    count: impl Fn(&str) -> Option<u32>,
+) -> Option<u32> {
+    /// An end marker and the markers around reasoning are never streamed.
+    const FEWEST_HIDDEN: u32 = 16;
+    let counted = record.output_num_tokens?;
+    let chunks = record.output_num_chunks?;
+    // A server's parser takes the markup of a tool call out of the stream.
+    let has_markup = !answer.other.is_empty();
+    if record.ttft_ms.is_none() || has_markup || chunks >= counted / 2 {
+        return None;
+    }
+    let streamed = chunks.max(sum(count(&answer.content), count(&answer.reasoning))?);
+    let hidden = counted.saturating_sub(streamed);
+    if hidden > streamed && hidden >= FEWEST_HIDDEN { Some(hidden) } else { None }
+}
+
 /// The rates take the first chunk for one token. The record does not claim to know that it was.
-pub fn fill_in_without_tokenizer(record: &mut Record) {
+pub fn fill_in_without_tokenizer(record: &mut Record, answer: &Answer) {
     let known = record.output_num_first_chunk_tokens;
     record.derive_rates(Some(1));
     record.output_num_first_chunk_tokens = known;
+
+    let estimate = |text: &str| Some(text.len().div_ceil(CHARACTERS_PER_TOKEN) as u32);
+    if record.hidden_tokens.is_none()
+        && let Some(hidden) = hidden_tokens(answer, record, estimate)
+    {
+        // An estimate shows that tokens are hidden, but is too rough to give a pace.
+        record.hidden_tokens = Some(hidden);
+        record.tpot_ms = None;
+        record.decode_tokens_per_sec = None;
+    }
 }

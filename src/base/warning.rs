@@ -119,6 +119,8 @@ pub enum WarningCode {
     ShorterRun,
     /// A comparison has no repeats to tell chance by.
     SingleRuns,
+    /// Something between the model and convbench held tokens back, and passed them on together.
+    StreamBuffered,
     /// The runs on one side of a comparison differ in their settings.
     UnlikeRepeats,
     /// Many requests of a comparison have no partner on the other side.

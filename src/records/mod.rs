@@ -30,7 +30,7 @@ pub use payload::Payload;
 pub use reading::{
     MergedShard, Run, for_each_payload, has_load_ended, num_summarized_records, runs_in,
 };
-pub use record::{Phase, Record, TokenSource, Verdict};
+pub use record::{LATE_MS, Phase, Record, TokenSource, Verdict};
 pub use run_info::{
     CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Status,
     Verification,

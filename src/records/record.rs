@@ -5,7 +5,12 @@ use serde::{Deserialize, Serialize};
 use crate::base::failure::Outcome;
 use crate::dialect::Api;
 
+/// This is more than the lag of an idle loop, whose timers step in whole milliseconds.
+pub const LATE_MS: f64 = 2.0;
 const LEAST_ADJUSTED_TTFT_MS: f64 = 0.1;
+/// No engine makes 20,000 tokens a second for one answer, so chunks that come closer together than
+/// this were made earlier and held back.
+const LEAST_CHUNK_GAP_MS: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,7 +123,8 @@ pub struct Record {
     /// The worker measures it during the load.
     pub latency_ms: Option<f64>,
     /// The time per output token (TPOT) is `(last_token_ms - ttft_ms) / (output tokens - first
-    /// chunk's tokens)`. It is `None` with one chunk. The worker computes it during the load where
+    /// chunk's tokens)`, without tokens that were hidden or came in the first read. It is `None`
+    /// if the answer came all at once. The worker computes it during the load where
     /// it can, and the token count derives it again afterwards.
     pub tpot_ms: Option<f64>,
     /// The decode rate is `output tokens / (latency - TTFT)`. The worker computes it during the
@@ -198,6 +204,9 @@ pub struct Record {
     /// For a retry, this is the time from when the turn was first due to when this attempt was. The
     /// worker measures it during the load.
     pub earlier_attempts_ms: Option<f64>,
+    /// This is how many of the output's tokens were never streamed, where that is much of it. The
+    /// worker records it from the server's usage, or else the token count derives it afterwards.
+    pub hidden_tokens: Option<u32>,
 }
 
 impl Record {
@@ -234,6 +243,36 @@ impl Record {
         Some(since_written_ms? + self.send_lag_ms? + self.earlier_attempts_ms.unwrap_or(0.0))
     }
 
+    /// The reasoning tokens that the server counted and did not stream. Reasoning that is streamed
+    /// comes before the answer, and takes chunks of its own.
+    pub fn reported_hidden_tokens(&self) -> Option<u32> {
+        let reasoning = self.reasoning_tokens.filter(|&tokens| tokens > 0)?;
+        let answer_tokens = self.output_num_tokens?.saturating_sub(reasoning);
+        let is_hidden =
+            self.first_answer_ms? == self.ttft_ms? && self.output_num_chunks? <= answer_tokens;
+        if is_hidden { Some(reasoning) } else { None }
+    }
+
+    /// The tokens that were made while the stream ran. Hidden reasoning comes before the stream,
+    /// unless a summary of it is streamed meanwhile.
+    pub fn tokens_during_stream(&self) -> Option<u32> {
+        let is_summarized = self.first_answer_ms != self.ttft_ms;
+        let made_before = if is_summarized { 0 } else { self.hidden_tokens.unwrap_or(0) };
+        Some(self.output_num_tokens?.saturating_sub(made_before))
+    }
+
+    /// Whether convbench read the first token only after the next had arrived.
+    pub fn was_read_late(&self) -> bool {
+        self.first_read_num_chunks > Some(1) && self.read_lag_ms > Some(LATE_MS)
+    }
+
+    /// Whether several chunks came all at once, so that their times say nothing of the model's pace.
+    pub fn came_in_one_burst(&self) -> bool {
+        let (Some(first), Some(last)) = (self.ttft_ms, self.last_token_ms) else { return false };
+        let gaps = self.output_num_chunks.unwrap_or(0).saturating_sub(1);
+        last - first < f64::from(gaps) * LEAST_CHUNK_GAP_MS
+    }
+
     /// Works out the figures that follow from the times and token counts. `counted_first_chunk` is
     /// the tokenizer's count of the first chunk's tokens, if there is one yet.
     pub fn derive_rates(&mut self, counted_first_chunk: Option<u32>) {
@@ -244,7 +283,7 @@ impl Record {
         let Some(chunks) = self.output_num_chunks else { return };
 
         self.output_num_first_chunk_tokens =
-            first_chunk_tokens(chunks, self.output_num_tokens, counted_first_chunk);
+            first_chunk_tokens(chunks, self.tokens_during_stream(), counted_first_chunk);
         self.tpot_ms = self.time_per_output_token(ttft, chunks);
         self.ttft_adjusted_ms = self.adjusted_ttft(ttft, chunks);
         self.decode_tokens_per_sec = self.decode_rate(ttft);
@@ -252,11 +291,14 @@ impl Record {
 
     fn time_per_output_token(&self, ttft: f64, chunks: u32) -> Option<f64> {
         let later_tokens =
-            self.output_num_tokens?.saturating_sub(self.output_num_first_chunk_tokens?);
-        if chunks <= 1 || later_tokens == 0 {
+            self.tokens_during_stream()?.saturating_sub(self.output_num_first_chunk_tokens?);
+        // The chunks that came with the first were made before the time began to count.
+        let timed_chunks = chunks.saturating_sub(self.first_read_num_chunks.unwrap_or(1).max(1));
+        if timed_chunks == 0 || later_tokens == 0 || self.came_in_one_burst() {
             return None;
         }
-        Some((self.last_token_ms? - ttft) / f64::from(later_tokens))
+        let timed_share = f64::from(timed_chunks) / f64::from(chunks - 1);
+        Some((self.last_token_ms? - ttft) / (f64::from(later_tokens) * timed_share))
     }
 
     fn adjusted_ttft(&self, ttft: f64, chunks: u32) -> Option<f64> {
@@ -270,9 +312,13 @@ impl Record {
     }
 
     fn decode_rate(&self, ttft: f64) -> Option<f64> {
-        let tokens = self.output_num_tokens?;
+        let tokens = self.tokens_during_stream()?;
         let decoding_ms = self.latency_ms? - ttft;
-        if decoding_ms > 0.0 { Some(f64::from(tokens) * 1e3 / decoding_ms) } else { None }
+        if decoding_ms > 0.0 && !self.came_in_one_burst() {
+            Some(f64::from(tokens) * 1e3 / decoding_ms)
+        } else {
+            None
+        }
     }
 }
 
@@ -329,6 +375,13 @@ mod tests {
             );
         }
         assert_eq!(derived(3, 12, None).tpot_ms, None);
+    }
+
+    #[test]
+    fn chunks_that_came_with_the_first_do_not_lower_tpot() {
+        let mut record = Record { first_read_num_chunks: Some(5), ..derived(9, 9, None) };
+        record.derive_rates(None);
+        assert_eq!(record.tpot_ms, Some(20.0));
     }
 
     #[test]

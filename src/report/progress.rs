@@ -284,8 +284,11 @@ impl RecentTimes {
 
 /// Until the load ends there is no tokenizer, so a first chunk stands for its average share.
 pub(super) fn live_tpot(record: &Record) -> Option<f64> {
+    if record.came_in_one_burst() {
+        return None;
+    }
     let chunks = f64::from(record.output_num_chunks.filter(|&chunks| chunks > 1)?);
-    let tokens = record.output_num_tokens.map_or(chunks, f64::from).max(chunks);
+    let tokens = record.tokens_during_stream().map_or(chunks, f64::from).max(chunks);
     record.tpot_ms.or(Some((record.last_token_ms? - record.ttft_ms?) / (tokens - tokens / chunks)))
 }
 

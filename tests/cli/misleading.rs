@@ -46,3 +46,41 @@ fn reasoning_that_is_counted_on_top_is_part_of_the_output() {
     assert_eq!((number(&record["output_num_tokens"]), tokens_timed(record)), (104.0, 104.0));
     assert_eq!(bench.warning("hidden_reasoning"), None);
 }
+
+#[test]
+fn tokens_that_were_counted_and_not_streamed_are_noticed() {
+    let usage = json!({"prompt_tokens": 9, "completion_tokens": 44});
+    let server = paced(vec![token("word "); 4], usage);
+    let bench = Bench::with_turns(&[1]);
+    bench.replay(&server.url, "");
+    let record = &bench.records()[0];
+    assert_eq!((number(&record["hidden_tokens"]), tokens_timed(record)), (40.0, 4.0));
+    assert_has(&bench.warning("hidden_reasoning").unwrap(), "1 of 1 request");
+
+    bench.replay(&server.url, "-m no-tokenizer");
+    assert!(bench.warning("hidden_reasoning").is_some() && bench.records()[0]["tpot_ms"].is_null());
+}
+
+#[test]
+fn many_tokens_to_a_chunk_are_neither_hidden_nor_buffered() {
+    let usage = json!({"prompt_tokens": 9, "completion_tokens": 60});
+    let bench = Bench::with_turns(&[1]);
+    bench.replay(&paced(vec![token("a b c d e f "); 10], usage).url, "");
+    assert_eq!([bench.warning("hidden_reasoning"), bench.warning("stream_buffered")], [None, None]);
+}
+
+#[test]
+fn a_buffered_stream_has_no_tpot_and_passes_no_target() {
+    for body in [token("word ").repeat(100), token(&"word ".repeat(100))] {
+        let server = Mock::start(move |_, wire| {
+            sleep_ms(30);
+            wire.stream(body.clone() + &ending(100));
+        });
+        let bench = Bench::with_turns(&[1; 10]);
+        let slos = "--slo 'tpot_ms.p50<=50' --slo 'itl_ms.max<=50'";
+        bench.start(&server.url, slos).wait().expect_code(3);
+        assert_eq!(bench.column("tpot_ms"), vec![json!(null); 10]);
+        assert_eq!(bench.summary()["slos"][0]["passed"], false);
+        assert_has(&bench.warning("stream_buffered").unwrap(), "TPOT is unknown");
+    }
+}

@@ -82,7 +82,7 @@ impl SilentWork {
     fn of(record: &Record) -> Self {
         let input = record.input_num_tokens.unwrap_or(0);
         let unstreamed = match record.ttft_ms {
-            Some(_) => record.reasoning_tokens,
+            Some(_) => record.hidden_tokens,
             None => record.output_num_tokens,
         };
         Self {

@@ -39,6 +39,7 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     server::usage_missing,
     server::usage_impossible,
     server::not_streamed,
+    server::stream_buffered,
     server::output_length_differs,
     server::prompt_truncated,
     server::hidden_reasoning,

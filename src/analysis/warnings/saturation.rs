@@ -9,10 +9,8 @@ use crate::analysis::statistic::in_ms;
 use crate::analysis::summary::Clock;
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Buckets, Reason, Record};
+use crate::records::{Buckets, LATE_MS, Reason, Record};
 
-/// This is more than the lag of an idle loop, whose timers step in whole milliseconds.
-const LATE_MS: f64 = 2.0;
 const FEWEST_LATE_READS: usize = 3;
 const LATE_READ_SHARE: f64 = 0.01;
 /// The time spent behind must exceed this as well as a share of the run, so that one hiccup in a
@@ -52,10 +50,7 @@ fn lacked_connections(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<S
 }
 
 fn late_reads(successes: &[&Record]) -> Option<String> {
-    let is_late = |record: &Record| {
-        record.first_read_num_chunks > Some(1) && record.read_lag_ms > Some(LATE_MS)
-    };
-    let late = successes.iter().filter(|record| is_late(record)).count();
+    let late = successes.iter().filter(|record| record.was_read_late()).count();
     if late < FEWEST_LATE_READS || late as f64 <= LATE_READ_SHARE * successes.len() as f64 {
         return None;
     }

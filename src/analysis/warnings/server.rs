@@ -196,20 +196,45 @@ fn truncated_prompts(successes: &[&Record]) -> Vec<TruncatedPrompt> {
 }
 
 pub fn hidden_reasoning(summarized: &SummarizedRun) -> Option<Warning> {
-    let hidden = summarized.successes_where(has_hidden_reasoning)?;
+    // The first release's records have only the server's own count.
+    let hidden = summarized.successes_where(|record| {
+        record.hidden_tokens.or(record.reported_hidden_tokens()).is_some()
+    })?;
     let message = format!(
-        "In {hidden} the server counted reasoning tokens that it did not stream. TTFT includes \
-         their time and TPOT divides by them, so compare latency instead."
+        "In {hidden} the server counted tokens that it did not stream, as it does with hidden \
+         reasoning. TTFT includes their time, so compare latency with other models."
     );
     Some(Warning::new(WarningCode::HiddenReasoning, message))
 }
 
-/// Reasoning that is streamed comes before the answer, and takes chunks of its own.
-fn has_hidden_reasoning(record: &Record) -> bool {
-    let reasoning = record.reasoning_tokens.unwrap_or(0);
-    let answer_tokens = record.output_num_tokens.map(|tokens| tokens.saturating_sub(reasoning));
-    reasoning > 0
-        && record.ttft_ms.is_some()
-        && record.first_answer_ms == record.ttft_ms
-        && record.output_num_chunks <= answer_tokens
+pub fn stream_buffered(summarized: &SummarizedRun) -> Option<Warning> {
+    /// Speculative decoding gives a few tokens at a step, and seldom this many.
+    const FEWEST_TOKENS: u32 = 8;
+    /// A busy server writes a burst now and then, while a buffer holds back most answers.
+    const MOST_SHARE_BY_CHANCE: f64 = 0.1;
+    let is_long = |record: &Record| {
+        record.ttft_ms.is_some() && record.tokens_during_stream() >= Some(FEWEST_TOKENS)
+    };
+    let is_buffered = |record: &Record| {
+        let came_together = record.came_in_one_burst()
+            || record.output_num_chunks == Some(1)
+            || record.first_read_num_chunks >= Some(FEWEST_TOKENS);
+        is_long(record) && came_together && !record.was_read_late()
+    };
+    let successes = &summarized.successes;
+    let num_long = successes.iter().filter(|record| is_long(record)).count();
+    let num_buffered = successes.iter().filter(|record| is_buffered(record)).count();
+    // The simulator can be told to take no time for a token.
+    if summarized.summary.server.simulated
+        || num_buffered as f64 <= MOST_SHARE_BY_CHANCE * num_long as f64
+    {
+        return None;
+    }
+    let message = format!(
+        "In {} the tokens arrived together, so something buffers the stream. Their TTFT is too \
+         long, and TPOT is unknown where a whole answer came at once. Turn buffering off in the \
+         gateway (in nginx, `proxy_buffering off`), or measure the server itself.",
+        summarized.successes_where(is_buffered)?
+    );
+    Some(Warning::new(WarningCode::StreamBuffered, message))
 }

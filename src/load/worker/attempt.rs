@@ -23,7 +23,7 @@ pub struct Attempt {
     pub record: Record,
     /// The answer is empty unless the attempt succeeded.
     pub answer: Answer,
-    /// Only a successful attempt has the gaps between its chunks.
+    /// Only a successful attempt that came at its own pace has the gaps between its chunks.
     pub gaps_ns: Vec<u64>,
     /// This is what `--debug` shows.
     pub debug_log: Option<String>,
@@ -58,6 +58,9 @@ impl Attempt {
             exchange.bodies.map(|bodies| payload(&record, bodies, &answer, &gaps_ns, secrets));
         if !record.is_ok() {
             answer = Answer::default();
+        }
+        // A burst that convbench's own lateness made keeps its gaps, which are the sign of that.
+        if !record.is_ok() || (record.came_in_one_burst() && !record.was_read_late()) {
             gaps_ns.clear();
         }
         Self {
@@ -136,6 +139,7 @@ fn measure(
     if usage.input.is_some() && usage.output.is_some() {
         record.token_source = Some(TokenSource::Server);
     }
+    record.hidden_tokens = record.reported_hidden_tokens();
     record.derive_rates(None);
     record
 }

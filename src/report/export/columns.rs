@@ -117,6 +117,6 @@ pub fn all() -> Vec<Column> {
         output_num_first_chunk_tokens requested_min_tokens requested_max_tokens reasoning_tokens
         cached_tokens approx_cached_percent ideal_cached_tokens reuse_distance_tokens
         cache_verdict cached_gpu_tokens cached_host_tokens cached_storage_tokens replica
-        server_queue_ms cache_write_tokens earlier_attempts_ms
+        server_queue_ms cache_write_tokens earlier_attempts_ms hidden_tokens
     )
 }
