@@ -206,7 +206,9 @@ fn dialogue<'a>(
         let answer = &answered.answer;
         let record = &records[answered.record];
         let is_tool_call = answer.content.is_empty() && !answer.other.is_empty();
-        let has_reasoned = !answer.reasoning.is_empty() || record.reasoning_tokens > Some(0);
+        let has_reasoned = !answer.reasoning.is_empty()
+            || record.reasoning_tokens > Some(0)
+            || record.hidden_tokens.is_some();
         let mut unseen_tokens = None;
         if has_reasoned || is_tool_call || turn.traced_prompt.is_some() {
             unseen_tokens = Some(record.output_num_tokens.unwrap_or(0));
@@ -217,6 +219,7 @@ fn dialogue<'a>(
             unseen_tokens,
             ended_by_itself: record.ended_by_itself(),
             is_tool_call,
+            has_substitute: answer.substitute.is_some(),
             message: history_rule.live_message(answer),
         }));
     }

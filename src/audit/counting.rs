@@ -71,7 +71,7 @@ pub fn count(
                 }
                 // Kept reasoning is left out, since a chat template may drop it.
                 Segment::LiveAnswer => {
-                    let content = &transcript.answered[index - 1].answer.content;
+                    let content = transcript.answered[index - 1].answer.text_for_history();
                     input = input.plus(MessageTokens::text(tokens.count(content)));
                 }
                 Segment::RecordedAnswer(answer) => input = input.plus(of_message(answer)),

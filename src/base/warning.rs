@@ -39,6 +39,8 @@ impl Warning {
 pub enum WarningCode {
     /// Something answered at the URL before the server was launched.
     AddressInUse,
+    /// Some answers were empty or crowded out by reasoning, so other text went into the history.
+    AnswersReplaced,
     /// Some arrivals were still held back when the run ended.
     ArrivalsUnserved,
     /// The load is saved, but its token counts and cache audit are still to be made.

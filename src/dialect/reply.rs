@@ -91,6 +91,15 @@ pub struct Answer {
     pub first_chunk: String,
     /// The signature that Anthropic sends with the reasoning.
     pub signature: String,
+    /// The text that goes into the history, if the content is not fit for that.
+    #[serde(default)]
+    pub substitute: Option<String>,
+}
+
+impl Answer {
+    pub fn text_for_history(&self) -> &str {
+        self.substitute.as_deref().unwrap_or(&self.content)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -213,6 +222,7 @@ impl Reply {
             other: into_string(mem::take(&mut self.other)),
             first_chunk: into_string(mem::take(&mut self.first_chunk)),
             signature: into_string(mem::take(&mut self.signature)),
+            substitute: None,
         }
     }
 }

@@ -26,6 +26,8 @@ pub struct Generated<'a> {
     pub ended_by_itself: bool,
     /// The server's own tool call never goes into a history.
     pub is_tool_call: bool,
+    /// Reasoning left too little of it, so the history holds another text.
+    pub has_substitute: bool,
     /// The message that stands for it where a request holds the live answer.
     pub message: Message,
 }
@@ -53,6 +55,11 @@ impl Dialogue<'_> {
             && self.tag(index, synthesizer) == self.tag(index + 1, synthesizer);
         if !is_continued {
             None
+        } else if generated.has_substitute
+            && generated.unseen_tokens.is_some()
+            && !generated.is_tool_call
+        {
+            Some(Rewrite::DroppedReasoning)
         } else if generated.is_replaced_in(next_edit) {
             Some(Rewrite::RecordedAnswer)
         } else if generated.unseen_tokens.is_some() {
@@ -66,6 +73,8 @@ impl Dialogue<'_> {
 impl Generated<'_> {
     /// Whether the next request holds something else in the place of what the server generated.
     pub(super) fn is_replaced_in(&self, next_edit: Option<&RequestEdit>) -> bool {
-        self.is_tool_call || next_edit.is_some_and(RequestEdit::adds_recorded_answer)
+        self.is_tool_call
+            || self.has_substitute
+            || next_edit.is_some_and(RequestEdit::adds_recorded_answer)
     }
 }

@@ -207,6 +207,9 @@ pub struct Record {
     /// This is how many of the output's tokens were never streamed, where that is much of it. The
     /// worker records it from the server's usage, or else the token count derives it afterwards.
     pub hidden_tokens: Option<u32>,
+    /// This says whether another text took the answer's place in the history, because reasoning
+    /// had left too little of it. The worker records it during the load.
+    pub answer_replaced: Option<bool>,
 }
 
 impl Record {

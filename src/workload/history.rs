@@ -99,8 +99,8 @@ impl HistoryRule {
 
     /// The server's answer, as it goes into a history.
     pub fn live_message(&self, answer: &Answer) -> Message {
-        let mut message = Message::new(Role::Assistant, answer.content.as_str());
-        if self.keep_reasoning && !answer.reasoning.is_empty() {
+        let mut message = Message::new(Role::Assistant, answer.text_for_history());
+        if self.keep_reasoning && !answer.reasoning.is_empty() && answer.substitute.is_none() {
             message.reasoning_content = Some(answer.reasoning.clone());
             message.reasoning_signature = Some(answer.signature.clone());
         }

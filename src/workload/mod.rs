@@ -5,6 +5,7 @@ mod images;
 mod isolation;
 mod lengths;
 mod script;
+mod substitute;
 mod synthesizer;
 
 pub use history::{History, HistoryRule, RequestEdit, Segment};
@@ -12,6 +13,7 @@ pub use images::{image_tokens, patches};
 pub use isolation::{Isolation, IsolationScope, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{AnswerLength, LengthRule};
 pub use script::Script;
+pub use substitute::Generation;
 pub use synthesizer::{Synthesizer, with_synthetic_text};
 
 use history::PLACEHOLDER;

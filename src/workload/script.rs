@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::history::{HistoryRule, Segment};
 use super::isolation::{tag_message, tag_tools};
 use super::lengths::{LENGTH_FIELDS, LengthRule};
+use super::substitute::{Generation, RecordedText, needs_substitute};
 use super::synthesizer::Synthesizer;
 use crate::base::conversation::{Conversation, Message};
 use crate::base::traced_prompt::TracedPrompt;
@@ -47,6 +48,8 @@ pub struct ScriptTurn {
     pub lengths: Lengths,
     /// The recorded wait before the turn.
     pub delay: Option<Duration>,
+    /// A turn has this if the next request is to hold the server's answer to it.
+    recorded_text: Option<RecordedText>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,7 +85,7 @@ impl Script {
             tag_tools(&mut fields, TAG_PLACEHOLDER);
         }
 
-        let mut turns = Vec::with_capacity(conversation.turns.len());
+        let mut turns: Vec<ScriptTurn> = Vec::with_capacity(conversation.turns.len());
         // Each entry is the number of messages in the request up to the end of that segment.
         let mut message_counts: Vec<u32> = Vec::new();
         for (turn, edit) in conversation.turns.iter().zip(rules.history_rule.edits(conversation)) {
@@ -105,7 +108,12 @@ impl Script {
                     Segment::RecordedAnswer(answer) => {
                         EncodedSegment::Ready(codec.encode(&[*answer]))
                     }
-                    Segment::LiveAnswer => EncodedSegment::LiveAnswer,
+                    Segment::LiveAnswer => {
+                        let previous = turns.len() - 1;
+                        let recorded = RecordedText::of(&conversation.turns[previous]);
+                        turns[previous].recorded_text = Some(recorded);
+                        EncodedSegment::LiveAnswer
+                    }
                     Segment::Traced(traced) => EncodedSegment::Traced(traced.clone()),
                 });
             }
@@ -116,6 +124,7 @@ impl Script {
                 num_messages: message_counts.last().copied().unwrap_or(0),
                 lengths: rules.lengths.for_turn(turn, &conversation.fields),
                 delay: turn.delay,
+                recorded_text: None,
             });
         }
 
@@ -207,9 +216,19 @@ impl Script {
         }
     }
 
+    /// The text that is to take the place of this answer to the current turn, if it needs one.
+    pub fn substitute_for(&self, answer: &Answer, generation: &Generation) -> Option<String> {
+        let recorded = self.turn().recorded_text.as_ref()?;
+        if !needs_substitute(answer, generation, self.history_rule.keep_reasoning) {
+            return None;
+        }
+        Some(recorded.substitute(generation))
+    }
+
     /// Takes the server's answer, and moves on to the next turn.
     pub fn advance(&mut self, answer: &Answer, codec: &Codec) {
         self.turns[self.num_answered].question = String::new();
+        self.turns[self.num_answered].recorded_text = None;
         self.num_answered += 1;
         if !self.is_over() {
             self.apply_next_edit(answer, codec);

@@ -84,3 +84,40 @@ fn a_buffered_stream_has_no_tpot_and_passes_no_target() {
         assert_has(&bench.warning("stream_buffered").unwrap(), "TPOT is unknown");
     }
 }
+
+/// Spends all but `answer_tokens` of the length on reasoning, and refuses an empty message.
+fn reasoner(answer_tokens: usize) -> Mock {
+    Mock::start(move |request, wire| {
+        if request.contents().contains(&"") {
+            return wire.reply("400 Bad", "a message is empty");
+        }
+        let length = request.body["max_tokens"].as_u64().unwrap() as usize;
+        let reasoning = delta(json!({"reasoning_content": "hm "})).repeat(length - answer_tokens);
+        wire.stream(reasoning + &token("word ").repeat(answer_tokens) + &ending(length));
+    })
+}
+
+#[test]
+fn the_history_keeps_its_size_when_reasoning_uses_up_the_length() {
+    for (answer_tokens, flags) in [(0, ""), (1, ""), (0, "--keep-reasoning"), (0, "--warmup-step")]
+    {
+        let (bench, server) = (Bench::with_turns(&[3]), reasoner(answer_tokens));
+        bench.replay(&server.url, flags);
+        let last = server.requests().pop().unwrap();
+        let recorded = "the recorded answer";
+        assert_eq!(
+            last.contents(),
+            [&question(0, 1), recorded, &question(0, 2), recorded, &question(0, 3)]
+        );
+        assert_eq!(bench.column("answer_replaced"), [true, true, false]);
+        assert_eq!(bench.column("input_num_content_tokens"), [3, 9, 15]);
+        assert!(bench.warning("answers_replaced").is_some());
+    }
+}
+
+#[test]
+fn a_stand_in_has_the_length_that_was_asked_for() {
+    let (bench, server) = (Bench::with_turns(&[2]), reasoner(0));
+    bench.replay(&server.url, "--limit-min-tokens 6 --limit-max-tokens 6");
+    assert_eq!(server.requests()[1].contents()[1], "This text stands in for an");
+}

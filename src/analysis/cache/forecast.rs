@@ -59,6 +59,7 @@ fn as_generated(turn: &Turn, renderer: &PromptRenderer) -> Option<Generated<'sta
         unseen_tokens: None,
         ended_by_itself: false,
         is_tool_call: false,
+        has_substitute: false,
         message,
     })
 }

@@ -43,6 +43,7 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     server::output_length_differs,
     server::prompt_truncated,
     server::hidden_reasoning,
+    server::answers_replaced,
 ];
 
 /// The warnings to add to the run's summary, which must already hold those of the cache audit.

@@ -207,6 +207,16 @@ pub fn hidden_reasoning(summarized: &SummarizedRun) -> Option<Warning> {
     Some(Warning::new(WarningCode::HiddenReasoning, message))
 }
 
+pub fn answers_replaced(summarized: &SummarizedRun) -> Option<Warning> {
+    let replaced = summarized.successes_where(|record| record.answer_replaced == Some(true))?;
+    let message = format!(
+        "In {replaced} the answer was empty, or reasoning used up its length. The dataset's answer \
+         or a stand-in took its place in the history, so the prompts grew as planned. To hear the \
+         model out, raise --limit-max-tokens or turn its reasoning off."
+    );
+    Some(Warning::new(WarningCode::AnswersReplaced, message))
+}
+
 pub fn stream_buffered(summarized: &SummarizedRun) -> Option<Warning> {
     /// Speculative decoding gives a few tokens at a step, and seldom this many.
     const FEWEST_TOKENS: u32 = 8;

@@ -10,7 +10,7 @@ use crate::base::text::excerpt;
 use crate::dialect::{Answer, Body};
 use crate::records::{Payload, Phase, Record, TokenSource};
 use crate::transport::{Exchange, Secrets};
-use crate::workload::Script;
+use crate::workload::{Generation, Script};
 
 const LONGEST_ERROR_CHARS: usize = 500;
 
@@ -51,12 +51,21 @@ impl Attempt {
         context: &AttemptContext,
         secrets: &Secrets,
     ) -> Self {
-        let record = measure(script, &exchange, context, secrets);
+        let mut record = measure(script, &exchange, context, secrets);
         let mut answer = exchange.reply.take_answer();
         let mut gaps_ns = exchange.reply.gaps;
         let payload =
             exchange.bodies.map(|bodies| payload(&record, bodies, &answer, &gaps_ns, secrets));
-        if !record.is_ok() {
+        if record.is_ok() {
+            let generation = Generation {
+                asked: exchange.lengths,
+                tokens: record.output_num_tokens,
+                has_hidden_reasoning: answer.reasoning.is_empty()
+                    && record.reasoning_tokens > Some(0),
+            };
+            answer.substitute = script.substitute_for(&answer, &generation);
+            record.answer_replaced = Some(answer.substitute.is_some());
+        } else {
             answer = Answer::default();
         }
         // A burst that convbench's own lateness made keeps its gaps, which are the sign of that.

@@ -85,7 +85,7 @@ macro_rules! impl_to_cell_for_enums {
     )+};
 }
 
-impl_to_cell_for_integers!(u16, u32, u64);
+impl_to_cell_for_integers!(bool, u16, u32, u64);
 impl_to_cell_for_enums!(Outcome, Phase, TokenSource, Verdict);
 
 /// Finds a column's kind from a value of its field, since a macro can't name a field's type.
@@ -118,5 +118,6 @@ pub fn all() -> Vec<Column> {
         cached_tokens approx_cached_percent ideal_cached_tokens reuse_distance_tokens
         cache_verdict cached_gpu_tokens cached_host_tokens cached_storage_tokens replica
         server_queue_ms cache_write_tokens earlier_attempts_ms hidden_tokens
+        answer_replaced
     )
 }

@@ -1,0 +1,63 @@
+//! What takes the place of an answer that would leave the history too small.
+//!
+//! A reasoning model can spend all of an answer's length on reasoning, which is not sent back. The
+//! prompts would then stop growing, and strict servers refuse an empty message.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::conversation::Turn;
+use crate::dialect::{Answer, Lengths};
+
+/// Each of these words is one token in the common tokenizers.
+const STAND_IN_WORDS: [&str; 8] =
+    ["This", " text", " stands", " in", " for", " an", " answer", "."];
+/// A server's count could otherwise ask for a text of any size.
+const LONGEST_STAND_IN: u32 = 1 << 17;
+
+/// The input's answer to a turn.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RecordedText {
+    text: String,
+    tokens: Option<u32>,
+}
+
+/// What is known of how an answer came about.
+pub struct Generation {
+    pub asked: Lengths,
+    pub tokens: Option<u32>,
+    pub has_hidden_reasoning: bool,
+}
+
+impl RecordedText {
+    pub fn of(turn: &Turn) -> Self {
+        let text = turn.answer.as_ref().map(|answer| answer.text().into_owned());
+        Self { text: text.unwrap_or_default(), tokens: turn.answer_tokens }
+    }
+
+    /// The recorded answer if it is of a length that was asked for, or else a stand-in that is as
+    /// long as what the server generated.
+    pub fn substitute(&self, generation: &Generation) -> String {
+        let Lengths { min, max } = generation.asked;
+        let has_asked_length = match self.tokens {
+            Some(tokens) => (min.unwrap_or(0)..=max.unwrap_or(u32::MAX)).contains(&tokens),
+            None => max.is_none(),
+        };
+        if has_asked_length && !self.text.trim().is_empty() {
+            return self.text.clone();
+        }
+        let most = max.unwrap_or(LONGEST_STAND_IN).clamp(1, LONGEST_STAND_IN);
+        let tokens = generation.tokens.or(min).unwrap_or(0).clamp(1, most);
+        STAND_IN_WORDS.into_iter().cycle().take(tokens as usize).collect()
+    }
+}
+
+/// Whether the answer is empty, or is only what the reasoning left of its length.
+pub fn needs_substitute(answer: &Answer, generation: &Generation, keep_reasoning: bool) -> bool {
+    if answer.content.trim().is_empty() {
+        return true;
+    }
+    let has_dropped_reasoning =
+        generation.has_hidden_reasoning || (!answer.reasoning.is_empty() && !keep_reasoning);
+    let was_cut_off = generation.asked.max.is_some() && generation.tokens == generation.asked.max;
+    has_dropped_reasoning && was_cut_off
+}
