@@ -23,7 +23,7 @@ mod warnings;
 mod window;
 
 pub use cache::Cache;
-pub use failures::FailureGroup;
+pub use failures::{FailureCause, FailureGroup};
 pub use figure::Figure;
 pub use goodput::Goodput;
 pub use interruptions::{Interruption, InterruptionKind};

@@ -2,7 +2,9 @@
 
 use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
 use super::{course, findings};
-use crate::analysis::{Clock, FailureGroup, LoadSummary, SloVerdict, Summary, Window};
+use crate::analysis::{
+    Clock, FailureCause, FailureGroup, LoadSummary, SloVerdict, Summary, Window,
+};
 use crate::base::text::{counted, excerpt, grouped};
 use crate::records::{Mismatch, Settings, Status, Verification};
 
@@ -266,6 +268,11 @@ pub fn failure(group: &FailureGroup) -> String {
     let mut text = format!("{} {}", grouped(group.count), group.outcome.name());
     if let Some(status) = group.http_status {
         text += &format!(" {status}");
+    }
+    match group.cause {
+        Some(FailureCause::Context) => text += ", too long for the context (see --fit-context)",
+        Some(FailureCause::Various) => text += " of various causes, such as",
+        None => {}
     }
     let example = excerpt(group.example.as_deref().unwrap_or(""), MOST_EXAMPLE_CHARS);
     format!("{text}: {example}")

@@ -121,3 +121,28 @@ fn a_stand_in_has_the_length_that_was_asked_for() {
     bench.replay(&server.url, "--limit-min-tokens 6 --limit-max-tokens 6");
     assert_eq!(server.requests()[1].contents()[1], "This text stands in for an");
 }
+
+#[test]
+fn failures_are_grouped_by_cause_and_not_by_status() {
+    let server = Mock::start(|request, wire| {
+        let n = request.number;
+        let message = match n {
+            0..4 => format!("min_tokens must be less than or equal to max_tokens={n}, got 900."),
+            4..25 => {
+                format!("This model's maximum context length is 2048 tokens, and you sent 30{n}")
+            }
+            25..28 => format!("request req_{n}a was flagged by the filter"),
+            _ => return wire.answer(request),
+        };
+        wire.reply("400 Bad", json!({"error": {"message": message}}));
+    });
+    let bench = Bench::with_turns(&[1; 30]);
+    let printed = bench.replay(&server.url, "--limit-min-tokens -1").stdout;
+    let summary = bench.summary();
+    let groups = summary["failures"].as_array().unwrap();
+    let causes: Vec<Value> =
+        groups.iter().map(|group| json!([group["count"], group["cause"]])).collect();
+    assert_eq!(causes, [json!([25, "context"]), json!([3, null])]);
+    assert_has(&printed, "25 http_error 400, too long for the context");
+    assert_has(groups[0]["example"].as_str().unwrap(), "maximum context length");
+}
