@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::count_check::tokenizer_differs;
 use super::counting::{self, TurnCounts};
 use super::output_file::with_live_answers;
 use super::server_prompts::{self, ServerPrompts};
@@ -104,6 +105,10 @@ impl<'a> Auditor<'a> {
         }
         if let Some(renderer) = &renderer {
             run.prefixes = Some(builder.finish(renderer, run.info.shard.is_some()));
+            // An audit that is made again finds the same.
+            if !run.has_warning(WarningCode::TokenizerDiffers) {
+                run.info.warnings.extend(tokenizer_differs(run));
+            }
         }
         Ok(AuditEnd::Finished)
     }

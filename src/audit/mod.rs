@@ -5,6 +5,7 @@
 //! the cache's models to the tree.
 
 mod auditor;
+mod count_check;
 mod counting;
 mod output_file;
 mod server_prompts;

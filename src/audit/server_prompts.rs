@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::count_check::local_count;
 use super::transcript::Transcript;
 use crate::dialect::{Answer, Codec};
 use crate::prefix::{Dialogue, ServedTurn, TurnTokens, served_turns};
@@ -17,13 +18,10 @@ pub struct ServerPrompts<'a> {
 
 /// Whether the audit lacks the tokens of a request that the server counted, or has another number.
 pub fn are_needed(run: &Run) -> bool {
-    let local_count = |record: &Record| {
-        let prefixes = run.prefixes.as_ref()?;
-        Some(prefixes.length(prefixes.path(&record.conversation_id, record.turn)?.prompt))
-    };
     let mut answered = run.records.iter().filter(|record| record.is_ok());
-    answered
-        .any(|record| record.server_input().is_some_and(|count| local_count(record) != Some(count)))
+    answered.any(|record| {
+        record.server_input().is_some_and(|count| local_count(run, record) != Some(count))
+    })
 }
 
 impl ServerPrompts<'_> {

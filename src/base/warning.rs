@@ -123,6 +123,8 @@ pub enum WarningCode {
     SingleRuns,
     /// Something between the model and convbench held tokens back, and passed them on together.
     StreamBuffered,
+    /// The server counts far more or fewer tokens in a prompt than the local tokenizer does.
+    TokenizerDiffers,
     /// The runs on one side of a comparison differ in their settings.
     UnlikeRepeats,
     /// Many requests of a comparison have no partner on the other side.

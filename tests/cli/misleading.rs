@@ -146,3 +146,21 @@ fn failures_are_grouped_by_cause_and_not_by_status() {
     assert_has(&printed, "25 http_error 400, too long for the context");
     assert_has(groups[0]["example"].as_str().unwrap(), "maximum context length");
 }
+
+#[test]
+fn a_tokenizer_that_is_not_the_servers_gets_a_warning() {
+    for (factor, template_tokens, is_warned) in [(3, 0, true), (1, 30, false)] {
+        let server = Mock::start(move |request, wire| {
+            let words: usize =
+                request.contents().iter().map(|text| 4 + text.split(' ').count()).sum();
+            let usage =
+                json!({"prompt_tokens": factor * words + template_tokens, "completion_tokens": 1});
+            wire.stream(
+                token("a") + FINISH + &event(json!({"choices": [], "usage": usage})) + DONE,
+            );
+        });
+        let bench = Bench::with_turns(&[3]);
+        bench.replay(&server.url, "");
+        assert_eq!(bench.warning("tokenizer_differs").is_some(), is_warned);
+    }
+}
