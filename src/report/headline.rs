@@ -10,6 +10,8 @@ use crate::records::{Mismatch, Settings, Status, Verification};
 
 pub const SIMULATED: &str =
     "The server is simulated: these figures show convbench at work, and no real model or hardware.";
+const MISMATCH_HINT: &str = "Concurrency can change answers by itself, so verify at the -p that saved \
+                             the file. `convbench determinism` tests the cache alone.";
 const MOST_EXAMPLE_CHARS: usize = 160;
 
 pub struct LabelledLine {
@@ -155,6 +157,9 @@ fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
         lines.push(LabelledLine::finding("Verify", verification_result(verification)));
         for found in &verification.mismatches {
             lines.push(LabelledLine::continued(mismatch(found)));
+        }
+        if !verification.mismatches.is_empty() {
+            lines.push(LabelledLine::continued(MISMATCH_HINT.into()));
         }
     }
     for verdict in &summary.slos {

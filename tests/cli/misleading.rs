@@ -164,3 +164,11 @@ fn a_tokenizer_that_is_not_the_servers_gets_a_warning() {
         assert_eq!(bench.warning("tokenizer_differs").is_some(), is_warned);
     }
 }
+
+#[test]
+fn a_mismatch_points_to_concurrency_and_to_determinism() {
+    let bench = Bench::with_turns(&[1, 1]);
+    let ended = bench.start(&Mock::healthy().url, "-p 2 --verify-output").wait().expect_code(3);
+    assert_has(&ended.stdout, "Concurrency can change answers");
+    assert_has(&ended.stdout, "`convbench determinism`");
+}
