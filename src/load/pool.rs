@@ -128,6 +128,7 @@ impl WorkerHandle {
             http: job.http.clone(),
             options: job.codec.options().clone(),
             synthesizer: job.workload.synthesizer.clone(),
+            pass_marks: job.workload.pass_marks,
             was_probed: job.was_probed,
         };
         let _ = (&handle.socket).write_all(&setup.encode());

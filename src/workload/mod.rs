@@ -35,6 +35,8 @@ pub struct Workload {
     pub share: InputShare,
     pub synthesizer: Option<Synthesizer>,
     pub history_rule: HistoryRule,
+    /// This many `@` stand between an id and the number of its pass, as in `chat@2`.
+    pub pass_marks: usize,
     lengths: LengthRule,
 }
 
@@ -46,7 +48,8 @@ impl Workload {
         history_rule: HistoryRule,
     ) -> Self {
         let share = InputShare::whole(conversations.len());
-        Self { conversations, share, synthesizer, history_rule, lengths }
+        let pass_marks = pass_marks(&conversations);
+        Self { conversations, share, synthesizer, history_rule, pass_marks, lengths }
     }
 
     /// Drops the conversations that other shards send.
@@ -160,4 +163,17 @@ impl Workload {
         }
         Ok(())
     }
+}
+
+/// A file that a repeated run has saved holds ids such as `chat@2` already. One mark more than any
+/// id has before its closing number keeps the ids of later passes distinct from them.
+fn pass_marks(conversations: &[Conversation]) -> usize {
+    let mut most = 0;
+    for Conversation { id, .. } in conversations {
+        let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
+        if stem.len() < id.len() {
+            most = most.max(stem.len() - stem.trim_end_matches('@').len());
+        }
+    }
+    most + 1
 }

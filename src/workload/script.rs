@@ -67,11 +67,6 @@ pub struct ScriptRules {
     pub is_isolated: bool,
 }
 
-/// The id that a conversation runs under in a pass over the input. Passes count from 0.
-fn repeated_id(id: &str, pass: usize) -> String {
-    if pass == 0 { id.to_owned() } else { format!("{id}@{}", pass + 1) }
-}
-
 impl Script {
     pub(super) fn new(
         index: usize,
@@ -145,10 +140,12 @@ impl Script {
         script
     }
 
-    /// Makes this the conversation's copy for a later pass over the input.
-    pub fn repeat(&mut self, index: usize, pass: usize) {
+    /// Makes this the conversation's copy for a later pass over the input. Passes count from 0.
+    pub fn repeat(&mut self, index: usize, pass: usize, pass_marks: usize) {
         self.index = index;
-        self.id = repeated_id(&self.id, pass);
+        if pass > 0 {
+            self.id = format!("{}{}{}", self.id, "@".repeat(pass_marks), pass + 1);
+        }
     }
 
     /// Writes the isolation tag and a traced turn's text. Call it before the turn is sent.

@@ -163,7 +163,7 @@ impl<'a> Client<'a> {
         let (position, rerun) = self.phase.plan.locate(conversation);
         let mut script = self.worker.shared.script(&self.phase.scripts, position)?;
         if let Some(rerun) = rerun {
-            script.repeat(rerun.index, rerun.pass);
+            script.repeat(rerun.index, rerun.pass, self.worker.pass_marks);
         }
         Ok(script)
     }

@@ -25,6 +25,7 @@ pub struct WorkerSetup {
     pub http: HttpConfig,
     pub options: RequestOptions,
     pub synthesizer: Option<Synthesizer>,
+    pub pass_marks: usize,
     pub was_probed: bool,
 }
 

@@ -23,6 +23,7 @@ pub struct Worker {
     pub shared: SharedState,
     pub codec: Rc<Codec>,
     pub synthesizer: Option<Synthesizer>,
+    pub pass_marks: usize,
     target: Rc<Target>,
     /// The one that was used last is taken first, so that no more stay in use than are needed.
     idle_connections: RefCell<Vec<HttpClient>>,
@@ -53,6 +54,7 @@ impl Worker {
             target: target.into(),
             codec: codec.into(),
             synthesizer: setup.synthesizer,
+            pass_marks: setup.pass_marks,
             idle_connections: RefCell::default(),
             open_limiter: Limiter::default(),
             in_flight_limiter: Limiter::default(),
