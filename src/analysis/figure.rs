@@ -87,6 +87,12 @@ impl Figure {
         }
     }
 
+    /// Whether the figure is a share from 0 to 1.
+    pub fn is_share(&self) -> bool {
+        let name = self.name();
+        name.ends_with("_rate") || name.ends_with("_share")
+    }
+
     pub fn is_better_higher(&self) -> bool {
         let name = self.name();
         if name == "error_rate" {

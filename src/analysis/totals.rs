@@ -106,7 +106,7 @@ fn total_if_mostly_counted(records: &[&Record], count: fn(&Record) -> Option<u32
     Some(total(records, count))
 }
 
-fn has_sound_usage(record: &Record) -> bool {
+pub fn has_sound_usage(record: &Record) -> bool {
     record.token_source == Some(TokenSource::Server) && !claims_too_many_cached(record)
 }
 

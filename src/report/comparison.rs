@@ -117,13 +117,15 @@ pub(super) fn tables(comparison: &Comparison) -> Vec<Table> {
 }
 
 fn change_row(change: &Change) -> Vec<String> {
-    let estimate = match change.change {
-        Some(share) => signed_percent(share),
-        None => "-".into(),
+    let estimate = match (change.points, change.change) {
+        (Some(points), _) => format!("{points:+.1} points"),
+        (None, Some(share)) => signed_percent(share),
+        (None, None) => "-".into(),
     };
-    let interval = match change.interval {
-        Some([low, high]) => format!("{} to {}", signed_percent(low), signed_percent(high)),
-        None => "-".into(),
+    let interval = match (change.points_interval, change.interval) {
+        (Some([low, high]), _) => format!("{low:+.1} to {high:+.1} points"),
+        (None, Some([low, high])) => format!("{} to {}", signed_percent(low), signed_percent(high)),
+        (None, None) => "-".into(),
     };
     let verdict = match change.verdict {
         ChangeVerdict::Better => "better",

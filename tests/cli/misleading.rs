@@ -183,3 +183,28 @@ fn repeating_a_file_that_a_repeated_run_saved_gives_distinct_ids() {
         server.questions().split_off(2).into_iter().collect();
     assert_eq!(prompts.len(), 4);
 }
+
+#[test]
+fn single_runs_get_a_paired_verdict_on_the_hit_rate_in_points() {
+    let bench = Bench::with_chats(20, 200);
+    let mut hit_rates = Vec::new();
+    for (folder, cache_tokens) in [("a", "9M"), ("b", "600"), ("c", "9M")] {
+        let (_simulator, url) =
+            bench.simulator(&format!("{INSTANT} --cache-tokens {cache_tokens}"));
+        bench.replay(&url, "-k 10 --history dataset --no-early-stop");
+        hit_rates.push(number(&bench.summary()["cache"]["hit_rate"]));
+        std::fs::rename(bench.path("run"), bench.path(folder)).unwrap();
+    }
+    let hit_rate_change = |other: &str| {
+        let printed = bench.convbench(&format!("compare a {other} --json")).expect_code(0).stdout;
+        let comparison: Value = serde_json::from_str(&printed).unwrap();
+        let changes = comparison["metrics"].as_array().unwrap();
+        changes.iter().find(|change| change["metric"] == "hit_rate").unwrap().clone()
+    };
+    let change = hit_rate_change("b");
+    assert_eq!(change["verdict"], "worse");
+    assert!((number(&change["points"]) - 100.0 * (hit_rates[1] - hit_rates[0])).abs() < 1e-6);
+    assert!(number(&change["points_interval"][1]) < -30.0, "{change}");
+    assert_eq!(hit_rate_change("c")["verdict"], "no_clear_difference");
+    assert_has(&bench.convbench("compare a b").stdout, " points");
+}

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::interval::between_runs;
+use super::bootstrap::Bootstrap;
+use super::interval::{Scale, between_runs};
 use super::pairs::Pairs;
 use super::side::Side;
 use crate::analysis::figure::{Figure, RunMetric};
@@ -19,6 +20,10 @@ pub struct Change {
     pub change: Option<f64>,
     /// The 95% confidence interval of the change.
     pub interval: Option<[f64; 2]>,
+    /// For a figure that is a share, this is B less A in percentage points.
+    pub points: Option<f64>,
+    /// The 95% confidence interval of those points.
+    pub points_interval: Option<[f64; 2]>,
     pub verdict: ChangeVerdict,
 }
 
@@ -42,6 +47,8 @@ impl Change {
             b: values.b.as_deref().and_then(mean),
             change: None,
             interval: None,
+            points: None,
+            points_interval: None,
             verdict: ChangeVerdict::Unknown,
         };
         let (Some(a), Some(b)) = (change.a, change.b) else {
@@ -50,15 +57,35 @@ impl Change {
         let difference = b - a;
         change.change = relative(difference, a);
 
-        let Some(half_width) = values.half_width() else {
+        if figure.is_share() {
+            change.points = Some(100.0 * difference);
+        }
+
+        let Some(half_width) = values.half_width(Scale::Linear) else {
             return change;
         };
-        if let Some(low) = relative(difference - half_width, a)
+        let mut is_unclear = difference.abs() <= half_width;
+        if let Some(log_half_width) = values.half_width(Scale::Logarithmic)
+            && a > 0.0
+            && b > 0.0
+        {
+            let factor = log_half_width.exp();
+            change.interval = Some([b / a / factor - 1.0, b / a * factor - 1.0]);
+            if !figure.is_share() {
+                is_unclear = (b / a).ln().abs() <= log_half_width;
+            }
+        } else if let Some(low) = relative(difference - half_width, a)
             && let Some(high) = relative(difference + half_width, a)
         {
-            change.interval = Some([low, high]);
+            // A figure that is zero somewhere has no logarithm, and can still not fall below zero.
+            change.interval = Some([low.max(-1.0), high]);
         }
-        change.verdict = if difference.abs() <= half_width {
+        if figure.is_share() {
+            let [low, high] =
+                [(difference - half_width).max(-a), (difference + half_width).min(1.0 - a)];
+            change.points_interval = Some([100.0 * low, 100.0 * high]);
+        }
+        change.verdict = if is_unclear {
             ChangeVerdict::NoClearDifference
         } else if (difference > 0.0) == figure.is_better_higher() {
             ChangeVerdict::Better
@@ -79,9 +106,8 @@ fn relative(difference: f64, baseline: f64) -> Option<f64> {
 struct FigureByRun {
     a: Option<Vec<f64>>,
     b: Option<Vec<f64>>,
-    /// Half the interval that comes from resampling conversations. Only a figure that is kept by
-    /// request has one.
-    between_conversations: Option<f64>,
+    /// Only a figure that is kept by request can be resampled.
+    between_conversations: Option<Bootstrap>,
 }
 
 impl FigureByRun {
@@ -90,7 +116,11 @@ impl FigureByRun {
             Figure::WholeRun(metric) => Self {
                 a: run_metric_of_each_run(a, metric),
                 b: run_metric_of_each_run(b, metric),
-                between_conversations: None,
+                between_conversations: if metric.name == "hit_rate" {
+                    pairs.bootstrap_hit_rate()
+                } else {
+                    None
+                },
             },
             Figure::Itl(statistic) => Self {
                 a: itl_of_each_run(a, statistic),
@@ -100,19 +130,24 @@ impl FigureByRun {
             Figure::PerRequest(metric, statistic) => {
                 let samples = pairs.samples(metric);
                 let [a, b] = samples.of_each_run(statistic);
-                Self { a, b, between_conversations: samples.half_width(statistic) }
+                Self { a, b, between_conversations: samples.bootstrap(statistic) }
             }
         }
     }
 
-    /// Half the width of the 95% interval for B less A.
-    fn half_width(&self) -> Option<f64> {
-        let by_run = between_runs(self.a.as_ref()?, self.b.as_ref()?);
-        // Runs also differ by the noise of their requests, so adding the two would count it twice.
-        match (self.between_conversations, by_run) {
-            (Some(by_conversation), Some(by_run)) => Some(by_conversation.max(by_run)),
-            (by_conversation, by_run) => by_conversation.or(by_run),
+    /// Half the width of the 95% interval for B less A, on this scale.
+    fn half_width(&self, scale: Scale) -> Option<f64> {
+        let scaled =
+            |values: &[f64]| Vec::from_iter(values.iter().map(|&value| scale.apply(value)));
+        let by_run = between_runs(&scaled(self.a.as_ref()?), &scaled(self.b.as_ref()?));
+        let by_conversation =
+            self.between_conversations.as_ref().and_then(|bootstrap| bootstrap.half_width(scale));
+        let half_widths: Vec<f64> = [by_run, by_conversation].into_iter().flatten().collect();
+        if half_widths.iter().any(|half_width| !half_width.is_finite()) {
+            return None;
         }
+        // Runs also differ by the noise of their requests, so adding the two would count it twice.
+        half_widths.into_iter().reduce(f64::max)
     }
 }
 

@@ -1,5 +1,22 @@
 //! 95% confidence intervals from a few values.
 
+/// What a difference is taken of.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    Linear,
+    /// A difference of logarithms is a ratio, whose interval cannot reach zero.
+    Logarithmic,
+}
+
+impl Scale {
+    pub fn apply(self, value: f64) -> f64 {
+        match self {
+            Scale::Linear => value,
+            Scale::Logarithmic => value.ln(),
+        }
+    }
+}
+
 /// The variance of a sample, which takes at least two values.
 pub fn sample_variance(values: &[f64]) -> Option<f64> {
     if values.len() < 2 {

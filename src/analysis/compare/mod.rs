@@ -1,5 +1,6 @@
 //! Whether B is better than A, judged from the requests that both sides sent.
 
+mod bootstrap;
 mod change;
 mod gate;
 mod interval;

@@ -1,23 +1,14 @@
-//! Finds the same request in every run, and estimates the noise in a difference between the sides.
-//!
-//! The estimate is a cluster bootstrap, which resamples whole conversations. The turns of one
-//! conversation are alike, so resampling single requests would make the intervals too narrow.
+//! Finds the same request in every run, so that the sides are compared on the same work.
 
 use std::collections::{BTreeMap, HashMap};
 
-use rand::RngExt;
-use rayon::prelude::*;
-
-use super::interval::{sample_variance, student_t};
+use super::bootstrap::{Bootstrap, ValuesByRun};
 use super::side::Side;
 use crate::analysis::metrics::RequestMetric;
-use crate::analysis::statistic::{Statistic, mean, weighted_statistic};
+use crate::analysis::statistic::{Statistic, weighted_statistic};
+use crate::analysis::totals::has_sound_usage;
 use crate::analysis::window::{num_dropped, successes};
-use crate::base::seed;
 use crate::records::Record;
-
-/// This many resamples give a standard error to within 5%.
-const RESAMPLES: u64 = 200;
 
 /// The requests that succeeded in every run of both sides.
 pub struct Pairs<'a> {
@@ -89,6 +80,33 @@ impl<'a> Pairs<'a> {
         unlike
     }
 
+    /// The hit rate is a ratio of two sums over requests, so it can be resampled as their times are.
+    pub fn bootstrap_hit_rate(&self) -> Option<Bootstrap> {
+        // Each conversation has its cached tokens and its input tokens in each run.
+        let mut sums: Vec<Vec<[f64; 2]>> = Vec::new();
+        for rows in self.rows.chunk_by(|a, b| a[0].conversation_id == b[0].conversation_id) {
+            let mut by_run = vec![[0.0; 2]; self.num_runs];
+            for row in rows.iter().filter(|row| row.iter().all(|record| has_sound_usage(record))) {
+                for ([cached, input], record) in by_run.iter_mut().zip(row) {
+                    *cached += f64::from(record.cached_tokens.unwrap_or(0));
+                    *input += f64::from(record.input_num_tokens.unwrap_or(0));
+                }
+            }
+            if by_run.iter().all(|&[_, input]| input > 0.0) {
+                sums.push(by_run);
+            }
+        }
+        Bootstrap::of(sums.len(), |weights| {
+            let total = |run: usize, part: usize| -> f64 {
+                sums.iter().zip(weights).map(|(own, weight)| weight * own[run][part]).sum()
+            };
+            let mut a: Vec<f64> =
+                (0..self.num_runs).map(|run| total(run, 0) / total(run, 1)).collect();
+            let b = a.split_off(self.num_runs_of_a);
+            [Some(a), Some(b)]
+        })
+    }
+
     pub fn samples(&self, metric: RequestMetric) -> PairedSamples {
         let mut runs = vec![Vec::new(); self.num_runs];
         let mut conversation_numbers = HashMap::new();
@@ -117,43 +135,20 @@ impl<'a> Pairs<'a> {
 
 impl PairedSamples {
     /// The statistic in each of A's runs and in each of B's, if there are enough samples for it.
-    pub fn of_each_run(&self, statistic: Statistic) -> [Option<Vec<f64>>; 2] {
+    pub fn of_each_run(&self, statistic: Statistic) -> ValuesByRun {
         if self.runs[0].len() < statistic.fewest_samples() {
             return [None, None];
         }
         self.weighted(statistic, &vec![1.0; self.num_conversations])
     }
 
-    /// Half the width of the 95% interval for B less A.
-    pub fn half_width(&self, statistic: Statistic) -> Option<f64> {
-        if self.num_conversations < 2 {
-            return None;
-        }
-        let differences: Vec<f64> = (0..RESAMPLES)
-            .into_par_iter()
-            .map(|resample| self.resampled_difference(statistic, resample))
-            .collect::<Option<_>>()?;
-        // Resampling n items understates their variance by a factor of (n - 1) / n.
-        let count = self.num_conversations as f64;
-        let degrees = count - 1.0;
-        let variance = sample_variance(&differences)? * count / degrees;
-        Some(student_t(degrees) * variance.sqrt())
-    }
-
-    /// B less A, after drawing as many conversations as there are, with replacement.
-    fn resampled_difference(&self, statistic: Statistic, resample: u64) -> Option<f64> {
-        let mut rng = seed::rng(0, "resample", &[resample]);
-        let mut times_drawn = vec![0.0; self.num_conversations];
-        for _ in 0..self.num_conversations {
-            times_drawn[rng.random_range(..self.num_conversations)] += 1.0;
-        }
-        let [a, b] = self.weighted(statistic, &times_drawn);
-        Some(mean(&b?)? - mean(&a?)?)
+    pub fn bootstrap(&self, statistic: Statistic) -> Option<Bootstrap> {
+        Bootstrap::of(self.num_conversations, |weights| self.weighted(statistic, weights))
     }
 
     /// The statistic in each of A's runs and in each of B's. Each conversation counts as many
     /// times as its weight says.
-    fn weighted(&self, statistic: Statistic, weights: &[f64]) -> [Option<Vec<f64>>; 2] {
+    fn weighted(&self, statistic: Statistic, weights: &[f64]) -> ValuesByRun {
         let of_run = |run: &Vec<PairedValue>| {
             let values = run.iter().map(|paired| (paired.value, weights[paired.conversation]));
             weighted_statistic(values, statistic)

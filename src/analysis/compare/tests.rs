@@ -101,3 +101,14 @@ fn intervals_are_those_of_the_tables() {
         [None, Some(0.0)]
     );
 }
+
+#[test]
+fn the_interval_of_a_ratio_stays_above_minus_a_hundred_percent() {
+    let side = |first: u64, slowdowns: [f64; 2]| {
+        (first..).zip(slowdowns).map(|(number, slowdown)| run(0, number, 20, slowdown)).collect()
+    };
+    let change = median_ttft([side(0, [0.8, 1.2]), side(10, [0.85, 0.9])]);
+    let [low, high] = change.interval.unwrap();
+    assert!(-1.0 < low && low < change.change.unwrap() && 0.0 < high, "{change:?}");
+    assert_eq!(change.verdict, ChangeVerdict::NoClearDifference);
+}

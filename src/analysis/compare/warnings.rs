@@ -29,7 +29,7 @@ fn single_runs(sides: &[Side; 2]) -> Option<Warning> {
         return None;
     }
     let message = "One pair of runs can't show how much the server varies from run to run: the \
-                   intervals cover only the choice of conversations, and whole-run figures have \
+                   intervals cover only the choice of conversations, and figures per second have \
                    none. For that, give each side a folder of three or more runs, as \
                    `sweep --repeats` makes.";
     Some(Warning::new(WarningCode::SingleRuns, message))

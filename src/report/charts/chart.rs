@@ -77,9 +77,9 @@ pub struct Series {
     pub y: Vec<f64>,
     /// More to say of each point on hover, or else empty.
     pub notes: Vec<String>,
-    /// How far each point's interval goes to either side along x, or else empty.
+    /// How far each point's interval goes below and above it along x, or else empty.
     #[serde(rename = "reach")]
-    pub half_widths: Vec<f64>,
+    pub reaches: Vec<[f64; 2]>,
 }
 
 impl Series {
@@ -91,7 +91,7 @@ impl Series {
             x: Vec::new(),
             y: Vec::new(),
             notes: Vec::new(),
-            half_widths: Vec::new(),
+            reaches: Vec::new(),
         }
     }
 

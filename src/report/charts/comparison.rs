@@ -13,9 +13,9 @@ pub fn changes(comparison: &Comparison) -> Option<Chart> {
     // The y axis runs upwards, so the reverse order puts the first metric at the top.
     for metric in comparison.metrics.iter().rev() {
         let Some(change) = metric.change else { continue };
-        let Some([_, high]) = metric.interval else { continue };
+        let Some([low, high]) = metric.interval else { continue };
         series.push(change, names.len() as f64);
-        series.half_widths.push(high - change);
+        series.reaches.push([change - low, high - change]);
         names.push(metric.metric.clone());
     }
     let mut chart = Chart::new(

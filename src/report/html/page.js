@@ -46,11 +46,12 @@ function plotlySeries(chart, series, colour) {
     line: { color: colour, width: 2, dash: isModelled ? "dot" : "solid" },
     cliponaxis: false,
   };
+  const [below, above] = [0, 1].map((side) => series.reach.map((reach) => reach[side]));
   const byShape = {
     line: { mode: "lines" },
     points: { mode: "lines+markers" },
     histogram: { mode: "lines", fill: "tozeroy", line: { color: colour, width: 1, shape: "hvh" } },
-    intervals: { mode: "markers", error_x: { array: series.reach, color: colour } },
+    intervals: { mode: "markers", error_x: { arrayminus: below, array: above, color: colour } },
   };
   return { ...common, ...byShape[series.shape] };
 }
