@@ -46,7 +46,7 @@ impl<'a> Auditor<'a> {
         should_stop: &'a (dyn Fn() -> bool + Sync),
     ) -> Result<Self> {
         let transcripts = transcript::index(unaudited, num_records)?;
-        let tokens = tokenizer.map(TokenCache::new);
+        let tokens = tokenizer.map(|tokenizer| TokenCache::stoppable(tokenizer, should_stop));
         Ok(Self { unaudited, tokens, secrets, transcripts, should_stop })
     }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::traced_prompt::TracedPrompt;
+use super::error::{Error, Result};
+use super::text::grouped;
+use super::traced_prompt::{MOST_TOKENS, TracedPrompt};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -171,13 +173,21 @@ impl Turn {
         traced_prompt: TracedPrompt,
         answer_tokens: u32,
         delay: Option<Duration>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        if answer_tokens > MOST_TOKENS {
+            return Err(Error::input(format!(
+                "an answer may have up to {} tokens, and this has {}",
+                grouped(MOST_TOKENS.into()),
+                grouped(answer_tokens.into())
+            ))
+            .hint("mend the record, or remove it"));
+        }
+        Ok(Self {
             delay,
             traced_prompt: Some(traced_prompt),
             answer_tokens: Some(answer_tokens),
             ..Self::default()
-        }
+        })
     }
 
     /// All that the model had to generate for the recorded answer.

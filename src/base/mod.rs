@@ -6,6 +6,7 @@ pub mod conversation;
 pub mod error;
 pub mod failure;
 pub mod files;
+pub mod memory;
 pub mod net;
 pub mod process;
 pub mod seed;

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::error::{Error, Result};
 use super::text::grouped;
 
-const MOST_TOKENS: u32 = 16_000_000;
+pub const MOST_TOKENS: u32 = 16_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TracedPrompt {

@@ -9,6 +9,7 @@ use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::size_limit::check_records;
 use crate::base::error::{Error, Result};
 
 pub type JsonObject = Map<String, Value>;
@@ -38,6 +39,7 @@ impl<'a> Document<'a> {
         if records.is_empty() {
             return Err(Error::input("the file is empty: it holds no conversations"));
         }
+        check_records(records.len())?;
         Ok(Self { text, has_lines, records, mended: Cell::new(false) })
     }
 

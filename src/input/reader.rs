@@ -8,6 +8,7 @@ use super::document::{Document, JsonObject};
 use super::filter::Filter;
 use super::formats::{self, Format, FormatName, RecordGroup};
 use super::generator::Generator;
+use super::size_limit::check_conversations;
 use super::{builtin, file, folder, notes};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
@@ -121,7 +122,9 @@ impl<'a> Reader<'a> {
         let format = formats::detect(self.format, &document)?;
         let format_name = if converted_lines.is_some() { "lines" } else { format.name() };
         self.add_format_name(format_name);
-        for group in format.groups(&document)? {
+        let groups = format.groups(&document)?;
+        check_conversations(self.wanted.min(self.dataset.conversations.len() + groups.len()))?;
+        for group in groups {
             if self.is_full() {
                 break;
             }

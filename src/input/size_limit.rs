@@ -1,6 +1,7 @@
-//! How much text a file may hold, or unpack to.
+//! How much a file may hold, or unpack to.
 
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
+use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 
 /// A file's text is held in memory. The largest public chat dumps come in files well below this.
 pub const MAX_TEXT_BYTES: u64 = 4 << 30;
@@ -16,4 +17,17 @@ pub fn max_unpacked_bytes(packed_bytes: usize) -> u64 {
 pub fn too_large(limit: u64) -> Error {
     Error::input(format!("its text is over the limit of {} MiB", limit >> 20))
         .hint("unpack it if it is packed, and split it into a folder of files of at most 4 GiB")
+}
+
+/// Fails if a file's records could not even be listed. Each takes far more than a short line does.
+pub fn check_records(count: usize) -> Result<()> {
+    const BYTES_PER_RECORD: u64 = 160;
+    check_room(count, "record", BYTES_PER_RECORD)
+        .map_err(|error| error.hint("use a part of the file"))
+}
+
+/// Fails if the conversations that are to be used could not be held.
+pub fn check_conversations(count: usize) -> Result<()> {
+    check_room(count, "conversation", BYTES_PER_CONVERSATION)
+        .map_err(|error| error.hint("use fewer of them with -n, or a small input with --repeat"))
 }

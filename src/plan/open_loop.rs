@@ -35,6 +35,16 @@ pub enum Arrivals {
 }
 
 impl Arrivals {
+    /// The mean rate, if the input of this many conversations is repeated without end.
+    pub fn per_sec(self, num_conversations: usize) -> f64 {
+        match self {
+            Self::Rate { per_sec, .. } => per_sec,
+            Self::Recorded { speed, period_sec, .. } => {
+                num_conversations as f64 * speed / period_sec
+            }
+        }
+    }
+
     /// Arrivals at the recorded `starts`, which must ascend. Each pass follows the one before after
     /// the trace's mean gap, or after a second if the trace has no gaps.
     pub fn recorded(starts: &[Duration], speed: f64) -> Option<Self> {

@@ -121,7 +121,7 @@ impl Plan {
     }
 
     /// The number of conversations that are handed to the clients before the first request.
-    pub(super) fn initial_conversations(&self) -> usize {
+    pub fn initial_conversations(&self) -> usize {
         // A repeated input could open any number of conversations, but those beyond the number of
         // requests would never send one.
         if self.repeat.is_some()

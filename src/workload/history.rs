@@ -174,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_traced_request_has_no_history() {
-        let traced = Turn::traced(TracedPrompt::new(9, 4, "", &[1, 2], "r").unwrap(), 1, None);
+        let traced =
+            Turn::traced(TracedPrompt::new(9, 4, "", &[1, 2], "r").unwrap(), 1, None).unwrap();
         let with_system = Turn { prompt: vec![Message::new(Role::System, "s")], ..traced.clone() };
         let conversation =
             Conversation { turns: vec![traced, with_system], ..Conversation::default() };

@@ -19,6 +19,7 @@ mod hub;
 mod inputs;
 mod launch;
 mod library;
+mod limits;
 mod load;
 mod lost_work;
 mod misleading;

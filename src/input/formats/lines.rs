@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::name::FormatName;
 use crate::base::error::{Error, Result};
+use crate::input::size_limit::check_records;
 
 /// The lines, not counting blank ones, that are checked for signs of a wrong download.
 const MAX_LINES_CHECKED: usize = 5;
@@ -26,6 +27,7 @@ pub fn lines_to_json(text: &str, named_format: Option<FormatName>) -> Result<Opt
     }
 
     let line_ending = if text.contains('\n') { '\n' } else { '\r' };
+    check_records(memchr::memchr_iter(line_ending as u8, text.as_bytes()).count())?;
     let mut json_lines = String::new();
     for line in text.split(line_ending) {
         let prompt = line.trim();

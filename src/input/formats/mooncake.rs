@@ -61,5 +61,5 @@ fn read_turn(record: JsonObject, index: usize) -> Result<Turn> {
         &index.to_string(),
     )?;
     let start = milliseconds(&request.timestamp, "timestamp")?;
-    Ok(Turn::traced(prompt, request.output_length, start))
+    Turn::traced(prompt, request.output_length, start)
 }

@@ -144,7 +144,7 @@ impl WekaEntry {
         };
         let prompt =
             TracedPrompt::new(input_tokens, block_size, hash_scope, &self.hash_ids, request_key)?;
-        Ok(Turn::traced(prompt, output_tokens, self.delay(previous)?))
+        Turn::traced(prompt, output_tokens, self.delay(previous)?)
     }
 
     /// Returns the wait after the previous answer, or a first request's time in the trace.

@@ -20,8 +20,10 @@ use text::TextGenerator;
 
 use super::document::JsonObject;
 use super::file::read_text;
+use super::size_limit::check_conversations;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
+use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 use crate::base::seed::{self, Rng};
 use crate::model::Tokenizer;
 
@@ -100,7 +102,10 @@ impl Generator {
         let mut rng = seed::rng(seed, "common prefix", &[]);
         let prefix_tokens = self.distributions.common_prefix.sample(&mut rng, 0);
         let count = self.num_conversations.min(wanted);
+        check_conversations(count)?;
         let all_sizes = self.distributions.draw_all(seed, prefix_tokens, count)?;
+        let num_turns = all_sizes.iter().map(|sizes| sizes.turns.len()).sum();
+        check_room(num_turns, "turn", BYTES_PER_CONVERSATION)?;
 
         let text_generator = TextGenerator::new(tokenizer, &self.source_text, seed)?;
         let prefix_text = text_generator.text(prefix_tokens, &mut rng);

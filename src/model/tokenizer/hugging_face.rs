@@ -8,6 +8,8 @@ use crate::base::files::{cannot_read, folder_of};
 
 pub const TIKTOKEN_FILE: &str = "tiktoken.model";
 pub const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
+/// A tokenizer takes a word whole and cannot be stopped, which for a longer one can take minutes.
+const LONGEST_WORD_BYTES: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Tokenizer {
@@ -47,6 +49,14 @@ impl Tokenizer {
 
     /// The ids of a text's tokens, with no special tokens added.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        if text.len() > LONGEST_WORD_BYTES
+            && text.split_whitespace().any(|word| word.len() > LONGEST_WORD_BYTES)
+        {
+            return Err(Error::input(
+                "a text has over 1 MiB without a space, which is too long to tokenize",
+            )
+            .hint("remove that conversation, or set --limit-min-tokens and --limit-max-tokens"));
+        }
         let encoding = self.inner.encode_fast(text, false).map_err(|error| {
             Error::model(format!("the tokenizer cannot encode the text: {error}"))
                 .hint("use the tokenizer of the model that the server runs")

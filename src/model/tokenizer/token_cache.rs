@@ -14,11 +14,17 @@ pub struct TokenCache<'a> {
     pub cutter: Cutter,
     /// The tokens of each piece that has been encoded, by the hash of its text.
     known: Mutex<HashMap<u128, Arc<[u32]>>>,
+    /// Once this says so, nothing more is encoded, so that a long text cannot hold up a stop.
+    should_stop: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> TokenCache<'a> {
     pub fn new(tokenizer: &'a Tokenizer) -> Self {
-        Self { tokenizer, cutter: Cutter::new(tokenizer), known: Mutex::default() }
+        Self::stoppable(tokenizer, &|| false)
+    }
+
+    pub fn stoppable(tokenizer: &'a Tokenizer, should_stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
+        Self { tokenizer, cutter: Cutter::new(tokenizer), known: Mutex::default(), should_stop }
     }
 
     /// The tokens of one piece, or `None` if the tokenizer cannot encode it.
@@ -26,6 +32,9 @@ impl<'a> TokenCache<'a> {
         let hash = xxh3_128(piece.as_bytes());
         if let Some(tokens) = self.lock_known().get(&hash) {
             return Some(tokens.clone());
+        }
+        if (self.should_stop)() {
+            return None;
         }
         // The lock is not held while encoding, so another thread may store the same piece first.
         let tokens = self.tokenizer.encode(piece).ok()?.into();

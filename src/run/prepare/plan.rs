@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
-use crate::base::text::counted;
+use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
+use crate::base::text::{counted, grouped};
 use crate::load::raise_open_file_limit;
 use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, ThinkRule};
 use crate::spec::{LoadSpec, RunSpec, ThinkTime};
@@ -15,6 +16,8 @@ const WARMUP_CLIENTS: usize = 16;
 const MOST_DEFAULT_WORKERS: usize = 16;
 /// This bounds the workers of an open loop that has no limit on its requests in flight.
 const MOST_WORKERS: usize = 1024;
+/// Every worker works out every arrival, so no number of workers or shards goes past this.
+const MOST_ARRIVALS_PER_SEC: f64 = 1e6;
 /// A process needs about this many descriptors besides its connections.
 const SPARE_FILES: u64 = 32;
 
@@ -58,7 +61,27 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         plan.num_clients = limit.min(conversations.len());
         plan.num_open = plan.num_clients;
     }
+    if spec.input.repeat {
+        check_repeated_load(&plan)?;
+    }
     Ok(plan)
+}
+
+/// With an input that never runs out, nothing else bounds the open conversations or the arrivals.
+fn check_repeated_load(plan: &Plan) -> Result<()> {
+    check_room(plan.initial_conversations(), "open conversation", BYTES_PER_CONVERSATION)
+        .map_err(|error| error.at("-k (--max-active-conversations)").hint("lower it"))?;
+    let Some(open_loop) = plan.open_loop else { return Ok(()) };
+    let per_sec = open_loop.arrivals.per_sec(plan.num_conversations);
+    if per_sec > MOST_ARRIVALS_PER_SEC {
+        return Err(Error::usage(format!(
+            "--repeat would start {} conversations a second, and no machine can start over {}",
+            grouped(per_sec as u64),
+            grouped(MOST_ARRIVALS_PER_SEC as u64)
+        ))
+        .hint("lower --arrival-rate or --trace-speed; to send as fast as possible, use -p alone"));
+    }
+    Ok(())
 }
 
 /// The part of the plan that needs no input.
