@@ -167,7 +167,7 @@ fn debug_shows_requests_and_events() {
 fn a_hosted_model_runs_without_a_tokenizer() {
     let (bench, server) = (
         Bench::with_turns(&[1]),
-        Mock::start(|_, wire| wire.stream(token("a b") + &token(" c") + &ending(3))),
+        Mock::start(|_, wire| wire.stream_paced([token("a b"), token(" c") + &ending(3)])),
     );
     bench.replay(&server.url, "-m hosted-4o");
     // "the recorded answer" has 19 characters.

@@ -126,7 +126,7 @@ fn held_run(bench: &Bench, release: &Arc<Mutex<bool>>) -> (Running, Mock) {
     let release = release.clone();
     let server = Mock::start(move |request, wire| {
         wait_until("the release", || request.number < 2 || *release.lock().unwrap());
-        wire.answer(request);
+        wire.stream_paced([token("an"), token(" answer") + &ending(3)]);
     });
     let run = bench.start(&server.url, "-o out.json --stats-json-output stats.json");
     wait_until("two records", || {

@@ -52,7 +52,7 @@ fn add_field_paths(path: &str, value: &Value, paths: &mut BTreeSet<String>) {
 fn every_released_field_is_still_written() {
     let bench = Bench::with_chats(12, 100);
     let server = "--cache-tokens 600 --offload-tokens 50k --replicas 2";
-    let (_simulator, url) = bench.simulator(&format!("{INSTANT} {server}"));
+    let (_simulator, url) = bench.simulator(&format!("{INSTANT} {server} --token-gap-ms 2"));
     bench.replay(
         &url,
         "-k 12 --no-early-stop --warmup-step --history dataset --conversation-sampling random \

@@ -36,7 +36,7 @@ fn reasoning_alone_is_a_success_and_stays_out_of_the_history() {
     };
     assert_eq!(
         two_turns(&bench, "", think).body["messages"][1],
-        json!({"role": "assistant", "content": ""})
+        json!({"role": "assistant", "content": "the recorded answer"})
     );
     let record = &bench.records()[0];
     assert_eq!(

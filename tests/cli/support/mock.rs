@@ -92,6 +92,16 @@ impl Wire {
         self.end_stream();
     }
 
+    /// Leaves time between the parts, so that the answer has a pace.
+    pub fn stream_paced(&mut self, parts: impl IntoIterator<Item = String>) {
+        self.begin_stream();
+        for part in parts {
+            self.send(part);
+            super::sleep_ms(100);
+        }
+        self.end_stream();
+    }
+
     /// A healthy answer of three tokens that names its question, whole or streamed as asked.
     pub fn answer(&mut self, request: &Request) {
         let text = match request.body["messages"].is_array() {
