@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::error::{Error, Result};
 use super::text::grouped;
@@ -146,6 +147,11 @@ impl Conversation {
     pub fn messages_mut(&mut self) -> impl Iterator<Item = &mut Message> {
         self.turns.iter_mut().flat_map(|turn| turn.prompt.iter_mut().chain(&mut turn.answer))
     }
+}
+
+/// Makes an id for a tool call that every server takes. Mistral demands nine letters or digits.
+pub fn short_call_id(name: &str) -> String {
+    format!("{:09x}", xxh3_64(name.as_bytes()) >> 28)
 }
 
 /// The counts of messages after which the assistant would speak.

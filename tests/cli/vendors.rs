@@ -39,3 +39,20 @@ fn real_resolver_with_several_addresses_gets_connections_at_each() {
         assert!(tokens >= number(&bench.summary()["tokens"]["input"]) / 2.0, "{host}: {tokens}");
     }
 }
+
+fn is_short_id(id: &Value) -> bool {
+    id.as_str().is_some_and(|id| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()))
+}
+
+#[test]
+fn a_made_up_call_id_has_nine_letters_or_digits() {
+    let (bench, server) = (Bench::new(), Mock::healthy());
+    let said = |from: &str, value: &str| json!({"from": from, "value": value});
+    let call = said("function_call", r#"{"name": "f", "arguments": {}}"#);
+    let messages = [said("human", "q"), call, said("observation", "result"), said("gpt", "a")];
+    bench.write("in.json", json!([{"conversations": messages}]));
+    bench.replay(&server.url, "");
+    let sent = &server.requests()[1].body["messages"];
+    assert!(is_short_id(&sent[1]["tool_calls"][0]["id"]), "{sent}");
+    assert_eq!(sent[1]["tool_calls"][0]["id"], sent[2]["tool_call_id"]);
+}

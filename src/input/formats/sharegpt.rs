@@ -9,7 +9,7 @@ use super::format::{Format, RecordGroup};
 use super::message::system_prompt;
 use super::request::take_tools_field;
 use super::scraped::{self, ScrapedMessage};
-use crate::base::conversation::{Conversation, Message, Role};
+use crate::base::conversation::{Conversation, Message, Role, short_call_id};
 use crate::base::error::Result;
 use crate::input::document::{Document, JsonObject};
 use crate::input::notes::{self, InputNote, Notes};
@@ -203,7 +203,7 @@ fn parse_tool_calls(content: Value, message_position: usize) -> Option<Vec<Value
             None => "{}".to_owned(),
         };
         tool_calls.push(json!({
-            "id": format!("call_{message_position}_{index}"),
+            "id": short_call_id(&format!("{message_position}_{index}")),
             "type": "function",
             "function": {"name": name, "arguments": arguments},
         }));

@@ -41,7 +41,7 @@ impl Request {
             .as_array()
             .unwrap()
             .iter()
-            .map(|message| message["content"].as_str().unwrap())
+            .map(|message| message["content"].as_str().unwrap_or(""))
             .collect()
     }
 
