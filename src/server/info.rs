@@ -9,7 +9,7 @@ use super::stated_cache::StatedCache;
 use crate::base::error::Result;
 use crate::base::text::grouped;
 use crate::dialect::Codec;
-use crate::transport::HttpConfig;
+use crate::transport::{HttpConfig, Secrets};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -65,6 +65,23 @@ impl ServerInfo {
             simulated: spec.is_simulated,
             cache,
         })
+    }
+
+    /// What may be shown or saved, since a server can echo a key in any of its texts.
+    pub fn masked(&self, secrets: &Secrets) -> Self {
+        let mut masked = self.clone();
+        let mut texts: Vec<&mut String> = Vec::new();
+        texts.extend(&mut masked.version);
+        texts.extend(&mut masked.cache.value_type);
+        texts.extend(&mut masked.cache.eviction_policy);
+        for model in &mut masked.models {
+            texts.push(&mut model.id);
+            texts.extend(&mut model.root);
+        }
+        for text in texts {
+            secrets.scrub_answer(text);
+        }
+        masked
     }
 
     pub(super) fn engine_spec(&self) -> &'static EngineSpec {

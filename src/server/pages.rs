@@ -21,7 +21,7 @@ const POST_TIMEOUT: Duration = Duration::from_secs(60);
 const JSON_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_PAGE_BYTES: u64 = 32 << 20;
 
-/// A page's text, or else the cause of the failure, fit to be shown.
+/// A page's text as it came, which may echo a key, or else the cause of the failure, fit to be shown.
 type PageResult = std::result::Result<String, String>;
 
 #[derive(Clone)]
@@ -110,7 +110,6 @@ impl PageClient {
         if let Err(error) = response.take(MAX_PAGE_BYTES).read_to_string(&mut text) {
             return Err(self.fit_to_show(&root_cause(&error)));
         }
-        self.secrets.scrub_answer(&mut text);
         if !status.is_success() {
             let message = self.fit_to_show(&error_message(text.as_bytes()));
             return Err(format!("HTTP {}: {message}", status.as_u16()));

@@ -56,3 +56,26 @@ fn a_made_up_call_id_has_nine_letters_or_digits() {
     assert!(is_short_id(&sent[1]["tool_calls"][0]["id"]), "{sent}");
     assert_eq!(sent[1]["tool_calls"][0]["id"], sent[2]["tool_call_id"]);
 }
+
+/// Lists this one model, and passes every prompt to the handler.
+fn listing(model: Value, handle: impl Fn(&Request, &mut Wire) + Send + Sync + 'static) -> Mock {
+    Mock::handling_all(move |request, wire| match request.method.as_str() {
+        "GET" if request.path == "/v1/models" => wire.reply("200 OK", json!({"data": [model]})),
+        "GET" => wire.reply("404 Not Found", "{}"),
+        _ => handle(request, wire),
+    })
+}
+
+#[test]
+fn a_header_that_names_the_model_masks_it_only_where_it_is_shown() {
+    let server = listing(json!({"id": "Qwen/Qwen3-8B"}), |request, wire| wire.answer(request));
+    let bench = Bench::with_turns(&[1]);
+    let flags = "--out-dir run --header 'X-Model: Qwen/Qwen3-8B'";
+    let ended = bench.convbench(&format!("-i in.json -u {} {flags}", server.url)).expect_code(0);
+    assert_eq!(server.requests()[0].body["model"], "Qwen/Qwen3-8B");
+    for shown in
+        [ended.stdout, ended.stderr, bench.read("run/run.json"), bench.read("run/report.html")]
+    {
+        assert!(!shown.contains("Qwen3-8B"), "{shown}");
+    }
+}

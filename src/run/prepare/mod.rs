@@ -105,7 +105,24 @@ pub fn prepare(
     session: &Session,
 ) -> Result<Prepared> {
     let (http, codec) = check(spec)?;
-    let mut setup = ServerSetup::new(spec, http, codec.options().clone());
+    let secrets = Secrets::of(&http);
+    let setup = ServerSetup::new(spec, http, codec.options().clone());
+    // An error may quote the server's list of models, which is read as it comes.
+    prepare_with(spec, setup, rendezvous, session).map_err(|mut error| {
+        secrets.scrub_answer(&mut error.message);
+        if let Some(hint) = &mut error.hint {
+            secrets.scrub_answer(hint);
+        }
+        error
+    })
+}
+
+fn prepare_with(
+    spec: &RunSpec,
+    mut setup: ServerSetup,
+    rendezvous: Option<Arc<Rendezvous>>,
+    session: &Session,
+) -> Result<Prepared> {
     setup.cancel = session.cancel.clone();
     let mut load = plan_load(spec, &mut setup, ServerAccess::Allowed(session))?;
     if let Some(rendezvous) = &rendezvous {
@@ -126,6 +143,10 @@ pub fn prepare(
 
     let (layout, template_problem) = LayoutChoice::of(&load.model, &setup.options);
     let masked = settings::masked(spec, &setup.http, &setup.options);
+    let secrets = Secrets::of(&setup.http);
+    for warning in &mut setup.warnings {
+        secrets.scrub_answer(&mut warning.message);
+    }
     let info = RunInfo {
         format_version: FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
@@ -138,7 +159,7 @@ pub fn prepare(
             metrics_urls: cache.scraper.sources.iter().map(Address::masked).collect(),
             template_problem,
         },
-        server,
+        server: server.masked(&secrets),
         warnings: setup.warnings,
         ..RunInfo::default()
     };
@@ -153,7 +174,7 @@ pub fn prepare(
         longest_outage: server::ready_timeout(spec),
         num_workers: load.num_workers,
         worker_kind: session.worker_kind,
-        secrets: Secrets::of(&setup.http),
+        secrets,
         http: setup.http,
         codec: Codec::new(setup.options)?,
         scraper: cache.scraper,
@@ -246,9 +267,11 @@ fn effective_settings(masked: &RunSpec, load: &PlannedLoad, setup: &ServerSetup)
         Some(open) => (open.most_in_flight, open.most_open),
         None => (Some(plan.num_clients), Some(plan.num_open)),
     };
+    let mut served_model_name = setup.options.model.clone();
+    Secrets::of(&setup.http).scrub_answer(&mut served_model_name);
     Settings {
         api: Some(name_of(&setup.options.api)),
-        served_model_name: setup.options.model.clone(),
+        served_model_name,
         num_clients,
         max_active_conversations,
         workers: Some(load.num_workers),

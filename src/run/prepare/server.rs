@@ -50,7 +50,9 @@ impl<'a> ServerSetup<'a> {
 
     pub fn note(&self, text: &str) {
         if self.spec.display.progress {
-            console::note(text);
+            let mut text = text.to_owned();
+            Secrets::of(&self.http).scrub_answer(&mut text);
+            console::note(&text);
         }
     }
 
