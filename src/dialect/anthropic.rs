@@ -15,6 +15,7 @@ use crate::base::failure::Failure;
 pub const DEFINITION: ApiDefinition = ApiDefinition {
     endpoint_suffix: "/messages",
     key_variable: Some("ANTHROPIC_API_KEY"),
+    vendors_domain: Some("anthropic.com"),
     renders_prompt: false,
     is_openai: false,
     natural_end: "end_turn",

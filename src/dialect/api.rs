@@ -39,6 +39,13 @@ impl Api {
         self.definition().key_variable
     }
 
+    /// Whether the host is that of the vendor whose API this is.
+    pub(crate) fn is_vendors_host(self, host: &str) -> bool {
+        let Some(domain) = self.definition().vendors_domain else { return false };
+        let subdomain = host.trim_end_matches('.').strip_suffix(domain);
+        subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
+    }
+
     /// Whether the client applies the chat template, and not the server.
     pub(crate) fn renders_prompt(self) -> bool {
         self.definition().renders_prompt

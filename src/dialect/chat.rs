@@ -8,6 +8,7 @@ use crate::base::failure::Failure;
 pub const DEFINITION: ApiDefinition = ApiDefinition {
     endpoint_suffix: "/chat/completions",
     key_variable: None,
+    vendors_domain: None,
     renders_prompt: false,
     is_openai: true,
     natural_end: "stop",

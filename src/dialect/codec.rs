@@ -8,7 +8,7 @@ use super::envelope::{self, Envelope};
 use super::options::{Adaptation, RequestOptions};
 use super::placeholders::{self, HISTORY_MARKER_JSON};
 use super::turn_request::{Lengths, TurnRequest};
-use super::wire_format::{Fields, PromptSetup, WireFormat};
+use super::wire_format::{Fields, WireFormat};
 use crate::base::conversation::Message;
 use crate::base::error::Result;
 
@@ -22,13 +22,7 @@ impl Codec {
     pub fn new(options: RequestOptions) -> Result<Self> {
         let format: Box<dyn WireFormat> = match &options.own_dialect {
             Some(own) => Box::new(own.clone()),
-            None => {
-                let setup = PromptSetup {
-                    chat_template: options.chat_template.as_ref(),
-                    template_variables: options.template_variables(),
-                };
-                (options.api.definition().wire_format)(setup)?
-            }
+            None => (options.api.definition().wire_format)(&options)?,
         };
         Ok(Self { options, format })
     }

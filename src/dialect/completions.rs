@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::options::conversation_variables;
+use super::options::{RequestOptions, conversation_variables};
 use super::reply::Reply;
 use super::turn_request::TurnRequest;
-use super::wire_format::{ApiDefinition, Fields, PromptSetup, WireFormat};
+use super::wire_format::{ApiDefinition, Fields, WireFormat};
 use super::{body, openai_reply};
 use crate::base::conversation::{Message, Role};
 use crate::base::error::Error;
@@ -16,11 +16,12 @@ use crate::model::{Renderer, TemplateMessage};
 pub const DEFINITION: ApiDefinition = ApiDefinition {
     endpoint_suffix: "/completions",
     key_variable: None,
+    vendors_domain: None,
     renders_prompt: true,
     is_openai: true,
     natural_end: "stop",
     essential_fields: &["model", "prompt", "stream"],
-    wire_format: |setup| Ok(Box::new(Completions::new(setup)?)),
+    wire_format: |options| Ok(Box::new(Completions::new(options)?)),
 };
 
 struct Completions {
@@ -30,12 +31,12 @@ struct Completions {
 }
 
 impl Completions {
-    fn new(setup: PromptSetup) -> Result<Self, Error> {
-        let renderer = match setup.chat_template {
+    fn new(options: &RequestOptions) -> Result<Self, Error> {
+        let renderer = match &options.chat_template {
             Some(template) => Some(template.compile().map_err(unusable_template)?),
             None => None,
         };
-        Ok(Self { renderer, template_variables: setup.template_variables })
+        Ok(Self { renderer, template_variables: options.template_variables() })
     }
 
     fn prompt(&self, messages: &[Message], request: &TurnRequest) -> Result<String, String> {

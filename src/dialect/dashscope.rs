@@ -12,6 +12,7 @@ use crate::base::failure::Failure;
 pub const DEFINITION: ApiDefinition = ApiDefinition {
     endpoint_suffix: "/services/aigc/text-generation/generation",
     key_variable: Some("DASHSCOPE_API_KEY"),
+    vendors_domain: Some("aliyuncs.com"),
     renders_prompt: false,
     is_openai: false,
     natural_end: "stop",

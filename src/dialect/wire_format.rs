@@ -4,12 +4,12 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::body::{self, Body};
+use super::options::RequestOptions;
 use super::reply::Reply;
 use super::turn_request::TurnRequest;
 use crate::base::conversation::Message;
 use crate::base::error::Error;
 use crate::base::failure::Failure;
-use crate::model::ChatTemplate;
 
 /// A request's settings under their names in OpenAI's chat API.
 pub type Fields = Map<String, Value>;
@@ -20,6 +20,8 @@ pub struct ApiDefinition {
     pub endpoint_suffix: &'static str,
     /// The environment variable that holds this API's key, if it has one of its own.
     pub key_variable: Option<&'static str>,
+    /// The domain of the vendor whose API this is, unless any server may offer it.
+    pub vendors_domain: Option<&'static str>,
     /// Whether the client applies the chat template, and not the server.
     pub renders_prompt: bool,
     /// Whether this is one of OpenAI's APIs, which are those that take an engine's extensions.
@@ -29,14 +31,7 @@ pub struct ApiDefinition {
     /// The body's fields without which a request is no longer the same kind of request.
     pub essential_fields: &'static [&'static str],
     /// Makes the API's wire format for one run.
-    pub wire_format: fn(PromptSetup) -> Result<Box<dyn WireFormat>, Error>,
-}
-
-/// What an API needs in order to render prompts on the client.
-pub struct PromptSetup<'a> {
-    pub chat_template: Option<&'a ChatTemplate>,
-    /// What the flags hand to the chat template, such as `enable_thinking`.
-    pub template_variables: Map<String, Value>,
+    pub wire_format: fn(&RequestOptions) -> Result<Box<dyn WireFormat>, Error>,
 }
 
 /// How one API's requests are written and its replies are read. The default methods write
@@ -63,6 +58,9 @@ pub trait WireFormat: Send + Sync {
     fn translate_fields(&self, fields: Fields) -> Map<String, Value> {
         fields
     }
+
+    /// Marks the messages that open a request as worth caching, where the API needs that.
+    fn mark_opening(&self, _messages: &mut [Message]) {}
 
     /// Splits off the opening messages that this API wants as fields of the body. Returns those
     /// fields and the remaining messages.

@@ -80,6 +80,12 @@ impl ServerSpec {
         let in_url = || Address::parse(&self.url).ok()?.named_api();
         self.api.or_else(in_url).unwrap_or_default()
     }
+
+    /// Whether the URL is that of the API's own vendor, and not of a server that imitates it.
+    pub(crate) fn is_vendors_own(&self) -> bool {
+        let Ok(address) = Address::parse(&self.url) else { return false };
+        self.chosen_api().is_vendors_host(address.url().host_str().unwrap_or(""))
+    }
 }
 
 /// Keys can stand in many of the fields, so only those that cannot hold one are shown.

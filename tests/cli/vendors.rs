@@ -79,3 +79,24 @@ fn a_header_that_names_the_model_masks_it_only_where_it_is_shown() {
         assert!(!shown.contains("Qwen3-8B"), "{shown}");
     }
 }
+
+/// The vendor's host is only a name here: the mock is the proxy, and answers in its place.
+#[test]
+fn the_key_of_openai_never_goes_to_another_vendors_host() {
+    let cases = [
+        ("anthropic", "api.anthropic.com", false),
+        ("dashscope", "dashscope-intl.aliyuncs.com", false),
+        ("anthropic", "not-anthropic.com.test", true),
+    ];
+    for (api, host, gets_key) in cases {
+        let proxy = Mock::handling_all(|_, wire| wire.reply("401 No", "no key"));
+        let bench = Bench::with_turns(&[1]);
+        let flags = format!("--api {api} -u http://{host} --proxy {}", proxy.url);
+        let mut command = bench.command(&format!("-i in.json -m ./model {flags}"));
+        command.env("OPENAI_API_KEY", "sk-for-openai");
+        let log = Running::start(command).wait().expect_code(1).stderr;
+        let headers = format!("{:?}", proxy.all_requests()[0].headers);
+        assert_eq!(headers.contains("sk-for-openai"), gets_key, "{host}");
+        assert_eq!(log.contains(&format!("{}_API_KEY", api.to_uppercase())), !gets_key, "{log}");
+    }
+}

@@ -39,8 +39,12 @@ pub fn config(spec: &RunSpec, codec: &Codec) -> Result<HttpConfig> {
 fn api_key(server: &ServerSpec) -> Option<String> {
     let variable = |name: &str| std::env::var(name).ok();
     let vendors_own = server.chosen_api().key_variable();
-    let key = server.api_key.clone().or(vendors_own.and_then(variable));
-    let key = key.or(variable("OPENAI_API_KEY"))?.trim().to_owned();
+    let mut key = server.api_key.clone().or(vendors_own.and_then(variable));
+    // People keep their own server's key in OpenAI's variable, but another vendor must not get it.
+    if !server.is_vendors_own() {
+        key = key.or(variable("OPENAI_API_KEY"));
+    }
+    let key = key?.trim().to_owned();
     if key.is_empty() { None } else { Some(key) }
 }
 

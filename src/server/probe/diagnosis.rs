@@ -104,7 +104,11 @@ impl FailedProbe<'_> {
                 "check --api-key, or the variable that it came from",
             )
         } else {
-            Diagnosis::new("the server wants an API key", "pass --api-key, or set OPENAI_API_KEY")
+            let variable = self.options.api.key_variable().unwrap_or("OPENAI_API_KEY");
+            Diagnosis::new(
+                "the server wants an API key",
+                format!("pass --api-key, or set {variable}"),
+            )
         }
     }
 
