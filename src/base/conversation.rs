@@ -58,12 +58,22 @@ pub struct Message {
     pub tool_call_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_content: Option<String>,
-    /// Anthropic takes reasoning back only with the signature that it came with.
+    /// Anthropic takes reasoning back only in the signed blocks that it came in.
     #[serde(skip)]
-    pub reasoning_signature: Option<String>,
+    pub thinking_blocks: Vec<ThinkingBlock>,
     /// The content's tokens, once someone has counted them.
     #[serde(skip)]
     pub tokens: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ThinkingBlock {
+    /// The bytes of the answer's text that came before the block.
+    pub text_before: usize,
+    pub text: String,
+    pub signature: String,
+    /// A redacted block has this data in place of a text and a signature.
+    pub redacted: Option<String>,
 }
 
 impl Message {
@@ -76,7 +86,7 @@ impl Message {
             tool_calls: Vec::new(),
             tool_call_id: None,
             reasoning_content: None,
-            reasoning_signature: None,
+            thinking_blocks: Vec::new(),
             tokens: None,
         }
     }

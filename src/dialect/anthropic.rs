@@ -4,11 +4,12 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::body;
 use super::json::{self, RawText};
+use super::options::RequestOptions;
 use super::reply::{OutputKind, Reply};
 use super::usage::{Usage, token_count};
-use super::wire_format::{ApiDefinition, Fields, WireFormat};
+use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers};
+use super::{body, cache_marks};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
 
@@ -20,7 +21,7 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     is_openai: false,
     natural_end: "end_turn",
     essential_fields: &["model", "messages", "system", "stream"],
-    wire_format: |_| Ok(Box::new(Anthropic)),
+    wire_format: |options| Ok(Box::new(Anthropic::new(options))),
 };
 
 const SUPPORTED_FIELDS: [&str; 10] = [
@@ -40,7 +41,57 @@ const FALLBACK_MAX_TOKENS: u32 = 4096;
 /// The API refuses a message with no content, so this text is sent in its place.
 const EMPTY_CONTENT: &str = "(empty)";
 
-struct Anthropic;
+struct Anthropic {
+    is_vendors_own: bool,
+    is_lenient_engine: bool,
+    marks_cache: bool,
+}
+
+impl Anthropic {
+    fn new(options: &RequestOptions) -> Self {
+        Self {
+            is_vendors_own: options.is_vendors_own,
+            is_lenient_engine: options.is_lenient_engine,
+            marks_cache: options.may_mark_cache(),
+        }
+    }
+
+    /// Makes one message of this API from a single message, or from consecutive tool results.
+    fn translate_messages(&self, group: &[Message]) -> Value {
+        let first = &group[0];
+        match first.role {
+            Role::Assistant => json!({"role": "assistant", "content": self.content(first)}),
+            Role::Tool => {
+                let results: Value = group.iter().map(tool_result_block).collect();
+                json!({"role": "user", "content": results})
+            }
+            _ => json!({"role": "user", "content": self.content(first)}),
+        }
+    }
+
+    /// A message's content as a list of blocks, or as a string if it is only text.
+    fn content(&self, message: &Message) -> Value {
+        let mut blocks = Vec::new();
+        // A dataset's reasoning has no signature, and Anthropic refuses it without one.
+        if let Some(thinking) = &message.reasoning_content
+            && message.thinking_blocks.is_empty()
+            && self.is_lenient_engine
+        {
+            blocks.push(json!({"type": "thinking", "thinking": thinking, "signature": ""}));
+        }
+        match &message.content {
+            Value::Array(parts) => blocks.extend(parts.iter().map(part_block)),
+            _ => blocks.extend(text_and_thinking_blocks(message)),
+        }
+        blocks.extend(message.tool_calls.iter().map(tool_use_block));
+
+        match blocks.as_slice() {
+            [] => EMPTY_CONTENT.into(),
+            [only] if only["type"] == "text" => only["text"].clone(),
+            _ => blocks.into(),
+        }
+    }
+}
 
 impl WireFormat for Anthropic {
     fn path(&self) -> &'static str {
@@ -48,7 +99,8 @@ impl WireFormat for Anthropic {
     }
 
     fn headers(&self, api_key: Option<&str>, _stream: bool) -> Vec<(&'static str, String)> {
-        let mut headers = Vec::new();
+        // vLLM and SGLang take only a bearer token, which Anthropic would take for another kind.
+        let mut headers = if self.is_vendors_own { Vec::new() } else { bearer_headers(api_key) };
         if let Some(key) = api_key {
             headers.push(("x-api-key", key.to_owned()));
         }
@@ -57,13 +109,14 @@ impl WireFormat for Anthropic {
     }
 
     fn supports(&self, field: &str) -> bool {
-        SUPPORTED_FIELDS.contains(&field)
+        SUPPORTED_FIELDS.contains(&field) || (field == "min_tokens" && self.is_lenient_engine)
     }
 
     fn translate_fields(&self, mut fields: Fields) -> Map<String, Value> {
         fields.entry("max_tokens").or_insert(FALLBACK_MAX_TOKENS.into());
         if let Some(stop) = fields.shift_remove("stop") {
-            fields.insert("stop_sequences".into(), stop);
+            let sequences = if stop.is_string() { json!([stop]) } else { stop };
+            fields.insert("stop_sequences".into(), sequences);
         }
         if let Some(Value::Array(tools)) = fields.get_mut("tools") {
             for tool in tools {
@@ -75,8 +128,12 @@ impl WireFormat for Anthropic {
         if let Some(choice) = fields.get_mut("tool_choice") {
             *choice = tool_choice(choice);
         }
-        // Nothing is cached unless the request asks for it.
-        fields.insert("cache_control".into(), json!({"type": "ephemeral"}));
+        if self.marks_cache {
+            cache_marks::mark_fields(&mut fields);
+            if let Some(system) = fields.get_mut("system") {
+                cache_marks::mark_last(system);
+            }
+        }
         fields
     }
 
@@ -97,7 +154,7 @@ impl WireFormat for Anthropic {
     fn encode(&self, messages: &[Message]) -> Bytes {
         // The results of one round of tool calls belong in one message.
         let groups = messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool);
-        body::list_items(groups.map(translate_messages))
+        body::list_items(groups.map(|group| self.translate_messages(group)))
     }
 
     fn decode(&self, json: &[u8], reply: &mut Reply) -> Result<(), Failure> {
@@ -110,40 +167,32 @@ impl WireFormat for Anthropic {
     }
 }
 
-/// Makes one message of this API from a single message, or from consecutive tool results.
-fn translate_messages(group: &[Message]) -> Value {
-    let first = &group[0];
-    match first.role {
-        Role::Assistant => json!({"role": "assistant", "content": content(first)}),
-        Role::Tool => {
-            let results: Value = group.iter().map(tool_result_block).collect();
-            json!({"role": "user", "content": results})
-        }
-        _ => json!({"role": "user", "content": content(first)}),
-    }
-}
-
-/// A message's content as a list of blocks, or as a string if it is only text.
-fn content(message: &Message) -> Value {
+/// A signature covers its own block, so the blocks go back one by one, and in their order.
+fn text_and_thinking_blocks(message: &Message) -> Vec<Value> {
     let mut blocks = Vec::new();
-    if let Some(thinking) = &message.reasoning_content {
-        let signature = message.reasoning_signature.as_deref().unwrap_or("");
-        blocks.push(json!({"type": "thinking", "thinking": thinking, "signature": signature}));
-    }
-    match &message.content {
-        Value::Array(parts) => blocks.extend(parts.iter().map(part_block)),
-        Value::String(text) if !text.trim().is_empty() => {
+    let add_text = |blocks: &mut Vec<Value>, text: &str| {
+        if !text.trim().is_empty() {
             blocks.push(json!({"type": "text", "text": text}));
         }
-        _ => {}
+    };
+    let mut text = message.content.as_str().unwrap_or("");
+    let mut bytes_added = 0;
+    for block in &message.thinking_blocks {
+        let split = text.split_at_checked(block.text_before - bytes_added);
+        if let Some((before, rest)) = split {
+            add_text(&mut blocks, before);
+            text = rest;
+            bytes_added = block.text_before;
+        }
+        blocks.push(match &block.redacted {
+            Some(data) => json!({"type": "redacted_thinking", "data": data}),
+            None => {
+                json!({"type": "thinking", "thinking": block.text, "signature": block.signature})
+            }
+        });
     }
-    blocks.extend(message.tool_calls.iter().map(tool_use_block));
-
-    match blocks.as_slice() {
-        [] => EMPTY_CONTENT.into(),
-        [only] if only["type"] == "text" => only["text"].clone(),
-        _ => blocks.into(),
-    }
+    add_text(&mut blocks, text);
+    blocks
 }
 
 /// Translates an image. Any other part of a message is sent as it is.
@@ -211,6 +260,11 @@ struct MessageEvent<'a> {
 /// A block of content, or an addition to one.
 #[derive(Deserialize)]
 struct ContentBlock<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<RawText<'a>>,
+    /// The encrypted reasoning of a redacted block.
+    #[serde(borrow)]
+    data: Option<RawText<'a>>,
     #[serde(borrow)]
     text: Option<RawText<'a>>,
     #[serde(borrow)]
@@ -252,6 +306,11 @@ impl MessageEvent<'_> {
 
 impl ContentBlock<'_> {
     fn add_to(&self, reply: &mut Reply) {
+        match RawText::bytes(&self.kind) {
+            b"thinking" => reply.begin_thinking_block(None),
+            b"redacted_thinking" => reply.begin_thinking_block(Some(RawText::bytes(&self.data))),
+            _ => {}
+        }
         reply.add_text(0, OutputKind::Reasoning, RawText::bytes(&self.thinking));
         reply.add_text(0, OutputKind::Content, RawText::bytes(&self.text));
         reply.add_text(0, OutputKind::ToolCall, RawText::bytes(&self.tool_text));

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 
+use super::adaptation::Adaptation;
 use super::body::Body;
 use super::decoder::Decoder;
 use super::envelope::{self, Envelope};
-use super::options::{Adaptation, RequestOptions};
+use super::options::RequestOptions;
 use super::placeholders::{self, HISTORY_MARKER_JSON};
 use super::turn_request::{Lengths, TurnRequest};
 use super::wire_format::{Fields, WireFormat};
@@ -63,10 +64,13 @@ impl Codec {
         }
     }
 
-    /// Splits off the opening messages that the API wants as fields of the body. Returns those
-    /// fields and the remaining messages.
-    pub fn split_off_fields<'m>(&self, first_prompt: &'m [Message]) -> (Fields, &'m [Message]) {
-        self.format.split_off_fields(first_prompt)
+    /// Prepares the messages that open a request. Those that the API wants as fields of the body
+    /// move into `fields`, and the rest are returned.
+    pub fn opening(&self, mut messages: Vec<Message>, fields: &mut Fields) -> Vec<Message> {
+        self.format.mark_opening(&mut messages);
+        let (lifted, rest) = self.format.split_off_fields(&messages);
+        fields.extend(lifted);
+        messages.split_off(messages.len() - rest.len())
     }
 
     /// Encodes messages as a piece of history that can be sent any number of times.

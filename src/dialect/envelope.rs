@@ -6,8 +6,9 @@
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
+use super::adaptation::Adaptation;
 use super::api::Api;
-use super::options::{Adaptation, RequestOptions};
+use super::options::RequestOptions;
 use super::placeholders::{self, HISTORY_MARKER};
 use super::turn_request::{Lengths, TurnRequest};
 use super::wire_format::{Fields, WireFormat};

@@ -3,9 +3,11 @@
 //! To add an API, write a file like `dashscope.rs` that has an `ApiDefinition` and a `WireFormat`.
 //! Then give it a variant of `Api`, and a line in `Api::definition`.
 
+mod adaptation;
 mod anthropic;
 mod api;
 mod body;
+mod cache_marks;
 mod chat;
 mod codec;
 mod completions;
@@ -25,13 +27,14 @@ mod turn_request;
 mod usage;
 mod wire_format;
 
+pub use adaptation::Adaptation;
 pub use api::Api;
 pub use body::Body;
 pub use codec::Codec;
 pub use completions::bare_text;
 pub use decoder::Decoder;
 pub use json::error_message;
-pub use options::{Adaptation, RequestOptions, conversation_variables, template_variables};
+pub use options::{RequestOptions, conversation_variables, template_variables};
 pub use overflow::{is_context_overflow, room_for_answer};
 pub use own::OwnDialect;
 pub use reply::{Answer, Reply};

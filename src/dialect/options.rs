@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::adaptation::Adaptation;
 use super::api::Api;
+use super::cache_marks::CACHE_CONTROL;
 use super::own::OwnDialect;
 use crate::model::ChatTemplate;
 
@@ -23,6 +25,11 @@ pub struct RequestOptions {
     /// The template that renders a text completion's prompt. Without one, prompts are bare text.
     pub chat_template: Option<ChatTemplate>,
     pub adaptations: Vec<Adaptation>,
+    /// Whether the server is that of the API's own vendor.
+    pub is_vendors_own: bool,
+    /// Whether the server is an engine that offers other vendors' APIs beside OpenAI's. Such a one
+    /// takes `min_tokens` in all of them, or ignores it, and checks no signature.
+    pub is_lenient_engine: bool,
     /// A dialect that a user of the library supplied. It takes the place of `api`.
     #[serde(skip)]
     pub own_dialect: Option<OwnDialect>,
@@ -36,6 +43,15 @@ impl RequestOptions {
             variables.extend(template_variables(layer));
         }
         variables
+    }
+
+    pub fn has_adaptation(&self, adaptation: Adaptation) -> bool {
+        self.adaptations.contains(&adaptation)
+    }
+
+    /// Whether requests may say what to cache. Anthropic's models cache nothing otherwise.
+    pub(super) fn may_mark_cache(&self) -> bool {
+        !self.has_adaptation(Adaptation::Omit(CACHE_CONTROL.into()))
     }
 
     /// The number of choices, `n`, that is asked for after the adaptations and the extra arguments.
@@ -74,23 +90,4 @@ pub fn conversation_variables(
         variables.insert("tools".into(), tools.clone());
     }
     variables
-}
-
-/// A change to every request, for a server that refuses the request otherwise.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Adaptation {
-    /// Leaves out the field of this name.
-    Omit(String),
-    /// Sends `max_tokens` under the name `max_completion_tokens`.
-    UseMaxCompletionTokens,
-}
-
-impl Adaptation {
-    /// The field that the server objects to.
-    pub fn field(&self) -> &str {
-        match self {
-            Adaptation::Omit(field) => field,
-            Adaptation::UseMaxCompletionTokens => "max_tokens",
-        }
-    }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::json::into_string;
 use super::usage::Usage;
 use crate::base::clock::Time;
+use crate::base::conversation::ThinkingBlock;
 
 /// Choices from this index on are tracked as one, so that made-up indexes can't fill the memory.
 const MAX_CHOICE_INDEX: u32 = 1024;
@@ -47,7 +48,10 @@ pub struct Reply {
     reasoning: Vec<u8>,
     other: Vec<u8>,
     first_chunk: Vec<u8>,
-    signature: Vec<u8>,
+    /// Each block comes with the length that `reasoning` had at its start, and has no text yet.
+    thinking_blocks: Vec<(usize, ThinkingBlock)>,
+    /// The memory that those blocks take.
+    thinking_block_bytes: usize,
 
     /// Whether the first choice has finished, once it has appeared. It is kept out of the map, as
     /// it is nearly always the only choice.
@@ -89,8 +93,9 @@ pub struct Answer {
     pub other: String,
     /// The text of the first event that carried output.
     pub first_chunk: String,
-    /// The signature that Anthropic sends with the reasoning.
-    pub signature: String,
+    /// The reasoning again, in the blocks that Anthropic's API sends it in.
+    #[serde(default)]
+    pub thinking_blocks: Vec<ThinkingBlock>,
     /// The text that goes into the history, if the content is not fit for that.
     #[serde(default)]
     pub substitute: Option<String>,
@@ -127,11 +132,30 @@ impl Reply {
         self.mark_output(kind);
     }
 
+    /// The reasoning and the signature that follow belong to this block.
+    pub(super) fn begin_thinking_block(&mut self, redacted: Option<&[u8]>) {
+        self.current_event.num_additions += 1;
+        self.thinking_block_bytes += size_of::<ThinkingBlock>() + redacted.map_or(0, <[u8]>::len);
+        let block = ThinkingBlock {
+            text_before: self.content.len(),
+            redacted: redacted.map(|data| String::from_utf8_lossy(data).into_owned()),
+            ..ThinkingBlock::default()
+        };
+        self.thinking_blocks.push((self.reasoning.len(), block));
+    }
+
     pub(super) fn add_signature(&mut self, signature: &[u8]) {
-        if !signature.is_empty() {
-            self.current_event.num_additions += 1;
-            self.signature.extend_from_slice(signature);
+        if signature.is_empty() {
+            return;
         }
+        // A gateway may leave out the event that starts the block.
+        if self.thinking_blocks.is_empty() {
+            self.thinking_blocks.push((0, ThinkingBlock::default()));
+        }
+        self.current_event.num_additions += 1;
+        self.thinking_block_bytes += signature.len();
+        let (_, block) = self.thinking_blocks.last_mut().expect("there is one by now");
+        block.signature += &String::from_utf8_lossy(signature);
     }
 
     /// Notes that the current event has output. Decoders call this directly for output that has no
@@ -193,7 +217,7 @@ impl Reply {
     }
 
     pub(super) fn text_len(&self) -> usize {
-        self.content.len() + self.reasoning.len() + self.other.len() + self.signature.len()
+        self.content.len() + self.reasoning.len() + self.other.len() + self.thinking_block_bytes
     }
 
     pub(super) fn has_choice(&self) -> bool {
@@ -216,12 +240,20 @@ impl Reply {
 
     /// Moves the text out of the reply.
     pub fn take_answer(&mut self) -> Answer {
+        let mut thinking_blocks = Vec::new();
+        let mut end = self.reasoning.len();
+        while let Some((start, block)) = self.thinking_blocks.pop() {
+            let text = into_string(self.reasoning[start..end].to_vec());
+            thinking_blocks.push(ThinkingBlock { text, ..block });
+            end = start;
+        }
+        thinking_blocks.reverse();
         Answer {
             content: into_string(mem::take(&mut self.content)),
             reasoning: into_string(mem::take(&mut self.reasoning)),
             other: into_string(mem::take(&mut self.other)),
             first_chunk: into_string(mem::take(&mut self.first_chunk)),
-            signature: into_string(mem::take(&mut self.signature)),
+            thinking_blocks,
             substitute: None,
         }
     }

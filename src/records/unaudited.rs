@@ -261,9 +261,11 @@ impl SavedAnswer {
         }
     }
 
-    fn texts(&mut self) -> [&mut String; 4] {
-        let Answer { content, reasoning, other, first_chunk, .. } = &mut self.answer;
-        [content, reasoning, other, first_chunk]
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let Answer { content, reasoning, other, first_chunk, thinking_blocks, .. } =
+            &mut self.answer;
+        let of_blocks = thinking_blocks.iter_mut().map(|block| &mut block.text);
+        [content, reasoning, other, first_chunk].into_iter().chain(of_blocks)
     }
 }
 

@@ -93,6 +93,11 @@ impl ServerInfo {
         self.engine_spec().detail_fields.map(|fields| fields()).unwrap_or_default()
     }
 
+    /// Whether the engine passes over fields and signatures that a vendor's own server refuses.
+    pub fn is_lenient(&self) -> bool {
+        self.engine_spec().is_lenient
+    }
+
     pub fn eviction_unit(&self) -> EvictionUnit {
         self.engine_spec().eviction
     }

@@ -100,9 +100,11 @@ impl HistoryRule {
     /// The server's answer, as it goes into a history.
     pub fn live_message(&self, answer: &Answer) -> Message {
         let mut message = Message::new(Role::Assistant, answer.text_for_history());
-        if self.keep_reasoning && !answer.reasoning.is_empty() && answer.substitute.is_none() {
-            message.reasoning_content = Some(answer.reasoning.clone());
-            message.reasoning_signature = Some(answer.signature.clone());
+        if self.keep_reasoning && answer.substitute.is_none() {
+            message.thinking_blocks.clone_from(&answer.thinking_blocks);
+            if !answer.reasoning.is_empty() {
+                message.reasoning_content = Some(answer.reasoning.clone());
+            }
         }
         message
     }

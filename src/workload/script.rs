@@ -262,8 +262,7 @@ impl Script {
     }
 }
 
-/// Prepares the messages that open a request. The first gets the tag's placeholder, and those that
-/// the API wants as fields of the body move into `fields`. Returns the rest.
+/// Prepares the messages that open a request. The first gets the tag's placeholder.
 fn opening(
     messages: &[Message],
     is_isolated: bool,
@@ -274,7 +273,5 @@ fn opening(
     if is_isolated {
         tag_message(&mut messages[0], TAG_PLACEHOLDER);
     }
-    let (lifted, rest) = codec.split_off_fields(&messages);
-    fields.extend(lifted);
-    messages.split_off(messages.len() - rest.len())
+    codec.opening(messages, fields)
 }

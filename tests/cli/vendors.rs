@@ -100,3 +100,113 @@ fn the_key_of_openai_never_goes_to_another_vendors_host() {
         assert_eq!(log.contains(&format!("{}_API_KEY", api.to_uppercase())), !gets_key, "{log}");
     }
 }
+
+/// An agent's conversation of three requests, with a system prompt, a tool and two calls of it.
+pub fn agent_conversation(id: &str) -> Value {
+    let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+    let tool = json!({"type": "function", "function": {"name": "read", "description": "Read a file from the disk", "parameters": parameters}});
+    let mut messages = vec![
+        json!({"role": "system", "content": "You are a careful programmer."}),
+        json!({"role": "user", "content": format!("Find the bug in {id}.")}),
+    ];
+    for number in 1..=2 {
+        let call_id = format!("call_{id}_{number}");
+        let function = json!({"name": "read", "arguments": r#"{"path": "main.rs"}"#});
+        let calls = json!([{"id": call_id, "type": "function", "function": function}]);
+        messages.push(json!({"role": "assistant", "content": null, "reasoning_content": "I should look.", "tool_calls": calls}));
+        messages.push(json!({"role": "tool", "tool_call_id": call_id, "content": "fn main() {}"}));
+    }
+    messages.push(
+        json!({"role": "assistant", "content": "The function is empty, and that is the bug."}),
+    );
+    json!({"id": id, "tools": [tool], "messages": messages})
+}
+
+fn agent_bench() -> Bench {
+    let bench = Bench::new();
+    bench.write("in.json", json!([agent_conversation("a")]));
+    bench
+}
+
+fn anthropic_reply(wire: &mut Wire, blocks: &Value) {
+    let usage = json!({"input_tokens": 40, "output_tokens": 9});
+    let mut events = event(json!({"type": "message_start", "message": {"usage": usage}}));
+    for block in blocks.as_array().unwrap() {
+        let mut opening = block.clone();
+        let mut deltas = Vec::new();
+        for key in ["thinking", "signature", "text"] {
+            if let Some(text) = block.get(key) {
+                opening[key] = json!("");
+                deltas.push(json!({"type": format!("{key}_delta"), key: text}));
+            }
+        }
+        events += &event(json!({"type": "content_block_start", "content_block": opening}));
+        for delta in deltas {
+            events += &event(json!({"type": "content_block_delta", "delta": delta}));
+        }
+    }
+    events += &event(json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}));
+    wire.stream(events + &event(json!({"type": "message_stop"})));
+}
+
+fn anthropic(owner: &str, blocks: Value) -> Mock {
+    listing(json!({"id": "m", "owned_by": owner}), move |_, wire| anthropic_reply(wire, &blocks))
+}
+
+#[test]
+fn an_engine_gets_a_bearer_token_and_min_tokens_through_the_anthropic_api() {
+    for (owner, min_tokens) in [("vllm", json!(3)), ("someone", json!(null))] {
+        let server = anthropic(owner, json!([{"type": "text", "text": "a"}]));
+        Bench::with_turns(&[1]).replay(&server.url, "--api anthropic --api-key the-key");
+        let request = &server.requests()[0];
+        assert_eq!(request.headers["x-api-key"], "the-key");
+        assert_eq!(request.headers["authorization"], "Bearer the-key");
+        assert_eq!(request.body["min_tokens"], min_tokens);
+    }
+}
+
+#[test]
+fn anthropics_models_get_breakpoints_after_the_tools_and_the_system_prompt() {
+    let breakpoint = json!({"type": "ephemeral"});
+    let server = anthropic("someone", json!([{"type": "text", "text": "a"}]));
+    agent_bench().replay(&server.url, "--api anthropic");
+    let body = &server.requests()[2].body;
+    for marked in [body, &body["tools"][0], &body["system"][0]] {
+        assert_eq!(marked["cache_control"], breakpoint, "{body}");
+    }
+
+    for (model, breakpoints) in [("anthropic/claude", 3), ("openai/gpt", 0)] {
+        let server = Mock::healthy();
+        agent_bench().replay(&server.url, &format!("--served-model-name {model}"));
+        let body = &server.requests()[2].body;
+        let places = [body, &body["tools"][0], &body["messages"][0]["content"][0]];
+        let marked = places.iter().filter(|place| place["cache_control"] == breakpoint).count();
+        assert_eq!(
+            (marked, body.to_string().matches("cache_control").count()),
+            (breakpoints, breakpoints)
+        );
+    }
+}
+
+#[test]
+fn thinking_blocks_go_back_as_they_came_and_never_unsigned() {
+    let blocks = json!([
+        {"type": "thinking", "thinking": "First.", "signature": "one"},
+        {"type": "redacted_thinking", "data": "sealed"},
+        {"type": "text", "text": "So far, é."},
+        {"type": "thinking", "thinking": "Second.", "signature": "two"},
+        {"type": "text", "text": "Done."},
+    ]);
+    let server = anthropic("someone", blocks.clone());
+    let bench = Bench::with_turns(&[2]);
+    let mut input = bench.json("in.json");
+    input[0]["stop"] = json!("x");
+    bench.write("in.json", input);
+    bench.replay(&server.url, "--api anthropic --keep-reasoning");
+    let body = &server.requests()[1].body;
+    assert_eq!(body["messages"][1]["content"], blocks);
+    assert_eq!(body["stop_sequences"], json!(["x"]));
+
+    agent_bench().replay(&server.url, "--api anthropic --keep-reasoning");
+    assert!(!server.requests().pop().unwrap().body.to_string().contains("thinking"));
+}

@@ -15,7 +15,8 @@ fn object(value: Value) -> serde_json::Map<String, Value> {
 fn body_for(options: RequestOptions, messages: Value) -> Value {
     let (codec, messages) =
         (Codec::new(options).unwrap(), serde_json::from_value::<Vec<Message>>(messages).unwrap());
-    let (lifted, rest) = codec.split_off_fields(&messages);
+    let mut lifted = serde_json::Map::new();
+    let rest = &codec.opening(messages.to_vec(), &mut lifted);
     let fields = Value::from(lifted).to_string();
     let (history, question, lengths) =
         ([codec.encode(rest)], codec.question(rest), Lengths { min: Some(9), max: Some(9) });
@@ -48,8 +49,9 @@ fn each_dialect_has_its_own_layout() {
         of(Api::Dashscope),
         json!({"model": "m", "input": {"messages": messages()}, "parameters": parameters})
     );
+    let system = json!([{"type": "text", "text": "s", "cache_control": {"type": "ephemeral"}}]);
     let anthropic = json!({
-        "model": "m", "system": "s", "messages": [messages()[1]], "temperature": 0, "stream": true, "max_tokens": 9,
+        "model": "m", "system": system, "messages": [messages()[1]], "temperature": 0, "stream": true, "max_tokens": 9,
         "top_k": 5, "stop_sequences": ["x"], "cache_control": {"type": "ephemeral"},
     });
     assert_eq!(of(Api::Anthropic), anthropic);

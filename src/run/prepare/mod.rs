@@ -136,6 +136,7 @@ fn prepare_with(
     let typical_lengths = length_rule(spec).typical();
     setup.probe(typical_lengths)?;
     let mut server = setup.describe()?;
+    setup.options.is_lenient_engine = server.is_lenient();
     announce(spec, &setup, &server, &load.input);
     session.cancel.check()?;
     let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;

@@ -14,6 +14,7 @@ pub fn codec(spec: &RunSpec) -> Result<Codec> {
     let codec = Codec::new(RequestOptions {
         api: spec.server.chosen_api(),
         own_dialect: spec.server.own_dialect.clone(),
+        is_vendors_own: spec.server.is_vendors_own(),
         stream: request.stream,
         send_conversation_id: request.send_conversation_id,
         openai_fields: sampling_fields(&request.sampling),

@@ -13,6 +13,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     owned_by: "llamacpp",
     metrics_mark: None,
     is_simulated: false,
+    is_lenient: true,
     version_path: "/props",
     read_version_page: Some(read_props),
     default_block_size: Some(1),

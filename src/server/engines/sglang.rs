@@ -14,6 +14,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     owned_by: "sglang",
     metrics_mark: None,
     is_simulated: false,
+    is_lenient: true,
     version_path: "/server_info",
     read_version_page: Some(read_server_info),
     default_block_size: None,

@@ -16,6 +16,8 @@ pub struct EngineSpec {
     /// Text that the Prometheus page must hold too, if other servers give the same `owned_by`.
     pub metrics_mark: Option<&'static str>,
     pub is_simulated: bool,
+    /// Whether its other APIs take `min_tokens` or ignore it, and take reasoning without a signature.
+    pub is_lenient: bool,
     /// The path of the JSON page on which the engine gives its version.
     pub version_path: &'static str,
     /// Reads what that page has beside the usual `version` field.

@@ -11,6 +11,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     owned_by: "",
     metrics_mark: None,
     is_simulated: false,
+    is_lenient: false,
     version_path: "/version",
     read_version_page: None,
     default_block_size: None,

@@ -11,6 +11,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     owned_by: "vllm",
     metrics_mark: None,
     is_simulated: false,
+    is_lenient: true,
     version_path: "/version",
     read_version_page: None,
     default_block_size: None,
