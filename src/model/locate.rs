@@ -23,10 +23,7 @@ pub enum ModelFiles {
 impl ModelFiles {
     /// Fails for a path that isn't there, so that a typo is not taken for a hosted model's name.
     pub fn locate(name: &str) -> Result<Self> {
-        let path = match (name.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => PathBuf::from(name),
-        };
+        let path = as_path(name);
         let hint = "name the model's folder, its tokenizer.json or its Hugging Face id; \
                     to run without a tokenizer, give only --served-model-name";
         let is_gguf = path.extension().is_some_and(|ending| ending == "gguf");
@@ -73,6 +70,18 @@ impl ModelFiles {
             }
             Err(error) => Err(FetchError::Fault(cannot_read(&path, &error).message)),
         }
+    }
+}
+
+/// Whether a model's name is that of a folder or a file on this machine.
+pub fn is_local(name: &str) -> bool {
+    as_path(name).exists()
+}
+
+fn as_path(name: &str) -> PathBuf {
+    match (name.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(name),
     }
 }
 

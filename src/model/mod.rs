@@ -11,6 +11,7 @@ mod template_message;
 mod tokenizer;
 
 pub use loaded::Model;
+pub use locate::is_local;
 pub use template::{ChatTemplate, Renderer};
 pub use template_message::TemplateMessage;
 pub use tokenizer::{Cutter, TokenCache, TokenCounts, Tokenizer, Vocabulary};

@@ -119,7 +119,7 @@ fn a_wrong_key_model_or_address_is_told_without_waiting() {
     ];
     for (status, flags, problem, hint) in cases {
         let server = Mock::handling_all(move |request, wire| match request.method.as_str() {
-            "GET" => wire.reply("200 OK", json!({"data": [{"id": "real-name"}]})),
+            "GET" => wire.reply("200 OK", json!({"data": [{"id": "real-name"}, {"id": "other"}]})),
             _ => wire.reply(status, "its own words"),
         });
         let log = Bench::with_turns(&[1])
@@ -173,4 +173,26 @@ fn the_api_follows_from_an_endpoint_in_the_url() {
     let server = Mock::healthy();
     Bench::with_turns(&[1]).replay(&format!("{}/v1/completions", server.url), "--no-chat-template");
     assert_eq!(server.requests()[0].body["prompt"], "question c0 t1");
+}
+
+#[test]
+fn a_local_folder_stands_for_the_servers_only_model() {
+    for checks_name in [true, false] {
+        let server = Mock::handling_all(move |request, wire| match request.method.as_str() {
+            "GET" => wire.reply("200 OK", json!({"data": [{"id": "real-name"}]})),
+            _ if checks_name && request.body["model"] != "real-name" => wire.reply("404 No", ""),
+            _ => wire.answer(request),
+        });
+        let bench = Bench::with_turns(&[1]);
+        assert_has(
+            &bench.replay(&server.url, "").stderr,
+            "Using the server's only model, real-name",
+        );
+        assert_eq!(server.requests()[0].body["model"], "real-name");
+        assert_eq!(bench.summary()["settings"]["served_model_name"], "real-name");
+
+        // A name that was given as one is never changed.
+        let ended = bench.start(&server.url, "-m other-name --tokenizer model").wait();
+        assert!(!ended.expect_code(i32::from(checks_name)).stderr.contains("only model"));
+    }
 }

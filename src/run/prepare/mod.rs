@@ -134,9 +134,8 @@ fn prepare_with(
 
     setup.start(session)?;
     let typical_lengths = length_rule(spec).typical();
-    setup.probe(typical_lengths)?;
-    let mut server = setup.describe()?;
-    setup.options.is_lenient_engine = server.is_lenient();
+    let mut server = setup.probe(typical_lengths)?;
+    setup.warn_of_adaptations();
     announce(spec, &setup, &server, &load.input);
     session.cancel.check()?;
     let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;

@@ -9,6 +9,7 @@ use crate::base::error::Result;
 use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions};
 use crate::load::Waiter;
+use crate::model::is_local;
 use crate::records::{RunFolder, SERVER_LOG_FILE};
 use crate::report::console;
 use crate::run::session::Session;
@@ -106,17 +107,55 @@ impl<'a> ServerSetup<'a> {
         ServerInfo::fetch(&self.http, &Codec::new(self.options.clone())?)
     }
 
-    pub fn probe(&mut self, typical_lengths: Lengths) -> Result<()> {
-        let server = &self.spec.server;
-        if !server.test_connection {
-            if server.launch.is_some() || server.ready_timeout.is_some() {
-                self.with_probe(|probe| probe.wait())?;
-            }
-            return Ok(());
+    /// Finds a request that the server accepts, and returns what the server says of itself.
+    pub fn probe(&mut self, typical_lengths: Lengths) -> Result<ServerInfo> {
+        let mut probed = self.send_test_prompt(typical_lengths);
+        self.cancel.check()?;
+        let server = self.describe()?;
+        if self.adopt_only_model(&server) && probed.is_err() {
+            self.options.adaptations.clear();
+            probed = self.send_test_prompt(typical_lengths);
         }
-        self.with_probe(|probe| probe.run(typical_lengths, server.request_timeout))?;
+        probed?;
+        self.options.is_lenient_engine = server.is_lenient();
+        Ok(server)
+    }
+
+    fn send_test_prompt(&mut self, typical_lengths: Lengths) -> Result<()> {
+        let server = &self.spec.server;
+        if server.test_connection {
+            self.with_probe(|probe| probe.run(typical_lengths, server.request_timeout))
+        } else if server.launch.is_some() || server.ready_timeout.is_some() {
+            self.with_probe(|probe| probe.wait())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A path on this machine says where the tokenizer is, and not what the server calls the model.
+    fn names_model_by_path(&self) -> bool {
+        self.spec.server.served_model_name.is_none()
+            && self.spec.input.model.as_deref().is_some_and(is_local)
+    }
+
+    /// Returns whether the model's name has changed.
+    fn adopt_only_model(&mut self, server: &ServerInfo) -> bool {
+        let [only] = &server.models[..] else { return false };
+        if !self.names_model_by_path() || only.id == self.options.model {
+            return false;
+        }
+        let path = std::mem::replace(&mut self.options.model, only.id.clone());
+        self.note(&format!(
+            "Using the server's only model, {}, with the tokenizer of {path}",
+            only.id
+        ));
+        true
+    }
+
+    /// Says what the probe has changed in the requests.
+    pub fn warn_of_adaptations(&mut self) {
         let adaptations = &self.options.adaptations;
-        let has_no_limit = adaptations.iter().any(|own| own.field() == "max_completion_tokens");
+        let has_no_limit = adaptations.contains(&Adaptation::Omit("max_completion_tokens".into()));
         for adaptation in adaptations {
             // A field that is left out has not taken the place of another.
             if has_no_limit && *adaptation == Adaptation::UseMaxCompletionTokens {
@@ -124,7 +163,6 @@ impl<'a> ServerSetup<'a> {
             }
             self.warnings.push(Warning::new(WarningCode::FieldRefused, explain(adaptation)));
         }
-        Ok(())
     }
 
     fn with_probe<T>(&mut self, work: impl FnOnce(&mut Probe) -> Result<T>) -> Result<T> {
