@@ -69,6 +69,8 @@ pub enum WarningCode {
     FlagsIgnored,
     /// The server counted reasoning tokens that it did not stream.
     HiddenReasoning,
+    /// The server refuses something that some of the conversations hold.
+    InputRefused,
     /// The same prompts were sent more than once.
     InputRepeated,
     /// One of the model's files could not be fetched or read, though it may exist.
@@ -125,6 +127,8 @@ pub enum WarningCode {
     StreamBuffered,
     /// The server counts far more or fewer tokens in a prompt than the local tokenizer does.
     TokenizerDiffers,
+    /// The server leaves the input's tools out of the prompt.
+    ToolsIgnored,
     /// The runs on one side of a comparison differ in their settings.
     UnlikeRepeats,
     /// Many requests of a comparison have no partner on the other side.

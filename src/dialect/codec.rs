@@ -75,7 +75,16 @@ impl Codec {
 
     /// Encodes messages as a piece of history that can be sent any number of times.
     pub fn encode(&self, messages: &[Message]) -> Bytes {
-        self.format.encode(messages)
+        if self.options.adaptations.is_empty() {
+            return self.format.encode(messages);
+        }
+        let mut messages = messages.to_vec();
+        for message in &mut messages {
+            for adaptation in &self.options.adaptations {
+                adaptation.apply_to(message);
+            }
+        }
+        self.format.encode(&messages)
     }
 
     /// A request's body, and the lengths that it asks for. Only a chat template can make this fail.
@@ -95,9 +104,23 @@ impl Codec {
         Ok((self.format.finish_body(body)?, envelope.lengths()))
     }
 
-    /// The changes that are left to try on a server that refuses this request.
+    /// The changes to its fields that are left to try on a server that refuses this request.
     pub fn possible_adaptations(&self, request: &TurnRequest) -> Vec<Adaptation> {
         Envelope::new(&*self.format, &self.options, request).possible_adaptations(&self.options)
+    }
+
+    /// The changes that are left to try for what a request holds, beside those to its fields.
+    pub fn possible_remedies(&self, fields: &Fields, messages: &[Message]) -> Vec<Adaptation> {
+        let mut remedies = self.format.own_remedies().to_vec();
+        if fields.contains_key("tools") && !self.options.extra_args.contains_key("tool_choice") {
+            remedies.push(Adaptation::ChooseNoTool);
+        }
+        if messages.iter().any(|message| !message.tool_calls.is_empty()) {
+            use Adaptation::{ReasonBeforeCalls, ShortenCallIds, SignCalls};
+            remedies.extend([ReasonBeforeCalls, SignCalls, ShortenCallIds]);
+        }
+        remedies.retain(|remedy| !self.options.adaptations.contains(remedy));
+        remedies
     }
 
     /// A decoder for one reply.

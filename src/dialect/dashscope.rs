@@ -1,12 +1,16 @@
 //! Alibaba Cloud's native DashScope API.
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::adaptation::Adaptation;
+use super::body;
 use super::json::{self, RawText};
 use super::openai_reply::CompletionChoice;
 use super::reply::Reply;
 use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers};
+use crate::base::conversation::Message;
 use crate::base::failure::Failure;
 
 pub const DEFINITION: ApiDefinition = ApiDefinition {
@@ -17,14 +21,37 @@ pub const DEFINITION: ApiDefinition = ApiDefinition {
     is_openai: false,
     natural_end: "stop",
     essential_fields: &["model", "input", "parameters", "result_format", "incremental_output"],
-    wire_format: |_| Ok(Box::new(DashScope)),
+    wire_format: |options| {
+        Ok(Box::new(DashScope {
+            is_multimodal: options.has_adaptation(Adaptation::UseMultimodalPath),
+        }))
+    },
 };
 
-struct DashScope;
+struct DashScope {
+    /// Multimodal models have a path of their own, and take even plain text as a list of parts.
+    is_multimodal: bool,
+}
 
 impl WireFormat for DashScope {
     fn path(&self) -> &'static str {
-        "/api/v1/services/aigc/text-generation/generation"
+        if self.is_multimodal {
+            "/api/v1/services/aigc/multimodal-generation/generation"
+        } else {
+            "/api/v1/services/aigc/text-generation/generation"
+        }
+    }
+
+    fn own_remedies(&self) -> &'static [Adaptation] {
+        &[Adaptation::UseMultimodalPath]
+    }
+
+    fn encode(&self, messages: &[Message]) -> Bytes {
+        if !self.is_multimodal {
+            return body::list_items(messages);
+        }
+        let with_parts = |message: &Message| Message { content: parts(message), ..message.clone() };
+        body::list_items(messages.iter().map(with_parts))
     }
 
     fn headers(&self, api_key: Option<&str>, stream: bool) -> Vec<(&'static str, String)> {
@@ -68,6 +95,17 @@ impl WireFormat for DashScope {
             None => Ok(()),
         }
     }
+}
+
+/// A message's content as the multimodal path takes it.
+fn parts(message: &Message) -> Value {
+    let Value::Array(parts) = &message.content else { return json!([{"text": message.text()}]) };
+    let translate = |part: &Value| match (part.get("text"), part["image_url"].get("url")) {
+        (Some(text), _) => json!({"text": text}),
+        (None, Some(url)) => json!({"image": url}),
+        (None, None) => part.clone(),
+    };
+    parts.iter().map(translate).collect()
 }
 
 /// An event or a whole reply.

@@ -59,6 +59,9 @@ impl Envelope {
         let mut fields = default_fields(options, request.lengths);
         fields.extend(request.conversation_fields());
         fields.extend(from_flags);
+        if options.has_adaptation(Adaptation::ChooseNoTool) && fields.contains_key("tools") {
+            fields.insert("tool_choice".into(), "none".into());
+        }
         fields.retain(|name, value| !value.is_null() && format.supports(name));
 
         let mut fields = format.translate_fields(fields);
@@ -84,7 +87,7 @@ impl Envelope {
     }
 
     fn adapt(&mut self, adaptation: &Adaptation) {
-        let field = adaptation.field();
+        let Some(field) = adaptation.field() else { return };
         let removed =
             self.settings_mut().shift_remove(field).or_else(|| self.fields.shift_remove(field));
         if *adaptation == Adaptation::UseMaxCompletionTokens
@@ -134,7 +137,7 @@ impl Envelope {
             let is_from_user =
                 options.extra_args.contains_key(name) || options.query_template.contains_key(name);
             // A query template can give a body the layout of any API, so every API's needs count.
-            if is_from_user || Api::any_requires(name) {
+            if is_from_user || Api::any_requires(name) || name == "tools" {
                 continue;
             }
             let adaptation = if name == MAX_TOKENS {

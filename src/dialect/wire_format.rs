@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+use super::adaptation::Adaptation;
 use super::body::{self, Body};
 use super::options::RequestOptions;
 use super::reply::Reply;
@@ -57,6 +58,11 @@ pub trait WireFormat: Send + Sync {
     /// Turns the supported fields into this API's body, without the history.
     fn translate_fields(&self, fields: Fields) -> Map<String, Value> {
         fields
+    }
+
+    /// The adaptations that only this API has.
+    fn own_remedies(&self) -> &'static [Adaptation] {
+        &[]
     }
 
     /// Marks the messages that open a request as worth caching, where the API needs that.

@@ -31,6 +31,9 @@ pub enum History {
 pub struct HistoryRule {
     pub history: History,
     pub keep_reasoning: bool,
+    /// The server demands the reasoning of tool calls, whatever becomes of the rest.
+    #[serde(default)]
+    pub keep_reasoning_of_calls: bool,
 }
 
 /// A turn's request holds the first `kept` segments of the request before it, and then `added`.
@@ -91,7 +94,8 @@ impl HistoryRule {
         let Some(mut message) = turn.answer.clone() else {
             return Message::new(Role::Assistant, PLACEHOLDER);
         };
-        if !self.keep_reasoning {
+        let is_demanded = self.keep_reasoning_of_calls && !message.tool_calls.is_empty();
+        if !self.keep_reasoning && !is_demanded {
             message.reasoning_content = None;
         }
         message
@@ -136,7 +140,7 @@ mod tests {
     fn requests(history: History, conversation: &Conversation) -> Vec<String> {
         let mut segments: Vec<String> = Vec::new();
         let mut requests = Vec::new();
-        for edit in (HistoryRule { history, keep_reasoning: false }).edits(conversation) {
+        for edit in (HistoryRule { history, ..HistoryRule::default() }).edits(conversation) {
             segments.truncate(edit.kept);
             for segment in edit.added {
                 segments.push(match segment {

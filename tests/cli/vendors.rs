@@ -210,3 +210,121 @@ fn thinking_blocks_go_back_as_they_came_and_never_unsigned() {
     agent_bench().replay(&server.url, "--api anthropic --keep-reasoning");
     assert!(!server.requests().pop().unwrap().body.to_string().contains("thinking"));
 }
+
+/// Refuses, with these words, each body for which `is_refused` holds.
+fn demanding(words: &'static str, is_refused: fn(&Value) -> bool) -> Mock {
+    listing(json!({"id": "m"}), move |request, wire| {
+        if is_refused(&request.body) {
+            wire.reply("400 Bad", json!({"error": {"message": words}}));
+        } else {
+            wire.answer(request);
+        }
+    })
+}
+
+/// The messages of a body that hold tool calls.
+fn calls(body: &Value) -> impl Iterator<Item = &Value> {
+    body["messages"].as_array().unwrap().iter().filter(|message| message["tool_calls"].is_array())
+}
+
+#[test]
+fn the_probe_finds_what_a_server_demands_of_tools_however_it_words_it() {
+    type Demand = (&'static str, fn(&Value) -> bool, &'static str, Value);
+    let demands: [Demand; 4] = [
+        (
+            "\"auto\" tool choice requires --enable-auto-tool-choice",
+            |body| body["tools"].is_array() && body["tool_choice"] != "none",
+            "/tools/0/function/name",
+            json!("read"),
+        ),
+        (
+            "Missing `reasoning_content` field in the assistant message",
+            |body| calls(body).any(|message| message["reasoning_content"].is_null()),
+            "/messages/2/reasoning_content",
+            json!("I should look."),
+        ),
+        (
+            "Function call is missing a thought_signature",
+            |body| calls(body).any(|message| message["tool_calls"][0]["extra_content"].is_null()),
+            "/messages/4/tool_calls/0/extra_content/google/thought_signature",
+            json!("skip_thought_signature_validator"),
+        ),
+        (
+            "Tool call id was call_a_1 but must be a-z, A-Z, 0-9, with a length of 9",
+            |body| calls(body).any(|message| !is_short_id(&message["tool_calls"][0]["id"])),
+            "/messages/3/tool_call_id",
+            json!(null),
+        ),
+    ];
+    for (own_words, is_refused, pointer, expected) in demands {
+        for words in [own_words, "invalid request"] {
+            let (bench, server) = (agent_bench(), demanding(words, is_refused));
+            bench.replay(&server.url, "");
+            assert_eq!(bench.column("outcome"), ["ok"; 3], "{words}");
+            let body = &server.requests()[2].body;
+            let expected = match &expected {
+                Value::Null => &body["messages"][2]["tool_calls"][0]["id"],
+                other => other,
+            };
+            assert_eq!(body.pointer(pointer), Some(expected), "{words}");
+            let warnings = bench.summary()["warnings"].to_string();
+            assert_eq!(warnings.matches("field_refused").count(), 1, "{warnings}");
+        }
+    }
+}
+
+#[test]
+fn a_template_that_ignores_tools_gets_a_warning() {
+    for renders_tools in [true, false] {
+        let server = listing(json!({"id": "m"}), move |request, wire| {
+            let tools = if renders_tools && request.body["tools"].is_array() { 50 } else { 0 };
+            let usage = json!({"prompt_tokens": 30 + tools, "completion_tokens": 1});
+            wire.stream(
+                token("a") + FINISH + &event(json!({"choices": [], "usage": usage})) + DONE,
+            );
+        });
+        let bench = agent_bench();
+        bench.replay(&server.url, "");
+        assert_eq!(bench.warning("tools_ignored").is_none(), renders_tools);
+    }
+}
+
+#[test]
+fn images_that_the_server_refuses_are_found_before_the_load() {
+    let server = demanding("not a multimodal model", |body| body.to_string().contains("image_url"));
+    let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}});
+    let chat = |content: Value| json!({"messages": [{"role": "user", "content": content}]});
+    let bench = Bench::new();
+    bench.write("in.json", json!([chat(json!([image]))]));
+    let log = bench.start(&server.url, "").wait().expect_code(1).stderr;
+    assert_has(&log, "with an image or other media, as the input has");
+    assert_has(&log, "not a multimodal model");
+    assert_eq!(server.count(), 0);
+
+    // A few such conversations do not keep the others from running.
+    bench.write(
+        "in.json",
+        json!([chat(json!([image])), chat(json!("a")), chat(json!("b")), chat(json!("c"))]),
+    );
+    bench.replay(&server.url, "");
+    assert_has(&bench.warning("input_refused").unwrap(), "About 25.0% of the conversations");
+}
+
+#[test]
+fn a_multimodal_model_of_dashscope_is_found_on_its_own_path() {
+    let server = listing(json!({"id": "m"}), |request, wire| {
+        if !request.path.ends_with("/multimodal-generation/generation") {
+            return wire.reply(
+                "400 Bad",
+                json!({"code": "InvalidParameter", "message": "url error, please check url"}),
+            );
+        }
+        let message = json!({"role": "assistant", "content": [{"text": "seen"}]});
+        wire.stream(event(
+            json!({"output": {"choices": [{"message": message, "finish_reason": "stop"}]}}),
+        ));
+    });
+    Bench::with_turns(&[2]).replay(&server.url, "--api dashscope");
+    let messages = &server.requests()[1].body["input"]["messages"];
+    assert_eq!(messages[1]["content"], json!([{"text": "seen"}]));
+}

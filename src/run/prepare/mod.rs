@@ -135,7 +135,7 @@ fn prepare_with(
     setup.start(session)?;
     let typical_lengths = length_rule(spec).typical();
     let mut server = setup.probe(typical_lengths)?;
-    setup.warn_of_adaptations();
+    setup.probe_workload(&mut load.workload, typical_lengths)?;
     announce(spec, &setup, &server, &load.input);
     session.cancel.check()?;
     let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;

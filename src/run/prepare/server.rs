@@ -16,6 +16,7 @@ use crate::run::session::Session;
 use crate::server::{AdminClient, Probe, ServerInfo, ServerProcess};
 use crate::spec::RunSpec;
 use crate::transport::{HttpConfig, Secrets};
+use crate::workload::{Workload, samples};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A large model takes minutes to load, and a launched server that dies is noticed at once.
@@ -152,8 +153,27 @@ impl<'a> ServerSetup<'a> {
         true
     }
 
-    /// Says what the probe has changed in the requests.
-    pub fn warn_of_adaptations(&mut self) {
+    /// Tries what the workload holds beyond plain text, and says what the probe has changed.
+    pub fn probe_workload(
+        &mut self,
+        workload: &mut Workload,
+        typical_lengths: Lengths,
+    ) -> Result<()> {
+        let server = &self.spec.server;
+        if server.test_connection {
+            let samples = samples(&workload.conversations, workload.history_rule);
+            let timeout = server.request_timeout;
+            let found =
+                self.with_probe(|probe| probe.try_samples(&samples, typical_lengths, timeout))?;
+            self.warnings.extend(found);
+        }
+        workload.history_rule.keep_reasoning_of_calls =
+            self.options.has_adaptation(Adaptation::ReasonBeforeCalls);
+        self.warn_of_adaptations();
+        Ok(())
+    }
+
+    fn warn_of_adaptations(&mut self) {
         let adaptations = &self.options.adaptations;
         let has_no_limit = adaptations.contains(&Adaptation::Omit("max_completion_tokens".into()));
         for adaptation in adaptations {
@@ -213,11 +233,33 @@ pub fn admin_client<'a>(
 }
 
 fn explain(adaptation: &Adaptation) -> String {
-    if *adaptation == Adaptation::UseMaxCompletionTokens {
-        return "The server refuses max_tokens, so max_completion_tokens is sent in its place."
-            .into();
-    }
-    let field = adaptation.field();
+    let change = match adaptation {
+        Adaptation::Omit(field) => return explain_omission(field),
+        Adaptation::UseMaxCompletionTokens => {
+            "refuses max_tokens, so max_completion_tokens is sent in its place"
+        }
+        Adaptation::ChooseNoTool => {
+            "refuses to choose tools, so requests go with tool_choice \"none\", and the figures \
+             leave out the parsing of calls. vLLM chooses with --enable-auto-tool-choice and \
+             --tool-call-parser"
+        }
+        Adaptation::ReasonBeforeCalls => {
+            "refuses a tool call without its reasoning, so the input's or a placeholder goes with each"
+        }
+        Adaptation::SignCalls => {
+            "refuses a tool call without a signature, so a placeholder goes with each that has none"
+        }
+        Adaptation::ShortenCallIds => {
+            "refuses the ids of the input's tool calls, so they become nine letters or digits"
+        }
+        Adaptation::UseMultimodalPath => {
+            "refuses the model on its path for text, so requests go to the multimodal one"
+        }
+    };
+    format!("The server {change}.")
+}
+
+fn explain_omission(field: &str) -> String {
     let consequence = match field {
         "min_tokens" | "ignore_eos" => "Answers may be shorter than planned.",
         "max_completion_tokens" => {

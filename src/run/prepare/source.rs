@@ -115,8 +115,11 @@ pub fn workload(
     let isolation = Isolation { scope, salt: unique_number() };
     let synthesizer =
         Synthesizer::if_needed(&conversations, tokenizer, spec.input.reading.seed, isolation)?;
-    let history_rule =
-        HistoryRule { history: spec.request.history, keep_reasoning: spec.request.keep_reasoning };
+    let history_rule = HistoryRule {
+        history: spec.request.history,
+        keep_reasoning: spec.request.keep_reasoning,
+        keep_reasoning_of_calls: false,
+    };
     let workload = Workload::new(conversations, synthesizer, length_rule(spec), history_rule);
     let info = InputInfo {
         format: dataset.format.into(),

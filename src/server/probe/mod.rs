@@ -2,11 +2,13 @@
 
 mod diagnosis;
 mod symptoms;
+mod workload;
 
 use std::future::pending;
 use std::time::{Duration, Instant};
 
 use diagnosis::FailedProbe;
+use serde_json::{Map, Value};
 use symptoms::{
     failure_message, is_flaky, is_not_found, is_not_ready, is_refusal, is_unauthorized, status_code,
 };
@@ -45,9 +47,11 @@ pub struct Probe<'a> {
     pub cancel: &'a CancelToken,
 }
 
-/// The settings of a test prompt.
+/// A test request.
 #[derive(Clone, Copy)]
-struct TestPrompt {
+struct TestPrompt<'a> {
+    fields: &'a Map<String, Value>,
+    messages: &'a [Message],
     lengths: Lengths,
     timeout: Duration,
 }
@@ -83,8 +87,14 @@ impl Probe<'_> {
     /// Sends a small request like the run's, and adapts it until it is answered. `run_lengths` says
     /// which limits on an answer's length the run sends.
     pub fn run(&mut self, run_lengths: Lengths, request_timeout: Duration) -> Result<()> {
-        let mut test =
-            TestPrompt { lengths: resized(run_lengths, ANSWER_TOKENS), timeout: request_timeout };
+        // The text starts with digits of its own, so it leaves no prefix for the workload to hit.
+        let text = format!("{} is a connection test. Reply with one word.", unique_number());
+        let mut test = TestPrompt {
+            fields: &Map::new(),
+            messages: &[Message::new(Role::User, text)],
+            lengths: resized(run_lengths, ANSWER_TOKENS),
+            timeout: request_timeout,
+        };
         let mut last = self.send_when_ready(test)?;
 
         if is_not_found(&last)
@@ -99,7 +109,7 @@ impl Probe<'_> {
             last = self.send_when_ready(test)?;
         }
         while is_refusal(&last) {
-            let adaptations = self.adaptations_to_try(&last, test.lengths)?;
+            let adaptations = self.adaptations_to_try(&last, test)?;
             if adaptations.is_empty() {
                 break;
             }
@@ -109,7 +119,7 @@ impl Probe<'_> {
         if last.failure.is_some() {
             return Err(self.diagnose(&last));
         }
-        self.drop_needless_adaptations(test)?;
+        self.drop_needless_adaptations(test, 0)?;
         self.config.keeps_connections = last.keeps_connections;
         Ok(())
     }
@@ -127,24 +137,37 @@ impl Probe<'_> {
         Ok(Some(exchange))
     }
 
-    /// The adaptations of the fields that the error names, or else all that are left to try.
-    fn adaptations_to_try(&self, refusal: &Exchange, lengths: Lengths) -> Result<Vec<Adaptation>> {
-        let codec = Codec::new(self.options.clone())?;
-        let possible =
-            codec.possible_adaptations(&TurnRequest { lengths, ..TurnRequest::default() });
+    /// The adaptations that the error names, or else all those of fields that are left to try.
+    fn adaptations_to_try(&self, refusal: &Exchange, test: TestPrompt) -> Result<Vec<Adaptation>> {
+        let mut possible = self.possible_adaptations(test)?;
         let message = failure_message(refusal).unwrap_or("");
-        let words: Vec<&str> = message.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named: Vec<Adaptation> =
-            possible.iter().filter(|change| words.contains(&change.field())).cloned().collect();
+            possible.iter().filter(|change| change.is_named_in(message)).cloned().collect();
         // An error inside a stream may have nothing to do with the request, unless it names a
         // field.
         let is_inside_stream = status_code(refusal) == Some(200);
+        possible.retain(|change| change.field().is_some());
         if named.is_empty() && !is_inside_stream { Ok(possible) } else { Ok(named) }
     }
 
+    /// Those that keep the request's fields come first.
+    fn possible_adaptations(&self, test: TestPrompt) -> Result<Vec<Adaptation>> {
+        let codec = Codec::new(self.options.clone())?;
+        let fields = Value::from(test.fields.clone()).to_string();
+        let turn = TurnRequest {
+            fields: fields.as_bytes(),
+            lengths: test.lengths,
+            ..TurnRequest::default()
+        };
+        let mut possible = codec.possible_remedies(test.fields, test.messages);
+        possible.extend(codec.possible_adaptations(&turn));
+        Ok(possible)
+    }
+
     /// An error may name innocent fields too, so each adaptation has to prove that it is needed.
-    fn drop_needless_adaptations(&mut self, test: TestPrompt) -> Result<()> {
-        let tried = self.options.adaptations.clone();
+    /// The first `num_proven` have done so already.
+    fn drop_needless_adaptations(&mut self, test: TestPrompt, num_proven: usize) -> Result<()> {
+        let tried = self.options.adaptations[num_proven..].to_vec();
         // A single adaptation is known to be needed, since the request failed without it.
         if tried.len() <= 1 {
             return Ok(());
@@ -207,17 +230,16 @@ impl Probe<'_> {
 
     /// Sends a test prompt once, and then sees whether the server keeps the connection.
     fn send(&self, test: TestPrompt) -> Result<Exchange> {
-        // The text starts with digits of its own, so it can't leave a prefix for the workload to
-        // hit.
-        let text = format!("{} is a connection test. Reply with one word.", unique_number());
-        let messages = [Message::new(Role::User, text)];
         with_client(self.config, self.options, async |mut client, codec| {
+            let mut fields = test.fields.clone();
+            let messages = codec.opening(test.messages.to_vec(), &mut fields);
+            let fields = Value::from(fields).to_string();
             let turn = TurnRequest {
                 conversation_id: PROBE_CONVERSATION_ID,
+                fields: fields.as_bytes(),
                 history: &[codec.encode(&messages)],
                 question: &codec.question(&messages),
                 lengths: test.lengths,
-                ..TurnRequest::default()
             };
             let mut exchange = client.exchange(&turn, test.timeout, pending::<()>()).await;
             if let Some(debug_log) = exchange.debug_log.take() {
