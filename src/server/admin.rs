@@ -4,13 +4,15 @@ use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::base::conversation::Message;
 use crate::base::error::{Error, Result};
 use crate::base::text::excerpt;
 use crate::dialect::{Answer, Codec, Lengths, RequestOptions, TurnRequest, Usage};
 use crate::transport::{HttpClient, HttpConfig, Secrets, Target};
 
-/// The conversation id of every test request.
+/// The conversation id of every test request starts with this.
 pub(super) const PROBE_CONVERSATION_ID: &str = "convbench-probe";
 
 pub struct AdminClient<'a> {
@@ -45,8 +47,11 @@ impl AdminClient<'_> {
         const ANSWER_TOKENS: u32 = 16;
         let codec = Codec::new(self.options.clone())?;
         let messages = std::slice::from_ref(prompt);
+        // Each prompt is a conversation of its own, so that a router may send it to any replica.
+        let conversation_id =
+            format!("{PROBE_CONVERSATION_ID}-{:x}", xxh3_64(prompt.text().as_bytes()));
         let turn = TurnRequest {
-            conversation_id: PROBE_CONVERSATION_ID,
+            conversation_id: &conversation_id,
             history: &[codec.encode(messages)],
             question: &codec.question(messages),
             lengths: Lengths { min: None, max: run_lengths.max.map(|_| ANSWER_TOKENS) },

@@ -1,5 +1,8 @@
 //! Servers whose replies would give a wrong figure if they were taken at face value.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
 use crate::support::*;
 
 #[test]
@@ -207,4 +210,33 @@ fn single_runs_get_a_paired_verdict_on_the_hit_rate_in_points() {
     assert!(number(&change["points_interval"][1]) < -30.0, "{change}");
     assert_eq!(hit_rate_change("c")["verdict"], "no_clear_difference");
     assert_has(&bench.convbench("compare a b").stdout, " points");
+}
+
+#[test]
+fn a_reset_that_misses_a_replica_behind_a_sticky_router_is_found() {
+    // Conversations go to two replicas in turn, and the reset reaches only the first.
+    let replica_of: Mutex<Vec<String>> = Mutex::default();
+    let caches: Mutex<[HashSet<String>; 2]> = Mutex::default();
+    let server = Mock::handling_all(move |request, wire| {
+        if request.path.starts_with("/reset_prefix_cache") {
+            caches.lock().unwrap()[0].clear();
+            return wire.reply("200 OK", "{}");
+        }
+        if request.is_aside() {
+            return wire.answer(request);
+        }
+        let (mut known, session) = (replica_of.lock().unwrap(), &request.headers["x-session-id"]);
+        if !known.contains(session) {
+            known.push(session.clone());
+        }
+        let replica = known.iter().position(|own| own == session).unwrap() % 2;
+        let is_new = caches.lock().unwrap()[replica].insert(request.question().to_owned());
+        let cached = json!({"cached_tokens": if is_new { 0 } else { 590 }});
+        let usage =
+            json!({"prompt_tokens": 600, "completion_tokens": 1, "prompt_tokens_details": cached});
+        wire.stream(token("a") + FINISH + &event(json!({"choices": [], "usage": usage})) + DONE);
+    });
+    let bench = Bench::with_turns(&[1]);
+    let ended = bench.start(&server.url, "--reset-cache --send-conversation-id").wait();
+    assert_has(&ended.expect_code(1).stderr, "the reset may miss a tier or a replica");
 }

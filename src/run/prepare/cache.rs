@@ -2,11 +2,16 @@
 
 use super::server::ServerSetup;
 use crate::base::error::{Error, Result};
+use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Codec, Lengths};
 use crate::model::{Model, Vocabulary};
 use crate::server::{Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo, ServerTokenizer};
 use crate::spec::RunSpec;
+
+/// A router that spreads conversations over two replicas sends all of these to the one that was
+/// reset only once in 256 times.
+const NUM_CANARIES: usize = 8;
 
 /// What the load uses to watch the cache and to act on it.
 pub struct CacheTools {
@@ -63,27 +68,41 @@ fn reset_and_check(
 ) -> Result<()> {
     reset.send(ResetDepth::AllTiers)?;
     let admin = setup.admin_client();
-    let canary = Canary::plant(&admin, vocabulary, server, typical_lengths)?;
+    // A server with slots would lose one test prompt to the next.
+    let num_wanted = if server.cache.slots.is_some() { 1 } else { NUM_CANARIES };
+    let mut canaries = Vec::new();
+    while canaries.len() < num_wanted
+        && let Some(canary) = Canary::plant(&admin, vocabulary, server, typical_lengths)?
+    {
+        canaries.push(canary);
+    }
     reset.send(ResetDepth::AllTiers)?;
-    let Some(canary) = canary else {
+    for canary in &canaries {
+        if canary.is_cached(&admin)? {
+            return Err(Error::server(
+                "the server accepted the reset, and still had a test prompt cached after it",
+            )
+            .hint(
+                "the reset may miss a tier or a replica; --cache-isolation run gives a cold start \
+                 on any server",
+            ));
+        }
+    }
+    // The check has put the test prompts back.
+    reset.send(ResetDepth::AllTiers)?;
+
+    if canaries.len() < num_wanted {
         setup.warnings.push(Warning::new(
             WarningCode::ResetUnverified,
             "The server accepted the reset, but reported no hit on a test prompt to check it by, as \
              happens behind a router too. --cache-isolation run needs no check.",
         ));
-        return Ok(());
-    };
-    if canary.is_cached(&admin)? {
-        return Err(Error::server(
-            "the server accepted the reset, and still had a test prompt cached after it",
-        )
-        .hint(
-            "the reset may miss a tier or a replica; --cache-isolation run gives a cold start on \
-             any server",
+    } else {
+        setup.note(&format!(
+            "Reset the server's cache, and saw {} gone from it. Behind a router, that speaks only \
+             for the replicas that were reached",
+            counted(num_wanted, "test prompt")
         ));
     }
-    // The check has put the test prompt back.
-    reset.send(ResetDepth::AllTiers)?;
-    setup.note("Reset the server's cache, and saw that a test prompt was gone from it");
     Ok(())
 }
