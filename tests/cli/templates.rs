@@ -22,10 +22,9 @@ pub fn bench_with(template: &str) -> Bench {
 pub fn prompts_sent(bench: &Bench, flags: &str) -> Value {
     let mock = Mock::healthy();
     let variables = format!(r#"--extra-args '{{"chat_template_kwargs": {VARIABLES}}}'"#);
-    bench.replay(
-        &mock.url,
-        &format!("--api completions --history dataset --keep-reasoning {variables} {flags}"),
-    );
+    // A template may leave out the text by which the mock knows a probe.
+    let fixed = "--api completions --history dataset --keep-reasoning --no-test-connection";
+    bench.replay(&mock.url, &format!("{fixed} {variables} {flags}"));
     mock.requests().iter().map(|request| request.body["prompt"].clone()).collect()
 }
 
