@@ -90,4 +90,4 @@ pub use spec::{
     JsonSource, LoadSpec, OutputSpec, ReadingSpec, RequestSpec, RunSpec, SamplingSpec, ServerSpec,
     Source, Spelled, TextSource, ThinkTime,
 };
-pub use workload::{AnswerLength, History, IsolationScope};
+pub use workload::{AnswerLength, FitContext, History, IsolationScope};

@@ -5,7 +5,9 @@ use crate::base::conversation::Message;
 use crate::dialect::Answer;
 use crate::model::TokenCache;
 use crate::records::{AuditSetup, Record, TokenSource};
-use crate::workload::{CHARACTERS_PER_TOKEN, IsolationScope, Segment, TAG_TOKENS, image_tokens};
+use crate::workload::{
+    CHARACTERS_PER_TOKEN, IsolationScope, Reopening, Segment, TAG_TOKENS, image_tokens,
+};
 
 /// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
 pub struct TurnCounts {
@@ -52,36 +54,42 @@ pub fn count(
     };
     let is_tagged =
         setup.synthesizer.as_ref().is_some_and(|own| own.isolation.scope != IsolationScope::None);
-    // Entry `n` is the size of the request's first `n` segments, with the isolation tag.
-    let mut totals = vec![MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }))];
+    let tag = MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }));
+    let of_messages = |messages: &[Message]| {
+        messages.iter().map(of_message).fold(MessageTokens::text(Some(0)), MessageTokens::plus)
+    };
+    // These are the sizes of the latest request's segments.
+    let mut sizes: Vec<MessageTokens> = Vec::new();
 
     let mut counts = Vec::with_capacity(transcript.answered.len());
     let edits = setup.history_rule.edits(&transcript.conversation);
     for (index, (edit, turn)) in edits.iter().zip(&transcript.answered).enumerate() {
-        totals.truncate(edit.kept + 1);
-        let mut input = totals[edit.kept];
-        let mut input_before_last = None;
+        sizes.truncate(edit.kept);
+        let mut last_message = None;
         for segment in &edit.added {
-            match segment {
+            sizes.push(match segment {
                 Segment::Prompt(messages) => {
-                    for message in *messages {
-                        input_before_last = input.text;
-                        input = input.plus(of_message(message));
-                    }
+                    last_message = messages.last();
+                    of_messages(messages)
                 }
                 // Kept reasoning is left out, since a chat template may drop it.
                 Segment::LiveAnswer => {
-                    let content = transcript.answered[index - 1].answer.text_for_history();
-                    input = input.plus(MessageTokens::text(tokens.count(content)));
+                    let text = transcript.answered[index - 1].answer.text_for_history();
+                    MessageTokens::text(tokens.count(text))
                 }
-                Segment::RecordedAnswer(answer) => input = input.plus(of_message(answer)),
+                Segment::RecordedAnswer(answer) => of_message(answer),
                 Segment::Traced(traced) => {
-                    input_before_last = None;
-                    input = input.plus(MessageTokens::text(Some(traced.tokens)));
+                    last_message = None;
+                    MessageTokens::text(Some(traced.tokens))
                 }
-            }
-            totals.push(input);
+            });
         }
+        if let Some(Reopening { replaced, messages }) = &edit.reopening {
+            sizes.splice(..*replaced, [of_messages(messages)]);
+        }
+        let input = sizes.iter().copied().fold(tag, MessageTokens::plus);
+        let input_before_last =
+            last_message.and_then(|last| input.text?.checked_sub(of_message(last).text?));
 
         let answer = &turn.answer;
         let mut output = None;

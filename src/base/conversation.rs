@@ -32,6 +32,10 @@ pub struct Turn {
     pub generated_tokens: Option<u32>,
     /// The recorded wait after the previous answer. A trace's first turn has its time in the trace.
     pub delay: Option<Duration>,
+    /// The request leaves out this many of the conversation's oldest turns, to fit a context. It is
+    /// never fewer than the request before it left out.
+    #[serde(default)]
+    pub dropped_turns: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,6 +41,8 @@ pub enum WarningCode {
     AddressInUse,
     /// Some answers were empty or crowded out by reasoning, so other text went into the history.
     AnswersReplaced,
+    /// The context had room for only part of some answers.
+    AnswersShortened,
     /// Some arrivals were still held back when the run ended.
     ArrivalsUnserved,
     /// The load is saved, but its token counts and cache audit are still to be made.
@@ -55,6 +57,8 @@ pub enum WarningCode {
     ClientSaturated,
     /// The shards' clocks disagree.
     ClocksDiffer,
+    /// Some requests are too long for the server's context.
+    ContextExceeded,
     /// Failures ended some conversations before their last turn.
     ConversationsAbandoned,
     /// The server's Prometheus counters disagree with its replies.

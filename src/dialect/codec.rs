@@ -104,6 +104,14 @@ impl Codec {
         Ok((self.format.finish_body(body)?, envelope.lengths()))
     }
 
+    /// The limit on answers that the extra arguments or the query template put in every request.
+    pub fn fixed_max_tokens(&self) -> Option<u32> {
+        let lengths = Lengths { min: None, max: Some(u32::MAX) };
+        let request = TurnRequest { lengths, ..TurnRequest::default() };
+        let sent = Envelope::new(&*self.format, &self.options, &request).lengths();
+        if sent.max == lengths.max { None } else { sent.max }
+    }
+
     /// The changes to its fields that are left to try on a server that refuses this request.
     pub fn possible_adaptations(&self, request: &TurnRequest) -> Vec<Adaptation> {
         Envelope::new(&*self.format, &self.options, request).possible_adaptations(&self.options)

@@ -25,7 +25,12 @@ pub struct Filter<'a> {
     pub max_prompt_len: Option<usize>,
     /// The tokenizer that measures prompts. Without one, they are measured in characters.
     pub tokenizer: Option<&'a Tokenizer>,
+    /// This has the last word, on many conversations at a time so that it can use every core.
+    pub fit: Option<&'a FitAll<'a>>,
 }
+
+/// Changes conversations, and returns those that are kept.
+pub type FitAll<'a> = dyn Fn(Vec<Conversation>, &mut Notes) -> Result<Vec<Conversation>> + 'a;
 
 impl Filter<'_> {
     /// Changes a conversation, which must have a turn, and returns whether it is kept.

@@ -43,6 +43,10 @@ pub const OVERLAP: InputNote = routine("dropped", "message", "repeated from the 
 pub const PROMPT_LENGTH: InputNote =
     routine("skipped", "conversation", "outside the prompt lengths asked for");
 pub const CUT_AT_LENGTH: InputNote = routine("cut", "conversation", "at --max-prompt-length");
+pub const CUT_FOR_CONTEXT: InputNote = routine("cut", "conversation", "to fit the context");
+pub const SKIPPED_FOR_CONTEXT: InputNote =
+    routine("skipped", "conversation", "too long for the context");
+pub const WINDOWED: InputNote = routine("slid a window over", "conversation", "to fit the context");
 pub const TOO_FEW_TURNS: InputNote = routine("skipped", "conversation", "below --min-turns");
 pub const CONTENT_LENGTH: InputNote =
     routine("skipped", "conversation", "outside the content lengths asked for");

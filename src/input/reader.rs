@@ -30,6 +30,8 @@ pub struct Reader<'a> {
     /// Reading stops at this many conversations, since a run may use little of a large file.
     wanted: usize,
     dataset: Dataset,
+    /// This many of the dataset's conversations have been through the filter's `fit`.
+    num_fitted: usize,
     /// The ids of the dataset's conversations.
     ids: HashSet<String>,
     /// The number of records in the files before the one being read.
@@ -49,6 +51,7 @@ impl<'a> Reader<'a> {
             filter,
             wanted,
             dataset: Dataset::default(),
+            num_fitted: 0,
             ids: HashSet::new(),
             earlier_records: 0,
         }
@@ -61,7 +64,7 @@ impl<'a> Reader<'a> {
         }
         let files = if path.is_dir() { folder::data_files(path)? } else { vec![path.to_owned()] };
         for file in &files {
-            if self.is_full() {
+            if self.is_full()? {
                 break;
             }
             let contents = file::read_contents(file)?;
@@ -125,7 +128,7 @@ impl<'a> Reader<'a> {
         let groups = format.groups(&document)?;
         check_conversations(self.wanted.min(self.dataset.conversations.len() + groups.len()))?;
         for group in groups {
-            if self.is_full() {
+            if self.is_full()? {
                 break;
             }
             self.add_group(format, &document, group)?;
@@ -212,11 +215,24 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        self.dataset.conversations.len() >= self.wanted
+    fn is_full(&mut self) -> Result<bool> {
+        if self.dataset.conversations.len() >= self.wanted {
+            self.fit_latest()?;
+        }
+        Ok(self.dataset.conversations.len() >= self.wanted)
     }
 
-    fn finish(self) -> Result<Dataset> {
+    fn fit_latest(&mut self) -> Result<()> {
+        let Some(fit) = self.filter.fit else { return Ok(()) };
+        let Dataset { conversations, notes, .. } = &mut self.dataset;
+        let latest = conversations.split_off(self.num_fitted);
+        conversations.extend(fit(latest, notes)?);
+        self.num_fitted = conversations.len();
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Dataset> {
+        self.fit_latest()?;
         if self.dataset.conversations.is_empty() {
             return Err(Error::input(format!(
                 "no conversation is left to use: {}",

@@ -182,6 +182,7 @@ impl<'a> Collector<'a> {
     /// Records are written last, so that after a kill each of them has its answer and conversation.
     fn save_batch(&mut self, worker: usize, batch: Batch) {
         self.loop_lag[worker].add(&batch.loop_lag_ns);
+        self.tally.answers_shortened += batch.answers_shortened;
         let workload = &self.job.workload;
         let unaudited = &self.writer.unaudited;
         let mut records = Vec::with_capacity(batch.attempts.len());

@@ -3,6 +3,7 @@
 use super::job::Job;
 use super::tally::Tally;
 use super::worker::StartPhase;
+use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::plan::Stage;
 use crate::records::{Ending, Offered, Reason};
@@ -55,6 +56,14 @@ pub fn warnings(job: &Job, tally: &Tally, ending: &Ending, input_ran_out: bool) 
              requests ran with fewer open conversations, which flatters the cache. Use a larger \
              input or a smaller -n.",
         ));
+    }
+    if tally.answers_shortened > 0 {
+        let message = format!(
+            "In {} the context had no room for the planned answer, so a shorter one was asked for. \
+             Raise the server's context, or use --fit-context.",
+            counted(tally.answers_shortened, "request")
+        );
+        warnings.push(Warning::new(WarningCode::AnswersShortened, message));
     }
     let shares_cache =
         matches!(job.workload.isolation(), IsolationScope::None | IsolationScope::Run);

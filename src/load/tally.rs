@@ -12,6 +12,7 @@ pub struct Tally {
     /// These are the offsets of the warm-up's answers in the answers' file, by conversation index.
     pub warmup_answers: Vec<Option<u64>>,
     pub measured_turns: u64,
+    pub answers_shortened: u64,
     pub has_measured_success: bool,
     /// The time at which the latest request left, or was given up.
     pub last_start_ms: Option<f64>,
@@ -28,6 +29,7 @@ impl Tally {
             turns: Ledger::new(conversations.iter().map(|own| own.turns.len() as u64).collect()),
             warmup_answers: vec![None; conversations.len()],
             measured_turns: 0,
+            answers_shortened: 0,
             has_measured_success: false,
             last_start_ms: None,
             last_error: None,

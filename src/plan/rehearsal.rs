@@ -1,4 +1,4 @@
-//! Plays a plan without a server, as if no request failed and all took equally long.
+//! Plays a plan without a server, as if all requests took equally long.
 
 use std::collections::VecDeque;
 
@@ -25,6 +25,18 @@ impl Plan {
     /// Calls `send(conversation, turn)` for each request, in the order that a closed loop would
     /// send them. Turns count from 1, and `turns_of` gives a conversation's number of turns.
     pub fn rehearse(&self, turns_of: impl Fn(usize) -> u64, mut send: impl FnMut(usize, u64)) {
+        self.rehearse_with_failures(turns_of, |conversation, turn| {
+            send(conversation, turn);
+            true
+        });
+    }
+
+    /// This is `rehearse` with a `send` that returns whether the request succeeds.
+    pub fn rehearse_with_failures(
+        &self,
+        turns_of: impl Fn(usize) -> u64,
+        mut send: impl FnMut(usize, u64) -> bool,
+    ) {
         let plan = Self { open_loop: None, ..*self };
         let counters = Counters::default();
         counters.begin(&plan);
@@ -35,8 +47,9 @@ impl Plan {
         while let Some(mut queue) = clients.pop_front() {
             let Some(mut open) = queue.next_turn(Time::default()) else { continue };
             let turn = open.state.unwrap_or(0) + 1;
-            send(open.conversation, turn);
-            if turn < turns_of(open.conversation) {
+            if !send(open.conversation, turn) {
+                queue.replace_failed();
+            } else if turn < turns_of(open.conversation) {
                 open.state = Some(turn);
                 queue.requeue(open);
             } else {

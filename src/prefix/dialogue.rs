@@ -51,7 +51,7 @@ impl Dialogue<'_> {
         synthesizer: Option<&Synthesizer>,
     ) -> Option<Rewrite> {
         let generated = self.answers[index].as_ref()?;
-        let is_continued = next_edit.is_some_and(|edit| edit.kept > 0)
+        let is_continued = next_edit.is_some_and(RequestEdit::extends_previous)
             && self.tag(index, synthesizer) == self.tag(index + 1, synthesizer);
         if !is_continued {
             None

@@ -8,6 +8,7 @@ mod hashes;
 mod layout;
 mod merge;
 mod prefixes;
+mod prompt_size;
 mod render;
 mod served;
 mod span;
@@ -17,6 +18,7 @@ pub use builder::{BATCH_SIZE, PrefixBuilder};
 pub use dialogue::{Dialogue, Generated};
 pub use layout::LayoutChoice;
 pub use prefixes::{Node, Path, Prefixes, ROOT, Rewrite, TemplateSource};
+pub use prompt_size::PromptSizer;
 pub use render::{PromptRenderer, TurnTokens};
 pub use served::{ServedTurn, served_turns};
 

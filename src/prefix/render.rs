@@ -11,7 +11,7 @@ use crate::base::conversation::{Message, Role, Turn};
 use crate::base::traced_prompt::TracedPrompt;
 use crate::model::TokenCache;
 use crate::workload::{
-    HistoryRule, RequestEdit, Segment, Synthesizer, TAG_TOKENS, tag_message, tag_tools,
+    HistoryRule, Reopening, RequestEdit, Segment, Synthesizer, TAG_TOKENS, tag_message, tag_tools,
 };
 
 /// Renders and tokenizes requests as the server is taken to.
@@ -142,8 +142,12 @@ impl PromptRenderer<'_> {
             });
         }
 
+        if let Some(Reopening { replaced, messages }) = &edit.reopening {
+            request.segments.splice(..*replaced, [ResolvedSegment::Messages(messages)]);
+        }
+
         let tag = dialogue.tag(turn_index, self.synthesizer);
-        if turn_index == 0 || edit.kept < request.num_laid_out || tag != request.tag {
+        if !edit.extends_previous() || edit.kept < request.num_laid_out || tag != request.tag {
             request.laid_out = LaidOutMessages::default();
             request.num_laid_out = 0;
             request.fields.clone_from(&dialogue.conversation.fields);

@@ -54,6 +54,22 @@ fn trailing_stand_in(text: &str) -> Option<(usize, Span)> {
     Some((before.len(), Span { source: SpanSource::Named(name), range: start..end }))
 }
 
+/// The tokens that the text's stand-ins stand for, and the bytes of the text outside them.
+pub fn count_stand_ins(text: &str) -> (u64, usize) {
+    let mut tokens = 0;
+    let mut other_bytes = 0;
+    for piece in text.split_inclusive(STAND_IN_END) {
+        match trailing_stand_in(piece) {
+            Some((start, span)) => {
+                tokens += u64::from(span.len());
+                other_bytes += start;
+            }
+            None => other_bytes += piece.len(),
+        }
+    }
+    (tokens, other_bytes)
+}
+
 /// Cuts the text into spans, and gives each after the number of bytes of text that it takes.
 /// Returns `None` if the tokenizer fails.
 pub fn spans(text: &str, token_cache: &TokenCache) -> Option<Vec<(usize, Span)>> {

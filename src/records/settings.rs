@@ -39,9 +39,11 @@ pub struct Settings {
     pub max_prompt_length: Option<usize>,
     pub seed: u64,
     pub repeat: bool,
+    pub fit_context: Option<String>,
     pub image_patch_size: usize,
 
     pub api: Option<String>,
+    pub context_length: Option<u64>,
     pub affinity_header: Option<String>,
     pub insecure: bool,
     pub launch: Option<String>,

@@ -57,7 +57,8 @@ impl<'a> InputReader<'a> {
             None => &Tokenizer::builtin(),
         };
         // There is no telling how many a filter will pass.
-        let wanted = if self.spec.needs_tokenizer() { usize::MAX } else { self.wanted };
+        let may_skip = self.spec.needs_tokenizer() || self.filter.fit.is_some();
+        let wanted = if may_skip { usize::MAX } else { self.wanted };
         let dataset = generator
             .generate(tokenizer, self.spec.seed, wanted)
             .and_then(|generated| self.reader().take("generated", generated))

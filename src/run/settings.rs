@@ -73,11 +73,13 @@ pub fn settings(spec: &RunSpec) -> Settings {
         max_prompt_length: reading.max_prompt_length,
         seed: reading.seed,
         repeat: input.repeat,
+        fit_context: input.fit_context.as_ref().map(name_of),
         image_patch_size: input.image_patch_size,
 
         url: server.url.clone(),
         api: server.api.as_ref().map(name_of),
         served_model_name: server.served_model_name.clone().unwrap_or_default(),
+        context_length: server.context_length,
         api_key: server.api_key.clone(),
         header: server.headers.iter().map(|(name, value)| format!("{name}: {value}")).collect(),
         affinity_header: server.affinity_header.clone(),

@@ -107,6 +107,19 @@ impl ServerInfo {
         self.engine_spec().cached_tokens_advice
     }
 
+    /// The context of this model. A server that goes by other names has its shortest taken.
+    pub fn context_of(&self, model: &str) -> Option<u64> {
+        match self.models.iter().find(|listed| listed.id == model) {
+            Some(listed) => listed.context_length,
+            None => self.models.iter().filter_map(|listed| listed.context_length).min(),
+        }
+    }
+
+    /// Whether the engine takes a prompt that leaves too little room for the answer.
+    pub fn shortens_answers(&self) -> bool {
+        self.engine_spec().shortens_answers
+    }
+
     /// Limits the length of a test prompt to half of the shortest context, which leaves room for
     /// the chat template and the answer.
     pub fn fit_to_context(&self, tokens: u64) -> u32 {

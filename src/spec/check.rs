@@ -54,6 +54,7 @@ impl RunSpec {
             ("--max-turns", input.reading.max_turns),
             ("--max-prompt-length", input.reading.max_prompt_length),
             ("--image-patch-size", Some(input.image_patch_size)),
+            ("--context-length", server.context_length.map(|tokens| tokens as usize)),
             ("--num-clients", load.num_clients),
             ("--max-active-conversations", load.max_active_conversations),
             ("--max-num-requests", load.max_num_requests),

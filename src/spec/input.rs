@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::values::TextSource;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::input::FormatName;
+use crate::workload::FitContext;
 
 /// What is sent.
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub struct InputSpec {
     pub reading: ReadingSpec,
     /// Start over when the input runs out, until the number of requests or the duration is met.
     pub repeat: bool,
+    /// What to do with a conversation that outgrows the server's context. By default it is sent.
+    pub fit_context: Option<FitContext>,
     /// Where the server gives no count, an image is a token for each square of this many pixels a side.
     pub image_patch_size: usize,
 }
@@ -32,6 +35,7 @@ impl Default for InputSpec {
             tokenizer: None,
             reading: ReadingSpec::default(),
             repeat: false,
+            fit_context: None,
             image_patch_size: 28,
         }
     }

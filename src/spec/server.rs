@@ -17,6 +17,9 @@ pub struct ServerSpec {
     pub api: Option<Api>,
     /// The model's name in the API. The default is the input's `model`.
     pub served_model_name: Option<String>,
+    /// The tokens that a prompt and its answer may have together. The default is what the server
+    /// states.
+    pub context_length: Option<u64>,
     /// The server's key. The default is the API's usual variable, and an empty key sends none.
     pub api_key: Option<String>,
     /// The names and values of extra headers (`--header`).
@@ -29,7 +32,7 @@ pub struct ServerSpec {
     pub insecure: bool,
     /// An `http://` proxy. The default is that of the proxy variables, and an empty one is none.
     pub proxy: Option<String>,
-    /// How long to wait for the server to come up. The default is 30 seconds.
+    /// How long to wait for the server to come up, or back. The default is 30 seconds.
     pub ready_timeout: Option<Duration>,
     /// Send a probe request before the run (`--no-test-connection` turns it off).
     pub test_connection: bool,
@@ -56,6 +59,7 @@ impl Default for ServerSpec {
             url: "http://localhost:8000".into(),
             api: None,
             served_model_name: None,
+            context_length: None,
             api_key: None,
             headers: Vec::new(),
             affinity_header: None,

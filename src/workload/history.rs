@@ -40,6 +40,14 @@ pub struct HistoryRule {
 pub struct RequestEdit<'a> {
     pub kept: usize,
     pub added: Vec<Segment<'a>>,
+    /// This is made last, if the request leaves out more old turns than the one before it did.
+    pub reopening: Option<Reopening>,
+}
+
+/// The request's first `replaced` segments give way to one segment of these messages.
+pub struct Reopening {
+    pub replaced: usize,
+    pub messages: Vec<Message>,
 }
 
 pub enum Segment<'a> {
@@ -58,15 +66,16 @@ impl HistoryRule {
     pub fn edits<'a>(&self, conversation: &'a Conversation) -> Vec<RequestEdit<'a>> {
         let mut edits = Vec::with_capacity(conversation.turns.len());
         let mut previous: Option<&Turn> = None;
-        let mut num_segments = 0;
-        for turn in &conversation.turns {
-            let mut edit = RequestEdit { kept: 0, added: Vec::new() };
+        // Each segment of the latest request has the index of the turn that added it.
+        let mut origins: Vec<usize> = Vec::new();
+        for (index, turn) in conversation.turns.iter().enumerate() {
+            let mut edit = RequestEdit { kept: 0, added: Vec::new(), reopening: None };
             // A traced prompt stands for its own history, and leaves none for the next turn.
             if let Some(previous) = previous
                 && previous.traced_prompt.is_none()
                 && turn.traced_prompt.is_none()
             {
-                edit.kept = num_segments;
+                edit.kept = origins.len();
                 edit.added.push(self.answer_segment(previous));
             }
             if !turn.prompt.is_empty() {
@@ -75,15 +84,31 @@ impl HistoryRule {
             if let Some(traced) = &turn.traced_prompt {
                 edit.added.push(Segment::Traced(traced));
             }
-            num_segments = edit.kept + edit.added.len();
+            origins.truncate(edit.kept);
+            origins.extend(edit.added.iter().map(|_| index));
+            if previous.is_some_and(|previous| turn.dropped_turns > previous.dropped_turns) {
+                let first = turn.dropped_turns;
+                let Opening { messages, holds_first_prompt } = Opening::of(conversation, first);
+                // The turn that comes first has added the answer before it, and then its prompt.
+                let is_replaced =
+                    |&&origin: &&usize| origin < first || (origin == first && holds_first_prompt);
+                let replaced = origins.iter().take_while(is_replaced).count();
+                origins.splice(..replaced, [0]);
+                edit.reopening = Some(Reopening { replaced, messages });
+            }
             previous = Some(turn);
             edits.push(edit);
         }
         edits
     }
 
+    /// Whether it is the server's own answer to this turn that goes into the history.
+    pub fn sends_live_answer(&self, turn: &Turn) -> bool {
+        self.history == History::Live && turn.recorded_tool_call().is_none()
+    }
+
     fn answer_segment(&self, turn: &Turn) -> Segment<'static> {
-        if self.history == History::Live && turn.recorded_tool_call().is_none() {
+        if self.sends_live_answer(turn) {
             return Segment::LiveAnswer;
         }
         Segment::RecordedAnswer(Box::new(self.recorded_message(turn)))
@@ -104,7 +129,7 @@ impl HistoryRule {
     /// The server's answer, as it goes into a history.
     pub fn live_message(&self, answer: &Answer) -> Message {
         let mut message = Message::new(Role::Assistant, answer.text_for_history());
-        if self.keep_reasoning && answer.substitute.is_none() {
+        if self.keep_reasoning {
             message.thinking_blocks.clone_from(&answer.thinking_blocks);
             if !answer.reasoning.is_empty() {
                 message.reasoning_content = Some(answer.reasoning.clone());
@@ -114,7 +139,36 @@ impl HistoryRule {
     }
 }
 
+/// The messages that a request opens with, once it leaves out the turns before some turn.
+pub struct Opening {
+    pub messages: Vec<Message>,
+    /// Otherwise that turn's prompt is a tool's result, and follows after the call that it answers.
+    pub holds_first_prompt: bool,
+}
+
+impl Opening {
+    /// The instructions stay. So does the user's latest message before a tool's result, since it is
+    /// the task, and many templates demand that a user speaks first.
+    pub fn of(conversation: &Conversation, first_turn: usize) -> Self {
+        let turns = &conversation.turns[..=first_turn];
+        let is_users =
+            |turn: &Turn| turn.prompt.first().is_some_and(|first| first.role == Role::User);
+        let latest = turns.iter().rposition(is_users).unwrap_or(0);
+        let mut messages = Vec::new();
+        if latest > 0 {
+            messages.extend(turns[0].prompt.iter().take_while(|own| own.is_instruction()).cloned());
+        }
+        messages.extend_from_slice(&turns[latest].prompt);
+        Self { messages, holds_first_prompt: latest == first_turn }
+    }
+}
+
 impl RequestEdit<'_> {
+    /// Whether the request starts with the whole of the one before it.
+    pub fn extends_previous(&self) -> bool {
+        self.kept > 0 && self.reopening.is_none()
+    }
+
     /// Whether the request holds the dataset's answer to the previous turn.
     pub fn adds_recorded_answer(&self) -> bool {
         self.added.iter().any(|segment| matches!(segment, Segment::RecordedAnswer(_)))
@@ -150,6 +204,9 @@ mod tests {
                     Segment::Traced(_) => "#".into(),
                 });
             }
+            if let Some(Reopening { replaced, messages }) = edit.reopening {
+                segments.splice(..replaced, [messages.iter().map(Message::text).collect()]);
+            }
             requests.push(segments.join(" "));
         }
         requests
@@ -175,6 +232,39 @@ mod tests {
         assert_eq!(
             requests(History::Dataset, &conversation)[3],
             "q1 a1 q2 call result Understood. q4"
+        );
+    }
+
+    #[test]
+    fn a_window_keeps_the_instructions_and_never_parts_a_result_from_its_call() {
+        let call =
+            |text| Message { tool_calls: vec![json!({})], ..Message::new(Role::Assistant, text) };
+        let messages = vec![
+            Message::new(Role::System, "s+"),
+            Message::new(Role::User, "q1"),
+            Message::new(Role::Assistant, "a1"),
+            Message::new(Role::User, "task"),
+            call("call1"),
+            Message::new(Role::Tool, "r1"),
+            call("call2"),
+            Message::new(Role::Tool, "r2"),
+            Message::new(Role::Assistant, "done"),
+            Message::new(Role::User, "q5"),
+        ];
+        let windows = |dropped: [usize; 5]| {
+            let mut conversation = Conversation::from_messages("c".into(), messages.clone());
+            for (turn, count) in conversation.turns.iter_mut().zip(dropped) {
+                turn.dropped_turns = count;
+            }
+            requests(History::Live, &conversation).split_off(2)
+        };
+        assert_eq!(
+            windows([0, 0, 1, 3, 3]),
+            ["s+task call1 r1", "s+task call2 r2", "s+task call2 r2 * q5"]
+        );
+        assert_eq!(
+            windows([0, 1, 2, 2, 4]),
+            ["s+task call1 r1", "s+task call1 r1 call2 r2", "s+q5"]
         );
     }
 

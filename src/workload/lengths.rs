@@ -2,8 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use crate::base::conversation::Turn;
+use super::CHARACTERS_PER_TOKEN;
+use crate::base::conversation::{Conversation, Turn};
+use crate::base::error::Result;
 use crate::dialect::Lengths;
+use crate::model::{TokenCounts, Tokenizer};
 
 /// The cap for a turn that has no recorded answer to take a length from.
 const UNRECORDED_MAX: u32 = 256;
@@ -58,13 +61,53 @@ pub struct LengthRule {
 }
 
 impl LengthRule {
-    pub fn needs_recorded(&self) -> bool {
+    fn needs_recorded(&self) -> bool {
         self.min == AnswerLength::Recorded || self.max == AnswerLength::Recorded
     }
 
     /// Lengths with each of the bounds that the run's requests can have, for the probe to try.
     pub fn typical(&self) -> Lengths {
         self.lengths(Some(1), Lengths::default())
+    }
+
+    /// Finds the lengths of the recorded answers, if they are to be asked for. The rest of the
+    /// text can wait until the load is over.
+    pub fn measure_answers(
+        &self,
+        conversations: &mut [Conversation],
+        tokenizer: Option<&Tokenizer>,
+        mut on_progress: impl FnMut(u64, u64),
+    ) -> Result<()> {
+        if !self.needs_recorded() {
+            return Ok(());
+        }
+        let turns = conversations.iter_mut().flat_map(|conversation| &mut conversation.turns);
+        let unmeasured: Vec<&mut Turn> =
+            turns.filter(|turn| turn.answer_tokens.is_none()).collect();
+        let Some(tokenizer) = tokenizer else {
+            for turn in unmeasured {
+                let characters = turn.answer_text().map(|text| text.chars().count());
+                turn.answer_tokens =
+                    characters.map(|count| count.div_ceil(CHARACTERS_PER_TOKEN) as u32);
+            }
+            return Ok(());
+        };
+
+        let texts: Vec<_> = unmeasured.iter().filter_map(|turn| turn.answer_text()).collect();
+        let go_on = |done, total| {
+            on_progress(done, total);
+            true
+        };
+        let counts = TokenCounts::count_all(&texts, |text| tokenizer.count(text).ok(), go_on);
+        for turn in unmeasured {
+            let Some(text) = turn.answer_text() else { continue };
+            turn.answer_tokens = match counts.get(&text) {
+                Some(count) => Some(count),
+                // Counting it again gives the error that says why there is no count.
+                None => Some(tokenizer.count(&text)?),
+            };
+        }
+        Ok(())
     }
 
     /// `fields` are the conversation's own, whose limits count where the flags give none.

@@ -1,5 +1,6 @@
 //! The conversations of a run, cut to size and made ready to send.
 
+mod context;
 mod history;
 mod images;
 mod isolation;
@@ -9,7 +10,8 @@ mod script;
 mod substitute;
 mod synthesizer;
 
-pub use history::{History, HistoryRule, RequestEdit, Segment};
+pub use context::{ContextRule, FitContext, Fitted, Overflow};
+pub use history::{History, HistoryRule, Reopening, RequestEdit, Segment};
 pub use images::{image_tokens, patches};
 pub use isolation::{Isolation, IsolationScope, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{AnswerLength, LengthRule};
@@ -21,11 +23,10 @@ pub use synthesizer::{Synthesizer, with_synthetic_text};
 use history::PLACEHOLDER;
 use script::ScriptRules;
 
-use crate::base::conversation::{Conversation, Turn};
+use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::shard::{InputShare, Shard};
 use crate::dialect::{Answer, Codec};
-use crate::model::{TokenCounts, Tokenizer};
 
 /// This is about right for English, in the absence of a tokenizer.
 pub const CHARACTERS_PER_TOKEN: usize = 4;
@@ -82,45 +83,6 @@ impl Workload {
 
     pub fn num_turns(&self) -> u64 {
         self.first_pass().iter().map(|conversation| conversation.turns.len() as u64).sum()
-    }
-
-    /// Finds the lengths of the recorded answers, if they are to be asked for. The rest of the
-    /// text can wait until the load is over.
-    pub fn measure_answers(
-        &mut self,
-        tokenizer: Option<&Tokenizer>,
-        mut on_progress: impl FnMut(u64, u64),
-    ) -> Result<()> {
-        if !self.lengths.needs_recorded() {
-            return Ok(());
-        }
-        let turns = self.conversations.iter_mut().flat_map(|conversation| &mut conversation.turns);
-        let unmeasured: Vec<&mut Turn> =
-            turns.filter(|turn| turn.answer_tokens.is_none()).collect();
-        let Some(tokenizer) = tokenizer else {
-            for turn in unmeasured {
-                let characters = turn.answer_text().map(|text| text.chars().count());
-                turn.answer_tokens =
-                    characters.map(|count| count.div_ceil(CHARACTERS_PER_TOKEN) as u32);
-            }
-            return Ok(());
-        };
-
-        let texts: Vec<_> = unmeasured.iter().filter_map(|turn| turn.answer_text()).collect();
-        let go_on = |done, total| {
-            on_progress(done, total);
-            true
-        };
-        let counts = TokenCounts::count_all(&texts, |text| tokenizer.count(text).ok(), go_on);
-        for turn in unmeasured {
-            let Some(text) = turn.answer_text() else { continue };
-            turn.answer_tokens = match counts.get(&text) {
-                Some(count) => Some(count),
-                // Counting it again gives the error that says why there is no count.
-                None => Some(tokenizer.count(&text)?),
-            };
-        }
-        Ok(())
     }
 
     pub fn script(&self, index: usize, codec: &Codec) -> Script {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::history::{HistoryRule, Segment};
+use super::history::{HistoryRule, Reopening, Segment};
 use super::isolation::{tag_message, tag_tools};
 use super::lengths::{LENGTH_FIELDS, LengthRule};
 use super::substitute::{Generation, RecordedText, needs_substitute};
@@ -41,6 +41,8 @@ pub struct Script {
 pub struct ScriptTurn {
     kept: usize,
     added: Vec<EncodedSegment>,
+    /// This many of the first segments give way to this one.
+    reopening: Option<(usize, Bytes)>,
     /// The last message's text, if the query template uses it.
     question: String,
     /// The number of messages in this turn's request, the history included.
@@ -81,17 +83,17 @@ impl Script {
         }
 
         let mut turns: Vec<ScriptTurn> = Vec::with_capacity(conversation.turns.len());
-        // Each entry is the number of messages in the request up to the end of that segment.
+        // Each entry is the number of messages in a segment of the request.
         let mut message_counts: Vec<u32> = Vec::new();
         for (turn, edit) in conversation.turns.iter().zip(rules.history_rule.edits(conversation)) {
             message_counts.truncate(edit.kept);
             let mut added = Vec::with_capacity(edit.added.len());
             let mut question = String::new();
             for segment in edit.added {
-                let messages_before = message_counts.last().copied().unwrap_or(0);
-                message_counts.push(messages_before + segment.num_messages());
+                let is_first = message_counts.is_empty();
+                message_counts.push(segment.num_messages());
                 added.push(match segment {
-                    Segment::Prompt(messages) if messages_before == 0 => {
+                    Segment::Prompt(messages) if is_first => {
                         let rest = opening(messages, rules.is_isolated, &mut fields, codec);
                         question = codec.question(&rest);
                         EncodedSegment::Ready(codec.encode(&rest))
@@ -112,11 +114,21 @@ impl Script {
                     Segment::Traced(traced) => EncodedSegment::Traced(traced.clone()),
                 });
             }
+            let mut reopening = None;
+            if let Some(Reopening { replaced, messages }) = edit.reopening {
+                message_counts.splice(..replaced, [messages.len() as u32]);
+                let rest = opening(&messages, rules.is_isolated, &mut fields, codec);
+                if message_counts.len() == 1 {
+                    question = codec.question(&rest);
+                }
+                reopening = Some((replaced, codec.encode(&rest)));
+            }
             turns.push(ScriptTurn {
                 kept: edit.kept,
                 added,
+                reopening,
                 question,
-                num_messages: message_counts.last().copied().unwrap_or(0),
+                num_messages: message_counts.iter().sum(),
                 lengths: rules.lengths.for_turn(turn, &conversation.fields),
                 delay: turn.delay,
                 recorded_text: None,
@@ -171,7 +183,7 @@ impl Script {
     /// Puts the tag in the place of the placeholder, or of the previous turn's tag.
     fn put_tag(&mut self, tag: &str) {
         let turn = &mut self.turns[self.num_answered];
-        if turn.kept > 0 && self.tag.as_deref() == Some(tag) {
+        if turn.kept > 0 && turn.reopening.is_none() && self.tag.as_deref() == Some(tag) {
             return;
         }
         let retag = |json: &mut Bytes| {
@@ -249,6 +261,20 @@ impl Script {
             };
             self.segments.push(encoded);
         }
+        if let Some((replaced, opening)) = &turn.reopening {
+            self.segments.splice(..*replaced, [opening.clone()]);
+        }
+    }
+
+    /// Asks for no more of the current turn's answer than the context has room for. Returns whether
+    /// that lowers the least length.
+    pub fn shorten_answer(&mut self, room: u32) -> bool {
+        let lengths = &mut self.turns[self.num_answered].lengths;
+        if room == 0 || lengths.min <= Some(room) {
+            return false;
+        }
+        *lengths = Lengths { min: Some(room), max: lengths.max.and(Some(room)) };
+        true
     }
 
     /// Leaves only the first turn, with an answer of at most `max_tokens`.

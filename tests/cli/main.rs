@@ -9,6 +9,7 @@ mod cache_flags;
 mod clock;
 mod compare;
 mod config;
+mod context;
 mod determinism;
 mod dialects;
 mod engine_accuracy;

@@ -182,8 +182,7 @@ fn repeating_a_file_that_a_repeated_run_saved_gives_distinct_ids() {
     bench.replay(&server.url, "--repeat -n 2 -o saved.json");
     bench.replay(&server.url, "-i saved.json --repeat -n 4 --cache-isolation conversation");
     assert_eq!(bench.column("conversation_id"), ["c0", "c0@2", "c0@@2", "c0@2@@2"]);
-    let prompts: std::collections::HashSet<String> =
-        server.questions().split_off(2).into_iter().collect();
+    let prompts: HashSet<String> = server.questions().split_off(2).into_iter().collect();
     assert_eq!(prompts.len(), 4);
 }
 

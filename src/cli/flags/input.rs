@@ -39,6 +39,9 @@ pub(super) fn flags() -> Vec<Flag> {
     flags.extend([
         Flag::switch("repeat", |o| &mut o.spec.input.repeat)
             .help("Start over when the input runs out, until -n or --duration is met"),
+        Flag::optional_choice("fit-context", "MODE", |o| &mut o.spec.input.fit_context).help(
+            "What to do with a conversation that outgrows the context [default: warn, and send it]",
+        ),
         image_patch_size(),
         Flag::custom("trust-remote-code", "", |_, _| Ok(()), |_| Vec::new())
             .with(|arg| arg.action(ArgAction::SetTrue).value_name(None))

@@ -15,7 +15,9 @@ pub(super) fn flags() -> Vec<Flag> {
         Flag::optional("served-model-name", "NAME", values::text, |o| {
             &mut o.spec.server.served_model_name
         })
-        .help("The model's name in the API [default: --model]"),
+        .help("The model's name in the API [default: --model, or the server's only model]"),
+        Flag::optional("context-length", "N", values::tokens, |o| &mut o.spec.server.context_length)
+            .help("The most tokens of a prompt and its answer [default: what the server states]"),
         Flag::optional("api-key", "KEY", values::text, |o| &mut o.spec.server.api_key)
             .secret()
             .not_in_reports()
@@ -39,7 +41,7 @@ pub(super) fn flags() -> Vec<Flag> {
             .help("Start the server with this shell command, keep its log, and stop it afterwards"),
         Flag::optional("ready-timeout", "TIME", values::time, |o| &mut o.spec.server.ready_timeout)
             .help(
-                "How long to wait for the server to come up [default: 30s, or 10m with --launch]",
+                "How long to wait for the server to come up, or back [default: 30s, or 10m with --launch]",
             ),
         Flag::switch_off("no-test-connection", |o| &mut o.spec.server.test_connection)
             .help("Send no probe request before the run"),

@@ -16,7 +16,7 @@ use crate::plan::Sampling;
 use crate::records::ExportFormat;
 use crate::report::VisualizerKind;
 use crate::spec::{JsonSource, Spelled, TextSource};
-use crate::workload::{AnswerLength, History, IsolationScope};
+use crate::workload::{AnswerLength, FitContext, History, IsolationScope};
 
 pub trait Spell {
     /// The text that the flag's parser reads as this value.
@@ -125,6 +125,16 @@ impl NamedChoice for FormatName {
             Self::Lines => &["text", "line_by_line"],
             _ => &[],
         }
+    }
+}
+
+impl NamedChoice for FitContext {
+    fn help(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Cut => "End it before its first request that is too long",
+            Self::Skip => "Leave it out",
+            Self::Window => "Drop its oldest turns",
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use super::protocol::StartPhase;
 use super::state::Worker;
 use crate::base::clock::Time;
 use crate::base::failure::Outcome;
+use crate::dialect::room_for_answer;
 use crate::plan::{ClientQueue, OpenConversation, Stage, TicketQueue};
 use crate::transport::{Exchange, HttpClient};
 use crate::workload::Script;
@@ -207,6 +208,17 @@ impl<'a> Client<'a> {
         loop {
             let exchange = self.send(connection, script).await;
             let is_refused = worker.availability.request_ended(&exchange);
+            // The prompt fits, and only convbench's own least length does not. That is no failure of
+            // the server's, so the request goes again at once.
+            if let Some(failure) = &exchange.failure
+                && let Some(room) = room_for_answer(&failure.message)
+                && script.shorten_answer(room)
+            {
+                worker.outbox.borrow_mut().answers_shortened += 1;
+                self.reconnecting += exchange.connecting
+                    + (exchange.ended - exchange.written.unwrap_or(exchange.ended));
+                continue;
+            }
             let mut retry_in = None;
             if is_refused {
                 retry_in = Some(Duration::ZERO);

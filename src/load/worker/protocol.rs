@@ -52,6 +52,8 @@ pub enum WorkerMessage {
 pub struct Batch {
     pub attempts: Vec<Attempt>,
     pub loop_lag_ns: Vec<u64>,
+    /// This many requests were sent again with a lower least length, to fit the context.
+    pub answers_shortened: u64,
     pub pulse: Pulse,
 }
 

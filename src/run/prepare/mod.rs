@@ -1,6 +1,7 @@
 //! From a spec to a job. Whatever can be found wrong without the server is found first.
 
 mod cache;
+mod context;
 mod http;
 mod model;
 mod plan;
@@ -12,6 +13,7 @@ mod source;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use context::Context;
 use model::NamedModel;
 use server::ServerSetup;
 pub use server::admin_client;
@@ -22,7 +24,7 @@ use super::settings;
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, name_of};
 use crate::dialect::Codec;
-use crate::input::Input;
+use crate::input::{FitAll, Input};
 use crate::load::{Job, Rendezvous};
 use crate::model::Model;
 use crate::plan::Plan;
@@ -30,7 +32,7 @@ use crate::prefix::LayoutChoice;
 use crate::records::{
     CacheSetup, FORMAT_VERSION, Fingerprint, InputInfo, RunFolder, RunInfo, Settings,
 };
-use crate::report::{DryRun, WorkBar};
+use crate::report::{DryRun, WorkBar, console};
 use crate::server::ServerInfo;
 use crate::spec::RunSpec;
 use crate::transport::{Address, HttpConfig, Secrets};
@@ -94,6 +96,7 @@ pub fn dry_run(spec: &RunSpec) -> Result<DryRun> {
     let (http, codec) = check(spec)?;
     let mut setup = ServerSetup::new(spec, http, codec.options().clone());
     let load = plan_load(spec, &mut setup, ServerAccess::Offline)?;
+    warn_of_context(spec, &mut setup, &ServerInfo::default(), &load)?;
     let masked = settings::masked(spec, &setup.http, &setup.options);
     let settings = effective_settings(&masked, &load, &setup);
     Ok(DryRun::new(&load.plan, &load.workload, spec.load.warmup_step, load.input, settings))
@@ -137,6 +140,7 @@ fn prepare_with(
     let mut server = setup.probe(typical_lengths)?;
     setup.probe_workload(&mut load.workload, typical_lengths)?;
     announce(spec, &setup, &server, &load.input);
+    warn_of_context(spec, &mut setup, &server, &load)?;
     session.cancel.check()?;
     let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;
     session.cancel.check()?;
@@ -190,19 +194,20 @@ fn prepare_with(
     Ok(Prepared { job, info, model: load.model, layout, folder })
 }
 
-/// Loads the model and reads the input, in the order that finds a mistake soonest.
+/// Loads the model, and reads the input too if that needs nothing of the server.
 fn model_and_input(
     spec: &RunSpec,
     setup: &mut ServerSetup,
-    access: ServerAccess,
-) -> Result<(Model, Input)> {
+    access: &ServerAccess,
+) -> Result<(Model, Option<Input>)> {
     let named = NamedModel::from_spec(spec)?;
     // A mistake in the input should not have to wait for a server that is starting. Only a filter on
-    // length makes the reading wait for the tokenizer of the server's model.
+    // length makes the reading wait, for the server's context or the tokenizer of its model.
     let mut early_input = None;
-    if named.is_some() || !spec.input.reading.needs_tokenizer() {
+    let has_what_filters_need = named.is_some() || !spec.input.reading.needs_tokenizer();
+    if has_what_filters_need && spec.input.fit_context.is_none() {
         let tokenizer = named.as_ref().and_then(|named| named.model.tokenizer());
-        early_input = Some(source::read(spec, tokenizer)?);
+        early_input = Some(source::read(spec, tokenizer, None)?);
     }
     let named = match (named, access) {
         (Some(named), _) => named,
@@ -216,18 +221,68 @@ fn model_and_input(
     setup.options.model.clone_from(&named.name);
     setup.options.chat_template = named.template_for_requests(spec)?;
     setup.warnings.extend(named.warnings());
+    Ok((named.model, early_input))
+}
 
-    let input = match early_input {
-        Some(input) => input,
-        None => source::read(spec, named.model.tokenizer())?,
+fn read_workload(
+    spec: &RunSpec,
+    setup: &mut ServerSetup,
+    access: &ServerAccess,
+    model: &Model,
+    early_input: Option<Input>,
+) -> Result<(Workload, InputInfo)> {
+    let tokenizer = model.tokenizer();
+    let Some(mode) = spec.input.fit_context else {
+        let input = match early_input {
+            Some(input) => input,
+            None => source::read(spec, tokenizer, None)?,
+        };
+        return source::workload(spec, input, tokenizer, None);
     };
-    Ok((named.model, input))
+    let context = Context::new(spec, context_to_fit(spec, setup, access)?, model, &setup.options)?;
+    let fit: &FitAll = &|conversations, notes| context.fit_all(conversations, mode, notes);
+    source::workload(spec, source::read(spec, tokenizer, Some(fit))?, tokenizer, Some(fit))
+}
+
+fn context_to_fit(spec: &RunSpec, setup: &mut ServerSetup, access: &ServerAccess) -> Result<u64> {
+    if let Some(tokens) = spec.server.context_length {
+        return Ok(tokens);
+    }
+    let unknown = |why: &str| {
+        Error::usage(format!("--fit-context needs the length of the context, and {why}"))
+            .hint("give it with --context-length")
+    };
+    let ServerAccess::Allowed(session) = access else {
+        return Err(unknown("a dry run does not ask the server"));
+    };
+    setup.start(session)?;
+    let server = setup.ask_for_models()?;
+    server.context_of(&setup.options.model).ok_or_else(|| unknown("the server states none"))
+}
+
+fn warn_of_context(
+    spec: &RunSpec,
+    setup: &mut ServerSetup,
+    server: &ServerInfo,
+    load: &PlannedLoad,
+) -> Result<()> {
+    let tokens = spec.server.context_length.or(server.context_of(&setup.options.model));
+    let (Some(tokens), None) = (tokens, spec.input.fit_context) else { return Ok(()) };
+    let context = Context::new(spec, tokens, &load.model, &setup.options)?;
+    let conversations = load.workload.first_pass();
+    if let Some(warning) = context.warning(conversations, &load.plan, server.shortens_answers()) {
+        if spec.display.progress {
+            console::warning(warning.code, &warning.message);
+        }
+        setup.warnings.push(warning);
+    }
+    Ok(())
 }
 
 fn plan_load(spec: &RunSpec, setup: &mut ServerSetup, access: ServerAccess) -> Result<PlannedLoad> {
-    let (model, input) = model_and_input(spec, setup, access)?;
+    let (model, early_input) = model_and_input(spec, setup, &access)?;
     let tokenizer = model.tokenizer();
-    let (mut workload, input) = source::workload(spec, input, tokenizer)?;
+    let (mut workload, input) = read_workload(spec, setup, &access, &model, early_input)?;
     let whole_plan = plan::whole_plan(spec, &workload)?;
     let mut shard_fingerprint = Fingerprint::default();
     if let Some(own_shard) = spec.load.shard {
@@ -237,7 +292,8 @@ fn plan_load(spec: &RunSpec, setup: &mut ServerSetup, access: ServerAccess) -> R
 
     workload.keep_share(spec.load.own_shard(), spec.input.repeat);
     let mut bar = WorkBar::new("measuring answers", !spec.display.progress);
-    workload.measure_answers(tokenizer, |done, total| bar.show(done, total))?;
+    let on_progress = |done, total| bar.show(done, total);
+    length_rule(spec).measure_answers(&mut workload.conversations, tokenizer, on_progress)?;
     let mut plan = whole_plan.share(spec.load.own_shard());
     let early_stop_waived = plan.early_stop && plan::can_meet_count(&plan, &spec.load, &workload);
     if early_stop_waived {

@@ -7,7 +7,7 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
 use crate::base::text::counted;
-use crate::input::{Dataset, Input};
+use crate::input::{Dataset, FitAll, Input};
 use crate::model::Tokenizer;
 use crate::records::InputInfo;
 use crate::run::reading::InputReader;
@@ -22,16 +22,28 @@ pub fn length_rule(spec: &RunSpec) -> LengthRule {
     }
 }
 
+pub fn history_rule(spec: &RunSpec) -> HistoryRule {
+    HistoryRule {
+        history: spec.request.history,
+        keep_reasoning: spec.request.keep_reasoning,
+        keep_reasoning_of_calls: false,
+    }
+}
+
 fn input_reader<'a>(
     spec: &'a RunSpec,
     tokenizer: Option<&'a Tokenizer>,
+    fit: Option<&'a FitAll<'a>>,
 ) -> Result<InputReader<'a>> {
-    InputReader::new(&spec.input.reading, tokenizer, plan::conversations_wanted(spec))
+    let mut reader =
+        InputReader::new(&spec.input.reading, tokenizer, plan::conversations_wanted(spec))?;
+    reader.filter.fit = fit;
+    Ok(reader)
 }
 
 /// A generator config is only read here. It makes its conversations once the tokenizer is known.
-pub fn read(spec: &RunSpec, tokenizer: Option<&Tokenizer>) -> Result<Input> {
-    let reader = input_reader(spec, tokenizer)?.reader();
+pub fn read(spec: &RunSpec, tokenizer: Option<&Tokenizer>, fit: Option<&FitAll>) -> Result<Input> {
+    let reader = input_reader(spec, tokenizer, fit)?.reader();
     let input = match &spec.input.source {
         Some(Source::File(path)) => reader.read(path)?,
         Some(Source::Builtin(name)) => reader.read_builtin(Path::new(name))?,
@@ -90,12 +102,13 @@ pub fn workload(
     spec: &RunSpec,
     input: Input,
     tokenizer: Option<&Tokenizer>,
+    fit: Option<&FitAll>,
 ) -> Result<(Workload, InputInfo)> {
     let (dataset, generator) = match input {
         Input::Dataset(dataset) => (dataset, None),
         Input::Generator(generator) => {
             let path = spec.input.path().expect("only files and built-in workloads are generators");
-            let dataset = input_reader(spec, tokenizer)?.generate(&generator, path)?;
+            let dataset = input_reader(spec, tokenizer, fit)?.generate(&generator, path)?;
             check_enough_conversations(spec, &dataset)?;
             (dataset, Some(generator.config))
         }
@@ -115,12 +128,7 @@ pub fn workload(
     let isolation = Isolation { scope, salt: unique_number() };
     let synthesizer =
         Synthesizer::if_needed(&conversations, tokenizer, spec.input.reading.seed, isolation)?;
-    let history_rule = HistoryRule {
-        history: spec.request.history,
-        keep_reasoning: spec.request.keep_reasoning,
-        keep_reasoning_of_calls: false,
-    };
-    let workload = Workload::new(conversations, synthesizer, length_rule(spec), history_rule);
+    let workload = Workload::new(conversations, synthesizer, length_rule(spec), history_rule(spec));
     let info = InputInfo {
         format: dataset.format.into(),
         conversations: workload.conversations.len(),

@@ -14,6 +14,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     metrics_mark: None,
     is_simulated: false,
     is_lenient: true,
+    shortens_answers: true,
     version_path: "/props",
     read_version_page: Some(read_props),
     default_block_size: Some(1),

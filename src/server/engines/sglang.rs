@@ -15,6 +15,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     metrics_mark: None,
     is_simulated: false,
     is_lenient: true,
+    shortens_answers: false,
     version_path: "/server_info",
     read_version_page: Some(read_server_info),
     default_block_size: None,

@@ -9,6 +9,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     is_simulated: true,
     reset: vllm::ENGINE.reset,
     detail_fields: sglang::ENGINE.detail_fields,
+    shortens_answers: true,
     eviction: EvictionUnit::Block,
     ..unknown::ENGINE
 };

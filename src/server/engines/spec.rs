@@ -18,6 +18,8 @@ pub struct EngineSpec {
     pub is_simulated: bool,
     /// Whether its other APIs take `min_tokens` or ignore it, and take reasoning without a signature.
     pub is_lenient: bool,
+    /// Whether it shortens an answer to the room in its context. Others refuse the request.
+    pub shortens_answers: bool,
     /// The path of the JSON page on which the engine gives its version.
     pub version_path: &'static str,
     /// Reads what that page has beside the usual `version` field.

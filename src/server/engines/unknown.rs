@@ -12,6 +12,7 @@ pub const ENGINE: EngineSpec = EngineSpec {
     metrics_mark: None,
     is_simulated: false,
     is_lenient: false,
+    shortens_answers: false,
     version_path: "/version",
     read_version_page: None,
     default_block_size: None,
