@@ -38,7 +38,8 @@ pub fn tokenizer_differs(run: &Run) -> Option<Warning> {
     let message = format!(
         "The server counted {} tokens in the average prompt, and convbench counted {}. So the \
          lengths of generated text, of answers and for --fit-context are not the planned ones. \
-         Name the server's own model with -m or --tokenizer.",
+         Give -m or --tokenizer the server's own model, with the chat template that the \
+         server uses.",
         grouped(server.round() as u64),
         grouped(local.round() as u64)
     );
