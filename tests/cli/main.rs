@@ -31,6 +31,7 @@ mod real_engines;
 mod real_server;
 mod real_slurm;
 mod real_tools;
+mod real_troubles;
 mod recorded_runs;
 mod released;
 mod requests;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const PACED: &str = "-m model --base-ttft-ms 20 --prefill-us-per-token 0 --token-gap-ms 2";
 
-fn wait_for_records(bench: &Bench, count: usize) {
+pub fn wait_for_records(bench: &Bench, count: usize) {
     let path = bench.path("run/requests.jsonl");
     wait_until("some records", || {
         std::fs::read_to_string(&path).is_ok_and(|text| text.lines().count() >= count)
@@ -17,7 +17,7 @@ fn wait_for_records(bench: &Bench, count: usize) {
 }
 
 /// The summary's one interruption, as its kind and its duration.
-fn interruption(bench: &Bench) -> (String, f64) {
+pub fn interruption(bench: &Bench) -> (String, f64) {
     let summary = bench.summary();
     let [only] = &summary["interruptions"].as_array().unwrap()[..] else {
         panic!("{}", summary["interruptions"]);

@@ -131,6 +131,12 @@ fn sglang() {
     finds_the_size_under_overload("sglang", &engine);
     gives_advice_that_finds_the_size("sglang", &engine);
     is_audited_exactly_with_a_wrong_template("sglang", &engine);
+
+    // SmolLM2's template has no place for tools.
+    let bench = crate::real_troubles::agents();
+    bench.replay(&engine.url, "--no-early-stop");
+    assert_eq!(bench.summary()["requests"], json!({"sent": 12, "ok": 12, "failed": 0}));
+    assert!(bench.warning("tools_ignored").is_some());
 }
 
 #[test]

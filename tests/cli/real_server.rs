@@ -41,7 +41,7 @@ fn a_saved_run_verifies_on_a_restarted_llama_cpp_until_it_is_edited() {
     };
     let first = on_fresh_server("-o saved.json").expect_code(0);
     assert_has(&first.stderr, "model smol (context 2,048 tokens)");
-    assert_eq!(bench.summary()["requests"]["failed"], 0);
+    bench.assert_is_untroubled("the first run");
     on_fresh_server("-i saved.json --verify-output").expect_code(0);
 
     let mut saved = bench.json("saved.json");
@@ -59,6 +59,7 @@ fn generated_sizes_are_exact_on_llama_cpp_and_later_turns_hit() {
     let (_server, url) = llama_cpp();
     bench.replay(&url, &format!("{} -p 2 -k 4", smol()));
     assert_eq!(bench.column("outcome"), ["ok"; 12]);
+    bench.assert_is_untroubled("generated chats");
     for record in bench.records() {
         let [input, content, cached] =
             ["input_num_tokens", "input_num_content_tokens", "cached_tokens"]
@@ -81,6 +82,7 @@ fn llama_cpp_sees_the_same_prompts_through_each_of_its_apis() {
             &format!("{} --history dataset --limit-max-tokens 6 --api {flags}", smol()),
         );
         assert_eq!(bench.column("outcome"), ["ok"; 9], "{flags}");
+        bench.assert_is_untroubled(flags);
         let later_turns = bench.records().into_iter().filter(|record| record["turn"] != 1);
         later_turns.for_each(|record| {
             assert!(number(&record["cached_tokens"]) > 30.0, "{flags}: {record}")
@@ -156,6 +158,7 @@ fn ollama_runs_with_an_unknown_hit_rate() {
         (&json!("ollama"), &json!(null))
     );
     assert!(bench.warning("cache_unreported").is_some());
+    bench.assert_is_untroubled("Ollama");
 }
 
 fn short_chats(conversations: usize) -> Bench {

@@ -13,6 +13,21 @@ use super::{Bench, Running, Value, number, sleep_ms, wait_until};
 pub const GATEWAY_KEY: &str = "sk-only-on-loopback";
 /// vLLM states one block more than requests can use.
 const VLLM_RESERVED_TOKENS: f64 = 32.0;
+/// A healthy engine gives none of these warnings, however hard it is loaded.
+const TROUBLES: [&str; 12] = [
+    "answers_replaced",
+    "answers_shortened",
+    "context_exceeded",
+    "conversations_abandoned",
+    "hidden_reasoning",
+    "input_refused",
+    "server_outage",
+    "server_restarted",
+    "server_stalled",
+    "stream_buffered",
+    "tokenizer_differs",
+    "tools_ignored",
+];
 
 /// Where the script has put a server or a model.
 pub fn installed(name: &str) -> String {
@@ -63,14 +78,18 @@ impl Engine {
         let kept = installed(&format!("runs/{name}"));
         let copy = format!("rm -rf '{kept}' && mkdir -p '{kept}' && cp -r run/. '{kept}'");
         Running::start(bench.shell(&copy)).wait().expect_code(0);
-        assert_eq!(bench.summary()["requests"]["failed"], 0, "{name}");
+        bench.assert_is_untroubled(name);
         bench.summary()["cache"].take()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = killpg(Pid::from_raw(self.process.id() as i32), signal);
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL);
+        self.signal(Signal::SIGKILL);
     }
 }
 
@@ -83,6 +102,15 @@ impl Bench {
             fs::copy(source, bench.path("model").join(file)).unwrap();
         }
         bench
+    }
+
+    /// A warning that cries wolf is a fault too.
+    #[track_caller]
+    pub fn assert_is_untroubled(&self, name: &str) {
+        assert_eq!(self.summary()["requests"]["failed"], 0, "{name}");
+        for code in TROUBLES {
+            assert_eq!(self.warning(code), None, "{name}");
+        }
     }
 }
 
