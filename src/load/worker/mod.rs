@@ -8,6 +8,7 @@ mod protocol;
 mod serve;
 mod shared;
 mod state;
+mod turn;
 
 pub use availability::Pulse;
 pub use protocol::{Batch, StartPhase, WorkerMessage, WorkerSetup};
