@@ -158,3 +158,10 @@ fn a_large_input_is_judged_by_a_sample() {
     let count = log.split("About ").nth(1).unwrap().split(' ').next().unwrap().replace(',', "");
     assert_near(&json!(count.parse::<u64>().unwrap()), 4000.0 * 34.0 / 101.0, 0.1);
 }
+
+#[test]
+fn a_sweep_takes_the_context_from_the_server() {
+    let (bench, server) = (chats(), limited("sglang"));
+    let flags = "-i in.json -m model --fit-context cut --vary p=1,2 --slo success_rate\\>=1";
+    bench.convbench(&format!("sweep -u {} {flags}", server.url)).expect_code(0);
+}

@@ -81,11 +81,14 @@ impl SweepPoint {
         prepare::dry_run(&self.resolved_spec()).map_err(|error| error.at(self.label()))
     }
 
-    /// Without a model's name, some of the input's checks have to wait for the server.
+    /// Without a model's name or the context's length, some of the input's checks have to wait for
+    /// the server.
     pub fn check_input(&self) -> Result<()> {
-        let needs_model = self.spec.server.chosen_api().renders_prompt()
-            || self.spec.input.reading.needs_tokenizer();
-        if self.spec.input.model.is_some() || !needs_model {
+        let RunSpec { input, server, .. } = &self.spec;
+        let needs_model = server.chosen_api().renders_prompt() || input.reading.needs_tokenizer();
+        let lacks_model = needs_model && input.model.is_none();
+        let lacks_context = input.fit_context.is_some() && server.context_length.is_none();
+        if !lacks_model && !lacks_context {
             self.dry_run()?;
         }
         Ok(())
