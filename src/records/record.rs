@@ -251,17 +251,22 @@ impl Record {
     pub fn reported_hidden_tokens(&self) -> Option<u32> {
         let reasoning = self.reasoning_tokens.filter(|&tokens| tokens > 0)?;
         let answer_tokens = self.output_num_tokens?.saturating_sub(reasoning);
-        let is_hidden =
-            self.first_answer_ms? == self.ttft_ms? && self.output_num_chunks? <= answer_tokens;
+        let chunks = self.output_num_chunks?;
+        let is_hidden = match self.ttft_ms {
+            Some(_) => self.first_answer_ms == self.ttft_ms && chunks <= answer_tokens,
+            None => chunks == 0,
+        };
         if is_hidden { Some(reasoning) } else { None }
     }
 
-    /// The tokens that were made while the stream ran. Hidden reasoning comes before the stream,
-    /// unless a summary of it is streamed meanwhile.
+    /// The tokens that were made while the stream ran, since hidden reasoning comes before it. They
+    /// are unknown if a summary of that reasoning was streamed, as it may have gone on meanwhile.
     pub fn tokens_during_stream(&self) -> Option<u32> {
-        let is_summarized = self.first_answer_ms != self.ttft_ms;
-        let made_before = if is_summarized { 0 } else { self.hidden_tokens.unwrap_or(0) };
-        Some(self.output_num_tokens?.saturating_sub(made_before))
+        let Some(hidden) = self.hidden_tokens else { return self.output_num_tokens };
+        if self.first_answer_ms != self.ttft_ms {
+            return None;
+        }
+        Some(self.output_num_tokens?.saturating_sub(hidden))
     }
 
     /// Whether convbench read the first token only after the next had arrived.

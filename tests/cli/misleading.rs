@@ -65,6 +65,20 @@ fn tokens_that_were_counted_and_not_streamed_are_noticed() {
 }
 
 #[test]
+fn a_summary_of_reasoning_gives_no_pace_and_reasoning_that_is_all_hidden_no_ttft() {
+    let usage = |total: usize| json!({"prompt_tokens": 9, "completion_tokens": total, "completion_tokens_details": {"reasoning_tokens": 100}});
+    let summary = vec![delta(json!({"reasoning_content": "hm "})); 5];
+    let summarized = paced([summary, vec![token("word "); 20]].concat(), usage(120));
+    let all_hidden = paced(vec![delta(json!({"role": "assistant"}))], usage(100));
+    for (server, unknown) in [(summarized, "tpot_ms"), (all_hidden, "ttft_ms")] {
+        let bench = Bench::with_turns(&[1]);
+        bench.replay(&server.url, "");
+        assert_eq!(bench.records()[0][unknown], json!(null));
+        assert!(bench.warning("hidden_reasoning").is_some(), "{unknown}");
+    }
+}
+
+#[test]
 fn many_tokens_to_a_chunk_are_neither_hidden_nor_buffered() {
     let usage = json!({"prompt_tokens": 9, "completion_tokens": 60});
     let bench = Bench::with_turns(&[1]);

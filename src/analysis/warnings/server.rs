@@ -204,7 +204,7 @@ pub fn hidden_reasoning(summarized: &SummarizedRun) -> Option<Warning> {
     })?;
     let message = format!(
         "In {hidden} the server counted tokens that it did not stream, as it does with hidden \
-         reasoning. TTFT includes their time, so compare latency with other models."
+         reasoning. TTFT and TPOT do not describe those tokens, so compare latency with other models."
     );
     Some(Warning::new(WarningCode::HiddenReasoning, message))
 }

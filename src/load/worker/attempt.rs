@@ -131,8 +131,10 @@ fn measure(
     }
     // A reply that came whole says nothing of when its tokens were made.
     if !reply.whole {
-        // An empty answer has no token, and its first event stands for one.
-        let first_event = if record.is_ok() { reply.first_event } else { None };
+        // An empty answer has no token, and its first event stands for one. That event may come
+        // long before reasoning that is hidden.
+        let is_empty = record.is_ok() && usage.reasoning.unwrap_or(0) == 0;
+        let first_event = if is_empty { reply.first_event } else { None };
         record.ttft_ms = since_written(reply.first_output.or(first_event));
         record.first_answer_ms = since_written(reply.first_answer);
         record.last_token_ms = since_written(reply.last_output);
