@@ -38,7 +38,7 @@ fn natural_ending(job: &Job, tally: &Tally, stage: Stage) -> Ending {
         Reason::DurationReached.because("the time set by --duration was up")
     } else if tally.turns.left() > 0 {
         Ending::early_stop(tally.turns.left())
-    } else if tally.turns.abandoned > 0 {
+    } else if tally.turns.abandoned_conversations > 0 {
         Reason::InputExhausted
             .because("the input ran out, with some conversations ended by failures")
     } else {

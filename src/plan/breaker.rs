@@ -11,7 +11,9 @@ use crate::base::clock::Time;
 
 /// This many failures in a row, with no output between them, are more than bad luck.
 const FAILURES_TO_TRIP: u32 = 3;
-/// The pause between trials. It doubles only where a trial costs a conversation.
+/// Those failures must be of this many turns, since one bad request fails on each of its retries.
+const TURNS_TO_TRIP: u32 = 2;
+/// The pause between trials. It doubles only where a trial reaches a gateway.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// An overloaded server sheds requests in runs that are shorter than this, and is not away.
@@ -36,6 +38,7 @@ pub struct Outage {
 #[derive(Default)]
 pub struct Breaker {
     failures_in_a_row: u32,
+    turns_in_a_row: u32,
     /// When the first of those failures came.
     failing_since: Time,
     trip: Option<Trip>,
@@ -59,7 +62,7 @@ impl Breaker {
     }
 
     /// A request left, and failed as requests do when the server behind an address is gone.
-    pub fn note_unavailable(&mut self, now: Time, signs: SignsOfLife) {
+    pub fn note_unavailable(&mut self, now: Time, signs: SignsOfLife, is_retry: bool) {
         if let Some(trip) = &mut self.trip {
             trip.outage.until = now;
             return;
@@ -68,10 +71,12 @@ impl Breaker {
         let Some(last_output) = signs.output else { return };
         if last_output > self.failing_since {
             self.failures_in_a_row = 0;
+            self.turns_in_a_row = 0;
             self.failing_since = now;
         }
         self.failures_in_a_row += 1;
-        if self.failures_in_a_row >= FAILURES_TO_TRIP {
+        self.turns_in_a_row += u32::from(!is_retry);
+        if self.failures_in_a_row >= FAILURES_TO_TRIP && self.turns_in_a_row >= TURNS_TO_TRIP {
             self.trip = Some(Trip::new(self.failing_since, now));
         }
     }
@@ -164,11 +169,11 @@ mod tests {
         let mut breaker = Breaker::default();
         for ms in [1000, 1001, 1002] {
             assert!(!breaker.holds_clients(false));
-            breaker.note_unavailable(at(ms), signs(ms, 990));
+            breaker.note_unavailable(at(ms), signs(ms, 990), false);
         }
         assert!(breaker.holds_clients(false) && !breaker.holds_clients(true));
         assert_eq!(trials(&mut breaker, 1002..4000), [1102, 1302, 1702, 2502, 3502]);
-        breaker.note_unavailable(at(2502), signs(2502, 990));
+        breaker.note_unavailable(at(2502), signs(2502, 990), false);
         assert_eq!(breaker.close_if_back(at(2600), signs(2502, 990)), None);
         let outage = breaker.close_if_back(at(3510), signs(3502, 3505));
         assert_eq!(outage, Some(Outage { since: at(1000), until: at(3502) }));
@@ -178,12 +183,12 @@ mod tests {
     fn a_server_that_sheds_load_or_has_never_answered_is_not_away() {
         let mut breaker = Breaker::default();
         for ms in 1..100 {
-            breaker.note_unavailable(at(ms), SignsOfLife::default());
+            breaker.note_unavailable(at(ms), SignsOfLife::default(), false);
             assert!(!breaker.holds_clients(false));
         }
         for ms in (1000..9000).step_by(20) {
             for _ in 0..5 {
-                breaker.note_unavailable(at(ms), signs(ms, ms - 5));
+                breaker.note_unavailable(at(ms), signs(ms, ms - 5), false);
             }
             assert_eq!(breaker.close_if_back(at(ms + 15), signs(ms, ms + 15)), None);
             assert!(!breaker.holds_clients(false));

@@ -70,9 +70,27 @@ fn a_gateway_without_its_server_does_not_use_up_the_input() {
     let bench = Bench::with_turns(&[2; 200]);
     bench.replay(&server.url, "-p 4 --workers 1 --no-early-stop");
     assert!(number(&bench.summary()["requests"]["failed"]) <= 12.0);
+    // Three failures show the outage, and three more requests may be on their way by then.
+    assert!(number(&bench.summary()["ending"]["conversations_abandoned"]) <= 6.0);
     // The cache is as it was, so nothing points to a restart.
     let (kind, seconds) = interruption(&bench);
     assert!(kind == "away" && seconds >= 1.5, "{kind} for {seconds}");
+}
+
+#[test]
+fn the_retries_of_one_bad_request_are_no_outage() {
+    let server = Mock::start(|request, wire| {
+        if request.question() == question(2, 1) {
+            wire.reply("502 Bad Gateway", "")
+        } else {
+            wire.answer(request)
+        }
+    });
+    let bench = Bench::with_turns(&[1; 5]);
+    bench.replay(&server.url, "--max-retries 3");
+    let summary = bench.summary();
+    assert_eq!(json!([summary["requests"]["failed"], summary["interruptions"]]), json!([4, []]));
+    assert_has(summary["ending"]["message"].as_str().unwrap(), "ended by failures");
 }
 
 /// It stops listening when it gets the request with this number, which it still answers.

@@ -55,7 +55,7 @@ impl Availability {
     }
 
     /// Returns whether the request never left, and is to wait for the server to come back.
-    pub fn request_ended(&self, exchange: &Exchange) -> bool {
+    pub fn request_ended(&self, exchange: &Exchange, is_retry: bool) -> bool {
         let mut pulse = self.pulse.borrow_mut();
         self.in_flight.set(self.in_flight.get() - 1);
         if self.in_flight.get() == 0 {
@@ -70,7 +70,7 @@ impl Availability {
             self.breaker.borrow_mut().note_refusal(exchange.ended);
             pulse.outage_error = Some(failure.message.clone());
         } else if exchange.found_server_unavailable() {
-            self.breaker.borrow_mut().note_unavailable(exchange.ended, signs);
+            self.breaker.borrow_mut().note_unavailable(exchange.ended, signs, is_retry);
             pulse.outage_error = Some(failure.message.clone());
         } else if exchange.connect_error == Some(ConnectErrorKind::OwnLimit) {
             pulse.own_limit_error = Some(failure.message.clone());

@@ -14,6 +14,8 @@ use crate::workload::Script;
 
 /// This is how often the first of the clients that wait for the server looks again.
 const OUTAGE_POLL: Duration = Duration::from_millis(5);
+/// A gateway may be refusing this one request, so a turn is tried on it only so often for free.
+const MOST_FREE_TRIALS: u32 = 8;
 
 pub(super) enum TurnEnd {
     Answered,
@@ -31,12 +33,15 @@ impl Client<'_> {
             && !self.phase.close_if_time_is_up(self.worker.shared.counters())
     }
 
+    fn is_held_back(&self) -> bool {
+        self.worker.availability.breaker.borrow().holds_clients(self.phase.plan.open_loop.is_some())
+    }
+
     /// Waits while the server is away, or until this client may make a trial. Returns false if it
     /// is to give up, as `wait_within_duration` does.
     pub(super) async fn wait_for_server(&mut self, give_up_at: Stage) -> bool {
         let Availability { breaker, first_in_queue, .. } = &self.worker.availability;
-        let is_open_loop = self.phase.plan.open_loop.is_some();
-        if !breaker.borrow().holds_clients(is_open_loop) {
+        if !self.is_held_back() {
             return true;
         }
         let began = Time::now();
@@ -52,8 +57,8 @@ impl Client<'_> {
         false
     }
 
-    /// Sends the script's turn, with retries. A request that could not leave, as the server was
-    /// away, waits for it and uses up no retry.
+    /// Sends the script's turn, with retries. A request that finds the server still away waits for
+    /// it, and uses up no retry.
     pub(super) async fn play_turn(
         &mut self,
         connection: &mut HttpClient,
@@ -63,10 +68,12 @@ impl Client<'_> {
         let first_due = self.due;
         let mut number = 0;
         let mut failures = 0;
+        let mut trials = 0;
         let mut has_been_refused = false;
         loop {
+            let is_trial = self.is_held_back();
             let exchange = self.send(connection, script).await;
-            let is_refused = worker.availability.request_ended(&exchange);
+            let is_refused = worker.availability.request_ended(&exchange, number > 0);
             // The prompt fits, and only convbench's own least length does not. That is no failure of
             // the server's, so the request goes again at once.
             if let Some(failure) = &exchange.failure
@@ -80,6 +87,9 @@ impl Client<'_> {
             }
             let mut retry_in = None;
             if is_refused {
+                retry_in = Some(Duration::ZERO);
+            } else if is_trial && exchange.found_server_unavailable() && trials < MOST_FREE_TRIALS {
+                trials += 1;
                 retry_in = Some(Duration::ZERO);
             } else if exchange.is_worth_retrying() {
                 failures += 1;
