@@ -46,6 +46,12 @@ impl Slo {
         self.bound.limit
     }
 
+    /// Whether the SLO that `text` spells is on a rate of the whole run.
+    pub(crate) fn is_on_rate(text: &str) -> bool {
+        let Ok(Self { figure, .. }) = text.parse() else { return false };
+        matches!(figure, Figure::WholeRun(_)) && !figure.is_share()
+    }
+
     /// Fails if an SLO is on a figure that needs another flag, and that flag is missing.
     pub(crate) fn check_measurable(
         slos: &[String],

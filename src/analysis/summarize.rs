@@ -50,7 +50,8 @@ fn summarize_without_audit(run: &Run) -> Summary {
     let tokens = Tokens::of(&successes, reported);
     let runtime_sec = totals::runtime_sec(&successes);
     let windows = window::windows(run, &successes, reported);
-    let slos = judge_slos(run, &successes, &windows);
+    let sending_sec = runtime_sec.and_then(|own| totals::longer_sending_sec(run, &measured, own));
+    let slos = judge_slos(run, &successes, &windows, sending_sec.is_some());
 
     Summary {
         format_version: FORMAT_VERSION,
@@ -82,7 +83,12 @@ fn summarize_without_audit(run: &Run) -> Summary {
     }
 }
 
-fn judge_slos(run: &Run, successes: &[&Record], windows: &[Window]) -> Vec<SloVerdict> {
+fn judge_slos(
+    run: &Run,
+    successes: &[&Record],
+    windows: &[Window],
+    are_rates_overstated: bool,
+) -> Vec<SloVerdict> {
     // An SLO is a target for the whole run, so it is judged only once the shards are merged.
     let is_whole_run = run.info.shard.as_ref().is_none_or(|info| info.shard.count == 1);
     if !is_whole_run {
@@ -96,9 +102,16 @@ fn judge_slos(run: &Run, successes: &[&Record], windows: &[Window]) -> Vec<SloVe
     let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
     let mut verdicts = Vec::new();
     for slo in slos {
+        let unknown = |reason: &str| SloVerdict {
+            slo: slo.clone(),
+            passed: false,
+            value: None,
+            reason: Some(reason.into()),
+        };
         verdicts.push(if has_lost_records {
-            let reason = Some("some of the run's records are missing".into());
-            SloVerdict { slo: slo.clone(), passed: false, value: None, reason }
+            unknown("some of the run's records are missing")
+        } else if are_rates_overstated && Slo::is_on_rate(slo) {
+            unknown("the successes span only a part of the run, so its rates are too high")
         } else {
             Slo::judge(slo, window, &requests, &run.histograms.itl_ns)
         });

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::records::{Record, TokenSource};
+use crate::records::{Reason, Record, Run, TokenSource};
 
 /// If more than this share of the requests lack a count, the total is unknown, and not merely a
 /// little low.
@@ -145,4 +145,27 @@ pub fn runtime_sec(records: &[&Record]) -> Option<f64> {
     let start = records.iter().filter_map(|record| record.start_time_ms).reduce(f64::min)?;
     let end = records.iter().map(|record| record.end_time_ms).reduce(f64::max)?;
     Some((end - start) / 1e3)
+}
+
+/// Rates go by the time that the successes span, which shrinks if the server stops answering. This
+/// is how long the load really lasted, if that is much longer than their `runtime`.
+pub fn longer_sending_sec(run: &Run, measured: &[&Record], runtime: f64) -> Option<f64> {
+    /// The successes must span at least this share of the load.
+    const LEAST_COVERED: f64 = 0.8;
+    let starts = measured.iter().filter_map(|record| record.start_time_ms);
+    let first_start = starts.clone().reduce(f64::min)?;
+    let mut sending = (starts.reduce(f64::max)? - first_start) / 1e3;
+    let has_timed_out =
+        run.info.ending.as_ref().is_some_and(|own| own.reason == Reason::DurationReached);
+    // Clients that were told to come back later were still waiting when the time was up.
+    if has_timed_out && ends_in_failure(measured) {
+        sending = sending.max(run.info.settings.duration.unwrap_or(0.0));
+    }
+    if runtime < LEAST_COVERED * sending { Some(sending) } else { None }
+}
+
+/// Whether the last request to start has failed.
+pub fn ends_in_failure(measured: &[&Record]) -> bool {
+    let last = measured.iter().max_by(|a, b| a.began_ms().total_cmp(&b.began_ms()));
+    last.is_some_and(|record| !record.is_ok())
 }

@@ -253,3 +253,19 @@ fn a_reset_that_misses_a_replica_behind_a_sticky_router_is_found() {
     let ended = bench.start(&server.url, "--reset-cache --send-conversation-id").wait();
     assert_has(&ended.expect_code(1).stderr, "the reset may miss a tier or a replica");
 }
+
+#[test]
+fn a_rate_limit_that_outlasts_the_run_passes_no_target_on_a_rate() {
+    let server = Mock::start(|request, wire| {
+        if request.number < 8 {
+            wire.answer(request)
+        } else {
+            wire.reply("429 Too Many\r\nretry-after: 60", "")
+        }
+    });
+    let bench = Bench::with_turns(&[1; 40]);
+    let flags = "-p 2 --duration 2 --max-retries 3 --slo 'requests_per_sec>=10'";
+    bench.start(&server.url, flags).wait().expect_code(3);
+    assert_has(&bench.warning("rates_overstated").unwrap(), "4.00 requests a second");
+    assert_eq!(bench.warning("mostly_idle"), None);
+}

@@ -1,7 +1,7 @@
 //! Warnings that the server met less load than was asked for.
 
 use super::summarized_run::SummarizedRun;
-use crate::analysis::totals::runtime_sec;
+use crate::analysis::totals::{ends_in_failure, longer_sending_sec, runtime_sec};
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::{Reason, Record, Status};
@@ -157,7 +157,10 @@ pub fn ramp_unfinished(SummarizedRun { summary, measured, .. }: &SummarizedRun) 
 pub fn mostly_idle(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> Option<Warning> {
     let duration = summary.settings.duration?;
     let runtime = runtime_sec(measured)?;
-    if summary.ending.reason != Reason::DurationReached || runtime >= duration / 2.0 {
+    // After a failure, the clients were not idle but waiting for the server.
+    let was_cut_off =
+        summary.ending.reason == Reason::DurationReached && !ends_in_failure(measured);
+    if !was_cut_off || runtime >= duration / 2.0 {
         return None;
     }
     let message = format!(
@@ -167,22 +170,12 @@ pub fn mostly_idle(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> O
     Some(Warning::new(WarningCode::MostlyIdle, message))
 }
 
-/// Rates go by the time that the successes span, which shrinks if the server stops answering in
-/// time.
 pub fn rates_overstated(summarized: &SummarizedRun) -> Option<Warning> {
-    /// The successes must span at least this share of the time during which requests were sent.
-    const LEAST_COVERED: f64 = 0.8;
-    let SummarizedRun { summary, measured, .. } = summarized;
-    let starts = measured.iter().filter_map(|record| record.start_time_ms);
-    let first_start = starts.clone().reduce(f64::min)?;
-    let last_start = starts.reduce(f64::max)?;
-    let sending = (last_start - first_start) / 1e3;
+    let SummarizedRun { run, summary, measured, .. } = summarized;
     let runtime = summary.runtime_sec?;
-    if runtime >= LEAST_COVERED * sending {
-        return None;
-    }
+    let sending = longer_sending_sec(run, measured, runtime)?;
     let message = format!(
-        "Requests were sent for {sending:.2} s, but those that succeeded span only {runtime:.2} s. \
+        "The load lasted {sending:.2} s, but the requests that succeeded span only {runtime:.2} s. \
          Rates go by that span, and so are too high: {:.2} requests a second succeeded over the \
          whole. Mend the failures or lower the load, or judge the run by --goodput.",
         summary.requests.ok as f64 / sending
