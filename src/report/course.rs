@@ -4,7 +4,7 @@ use super::headline::{LabelledLine, Tone};
 use crate::analysis::{Interruption, InterruptionKind, Summary};
 use crate::base::text::{counted, grouped};
 use crate::base::warning::WarningCode;
-use crate::records::{Ending, Status};
+use crate::records::{Ending, InputInfo, Settings, Status};
 
 /// These warnings open with a sentence that says how much of the load was missing.
 const SHORTFALLS: [WarningCode; 3] =
@@ -72,4 +72,10 @@ pub fn turns(ending: &Ending) -> Option<String> {
         grouped(left),
         grouped(abandoned)
     ))
+}
+
+/// What was done to the input, if `--fit-context` may have changed it.
+pub fn fitting(settings: &Settings, input: &InputInfo) -> Option<String> {
+    settings.fit_context.as_ref()?;
+    if input.notes.is_empty() { None } else { Some(input.notes.join("; ")) }
 }

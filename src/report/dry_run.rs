@@ -93,12 +93,15 @@ pub fn dry_run_text(run: &DryRun) -> String {
             load += &own;
         }
     }
-    let contents = format!(
+    let mut contents = format!(
         "{} with {} ({})",
         counted(input.conversations, "conversation"),
         counted(input.requests, "request"),
         input.format
     );
+    for note in &input.notes {
+        contents += &format!("; {note}");
+    }
 
     let mut text = "A dry run: nothing was sent, launched or written.\n".to_owned();
     let lines =

@@ -133,6 +133,9 @@ fn add_totals(lines: &mut Vec<LabelledLine>, summary: &Summary) {
     if let Some(text) = course::turns(&summary.ending) {
         lines.push(LabelledLine::new("Turns", text));
     }
+    if let Some(text) = course::fitting(&summary.settings, &summary.input) {
+        lines.push(LabelledLine::finding("Fitted", text));
+    }
     if let Some(gpu) = &summary.gpu {
         let text = format!(
             "{} MiB at its peak, on {} of this machine",

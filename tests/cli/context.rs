@@ -92,9 +92,9 @@ fn each_way_of_fitting_leaves_no_failure() {
         let (bench, server) = (chats(), limited("sglang"));
         let flags =
             format!("--fit-context {mode} -p 4 --no-early-stop --cache-isolation conversation");
-        let log = bench.replay(&server.url, &flags).stderr;
+        let log = bench.replay(&server.url, &flags).stdout;
         assert_eq!((failures(&bench), bench.warning("context_exceeded")), (0, None), "{mode}");
-        assert_has(&log, &format!("  {note} "));
+        assert_has(&log, &format!("Fitted      {note} "));
         assert_eq!(bench.summary()["input"]["requests"], server.count());
         sent.push(server.count());
 

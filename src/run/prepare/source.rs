@@ -89,10 +89,11 @@ fn check_enough_conversations(spec: &RunSpec, dataset: &Dataset) -> Result<()> {
     for (flag, needed) in demands {
         if needed > available {
             let available = counted(available, "conversation");
-            return Err(Error::usage(format!(
-                "{flag} is {needed}, but the input has only {available}"
-            ))
-            .hint("lower it, or use a larger input"));
+            let mut message = format!("{flag} is {needed}, but the input has only {available}");
+            for note in dataset.notes.lines() {
+                message += &format!("; {note}");
+            }
+            return Err(Error::usage(message).hint("lower it, or use a larger input"));
         }
     }
     Ok(())
