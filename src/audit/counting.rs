@@ -86,6 +86,8 @@ pub fn count(
         }
         if let Some(Reopening { replaced, messages }) = &edit.reopening {
             sizes.splice(..*replaced, [of_messages(messages)]);
+            // The prompt has a new start, so its history says nothing of what may be cached.
+            last_message = None;
         }
         let input = sizes.iter().copied().fold(tag, MessageTokens::plus);
         let input_before_last =

@@ -165,3 +165,19 @@ fn a_sweep_takes_the_context_from_the_server() {
     let flags = "-i in.json -m model --fit-context cut --vary p=1,2 --slo success_rate\\>=1";
     bench.convbench(&format!("sweep -u {} {flags}", server.url)).expect_code(0);
 }
+
+#[test]
+fn fitting_that_cannot_be_sure_says_so() {
+    let server = Mock::handling_all(|request, wire| match request.method.as_str() {
+        "GET" => wire.reply("200 OK", json!({"data": [{"id": "m", "max_model_len": CONTEXT}]})),
+        _ => wire.answer(request),
+    });
+    let unlimited = "--limit-min-tokens -1 --limit-max-tokens -1";
+    for (flags, advice) in
+        [(unlimited, "Give --limit-max-tokens"), ("--context-length 900", "Leave out")]
+    {
+        let bench = chats();
+        bench.replay(&server.url, &format!("-n 2 --fit-context cut {flags}"));
+        assert_has(&bench.warning("context_exceeded").unwrap(), advice);
+    }
+}

@@ -89,6 +89,24 @@ impl<'a> Context<'a> {
         Ok(kept)
     }
 
+    /// Says why requests may be too long although the input was fitted.
+    pub fn doubt_of_fitting(&self) -> Option<Warning> {
+        let has_no_limit = self.fixed_max_tokens.or(length_rule(self.spec).typical().max).is_none();
+        let message = if self.spec.server.context_length > Some(self.tokens) {
+            format!(
+                "The server states a context of {} tokens, so requests that were fitted to a longer \
+                 one may fail. Leave out --context-length.",
+                grouped(self.tokens)
+            )
+        } else if has_no_limit {
+            "Answers have no limit, so they were fitted at their recorded lengths, and a longer one \
+             can make a later request fail. Give --limit-max-tokens.".to_owned()
+        } else {
+            return None;
+        };
+        Some(Warning::new(WarningCode::ContextExceeded, message))
+    }
+
     /// `shortens_answers` says whether the server takes a prompt that leaves too little room for its
     /// answer.
     pub fn warning(

@@ -151,11 +151,16 @@ pub fn warn_of_context(
     server: &ServerInfo,
     load: &PlannedLoad,
 ) -> Result<()> {
-    let tokens = spec.server.context_length.or(server.context_of(&setup.options.model));
-    let (Some(tokens), None) = (tokens, spec.input.fit_context) else { return Ok(()) };
+    let stated = server.context_of(&setup.options.model);
+    let Some(tokens) = spec.server.context_length.into_iter().chain(stated).min() else {
+        return Ok(());
+    };
     let context = Context::new(spec, tokens, &load.model, &setup.options)?;
-    let conversations = load.workload.first_pass();
-    if let Some(warning) = context.warning(conversations, &load.plan, server.shortens_answers()) {
+    let warning = match spec.input.fit_context {
+        Some(_) => context.doubt_of_fitting(),
+        None => context.warning(load.workload.first_pass(), &load.plan, server.shortens_answers()),
+    };
+    if let Some(warning) = warning {
         if spec.display.progress {
             console::warning(warning.code, &warning.message);
         }
