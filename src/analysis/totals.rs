@@ -154,14 +154,18 @@ pub fn longer_sending_sec(run: &Run, measured: &[&Record], runtime: f64) -> Opti
     const LEAST_COVERED: f64 = 0.8;
     let starts = measured.iter().filter_map(|record| record.start_time_ms);
     let first_start = starts.clone().reduce(f64::min)?;
-    let mut sending = (starts.reduce(f64::max)? - first_start) / 1e3;
-    let has_timed_out =
-        run.info.ending.as_ref().is_some_and(|own| own.reason == Reason::DurationReached);
-    // Clients that were told to come back later were still waiting when the time was up.
-    if has_timed_out && ends_in_failure(measured) {
-        sending = sending.max(run.info.settings.duration.unwrap_or(0.0));
+    let sending = (starts.reduce(f64::max)? - first_start) / 1e3;
+    if runtime < LEAST_COVERED * sending {
+        return Some(sending);
     }
-    if runtime < LEAST_COVERED * sending { Some(sending) } else { None }
+    // Clients that were told to come back later were still waiting when the time was up.
+    let duration = run.info.settings.duration?;
+    let has_timed_out = run.info.ending.as_ref()?.reason == Reason::DurationReached;
+    if has_timed_out && ends_in_failure(measured) && runtime < LEAST_COVERED * duration {
+        Some(duration)
+    } else {
+        None
+    }
 }
 
 /// Whether the last request to start has failed.
