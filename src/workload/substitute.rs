@@ -53,7 +53,11 @@ impl RecordedText {
 
 /// Whether the answer is empty, or is only what the reasoning left of its length.
 pub fn needs_substitute(answer: &Answer, generation: &Generation, keep_reasoning: bool) -> bool {
-    if answer.content.trim().is_empty() {
+    let has_reasoned = generation.has_hidden_reasoning || !answer.reasoning.is_empty();
+    // White space that follows reasoning is only a separator. Any other is the model's answer, and
+    // is in the server's cache.
+    let text = if has_reasoned { answer.content.trim() } else { &answer.content };
+    if text.is_empty() {
         return true;
     }
     let has_dropped_reasoning =

@@ -133,6 +133,18 @@ fn the_history_keeps_its_size_when_reasoning_uses_up_the_length() {
 }
 
 #[test]
+fn white_space_is_an_answer_unless_it_follows_reasoning() {
+    let reasoning = delta(json!({"reasoning_content": "hm "}));
+    for (before, kept) in [(String::new(), "\n\n"), (reasoning, "the recorded answer")] {
+        let server =
+            Mock::start(move |_, wire| wire.stream(before.clone() + &token("\n\n") + &ending(2)));
+        let bench = Bench::with_turns(&[2]);
+        bench.replay(&server.url, "");
+        assert_eq!(server.requests()[1].contents()[1], kept);
+    }
+}
+
+#[test]
 fn a_stand_in_has_the_length_that_was_asked_for() {
     let (bench, server) = (Bench::with_turns(&[2]), reasoner(0));
     bench.replay(&server.url, "--limit-min-tokens 6 --limit-max-tokens 6");
