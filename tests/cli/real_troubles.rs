@@ -56,7 +56,7 @@ fn vllm_with_a_short_context_a_key_and_an_unsteady_life() {
 
 fn is_warned_of_and_fitted_to(engine: &Engine) {
     let bench = long_chats();
-    let flags = format!("--api-key {GATEWAY_KEY} -p 12 --no-early-stop --cache-isolation run");
+    let flags = format!("--api-key {GATEWAY_KEY} -p 12 --no-early-stop");
     bench.replay(&engine.url, &flags);
     let warning = bench.warning("context_exceeded").unwrap();
     let foretold = warning.split(' ').nth(1).unwrap().parse().unwrap();
@@ -65,7 +65,11 @@ fn is_warned_of_and_fitted_to(engine: &Engine) {
     assert_near(&bench.summary()["requests"]["failed"], foretold, 0.1);
 
     for mode in ["cut", "skip", "window"] {
-        engine.audit(&bench, &format!("fit-{mode}"), &format!("{flags} --fit-context {mode}"));
+        engine.audit(
+            &bench,
+            &format!("fit-{mode}"),
+            &format!("{flags} --fit-context {mode} --cache-isolation run"),
+        );
     }
 }
 
