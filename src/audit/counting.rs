@@ -55,22 +55,22 @@ pub fn count(
     let is_tagged =
         setup.synthesizer.as_ref().is_some_and(|own| own.isolation.scope != IsolationScope::None);
     let tag = MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }));
-    let of_messages = |messages: &[Message]| {
-        messages.iter().map(of_message).fold(MessageTokens::text(Some(0)), MessageTokens::plus)
-    };
-    // These are the sizes of the latest request's segments.
+    let nothing = MessageTokens::text(Some(0));
+    // These are the sizes of the latest request's segments, and their sum with the isolation tag.
     let mut sizes: Vec<MessageTokens> = Vec::new();
+    let mut input = tag;
 
     let mut counts = Vec::with_capacity(transcript.answered.len());
     let edits = setup.history_rule.edits(&transcript.conversation);
     for (index, (edit, turn)) in edits.iter().zip(&transcript.answered).enumerate() {
         sizes.truncate(edit.kept);
-        let mut last_message = None;
+        let mut last_message_tokens = None;
         for segment in &edit.added {
-            sizes.push(match segment {
+            let size = match segment {
                 Segment::Prompt(messages) => {
-                    last_message = messages.last();
-                    of_messages(messages)
+                    let each: Vec<MessageTokens> = messages.iter().map(of_message).collect();
+                    last_message_tokens = each.last().and_then(|last| last.text);
+                    each.into_iter().fold(nothing, MessageTokens::plus)
                 }
                 // Kept reasoning is left out, since a chat template may drop it.
                 Segment::LiveAnswer => {
@@ -79,19 +79,23 @@ pub fn count(
                 }
                 Segment::RecordedAnswer(answer) => of_message(answer),
                 Segment::Traced(traced) => {
-                    last_message = None;
+                    last_message_tokens = None;
                     MessageTokens::text(Some(traced.tokens))
                 }
-            });
+            };
+            sizes.push(size);
+            input = input.plus(size);
         }
         if let Some(Reopening { replaced, messages }) = &edit.reopening {
-            sizes.splice(..*replaced, [of_messages(messages)]);
+            let opening = messages.iter().map(of_message).fold(nothing, MessageTokens::plus);
+            sizes.splice(..*replaced, [opening]);
             // The prompt has a new start, so its history says nothing of what may be cached.
-            last_message = None;
+            last_message_tokens = None;
         }
-        let input = sizes.iter().copied().fold(tag, MessageTokens::plus);
-        let input_before_last =
-            last_message.and_then(|last| input.text?.checked_sub(of_message(last).text?));
+        if !edit.extends_previous() {
+            input = sizes.iter().copied().fold(tag, MessageTokens::plus);
+        }
+        let input_before_last = last_message_tokens.and_then(|last| input.text?.checked_sub(last));
 
         let answer = &turn.answer;
         let mut output = None;
