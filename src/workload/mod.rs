@@ -15,7 +15,7 @@ pub use history::{History, HistoryRule, Reopening, RequestEdit, Segment};
 pub use images::{image_tokens, patches};
 pub use isolation::{Isolation, IsolationScope, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{AnswerLength, LengthRule};
-pub use samples::{Sample, samples};
+pub use samples::{Sample, samples, test_text};
 pub use script::Script;
 pub use substitute::Generation;
 pub use synthesizer::{Synthesizer, with_synthetic_text};

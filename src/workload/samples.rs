@@ -32,6 +32,11 @@ struct Features<'a> {
     reasoning: Option<&'a Message>,
 }
 
+/// The text starts with digits of its own, so it leaves no prefix for the workload to hit.
+pub fn test_text() -> String {
+    format!("{} is a connection test. Reply with one word.", unique_number())
+}
+
 /// A workload of plain text has none. The commonest comes first.
 pub fn samples(conversations: &[Conversation], history_rule: HistoryRule) -> Vec<Sample> {
     let mut kinds: BTreeMap<Vec<&str>, (Features, usize)> = BTreeMap::new();
@@ -108,7 +113,7 @@ impl<'a> Features<'a> {
     }
 
     fn sample_messages(&self, history_rule: HistoryRule) -> Vec<Message> {
-        let text = format!("{} is a connection test. Reply with one word.", unique_number());
+        let text = test_text();
         let mut messages = Vec::new();
         if let Some(role) = self.instruction {
             messages.push(Message::new(role, text.as_str()));

@@ -19,10 +19,10 @@ use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::failure::Outcome;
-use crate::base::seed::unique_number;
 use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions, TurnRequest};
 use crate::transport::{Exchange, HttpConfig, Secrets};
+use crate::workload::test_text;
 
 const ANSWER_TOKENS: u32 = 8;
 const LONGER_ANSWER_TOKENS: u32 = 64;
@@ -87,11 +87,9 @@ impl Probe<'_> {
     /// Sends a small request like the run's, and adapts it until it is answered. `run_lengths` says
     /// which limits on an answer's length the run sends.
     pub fn run(&mut self, run_lengths: Lengths, request_timeout: Duration) -> Result<()> {
-        // The text starts with digits of its own, so it leaves no prefix for the workload to hit.
-        let text = format!("{} is a connection test. Reply with one word.", unique_number());
         let mut test = TestPrompt {
             fields: &Map::new(),
-            messages: &[Message::new(Role::User, text)],
+            messages: &[Message::new(Role::User, test_text())],
             lengths: resized(run_lengths, ANSWER_TOKENS),
             timeout: request_timeout,
         };
