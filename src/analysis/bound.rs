@@ -46,7 +46,7 @@ fn parse_limit(name: &str, number: &str) -> Result<f64, String> {
     }
 
     // Figures are named in any letter case.
-    let is_share = ["_rate", "_share"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+    let is_share = names_share(name);
     if is_share && !(0.0..=1.0).contains(&limit) {
         return Err(format!("{name} is a share from 0 to 1; write 0.99 or 99%"));
     }
@@ -54,4 +54,9 @@ fn parse_limit(name: &str, number: &str) -> Result<f64, String> {
         return Err(format!("{name} is not a share, so its bound takes no %"));
     }
     Ok(limit)
+}
+
+/// Whether the figure of this name is a share from 0 to 1.
+pub fn names_share(name: &str) -> bool {
+    ["_rate", "_share"].iter().any(|ending| name.to_lowercase().ends_with(ending))
 }

@@ -1,6 +1,7 @@
 //! The names by which SLOs and comparisons ask for a figure, such as `ttft_ms.p90` and
 //! `success_rate`.
 
+use super::bound::names_share;
 use super::metrics::{ITL, RequestMetric, no_such_figure};
 use super::statistic::Statistic;
 use super::window::Window;
@@ -89,8 +90,7 @@ impl Figure {
 
     /// Whether the figure is a share from 0 to 1.
     pub fn is_share(&self) -> bool {
-        let name = self.name();
-        name.ends_with("_rate") || name.ends_with("_share")
+        names_share(&self.name())
     }
 
     pub fn is_better_higher(&self) -> bool {
