@@ -10,7 +10,7 @@ use nix::sys::stat::Mode;
 
 use crate::support::*;
 
-fn num_saved_records(bench: &Bench) -> usize {
+pub fn num_saved_records(bench: &Bench) -> usize {
     fs::read_to_string(bench.path("run/requests.jsonl")).unwrap_or_default().matches('\n').count()
 }
 

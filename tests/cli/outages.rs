@@ -5,15 +5,13 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use crate::lost_work::num_saved_records;
 use crate::support::*;
 
 const PACED: &str = "-m model --base-ttft-ms 20 --prefill-us-per-token 0 --token-gap-ms 2";
 
 pub fn wait_for_records(bench: &Bench, count: usize) {
-    let path = bench.path("run/requests.jsonl");
-    wait_until("some records", || {
-        std::fs::read_to_string(&path).is_ok_and(|text| text.lines().count() >= count)
-    });
+    wait_until("some records", || num_saved_records(bench) >= count);
 }
 
 /// The summary's one interruption, as its kind and its duration.
