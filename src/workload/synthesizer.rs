@@ -7,11 +7,13 @@ use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
 use crate::base::traced_prompt::TracedPrompt;
-use crate::model::{Tokenizer, Vocabulary};
+use crate::model::{CodeWriter, Tokenizer, Vocabulary};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Synthesizer {
     vocabulary: Vocabulary,
+    #[serde(default)]
+    code: CodeWriter,
     seed: u64,
     pub isolation: Isolation,
 }
@@ -28,7 +30,13 @@ impl Synthesizer {
         if isolation.scope == IsolationScope::None && !has_trace {
             return Ok(None);
         }
-        Ok(Some(Self { vocabulary: Vocabulary::new_or_builtin(tokenizer)?, seed, isolation }))
+        let vocabulary = Vocabulary::new_or_builtin(tokenizer)?;
+        let code = match tokenizer {
+            Some(tokenizer) if has_trace => CodeWriter::new(tokenizer, &vocabulary),
+            // Only common words are one token in a tokenizer that is not known.
+            _ => CodeWriter::default(),
+        };
+        Ok(Some(Self { vocabulary, code, seed, isolation }))
     }
 
     /// The words that this request's prompt is to start with, if prompts are isolated.
@@ -46,14 +54,12 @@ impl Synthesizer {
         Message::new(Role::User, self.text(&traced.blocks()))
     }
 
-    /// Each block has a seed and a length in tokens. Equal seeds give equal words.
+    /// Each block has a seed and a length in tokens. Equal seeds give equal text.
     fn text(&self, blocks: &[(u64, u32)]) -> String {
         let mut text = String::new();
         for &(block_seed, tokens) in blocks {
             let mut rng = seed::rng(self.seed, "trace", &[block_seed]);
-            for _ in 0..tokens {
-                self.vocabulary.append(&mut text, self.vocabulary.random(&mut rng));
-            }
+            self.code.append(&mut text, tokens, &self.vocabulary, &mut rng);
         }
         text
     }

@@ -1,6 +1,7 @@
 //! Counting tokens with a model's Hugging Face tokenizer, and making text of an exact length.
 
 mod builtin;
+mod code;
 mod counts;
 mod cutter;
 mod hugging_face;
@@ -8,6 +9,7 @@ mod tiktoken;
 mod token_cache;
 mod vocabulary;
 
+pub use code::CodeWriter;
 pub use counts::TokenCounts;
 pub use cutter::Cutter;
 pub use hugging_face::{TIKTOKEN_FILE, TOKENIZER_CONFIG_FILE, Tokenizer};
