@@ -15,6 +15,7 @@ use crate::model::{TokenCache, TokenCounts};
 pub struct Profile {
     pub format: &'static str,
     pub conversations: usize,
+    pub subagents: usize,
     pub requests: usize,
     /// The notes on what was mended or skipped while the input was read.
     pub notes: Vec<String>,
@@ -47,10 +48,11 @@ impl Profile {
         let sizer = Sizer::choose(conversations, token_cache, on_progress);
         let sizes = ProfileSizes::of(conversations, &sizer);
         let requests_per_conversation =
-            conversations.iter().map(|conversation| conversation.turns.len() as f64).collect();
+            conversations.iter().map(|conversation| conversation.num_turns() as f64).collect();
         Self {
             format: dataset.format,
             conversations: conversations.len(),
+            subagents: dataset.num_subagents(),
             requests: all_turns(conversations).count(),
             notes: dataset.notes.lines(),
             unit: sizer.unit(),
@@ -68,7 +70,7 @@ impl Profile {
 }
 
 fn all_turns(conversations: &[Conversation]) -> impl Iterator<Item = &Turn> {
-    conversations.iter().flat_map(|conversation| &conversation.turns)
+    conversations.iter().flat_map(Conversation::all_turns)
 }
 
 enum Sizer {
@@ -130,6 +132,7 @@ impl Sizer {
 fn texts_of_unknown_size(conversations: &[Conversation]) -> Vec<Cow<'_, str>> {
     let messages = conversations
         .iter()
+        .flat_map(Conversation::streams)
         .flat_map(Conversation::messages)
         .filter(|message| message.tokens.is_none())
         .map(Message::generated_text);
@@ -151,7 +154,7 @@ struct ProfileSizes {
 impl ProfileSizes {
     fn of(conversations: &[Conversation], sizer: &Sizer) -> Self {
         let mut sizes = Self::default();
-        for conversation in conversations {
+        for conversation in conversations.iter().flat_map(Conversation::streams) {
             sizes.add_conversation(conversation, sizer);
         }
         // A size that could not be counted is left out.

@@ -8,7 +8,7 @@ use super::count_check::tokenizer_differs;
 use super::counting::{self, TurnCounts};
 use super::output_file::with_live_answers;
 use super::server_prompts::{self, ServerPrompts};
-use super::transcript::{self, Transcript, TranscriptIndex};
+use super::transcript::{self, Transcript, TranscriptIndex, TreeTranscript};
 use super::verify::verify;
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
@@ -67,8 +67,7 @@ impl<'a> Auditor<'a> {
         let mut verification = Verification::default();
         for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
             on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
-            let read = |index| self.read(index, &run.records);
-            let transcripts: Vec<Transcript> = batch.par_iter().map(read).collect::<Result<_>>()?;
+            let transcripts = self.read_streams(batch, &run.records)?;
             if setup.verify_output {
                 for transcript in &transcripts {
                     verify(transcript, self.secrets, &mut verification);
@@ -133,8 +132,7 @@ impl<'a> Auditor<'a> {
         let mut builder = PrefixBuilder::default();
         for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
             on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
-            let read = |index| self.read(index, records);
-            let transcripts: Vec<Transcript> = batch.par_iter().map(read).collect::<Result<_>>()?;
+            let transcripts = self.read_streams(batch, records)?;
             let tokenized: Option<Vec<_>> = transcripts.par_iter().map(tokenize).collect();
             let Some(tokenized) = tokenized else { return Ok(()) };
             for (transcript, turns) in transcripts.iter().zip(tokenized) {
@@ -189,15 +187,24 @@ impl<'a> Auditor<'a> {
                 }
             });
         let conversations = transcripts
-            .filter(|transcript| !transcript.answered.is_empty())
-            .map(|own| with_live_answers(own, records, self.tokens.as_ref(), self.secrets))
+            .flat_map(|own| with_live_answers(own, records, self.tokens.as_ref(), self.secrets))
             .flat_map(|conversation| with_synthetic_text(conversation, synthesizer));
         write_conversations(path, conversations)?;
         failure.map_or(Ok(()), Err)
     }
 
-    fn read(&self, index: &TranscriptIndex, records: &[Record]) -> Result<Transcript> {
+    fn read(&self, index: &TranscriptIndex, records: &[Record]) -> Result<TreeTranscript> {
         index.read(self.unaudited, records, self.secrets)
+    }
+
+    fn read_streams(
+        &self,
+        batch: &[TranscriptIndex],
+        records: &[Record],
+    ) -> Result<Vec<Transcript>> {
+        let trees: Vec<TreeTranscript> =
+            batch.par_iter().map(|index| self.read(index, records)).collect::<Result<_>>()?;
+        Ok(trees.into_iter().flat_map(|tree| tree.streams).collect())
     }
 }
 
@@ -231,5 +238,10 @@ fn dialogue<'a>(
     if transcript.has_unanswered_turn {
         answers.push(None);
     }
-    Dialogue { id: &transcript.id, conversation: &transcript.conversation, answers }
+    Dialogue {
+        id: &transcript.id,
+        play: &transcript.play,
+        conversation: &transcript.conversation,
+        answers,
+    }
 }

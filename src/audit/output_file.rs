@@ -1,14 +1,36 @@
 //! `-o`: a conversation with the server's answers in it.
 
-use super::transcript::Transcript;
+use super::transcript::{Transcript, TreeTranscript};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::dialect::Answer;
 use crate::model::TokenCache;
 use crate::records::{Record, TokenSource};
 use crate::transport::Secrets;
 
-/// The conversation is cut after its last answer.
+/// Each stream is cut after its last answer. If the main agent had none, any sub-agent that did
+/// becomes a conversation by itself.
 pub fn with_live_answers(
+    transcript: TreeTranscript,
+    records: &[Record],
+    tokens: Option<&TokenCache>,
+    secrets: &Secrets,
+) -> Vec<Conversation> {
+    let TreeTranscript { mut tree, streams } = transcript;
+    for (number, transcript) in streams.into_iter().enumerate() {
+        let answered = stream_with_live_answers(transcript, records, tokens, secrets);
+        let stream = tree.stream_mut(number);
+        stream.id = answered.id;
+        stream.turns = answered.turns;
+        stream.fields = answered.fields;
+    }
+    if tree.turns.is_empty() {
+        return tree.into_streams().filter(|stream| !stream.turns.is_empty()).collect();
+    }
+    tree.prune();
+    vec![tree]
+}
+
+fn stream_with_live_answers(
     transcript: Transcript,
     records: &[Record],
     tokens: Option<&TokenCache>,

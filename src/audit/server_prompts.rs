@@ -35,7 +35,7 @@ impl ServerPrompts<'_> {
     ) -> Option<Vec<TurnTokens>> {
         let synthesizer = self.workload.synthesizer.as_ref();
         let mut script =
-            self.workload.script_that_ran(&transcript.id, &transcript.conversation, self.codec);
+            self.workload.script_that_ran(&transcript.play, &transcript.conversation, self.codec);
         let mut turns = Vec::new();
         for (answered, generated) in
             transcript.answered.iter().zip(dialogue.answers.iter().flatten())

@@ -9,11 +9,21 @@ use crate::base::error::{Error, Result};
 use crate::dialect::Answer;
 use crate::records::{Record, SavedAnswer, SavedConversation, Unaudited};
 use crate::transport::Secrets;
+use crate::workload::Play;
 
-/// One pass through one conversation.
+/// One pass through a conversation and its sub-agents.
+pub struct TreeTranscript {
+    /// The streams in it have given their turns to their transcripts.
+    pub tree: Conversation,
+    /// There is one for each stream, whether it sent anything or not.
+    pub streams: Vec<Transcript>,
+}
+
+/// One pass through one stream.
 pub struct Transcript {
     /// The id in its records. After the first pass over the input, that has the pass's number in it.
     pub id: String,
+    pub play: Play,
     pub conversation: Conversation,
     /// These are the conversation's first turns, in order.
     pub answered: Vec<AnsweredTurn>,
@@ -29,7 +39,7 @@ pub struct AnsweredTurn {
     pub answer: Answer,
 }
 
-/// Where the lines of one transcript are.
+/// Where the lines of one `TreeTranscript` are.
 pub struct TranscriptIndex {
     conversation_offset: u64,
     /// Each attempt has its position among the records, and its offset in the answers' file.
@@ -81,35 +91,69 @@ impl TranscriptIndex {
         unaudited: &Unaudited,
         records: &[Record],
         secrets: &Secrets,
-    ) -> Result<Transcript> {
+    ) -> Result<TreeTranscript> {
         let saved: SavedConversation = unaudited.conversations.line_at(self.conversation_offset)?;
-        let (first_record, _) = self.attempts[0];
-        let mut transcript = Transcript {
-            id: records[first_record].conversation_id.clone(),
-            conversation: saved.into_conversation(),
+        let mut tree = saved.into_conversation();
+        let mut streams = Vec::new();
+        for &(position, offset) in &self.attempts {
+            let record = &records[position];
+            let mut saved: SavedAnswer = unaudited.answers.line_at(offset)?;
+            saved.reveal(secrets);
+            if streams.is_empty() {
+                let play = play_of(&tree, saved.stream, record).ok_or_else(mismatch)?;
+                streams = take_streams(&mut tree, &play);
+            }
+            streams.get_mut(saved.stream).ok_or_else(mismatch)?.add(position, record, saved)?;
+        }
+        Ok(TreeTranscript { tree, streams })
+    }
+}
+
+/// A record's id is that of its stream in the input, with the number of any later pass after it.
+fn play_of(tree: &Conversation, stream: usize, record: &Record) -> Option<Play> {
+    let suffix = record.conversation_id.strip_prefix(&tree.streams().nth(stream)?.id)?;
+    Some(Play { root_id: tree.id.clone(), pass_suffix: suffix.to_owned() })
+}
+
+/// Makes a transcript without answers for each stream.
+fn take_streams(tree: &mut Conversation, play: &Play) -> Vec<Transcript> {
+    let mut streams = Vec::new();
+    for number in 0..tree.num_streams() {
+        let stream = tree.stream_mut(number);
+        streams.push(Transcript {
+            id: format!("{}{}", stream.id, play.pass_suffix),
+            play: play.clone(),
+            conversation: Conversation {
+                id: stream.id.clone(),
+                turns: std::mem::take(&mut stream.turns),
+                fields: std::mem::take(&mut stream.fields),
+                ..Conversation::default()
+            },
             answered: Vec::new(),
             has_unanswered_turn: false,
             has_failed: false,
-        };
-        for &(position, offset) in &self.attempts {
-            let record = &records[position];
-            let turn = transcript.answered.len() + 1;
-            let is_in_place = record.conversation_id == transcript.id
-                && record.turn as usize == turn
-                && turn <= transcript.conversation.turns.len();
-            if !is_in_place {
-                return Err(mismatch());
-            }
-            let mut saved: SavedAnswer = unaudited.answers.line_at(offset)?;
-            saved.reveal(secrets);
-            transcript.has_unanswered_turn = !record.is_ok();
-            if record.is_ok() {
-                transcript.answered.push(AnsweredTurn { record: position, answer: saved.answer });
-            } else {
-                transcript.has_failed = saved.ends_conversation;
-            }
+        });
+    }
+    streams
+}
+
+impl Transcript {
+    /// Adds the attempt whose record is at this position.
+    fn add(&mut self, position: usize, record: &Record, saved: SavedAnswer) -> Result<()> {
+        let turn = self.answered.len() + 1;
+        let is_in_place = record.conversation_id == self.id
+            && record.turn as usize == turn
+            && turn <= self.conversation.turns.len();
+        if !is_in_place {
+            return Err(mismatch());
         }
-        Ok(transcript)
+        self.has_unanswered_turn = !record.is_ok();
+        if record.is_ok() {
+            self.answered.push(AnsweredTurn { record: position, answer: saved.answer });
+        } else {
+            self.has_failed = saved.ends_conversation;
+        }
+        Ok(())
     }
 }
 

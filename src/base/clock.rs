@@ -21,6 +21,10 @@ impl Time {
         Timestamp::now() - (Self::now() - self)
     }
 
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)))
+    }
+
     pub fn ms_since(self, earlier: Time) -> f64 {
         millis(self - earlier)
     }

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::error::{Error, Result};
 use super::text::grouped;
 use super::traced_prompt::{MOST_TOKENS, TracedPrompt};
+use super::tree::{Join, SubAgent};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -17,6 +18,10 @@ pub struct Conversation {
     pub turns: Vec<Turn>,
     /// The conversation's own request fields, such as `tools`, under their names in OpenAI's chat API.
     pub fields: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subagents: Vec<SubAgent>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<Join>,
 }
 
 /// One request: the messages that it adds to the history, and the answer to them.
@@ -142,7 +147,7 @@ impl Conversation {
             }
             turns.push(turn);
         }
-        Self { id, turns, fields: Map::new() }
+        Self { id, turns, ..Self::default() }
     }
 
     pub fn is_traced(&self) -> bool {

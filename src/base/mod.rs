@@ -13,4 +13,5 @@ pub mod seed;
 pub mod shard;
 pub mod text;
 pub mod traced_prompt;
+pub mod tree;
 pub mod warning;

@@ -122,8 +122,8 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
 }
 
 fn all_plain(conversations: Vec<Conversation>, notes: &mut Notes) -> Result<Vec<Conversation>> {
-    let plain: Vec<Conversation> =
-        conversations.into_iter().filter_map(|own| make_plain(own, notes)).collect();
+    let streams = conversations.into_iter().flat_map(Conversation::into_streams);
+    let plain: Vec<Conversation> = streams.filter_map(|own| make_plain(own, notes)).collect();
     if plain.is_empty() {
         return Err(Error::usage("--plain leaves nothing: every conversation has tools or images"));
     }

@@ -12,6 +12,7 @@ pub use subject::{ColdMethod, Eviction, Subject};
 
 use finding::PromptTrials;
 
+use crate::base::conversation::Conversation;
 use crate::base::error::Result;
 use crate::dialect::{Answer, Codec};
 use crate::transport::Secrets;
@@ -20,11 +21,11 @@ use crate::workload::{Script, Workload};
 /// The workload's first `count` requests, each with the dataset's history.
 pub fn prompts(workload: &Workload, codec: &Codec, count: usize) -> Vec<Script> {
     let mut prompts = Vec::new();
-    for index in 0..workload.conversations.len() {
+    for stream in workload.conversations.iter().flat_map(Conversation::streams) {
         if prompts.len() == count {
             break;
         }
-        let mut script = workload.script(index, codec);
+        let mut script = workload.script(stream, codec);
         while prompts.len() < count && !script.is_over() {
             script.synthesize(workload.synthesizer.as_ref(), codec);
             prompts.push(script.clone());

@@ -11,3 +11,9 @@ pub struct Dataset {
     /// What was mended or skipped on the way.
     pub notes: Notes,
 }
+
+impl Dataset {
+    pub fn num_subagents(&self) -> usize {
+        self.conversations.iter().map(|conversation| conversation.subagents.len()).sum()
+    }
+}

@@ -33,34 +33,43 @@ pub struct Filter<'a> {
 pub type FitAll<'a> = dyn Fn(Vec<Conversation>, &mut Notes) -> Result<Vec<Conversation>> + 'a;
 
 impl Filter<'_> {
-    /// Changes a conversation, which must have a turn, and returns whether it is kept.
-    pub(super) fn apply(&self, conversation: &mut Conversation, notes: &mut Notes) -> Result<bool> {
-        if let Some(text) = &self.system_prompt {
-            set_system_prompt(conversation, text);
-        }
-        if let Some(max_messages) = self.max_messages {
-            conversation.turns.truncate(max_messages.div_ceil(2));
+    /// Changes a conversation, which must have a turn, and returns whether it is kept. Each sub-agent
+    /// is cut as a conversation is, but only the main agent decides what is skipped.
+    pub(super) fn apply(&self, tree: &mut Conversation, notes: &mut Notes) -> Result<bool> {
+        for stream in 0..tree.num_streams() {
+            let conversation = tree.stream_mut(stream);
+            if let Some(text) = &self.system_prompt {
+                set_system_prompt(conversation, text);
+            }
+            if let Some(max_messages) = self.max_messages {
+                conversation.turns.truncate(max_messages.div_ceil(2));
+            }
         }
         if let Some(min_messages) = self.min_messages
-            && message_count(conversation) < min_messages
+            && message_count(tree) < min_messages
         {
             notes.add(notes::TOO_FEW_TURNS);
             return Ok(false);
         }
-        if !self.contents_fit(conversation) {
+        if !self.contents_fit(tree) {
             notes.add(notes::CONTENT_LENGTH);
             return Ok(false);
         }
 
-        let fitting_turns = self.turns_within_prompt_length(conversation)?;
-        if fitting_turns == 0 {
+        let turns_before = tree.num_turns();
+        for stream in 0..tree.num_streams() {
+            let least = if stream == 0 { self.min_prompt_len } else { None };
+            let fitting_turns = self.turns_within_prompt_length(tree.stream(stream), least)?;
+            tree.stream_mut(stream).turns.truncate(fitting_turns);
+        }
+        if tree.turns.is_empty() {
             notes.add(notes::PROMPT_LENGTH);
             return Ok(false);
         }
-        if fitting_turns < conversation.turns.len() {
+        if tree.num_turns() < turns_before {
             notes.add(notes::CUT_AT_LENGTH);
-            conversation.turns.truncate(fitting_turns);
         }
+        tree.prune();
         Ok(true)
     }
 
@@ -72,10 +81,14 @@ impl Filter<'_> {
     }
 
     /// Counts the turns before the first whose prompt, with its history, is too long. The count is
-    /// 0 if the first prompt is too short.
-    fn turns_within_prompt_length(&self, conversation: &Conversation) -> Result<usize> {
+    /// 0 if the first prompt is shorter than `least`.
+    fn turns_within_prompt_length(
+        &self,
+        conversation: &Conversation,
+        least: Option<usize>,
+    ) -> Result<usize> {
         let all_turns = conversation.turns.len();
-        let Some(allowed) = allowed_range(self.min_prompt_len, self.max_prompt_len) else {
+        let Some(allowed) = allowed_range(least, self.max_prompt_len) else {
             return Ok(all_turns);
         };
         let mut length = 0;

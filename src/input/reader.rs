@@ -180,6 +180,7 @@ impl<'a> Reader<'a> {
             } else if conversation.id.is_empty() {
                 conversation.id = format!("record-{}", self.earlier_records + first_index + 1);
             }
+            name_subagents(&mut conversation);
             self.add_conversation(conversation).map_err(at_record)?;
         }
 
@@ -204,13 +205,15 @@ impl<'a> Reader<'a> {
         if !is_kept {
             return Ok(());
         }
-        if self.ids.contains(&conversation.id) {
+        if conversation.streams().any(|stream| self.ids.contains(&stream.id)) {
             notes.add(notes::REPEATED_ID);
         }
-        while self.ids.contains(&conversation.id) {
-            conversation.id = format!("{}#{}", conversation.id, conversations.len() + 1);
+        for stream in 0..conversation.num_streams() {
+            let id = &mut conversation.stream_mut(stream).id;
+            while !self.ids.insert(id.clone()) {
+                *id = format!("{id}#{}", conversations.len() + 1);
+            }
         }
-        self.ids.insert(conversation.id.clone());
         conversations.push(conversation);
         Ok(())
     }
@@ -240,5 +243,21 @@ impl<'a> Reader<'a> {
             )));
         }
         Ok(self.dataset)
+    }
+}
+
+/// A sub-agent's name in a file need only tell it from the others of its conversation. Its id starts
+/// with that conversation's.
+fn name_subagents(conversation: &mut Conversation) {
+    let prefix = format!("{}/", conversation.id);
+    // The ids of a later pass end in its number, as in `chat@2` and `chat/helper@2`.
+    let stem = conversation.id.split('@').next().unwrap_or_default();
+    for (index, subagent) in conversation.subagents.iter_mut().enumerate() {
+        let id = &mut subagent.conversation.id;
+        if id.is_empty() {
+            *id = format!("{prefix}agent-{}", index + 1);
+        } else if !id.starts_with(&format!("{stem}/")) {
+            id.insert_str(0, &prefix);
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::formats::default_request_points;
 use crate::base::conversation::{Conversation, Message};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::tree::Launch;
 
 /// One record of the file. Beyond `id` and `messages`, a key appears only where it is needed.
 #[derive(Serialize)]
@@ -28,11 +29,36 @@ struct WrittenConversation {
     /// For each turn, the recorded wait before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     delays_sec: Option<Vec<Option<f64>>>,
+    /// A sub-agent starts after the answer to this turn of its parent. Turns count from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after_turn: Option<usize>,
+    /// This turn of its parent waits for a sub-agent, unless that stays in the background.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before_turn: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    subagents: Vec<WrittenConversation>,
 }
 
 impl From<Conversation> for WrittenConversation {
-    fn from(conversation: Conversation) -> Self {
-        let Conversation { id, turns, fields } = conversation;
+    fn from(mut tree: Conversation) -> Self {
+        let joins = std::mem::take(&mut tree.joins);
+        let launches: Vec<Launch> = tree.subagents.iter().map(|own| own.launch).collect();
+        let mut written: Vec<Self> = tree.into_streams().map(Self::of_stream).collect();
+        // A sub-agent comes after its parent, so it is whole by the time that it is moved there.
+        for Launch { parent, .. } in launches.into_iter().rev() {
+            let mut subagent = written.pop().expect("each launch has its stream");
+            let join = joins.iter().find(|join| join.awaited.stream == written.len());
+            subagent.after_turn = Some(parent.turn + 1);
+            subagent.before_turn = join.map(|join| join.held.turn + 1);
+            written[parent.stream].subagents.insert(0, subagent);
+        }
+        written.remove(0)
+    }
+}
+
+impl WrittenConversation {
+    fn of_stream(conversation: Conversation) -> Self {
+        let Conversation { id, turns, fields, .. } = conversation;
         let mut messages = Vec::new();
         let mut request_points = Vec::new();
         let mut generated_tokens = Vec::new();
@@ -56,6 +82,9 @@ impl From<Conversation> for WrittenConversation {
             requests_after,
             generated_tokens: omit_if_all_none(generated_tokens),
             delays_sec: omit_if_all_none(delays_sec),
+            after_turn: None,
+            before_turn: None,
+            subagents: Vec::new(),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::base::text::excerpt;
-use crate::plan::{Stage, TurnPlace};
+use crate::plan::Stage;
 use crate::records::{
     Ending, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
     write_histograms,
@@ -202,6 +202,7 @@ impl<'a> Collector<'a> {
             let mut answer = SavedAnswer {
                 index: attempt.index,
                 position,
+                stream: attempt.stream,
                 ends_conversation: attempt.ends_conversation,
                 answer: attempt.answer,
                 debug_log: attempt.debug_log,
@@ -212,9 +213,11 @@ impl<'a> Collector<'a> {
             if record.is_measured() {
                 self.itl.add(&attempt.gaps_ns);
             }
-            let turns = workload.conversations[position].turns.len() as u64;
-            let place = TurnPlace { index: attempt.index, turn: record.turn.into(), turns };
-            self.tally.add(place, attempt.ends_conversation, &record);
+            let conversation = &workload.conversations[position];
+            self.tally.add(attempt.index, conversation, &record);
+            if attempt.ends_conversation && !record.is_ok() {
+                self.tally.add_failure(attempt.index, conversation, attempt.stream, &record);
+            }
             self.error_rate.add(record.is_ok());
             records.push(record);
             if let Some(payload) = attempt.payload {

@@ -18,10 +18,10 @@ use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::base::net::is_loopback;
 use crate::base::warning::{Warning, WarningCode};
-use crate::plan::{Plan, Repeat, Stage};
+use crate::plan::{Account, Plan, Repeat, Stage};
 use crate::records::{Histograms, Phase, Reason, RunInfo, RunWriter, SavedAnswer, write_info};
 use crate::server::{GpuWatch, ResetDepth};
-use crate::workload::Script;
+use crate::workload::ScriptTree;
 
 /// A phase starts this long after the last shard is ready, so that the others can learn of it.
 const START_MARGIN: Duration = Duration::from_secs(1);
@@ -126,10 +126,11 @@ impl Coordinator<'_> {
     fn store_phase(&self, phase: Phase, mut plan: Plan) -> Result<StoredPhase> {
         let workload = &self.job.workload;
         let tally = &self.collector.tally;
-        let turns_left =
-            |index| if phase == Phase::Warmup { 1 } else { tally.turns.left_in(index) };
-        let in_play: Vec<usize> =
-            (0..workload.first_pass().len()).filter(|&index| turns_left(index) > 0).collect();
+        let has_turns = |&index: &usize| {
+            let turns = workload.conversations[index].num_turns();
+            tally.turns.left_in(Account { index, turns }) > 0
+        };
+        let in_play: Vec<usize> = (0..workload.first_pass().len()).filter(has_turns).collect();
         plan.num_conversations = in_play.len();
 
         // Later passes begin at the first turn, so after a warm-up they need scripts of their own.
@@ -139,28 +140,33 @@ impl Coordinator<'_> {
             *start = in_play.len() - num_reusable;
             for_later_passes = num_reusable..share.period();
         }
-        let expected_requests = plan.expected_requests(|position| turns_left(in_play[position]));
+        let expected_requests = match phase {
+            Phase::Warmup => Some(in_play.len() as u64),
+            Phase::Measure => plan.expected_requests(|position| {
+                workload.measured_outline(in_play[position], self.job.warmup_step)
+            }),
+        };
         let indexes = in_play.iter().copied().chain(for_later_passes.clone());
         let trace_starts =
             indexes.filter_map(|index| workload.conversations[index].start()).collect();
 
-        let current = in_play.iter().map(|&index| self.script(index, phase));
-        let later = for_later_passes.map(|index| Ok(workload.script(index, &self.job.codec)));
+        let current = in_play.iter().map(|&index| self.scripts(index, phase));
+        let later = for_later_passes.map(|index| Ok(workload.scripts(index, &self.job.codec)));
         let scripts = self.pool.shared.store_scripts(current.chain(later))?;
         Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
     }
 
-    /// The conversation's script as the phase is to meet it.
-    fn script(&self, index: usize, phase: Phase) -> Result<Script> {
-        let mut script = self.job.workload.script(index, &self.job.codec);
+    /// The conversation's scripts as the phase is to meet them.
+    fn scripts(&self, index: usize, phase: Phase) -> Result<ScriptTree> {
+        let mut tree = self.job.workload.scripts(index, &self.job.codec);
         if phase == Phase::Warmup {
-            script.cut_for_warmup(self.job.warmup_max_tokens);
+            tree.cut_for_warmup(self.job.warmup_max_tokens);
         } else if let Some(offset) = self.collector.tally.warmup_answers[index] {
             let mut saved: SavedAnswer = self.writer.unaudited.answers.line_at(offset)?;
             saved.reveal(&self.job.secrets);
-            script.advance(&saved.answer, &self.job.codec);
+            tree.resume_after_warmup(&saved.answer, &self.job.codec);
         }
-        Ok(script)
+        Ok(tree)
     }
 
     /// Waits for any other shards, and returns the time at which all of them may go on. Returns None

@@ -159,7 +159,8 @@ impl Follower<'_, '_> {
                 return;
             };
             answer.reveal(&self.job.secrets);
-            let conversation = &self.job.workload.conversations[answer.position];
+            let conversation =
+                self.job.workload.conversations[answer.position].stream(answer.stream);
             for observer in &mut self.observers {
                 observer.attempt_ended(&record, &answer, conversation);
             }

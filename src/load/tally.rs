@@ -3,7 +3,9 @@
 //! It is a few numbers for each conversation of the input, and in an open loop a byte for each
 //! arrival, so that memory stays flat however long the load runs.
 
-use crate::plan::{Ledger, TurnPlace};
+use crate::base::conversation::Conversation;
+use crate::base::tree::TurnId;
+use crate::plan::{Account, Ledger};
 use crate::records::Record;
 use crate::workload::Workload;
 
@@ -26,7 +28,7 @@ impl Tally {
     pub fn new(workload: &Workload) -> Self {
         let conversations = workload.first_pass();
         Self {
-            turns: Ledger::new(conversations.iter().map(|own| own.turns.len() as u64).collect()),
+            turns: Ledger::new(conversations.iter().map(Conversation::num_turns).collect()),
             warmup_answers: vec![None; conversations.len()],
             measured_turns: 0,
             answers_shortened: 0,
@@ -38,12 +40,9 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, place: TurnPlace, ends_conversation: bool, record: &Record) {
+    pub fn add(&mut self, index: usize, conversation: &Conversation, record: &Record) {
         if record.attempt == 1 {
-            self.turns.add_sent(place);
-        }
-        if ends_conversation && !record.is_ok() {
-            self.turns.abandon_after(place);
+            self.turns.add_sent(Account { index, turns: conversation.num_turns() });
         }
         if record.is_measured() {
             self.measured_turns += u64::from(record.is_measured_turn());
@@ -60,6 +59,23 @@ impl Tally {
         if record.error.is_some() {
             self.last_error.clone_from(&record.error);
         }
+    }
+
+    /// The record's turn has failed for good. In the warm-up step, that ends the whole conversation.
+    pub fn add_failure(
+        &mut self,
+        index: usize,
+        conversation: &Conversation,
+        stream: usize,
+        record: &Record,
+    ) {
+        let account = Account { index, turns: conversation.num_turns() };
+        let unsent = if record.is_measured() {
+            conversation.turns_lost_with(TurnId { stream, turn: record.turn as usize - 1 })
+        } else {
+            self.turns.left_in(account)
+        };
+        self.turns.abandon(account, unsent);
     }
 
     /// `client` is the number that this shard knows the client by.

@@ -6,76 +6,146 @@ use rand::RngExt;
 
 use super::counters::{Counters, Stage};
 use super::phase::{Plan, Sampling};
+use super::progress::Progress;
 use crate::base::clock::Time;
 use crate::base::seed::{self, Rng};
+use crate::base::tree::{Outline, TurnId};
 
 /// A conversation that a client has taken and not yet finished.
-pub struct OpenConversation<T> {
+struct OpenConversation {
     /// The conversation's number in the plan.
-    pub conversation: usize,
-    /// What the caller keeps from one turn to the next. It is `None` before the first turn.
-    pub state: Option<T>,
-    /// When the conversation's think time is over.
-    pub ready: Time,
+    number: usize,
+    /// Its first turn is due at this time.
+    start: Time,
+    /// A conversation is read only when its first turn is sent.
+    progress: Option<Progress>,
 }
 
-impl<T> OpenConversation<T> {
-    fn new(conversation: usize) -> Self {
-        Self { conversation, state: None, ready: Time::default() }
+impl OpenConversation {
+    fn next_due(&self) -> Option<Time> {
+        match &self.progress {
+            Some(progress) => progress.next_due(),
+            None => Some(self.start),
+        }
+    }
+
+    fn is_ready(&self, time: Time) -> bool {
+        self.next_due().is_some_and(|due| due <= time)
     }
 }
 
-pub struct ClientQueue<'a, T> {
+/// A turn that the client must now send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClaimedTurn {
+    /// The conversation's number in the plan.
+    pub conversation: usize,
+    pub turn: TurnId,
+}
+
+pub struct ClientQueue<'a> {
     plan: &'a Plan,
     counters: &'a Counters,
-    waiting: VecDeque<OpenConversation<T>>,
+    /// The last is the one that was served last. Any turn in flight belongs to it, because a client
+    /// has either one request in flight or one open conversation.
+    open: VecDeque<OpenConversation>,
+    in_flight: usize,
+    /// The client sends nothing before this time.
+    free: Time,
     rng: Rng,
 }
 
-impl<'a, T> ClientQueue<'a, T> {
+impl<'a> ClientQueue<'a> {
     /// Takes this client's share of the first conversations, which go to the clients in turn. In an
     /// open loop, its share is the one conversation that has the client's own number.
-    pub fn new(client: usize, plan: &'a Plan, counters: &'a Counters) -> Self {
+    pub fn new(client: usize, start: Time, plan: &'a Plan, counters: &'a Counters) -> Self {
         let end = if plan.open_loop.is_some() { client + 1 } else { plan.initial_conversations() };
-        let waiting = (client..end).step_by(plan.num_clients).map(OpenConversation::new).collect();
-        let rng = seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]);
-        Self { plan, counters, waiting, rng }
-    }
-
-    /// When the client next has a turn to send, if it is free from the time `free` on. Returns
-    /// `None` if it has no conversation left.
-    pub fn next_due(&self, free: Time) -> Option<Time> {
-        if self.waiting.iter().any(|open| open.ready <= free) {
-            return Some(free);
+        let mut open = VecDeque::with_capacity(1);
+        for number in (client..end).step_by(plan.num_clients) {
+            open.push_back(OpenConversation { number, start, progress: None });
         }
-        self.waiting.iter().map(|open| open.ready).min()
+        let rng = seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]);
+        Self { plan, counters, open, in_flight: 0, free: start, rng }
     }
 
-    /// Takes out the conversation whose turn must be sent at `due`, the time that `next_due` gave.
-    /// Returns `None` if this client is done.
-    pub fn next_turn(&mut self, due: Time) -> Option<OpenConversation<T>> {
+    /// When the client next has a turn to send. It is None if a turn in flight has to end first, or
+    /// if the client has no conversation left.
+    pub fn next_due(&self) -> Option<Time> {
+        if self.in_flight > 0 && !self.plan.runs_subagents_in_parallel() {
+            return None;
+        }
+        if self.open.iter().any(|open| open.is_ready(self.free)) {
+            return Some(self.free);
+        }
+        self.open.iter().filter_map(OpenConversation::next_due).min()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Claims the turn that must be sent at `due`, the time that `next_due` gave. Returns None if no
+    /// more turns may start. `read` is called with the number of a conversation that is to begin.
+    pub fn next_turn<E>(
+        &mut self,
+        due: Time,
+        read: impl FnOnce(usize) -> Result<Outline, E>,
+    ) -> Result<Option<ClaimedTurn>, E> {
+        let Some(mut open) = self.take_ready(due) else { return Ok(None) };
+        let mut progress = match open.progress.take() {
+            Some(progress) => progress,
+            None => Progress::new(read(open.number)?, self.plan, due),
+        };
+        let turn = progress.begin_turn(self.plan, due).expect("a ready conversation has a turn");
+        let claimed = ClaimedTurn { conversation: open.number, turn };
+        self.open.push_back(OpenConversation { progress: Some(progress), ..open });
+        self.in_flight += 1;
+        Ok(Some(claimed))
+    }
+
+    /// Ends a turn in flight, and returns whether its whole conversation is over.
+    pub fn end_turn(&mut self, stream: usize, is_answered: bool, now: Time) -> bool {
+        self.in_flight -= 1;
+        let latest = self.open.back_mut().and_then(|open| open.progress.as_mut());
+        let progress = latest.expect("a turn is in flight");
+        let pause = progress.end_turn(stream, is_answered, self.plan, now);
+        if !self.plan.runs_subagents_in_parallel() {
+            self.free = now + pause;
+        }
+        if !progress.is_over() {
+            return false;
+        }
+        // One failure should not cut the healthy conversations short.
+        let may_stop_early = self.plan.early_stop && !progress.has_failed();
+        self.open.pop_back();
+        if !self.open_next(now) && may_stop_early {
+            self.counters.close(Stage::StoppedEarly);
+        }
+        true
+    }
+
+    fn take_ready(&mut self, due: Time) -> Option<OpenConversation> {
         let first_ready = self.ready_positions(due).next()?;
         if !self.counters.claim_request() {
             return None;
         }
         match self.plan.sampling {
-            Sampling::RoundRobin => self.waiting.remove(first_ready),
+            Sampling::RoundRobin => self.open.remove(first_ready),
             Sampling::Random => {
                 let position = self.random_ready_position(due)?;
-                self.waiting.swap_remove_back(position)
+                self.open.swap_remove_back(position)
             }
         }
     }
 
-    /// The positions in the queue of the conversations whose think time is over at `due`.
+    /// The positions in the queue of the conversations that have a turn to send at `due`.
     fn ready_positions(&self, due: Time) -> impl Iterator<Item = usize> {
-        (0..self.waiting.len()).filter(move |&position| self.waiting[position].ready <= due)
+        (0..self.open.len()).filter(move |&position| self.open[position].is_ready(due))
     }
 
     fn random_ready_position(&mut self, due: Time) -> Option<usize> {
         // Without think times every conversation is ready, and the first draw will do.
-        let position = self.rng.random_range(..self.waiting.len());
-        if self.waiting[position].ready <= due {
+        let position = self.rng.random_range(..self.open.len());
+        if self.open[position].is_ready(due) {
             return Some(position);
         }
         let num_ready = self.ready_positions(due).count();
@@ -83,32 +153,14 @@ impl<'a, T> ClientQueue<'a, T> {
         self.ready_positions(due).nth(draw)
     }
 
-    /// Puts back a conversation that has more turns.
-    pub fn requeue(&mut self, open: OpenConversation<T>) {
-        self.waiting.push_back(open);
-    }
-
-    /// Opens a new conversation in place of one that has finished.
-    pub fn replace(&mut self) {
-        if !self.open_next() && self.plan.early_stop {
-            self.counters.close(Stage::StoppedEarly);
-        }
-    }
-
-    /// Opens a new conversation in place of one that has failed. If there is none, the phase goes
-    /// on, since one failure should not cut the healthy conversations short.
-    pub fn replace_failed(&mut self) {
-        self.open_next();
-    }
-
     /// Returns whether there was a conversation to open. An open loop opens none here, as its
     /// conversations come by the timetable.
-    fn open_next(&mut self) -> bool {
+    fn open_next(&mut self, now: Time) -> bool {
         if self.plan.open_loop.is_some() {
             return false;
         }
-        let Some(conversation) = self.counters.claim_conversation(self.plan) else { return false };
-        self.waiting.push_back(OpenConversation::new(conversation));
+        let Some(number) = self.counters.claim_conversation(self.plan) else { return false };
+        self.open.push_back(OpenConversation { number, start: now, progress: None });
         true
     }
 }

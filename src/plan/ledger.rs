@@ -1,11 +1,13 @@
 //! Accounting for every turn: each one is sent, left or abandoned.
 
+use std::collections::HashMap;
+
 /// A conversation's *index* is its place in the workload, and runs on in later passes over it.
 pub struct Ledger {
     /// There is an entry for each conversation of the first pass over the input.
     left: Vec<u64>,
-    /// The turns left in those conversations of later passes that have begun.
-    left_in_later_passes: u64,
+    /// The turns left in those conversations of later passes that have begun and not ended.
+    left_in_later_passes: HashMap<usize, u64>,
     pub sent: u64,
     /// The turns of those conversations of later passes that have begun.
     pub repeated: u64,
@@ -13,13 +15,11 @@ pub struct Ledger {
     pub abandoned_conversations: u64,
 }
 
-/// One turn of one pass through a conversation.
+/// One pass through one conversation.
 #[derive(Clone, Copy)]
-pub struct TurnPlace {
+pub struct Account {
     pub index: usize,
-    /// The turn's number, counted from 1.
-    pub turn: u64,
-    /// The number of turns that the conversation has.
+    /// The number of turns that the conversation has, with those of its sub-agents.
     pub turns: u64,
 }
 
@@ -28,7 +28,7 @@ impl Ledger {
     pub fn new(turns: Vec<u64>) -> Self {
         Self {
             left: turns,
-            left_in_later_passes: 0,
+            left_in_later_passes: HashMap::new(),
             sent: 0,
             repeated: 0,
             abandoned: 0,
@@ -37,34 +37,39 @@ impl Ledger {
     }
 
     /// A turn is sent once, however many attempts it takes and however they end.
-    pub fn add_sent(&mut self, place: TurnPlace) {
-        if place.index >= self.left.len() && place.turn == 1 {
-            self.repeated += place.turns;
-            self.left_in_later_passes += place.turns;
-        }
+    pub fn add_sent(&mut self, account: Account) {
         self.sent += 1;
-        *self.left_with(place.index) -= 1;
+        self.take(account, 1);
     }
 
-    /// This turn has failed for good, so those after it will never be sent.
-    pub fn abandon_after(&mut self, place: TurnPlace) {
-        let unsent = place.turns - place.turn;
+    /// A turn has failed for good, so `unsent` others will never be sent.
+    pub fn abandon(&mut self, account: Account, unsent: u64) {
         self.abandoned_conversations += 1;
         self.abandoned += unsent;
-        *self.left_with(place.index) -= unsent;
+        self.take(account, unsent);
     }
 
-    /// The turns left in a conversation of the first pass.
-    pub fn left_in(&self, index: usize) -> u64 {
-        self.left[index]
+    /// The turns left in a conversation that has not ended.
+    pub fn left_in(&self, account: Account) -> u64 {
+        let later = self.left_in_later_passes.get(&account.index);
+        self.left.get(account.index).or(later).copied().unwrap_or(account.turns)
     }
 
     pub fn left(&self) -> u64 {
-        self.left.iter().sum::<u64>() + self.left_in_later_passes
+        self.left.iter().chain(self.left_in_later_passes.values()).sum()
     }
 
-    /// The count that holds this conversation's turns.
-    fn left_with(&mut self, index: usize) -> &mut u64 {
-        self.left.get_mut(index).unwrap_or(&mut self.left_in_later_passes)
+    fn take(&mut self, account: Account, turns: u64) {
+        if let Some(left) = self.left.get_mut(account.index) {
+            *left -= turns;
+        } else if turns > 0 {
+            let left = self.left_in_later_passes.remove(&account.index).unwrap_or_else(|| {
+                self.repeated += account.turns;
+                account.turns
+            });
+            if left > turns {
+                self.left_in_later_passes.insert(account.index, left - turns);
+            }
+        }
     }
 }

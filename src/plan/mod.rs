@@ -7,14 +7,15 @@ mod ledger;
 mod open_loop;
 mod pacing;
 mod phase;
+mod progress;
 mod rehearsal;
 mod timetable;
 mod waits;
 
 pub use breaker::{Breaker, Outage, SignsOfLife};
-pub use client_queue::{ClientQueue, OpenConversation};
+pub use client_queue::{ClaimedTurn, ClientQueue};
 pub use counters::{Counters, Stage, TicketQueue};
-pub use ledger::{Ledger, TurnPlace};
+pub use ledger::{Account, Ledger};
 pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling};

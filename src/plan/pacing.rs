@@ -12,6 +12,8 @@ pub struct Pacing {
     /// Each client's rate, in requests a second. Zero means that clients do not pause.
     pub request_rate: f64,
     pub think_time: ThinkRule,
+    /// The longest that a conversation and its sub-agents may all be idle.
+    pub idle_cap: Option<Duration>,
     pub max_retries: u32,
     pub request_timeout: Duration,
 }

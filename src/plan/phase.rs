@@ -115,6 +115,11 @@ impl Plan {
         (position, Some(Rerun { index, pass: share.pass(index) }))
     }
 
+    /// Otherwise a client has one request in flight, and serves a conversation's streams in turn.
+    pub fn runs_subagents_in_parallel(&self) -> bool {
+        self.open_loop.is_some()
+    }
+
     /// The number of conversations that the phase can start. A repeated input has no end.
     pub(super) fn available_conversations(&self) -> usize {
         if self.repeat.is_some() { usize::MAX } else { self.num_conversations }

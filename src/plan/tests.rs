@@ -1,12 +1,25 @@
-use std::collections::{BTreeMap, HashSet};
+mod trees;
+
+use std::collections::HashSet;
 use std::time::Duration;
 
 use proptest::prelude::*;
 
+use super::rehearsal::Reply;
 use super::*;
-use crate::base::clock::Time;
+use crate::base::conversation::{Conversation, Turn};
 use crate::base::seed::property_config;
 use crate::base::shard::{InputShare, Shard};
+
+/// A conversation whose turns have these recorded waits, in seconds.
+fn chat(delays: impl IntoIterator<Item = u64>) -> Conversation {
+    let turn = |delay| Turn { delay: Some(Duration::from_secs(delay)), ..Turn::default() };
+    Conversation { turns: delays.into_iter().map(turn).collect(), ..Conversation::default() }
+}
+
+fn answer_after(seconds: u64) -> Reply {
+    Reply { latency: Duration::from_secs(seconds), is_answer: true }
+}
 
 fn plan(num_conversations: usize, num_clients: usize, num_open: usize) -> Plan {
     let pacing = Pacing { request_timeout: Duration::from_secs(120), ..Pacing::default() };
@@ -22,38 +35,24 @@ struct Played {
 
 /// Plays the plan on virtual time, with requests that take `durations` in rotation.
 fn play(plan: &Plan, turns: &[u64], durations: &[u64]) -> Played {
-    let counters = Counters::default();
-    counters.begin(plan);
-    let mut queues: Vec<ClientQueue<u64>> =
-        (0..plan.num_clients).map(|c| ClientQueue::new(c, plan, &counters)).collect();
-    let mut events: BTreeMap<(u64, usize), Option<OpenConversation<u64>>> =
-        (0..plan.num_clients).map(|c| ((0, c), None)).collect();
     let mut played = Played { sent: Vec::new(), most_in_flight: 0, most_open: 0 };
+    let mut ends = Vec::new();
     let mut open = HashSet::new();
-    while let Some(((now, client), answered)) = events.pop_first() {
-        match answered {
-            Some(served) if served.state == Some(turns[served.conversation]) => {
-                open.remove(&served.conversation);
-                queues[client].replace();
-            }
-            Some(served) => queues[client].requeue(served),
-            None => {}
+    let outline_of = |position: usize| chat((0..turns[position]).map(|_| 0)).outline();
+    plan.rehearse(&[], outline_of, |ClaimedTurn { conversation, turn }, now| {
+        let reply = answer_after(durations[played.sent.len() % durations.len()]);
+        let turn = turn.turn as u64 + 1;
+        played.sent.push((conversation, turn));
+        ends.push(now + reply.latency);
+        ends.retain(|&end| end > now);
+        played.most_in_flight = played.most_in_flight.max(ends.len());
+        open.insert(conversation);
+        played.most_open = played.most_open.max(open.len());
+        if turn == turns[plan.locate(conversation).0] {
+            open.remove(&conversation);
         }
-        if let Some(OpenConversation { conversation, state, ready }) =
-            queues[client].next_turn(Time::default())
-        {
-            let turn = state.unwrap_or(0) + 1;
-            let ends = now + durations[played.sent.len() % durations.len()];
-            events.insert(
-                (ends, client),
-                Some(OpenConversation { conversation, state: Some(turn), ready }),
-            );
-            played.sent.push((conversation, turn));
-            open.insert(conversation);
-            played.most_open = played.most_open.max(open.len());
-            played.most_in_flight = played.most_in_flight.max(events.values().flatten().count());
-        }
-    }
+        reply
+    });
     played
 }
 
@@ -101,7 +100,7 @@ fn open_conversations_are_not_rounded_to_the_clients() {
 fn the_run_stops_when_a_conversation_cannot_be_replaced() {
     let (plan, turns) = (Plan { early_stop: true, ..plan(3, 1, 2) }, [1, 9, 2]);
     assert_eq!(play(&plan, &turns, &[1]).sent, [(0, 1), (1, 1), (2, 1), (1, 2), (2, 2)]);
-    assert_eq!(plan.expected_requests(|conversation| turns[conversation]), Some(5));
+    assert_eq!(plan.expected_requests(|position| chat(0..turns[position]).outline()), Some(5));
 }
 
 #[test]
@@ -246,23 +245,15 @@ fn think_times_follow_the_conversation_and_their_distribution() {
 
 #[test]
 fn a_client_serves_other_conversations_while_one_thinks() {
-    let at = |seconds| Time::default() + Duration::from_secs(seconds);
-    for sampling in [Sampling::RoundRobin, Sampling::Random] {
-        let (plan, counters) = (Plan { sampling, ..plan(3, 1, 3) }, Counters::default());
-        counters.begin(&plan);
-        let mut queue = ClientQueue::<()>::new(0, &plan, &counters);
-        for _ in 0..3 {
-            let served = queue.next_turn(at(0)).unwrap();
-            queue.requeue(OpenConversation { ready: at([9, 5, 7][served.conversation]), ..served });
-        }
-        let mut next = |free| {
-            queue.next_due(at(free)).map(|due| (due, queue.next_turn(due).unwrap().conversation))
-        };
-        assert_eq!(
-            [1, 8, 8, 20].map(&mut next),
-            [Some((at(5), 1)), Some((at(8), 2)), Some((at(9), 0)), None]
-        );
-    }
+    let mut plan = plan(3, 1, 3);
+    plan.pacing.think_time = ThinkRule::Recorded { speed: 1.0 };
+    let mut sent = Vec::new();
+    let outline_of = |position: usize| chat([0, [9, 4, 4][position]]).outline();
+    plan.rehearse(&[], outline_of, |claimed, now| {
+        sent.push((now.as_secs(), claimed.conversation));
+        answer_after(if sent.len() == 4 { 2 } else { 1 })
+    });
+    assert_eq!(sent, [(0, 0), (1, 1), (2, 2), (6, 1), (8, 2), (10, 0)]);
 }
 
 /// Each arrival's time, its place in the input and its pass.
@@ -326,61 +317,5 @@ proptest! {
         prop_assert_eq!(starts, Vec::from_iter((0..plan.num_clients).map(|client| plan.client_start(client))));
         let limited = Plan { max_requests: Some(requests), ..plan };
         prop_assert_eq!(shares.iter().map(|share| limited.share(share.shard).max_requests).sum::<Option<u64>>(), Some(requests));
-    }
-}
-
-proptest! {
-    #![proptest_config(property_config())]
-
-    /// Clients take steps in a random order. A step sends a turn, which fails if `fates` says so.
-    #[test]
-    fn turns_add_up_under_any_load_failures_and_stop(
-        (plan, turns) in any_plan(),
-        (early_stop, repeats, is_open_loop) in any::<(bool, bool, bool)>(),
-        max_requests in prop::option::of(1..60u64),
-        steps in prop::collection::vec((any::<prop::sample::Index>(), prop::bool::weighted(0.2)), 0..200),
-    ) {
-        let arrivals = Arrivals::Rate { per_sec: 1.0, burstiness: 1.0 };
-        let plan = Plan {
-            early_stop: early_stop && !is_open_loop,
-            repeat: repeats.then_some(Repeat { start: 0, share: InputShare::whole(turns.len()) }),
-            open_loop: is_open_loop.then_some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
-            max_requests,
-            ..plan
-        };
-        let counters = Counters::default();
-        counters.begin(&plan);
-        let num_clients = if is_open_loop { turns.len() * (1 + usize::from(repeats)) } else { plan.num_clients };
-        let mut queues = Vec::from_iter((0..num_clients).map(|client| ClientQueue::<u64>::new(client, &plan, &counters)));
-        let mut ledger = Ledger::new(turns.clone());
-        // The truth has each conversation's turns so far, and whether it has failed.
-        let mut truth: BTreeMap<usize, (u64, bool)> = (0..turns.len()).map(|index| (index, (0, false))).collect();
-        for (client, fails) in steps {
-            let queue = &mut queues[client.index(num_clients)];
-            let Some(mut open) = queue.next_turn(Time::default()) else { continue };
-            let index = open.conversation;
-            let place = TurnPlace { index, turn: open.state.unwrap_or(0) + 1, turns: turns[index % turns.len()] };
-            ledger.add_sent(place);
-            truth.insert(index, (place.turn, fails));
-            if fails {
-                ledger.abandon_after(place);
-                let stage = counters.stage();
-                queue.replace_failed();
-                prop_assert_eq!(counters.stage(), stage);
-            } else if place.turn == place.turns {
-                queue.replace();
-            } else {
-                open.state = Some(place.turn);
-                queue.requeue(open);
-            }
-        }
-
-        let [mut sent, mut left, mut abandoned] = [0; 3];
-        for (index, &(done, has_failed)) in &truth {
-            sent += done;
-            *(if has_failed { &mut abandoned } else { &mut left }) += turns[index % turns.len()] - done;
-        }
-        prop_assert_eq!([ledger.sent, ledger.left(), ledger.abandoned], [sent, left, abandoned]);
-        prop_assert_eq!(sent + left + abandoned, turns.iter().sum::<u64>() + ledger.repeated);
     }
 }

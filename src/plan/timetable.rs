@@ -68,8 +68,17 @@ impl Plan {
         if seconds < ramp / 2.0 { (2.0 * ramp * seconds).sqrt() } else { seconds + ramp / 2.0 }
     }
 
+    /// When each client starts. In an open loop each arrival is a client.
+    pub fn client_starts<'a>(
+        &'a self,
+        starts: &'a [Duration],
+    ) -> impl Iterator<Item = Duration> + 'a {
+        let num_fixed = if self.open_loop.is_some() { 0 } else { self.num_clients };
+        (0..num_fixed).map(|client| self.client_start(client)).chain(self.timetable(starts))
+    }
+
     /// When a closed loop's client starts. The clients of all shards join one by one over the ramp.
-    pub fn client_start(&self, client: usize) -> Duration {
+    pub(super) fn client_start(&self, client: usize) -> Duration {
         let all_clients = self.num_clients + self.other_clients;
         self.ramp_up.mul_f64(self.shard.global(client) as f64 / all_clients as f64)
     }

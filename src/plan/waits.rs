@@ -48,6 +48,16 @@ impl Plan {
         duration_or_max(seconds)
     }
 
+    /// A sub-agent's wait from its launch to its first turn. Only recorded times have one.
+    pub(super) fn launch_wait(&self, recorded: Option<Duration>) -> Duration {
+        match (self.pacing.think_time, recorded) {
+            (ThinkRule::Recorded { speed }, Some(wait)) => {
+                duration_or_max(wait.as_secs_f64() / speed)
+            }
+            _ => Duration::ZERO,
+        }
+    }
+
     /// The wait after a failed attempt, or `None` if there is to be no retry. Attempts count from
     /// 1. The wait is the server's `Retry-After`, or else an exponential backoff, and some jitter.
     pub fn backoff(

@@ -6,11 +6,12 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::prefixes::Rewrite;
 use crate::base::conversation::{Conversation, Message};
-use crate::workload::{RequestEdit, Synthesizer};
+use crate::workload::{Play, RequestEdit, Synthesizer};
 
-/// A conversation as far as it went.
+/// One stream of a conversation, as far as it went.
 pub struct Dialogue<'a> {
     pub id: &'a str,
+    pub play: &'a Play,
     pub conversation: &'a Conversation,
     /// There is an entry for each turn that was sent, which is None if no answer came.
     pub answers: Vec<Option<Generated<'a>>>,
@@ -35,7 +36,7 @@ pub struct Generated<'a> {
 impl Dialogue<'_> {
     /// The isolation tag of the turn at this index.
     pub(super) fn tag(&self, index: usize, synthesizer: Option<&Synthesizer>) -> Option<String> {
-        synthesizer?.tag(self.id, index as u32 + 1)
+        synthesizer?.tag(self.play, self.id, index as u32 + 1)
     }
 
     /// The name that stands for those tokens of an answer that have no text.

@@ -62,7 +62,12 @@ fn build(
             change(&mut answer);
             Some(answer)
         });
-        let dialogue = Dialogue { id: &conversation.id, conversation, answers: answers.collect() };
+        let dialogue = Dialogue {
+            id: &conversation.id,
+            play: &Default::default(),
+            conversation,
+            answers: answers.collect(),
+        };
         builder.add(&conversation.id, renderer.tokenize(&dialogue));
     }
     builder.finish(&renderer, true)

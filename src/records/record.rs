@@ -210,6 +210,9 @@ pub struct Record {
     /// This says whether another text took the answer's place in the history, because reasoning
     /// had left too little of it. The worker records it during the load.
     pub answer_replaced: Option<bool>,
+    /// A sub-agent's request has the id of the conversation that launched it. The worker records it
+    /// during the load.
+    pub parent_conversation_id: Option<String>,
 }
 
 impl Record {

@@ -90,6 +90,7 @@ pub struct InputInfo {
     pub format: String,
     /// The counts are of the part that was read, which with `-n` may not be the whole file.
     pub conversations: usize,
+    pub subagents: usize,
     pub requests: u64,
     /// What was mended or skipped.
     pub notes: Vec<String>,

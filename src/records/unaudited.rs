@@ -101,6 +101,9 @@ pub struct SavedAnswer {
     pub index: usize,
     /// This is the conversation's position in the workload, which is the same in each pass.
     pub position: usize,
+    /// This is the number of the sub-agent, or 0 for the main agent.
+    #[serde(default)]
+    pub stream: usize,
     pub ends_conversation: bool,
     /// It is empty unless the attempt succeeded.
     pub answer: Answer,
@@ -235,13 +238,20 @@ impl OutputFileKind {
 
 impl SavedConversation {
     pub fn new(position: usize, conversation: &Conversation) -> Self {
-        let message_tokens = conversation.messages().map(|message| message.tokens).collect();
+        let message_tokens = conversation
+            .streams()
+            .flat_map(Conversation::messages)
+            .map(|message| message.tokens)
+            .collect();
         Self { position, conversation: conversation.clone(), message_tokens }
     }
 
     pub fn into_conversation(mut self) -> Conversation {
-        for (message, tokens) in self.conversation.messages_mut().zip(self.message_tokens) {
-            message.tokens = tokens;
+        let mut counts = self.message_tokens.into_iter();
+        for stream in 0..self.conversation.num_streams() {
+            for message in self.conversation.stream_mut(stream).messages_mut() {
+                message.tokens = counts.next().flatten();
+            }
         }
         self.conversation
     }

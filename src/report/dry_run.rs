@@ -37,14 +37,11 @@ impl DryRun {
         input: InputInfo,
         settings: Settings,
     ) -> Self {
-        let mut turns = Vec::new();
-        for conversation in workload.first_pass() {
-            let measured = conversation.turns.len() as u64 - u64::from(warmup_step);
-            if measured > 0 {
-                turns.push(measured);
-            }
-        }
-        let plan = Plan { num_conversations: turns.len(), ..*plan };
+        let outline_of = |index| workload.measured_outline(index, warmup_step);
+        let in_play: Vec<usize> = (0..workload.first_pass().len())
+            .filter(|&index| outline_of(index).turns_to_send() > 0)
+            .collect();
+        let plan = Plan { num_conversations: in_play.len(), ..*plan };
         let starts: Vec<_> =
             workload.conversations.iter().filter_map(|conversation| conversation.start()).collect();
         let most = plan
@@ -55,7 +52,7 @@ impl DryRun {
             shard: plan.shard,
             open_loop: plan.open_loop.is_some(),
             warmup_requests: if warmup_step { workload.first_pass().len() } else { 0 },
-            requests: plan.expected_requests(|number| turns[number]),
+            requests: plan.expected_requests(|position| outline_of(in_play[position])),
             arrivals: last.map(|(number, _)| number + 1),
             last_arrival_sec: last.map(|(_, time)| time.as_secs_f64()),
             input,

@@ -190,7 +190,8 @@ impl PhaseProgress {
 
     fn add(&mut self, record: &Record, ends_conversation: bool) {
         self.requests += u64::from(record.attempt == 1);
-        self.conversations += u64::from(ends_conversation);
+        self.conversations +=
+            u64::from(ends_conversation && record.parent_conversation_id.is_none());
         if record.is_ok() {
             self.recent_ttft.add(record.ttft_ms);
             self.recent_tpot.add(live_tpot(record));

@@ -31,12 +31,13 @@ pub enum FitContext {
     Window,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The variants go from the least change to the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fitted {
     Unchanged,
+    Windowed,
     Cut,
     Skipped,
-    Windowed,
 }
 
 /// Counts the tokens of a request with these messages and fields, the chat template included. A
@@ -109,7 +110,24 @@ impl ContextRule<'_> {
 
     /// Makes every request fit, even if each answer is as long as it may be. If the result is
     /// `Skipped`, the conversation must not be sent.
-    pub fn fit(&self, conversation: &mut Conversation, mode: FitContext) -> Fitted {
+    pub fn fit(&self, tree: &mut Conversation, mode: FitContext) -> Fitted {
+        let mut result = Fitted::Unchanged;
+        for stream in 0..tree.num_streams() {
+            let conversation = tree.stream_mut(stream);
+            let fitted = match self.fit_stream(conversation, mode) {
+                Fitted::Skipped if stream > 0 && mode != FitContext::Skip => {
+                    conversation.turns.clear();
+                    Fitted::Cut
+                }
+                fitted => fitted,
+            };
+            result = result.max(fitted);
+        }
+        tree.prune();
+        result
+    }
+
+    fn fit_stream(&self, conversation: &mut Conversation, mode: FitContext) -> Fitted {
         if !self.is_in_doubt(conversation) {
             return Fitted::Unchanged;
         }

@@ -36,15 +36,26 @@ pub struct Isolation {
     pub salt: u64,
 }
 
+/// One pass through a conversation and its sub-agents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Play {
+    /// The main agent's id in the input.
+    pub root_id: String,
+    /// What a later pass adds to each id, such as `@2`.
+    pub pass_suffix: String,
+}
+
 impl Isolation {
-    /// The keys are equal for requests that may share a prefix.
-    pub(super) fn keys(&self, conversation_id: &str, turn: u32) -> Option<[u64; 3]> {
-        let conversation = xxh3_64(conversation_id.as_bytes());
+    /// The keys are equal for requests that may share a prefix. Sub-agents share with their parent.
+    pub(super) fn keys(&self, play: &Play, stream_id: &str, turn: u32) -> Option<[u64; 3]> {
+        let conversation = xxh3_64([&*play.root_id, &play.pass_suffix].concat().as_bytes());
         match self.scope {
             IsolationScope::None => None,
             IsolationScope::Run => Some([self.salt, 0, 0]),
             IsolationScope::Conversation => Some([self.salt, conversation, 0]),
-            IsolationScope::Request => Some([self.salt, conversation, turn.into()]),
+            IsolationScope::Request => {
+                Some([self.salt, xxh3_64(stream_id.as_bytes()), turn.into()])
+            }
         }
     }
 }

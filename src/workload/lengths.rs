@@ -81,7 +81,7 @@ impl LengthRule {
         if !self.needs_recorded() {
             return Ok(());
         }
-        let turns = conversations.iter_mut().flat_map(|conversation| &mut conversation.turns);
+        let turns = conversations.iter_mut().flat_map(Conversation::all_turns_mut);
         let unmeasured: Vec<&mut Turn> =
             turns.filter(|turn| turn.answer_tokens.is_none()).collect();
         let Some(tokenizer) = tokenizer else {

@@ -7,16 +7,18 @@ mod isolation;
 mod lengths;
 mod samples;
 mod script;
+mod script_tree;
 mod substitute;
 mod synthesizer;
 
 pub use context::{ContextRule, FitContext, Fitted, Overflow};
 pub use history::{History, HistoryRule, Reopening, RequestEdit, Segment};
 pub use images::{image_tokens, patches};
-pub use isolation::{Isolation, IsolationScope, TAG_TOKENS, tag_message, tag_tools};
+pub use isolation::{Isolation, IsolationScope, Play, TAG_TOKENS, tag_message, tag_tools};
 pub use lengths::{AnswerLength, LengthRule};
 pub use samples::{Sample, samples, test_text};
 pub use script::Script;
+pub use script_tree::ScriptTree;
 pub use substitute::Generation;
 pub use synthesizer::{Synthesizer, with_synthetic_text};
 
@@ -26,6 +28,7 @@ use script::ScriptRules;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::shard::{InputShare, Shard};
+use crate::base::tree::Outline;
 use crate::dialect::{Answer, Codec};
 
 /// This is about right for English, in the absence of a tokenizer.
@@ -82,17 +85,32 @@ impl Workload {
     }
 
     pub fn num_turns(&self) -> u64 {
-        self.first_pass().iter().map(|conversation| conversation.turns.len() as u64).sum()
+        self.first_pass().iter().map(Conversation::num_turns).sum()
     }
 
-    pub fn script(&self, index: usize, codec: &Codec) -> Script {
-        Script::new(index, &self.conversations[index], self.script_rules(), codec)
+    /// The turns of a conversation that are left for the measured phase.
+    pub fn measured_outline(&self, index: usize, warmup_step: bool) -> Outline {
+        let mut outline = self.conversations[index].outline();
+        if warmup_step {
+            outline.skip_first_turn();
+        }
+        outline
     }
 
-    /// The script that made the requests of a conversation that has run under this id.
-    pub fn script_that_ran(&self, id: &str, conversation: &Conversation, codec: &Codec) -> Script {
-        let mut script = Script::new(0, conversation, self.script_rules(), codec);
-        script.id = id.to_owned();
+    pub fn scripts(&self, index: usize, codec: &Codec) -> ScriptTree {
+        ScriptTree::new(index, &self.conversations[index], self.script_rules(), codec)
+    }
+
+    /// The script of one stream, without any sub-agents.
+    pub fn script(&self, stream: &Conversation, codec: &Codec) -> Script {
+        Script::new(stream, self.script_rules(), codec)
+    }
+
+    /// The script that made the requests of a stream that has run in this play.
+    pub fn script_that_ran(&self, play: &Play, stream: &Conversation, codec: &Codec) -> Script {
+        let mut script = self.script(stream, codec);
+        script.id += &play.pass_suffix;
+        script.play = play.clone();
         script
     }
 
@@ -107,12 +125,14 @@ impl Workload {
     /// Makes each conversation's last request, so that a chat template objects before the run.
     pub fn check_renders(&self, codec: &Codec) -> Result<()> {
         let answer = Answer { content: PLACEHOLDER.into(), ..Answer::default() };
-        for (index, conversation) in self.conversations.iter().enumerate() {
+        for (index, conversation) in
+            self.conversations.iter().flat_map(Conversation::streams).enumerate()
+        {
             // Traced requests all have one shape, so the first stands for the rest.
             if index > 0 && conversation.is_traced() {
                 continue;
             }
-            let mut script = self.script(index, codec);
+            let mut script = self.script(conversation, codec);
             for _ in 1..conversation.turns.len() {
                 script.advance(&answer, codec);
             }
@@ -133,7 +153,7 @@ impl Workload {
 /// id has before its closing number keeps the ids of later passes distinct from them.
 fn pass_marks(conversations: &[Conversation]) -> usize {
     let mut most = 0;
-    for Conversation { id, .. } in conversations {
+    for Conversation { id, .. } in conversations.iter().flat_map(Conversation::streams) {
         let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
         if stem.len() < id.len() {
             most = most.max(stem.len() - stem.trim_end_matches('@').len());

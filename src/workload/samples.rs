@@ -40,7 +40,9 @@ pub fn test_text() -> String {
 /// A workload of plain text has none. The commonest comes first.
 pub fn samples(conversations: &[Conversation], history_rule: HistoryRule) -> Vec<Sample> {
     let mut kinds: BTreeMap<Vec<&str>, (Features, usize)> = BTreeMap::new();
-    for conversation in conversations {
+    let conversations: Vec<&Conversation> =
+        conversations.iter().flat_map(Conversation::streams).collect();
+    for conversation in &conversations {
         let features = Features::of(conversation, history_rule);
         kinds.entry(features.names()).or_insert((features, 0)).1 += 1;
     }

@@ -1,13 +1,11 @@
-//! A conversation as a worker gets it, with every message already in the server's format.
-
-use std::time::Duration;
+//! One stream of a conversation as a worker gets it, with every message already in the server's format.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::history::{HistoryRule, Reopening, Segment};
-use super::isolation::{tag_message, tag_tools};
+use super::isolation::{Play, tag_message, tag_tools};
 use super::lengths::{LENGTH_FIELDS, LengthRule};
 use super::substitute::{Generation, RecordedText, needs_substitute};
 use super::synthesizer::Synthesizer;
@@ -22,7 +20,11 @@ const TAG_PLACEHOLDER: &str = "\u{FDD0}tag\u{FDD0}";
 pub struct Script {
     /// The conversation's place in the workload, which goes on past its end in later passes.
     pub index: usize,
+    /// The stream's number in its conversation, which is 0 for the main agent.
+    pub stream: usize,
     pub id: String,
+    pub parent_id: Option<String>,
+    pub(super) play: Play,
     history_rule: HistoryRule,
     /// The conversation's own request fields, as a JSON object or as nothing.
     fields: Bytes,
@@ -48,8 +50,6 @@ pub struct ScriptTurn {
     /// The number of messages in this turn's request, the history included.
     pub num_messages: u32,
     pub lengths: Lengths,
-    /// The recorded wait before the turn.
-    pub delay: Option<Duration>,
     /// A turn has this if the next request is to hold the server's answer to it.
     recorded_text: Option<RecordedText>,
 }
@@ -70,12 +70,7 @@ pub struct ScriptRules {
 }
 
 impl Script {
-    pub(super) fn new(
-        index: usize,
-        conversation: &Conversation,
-        rules: ScriptRules,
-        codec: &Codec,
-    ) -> Self {
+    pub(super) fn new(conversation: &Conversation, rules: ScriptRules, codec: &Codec) -> Self {
         let mut fields = conversation.fields.clone();
         fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
         if rules.is_isolated {
@@ -130,7 +125,6 @@ impl Script {
                 question,
                 num_messages: message_counts.iter().sum(),
                 lengths: rules.lengths.for_turn(turn, &conversation.fields),
-                delay: turn.delay,
                 recorded_text: None,
             });
         }
@@ -138,8 +132,11 @@ impl Script {
         let fields =
             if fields.is_empty() { Bytes::new() } else { Value::from(fields).to_string().into() };
         let mut script = Self {
-            index,
+            index: 0,
+            stream: 0,
             id: conversation.id.clone(),
+            parent_id: None,
+            play: Play { root_id: conversation.id.clone(), pass_suffix: String::new() },
             history_rule: rules.history_rule,
             fields,
             turns,
@@ -152,18 +149,10 @@ impl Script {
         script
     }
 
-    /// Makes this the conversation's copy for a later pass over the input. Passes count from 0.
-    pub fn repeat(&mut self, index: usize, pass: usize, pass_marks: usize) {
-        self.index = index;
-        if pass > 0 {
-            self.id = format!("{}{}{}", self.id, "@".repeat(pass_marks), pass + 1);
-        }
-    }
-
     /// Writes the isolation tag and a traced turn's text. Call it before the turn is sent.
     pub fn synthesize(&mut self, synthesizer: Option<&Synthesizer>, codec: &Codec) {
         let Some(synthesizer) = synthesizer else { return };
-        let tag = synthesizer.tag(&self.id, self.turn_number());
+        let tag = synthesizer.tag(&self.play, &self.id, self.turn_number());
         if let Some(tag) = &tag {
             self.put_tag(tag);
         }
@@ -277,11 +266,11 @@ impl Script {
         true
     }
 
-    /// Leaves only the first turn, with an answer of at most `max_tokens`.
-    pub fn cut_for_warmup(&mut self, max_tokens: Option<u32>) {
-        self.turns.truncate(1);
-        if let Some(cap) = max_tokens {
-            let lengths = &mut self.turns[0].lengths;
+    /// Leaves only this many turns, with answers of at most `max_tokens`.
+    pub(super) fn cut_for_warmup(&mut self, num_turns: usize, max_tokens: Option<u32>) {
+        self.turns.truncate(num_turns);
+        let Some(cap) = max_tokens else { return };
+        for ScriptTurn { lengths, .. } in &mut self.turns {
             lengths.min = lengths.min.map(|min| min.min(cap));
             lengths.max = Some(lengths.max.unwrap_or(cap).min(cap));
         }

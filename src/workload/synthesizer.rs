@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::isolation::{Isolation, IsolationScope, TAG_TOKENS};
+use super::isolation::{Isolation, IsolationScope, Play, TAG_TOKENS};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
@@ -40,8 +40,8 @@ impl Synthesizer {
     }
 
     /// The words that this request's prompt is to start with, if prompts are isolated.
-    pub fn tag(&self, conversation_id: &str, turn: u32) -> Option<String> {
-        let mut rng = seed::rng(0, "isolation", &self.isolation.keys(conversation_id, turn)?);
+    pub fn tag(&self, play: &Play, stream_id: &str, turn: u32) -> Option<String> {
+        let mut rng = seed::rng(0, "isolation", &self.isolation.keys(play, stream_id, turn)?);
         let mut tag = String::new();
         for _ in 0..TAG_TOKENS {
             tag += self.vocabulary.random(&mut rng);
@@ -88,10 +88,11 @@ pub fn with_synthetic_text(
         Some(synthesizer) if conversation.is_traced() => synthesizer,
         _ => return Box::new(std::iter::once(conversation)),
     };
-    let Conversation { id, turns, .. } = conversation;
-    let is_single = turns.len() == 1;
-    Box::new(turns.into_iter().enumerate().map(move |(index, turn)| {
-        let own_id = if is_single { id.clone() } else { format!("{id}/{}", index + 1) };
-        synthesizer.turn_as_conversation(own_id, turn)
+    Box::new(conversation.into_streams().flat_map(move |Conversation { id, turns, .. }| {
+        let is_single = turns.len() == 1;
+        turns.into_iter().enumerate().map(move |(index, turn)| {
+            let own_id = if is_single { id.clone() } else { format!("{id}/{}", index + 1) };
+            synthesizer.turn_as_conversation(own_id, turn)
+        })
     }))
 }

@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use super::audit::audit;
 use super::summary::Cache;
 use crate::base::conversation::{Conversation, Turn};
-use crate::plan::Plan;
+use crate::plan::{ClaimedTurn, Plan};
 use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TurnTokens};
 use crate::records::{Record, Run};
+use crate::workload::Play;
 
 /// `run` has its settings and no records.
 pub fn forecast(
@@ -20,6 +21,7 @@ pub fn forecast(
     let mut builder = PrefixBuilder::default();
     for (number, batch) in conversations.chunks(BATCH_SIZE).enumerate() {
         on_progress((number * BATCH_SIZE) as u64, conversations.len() as u64);
+        let batch: Vec<&Conversation> = batch.iter().flat_map(Conversation::streams).collect();
         let tokenized: Vec<Vec<TurnTokens>> =
             batch.par_iter().map(|conversation| tokenize(conversation, renderer)).collect();
         for (conversation, turns) in batch.iter().zip(tokenized) {
@@ -28,23 +30,29 @@ pub fn forecast(
     }
     run.prefixes = Some(builder.finish(renderer, false));
 
-    let num_turns = |number: usize| conversations[number].turns.len() as u64;
-    plan.rehearse(num_turns, |number, turn| {
+    let outline_of = |number: usize| conversations[number].outline();
+    plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
         let start = run.records.len() as f64;
         run.records.push(Record {
-            conversation_id: conversations[number].id.clone(),
-            turn: turn as u32,
+            conversation_id: conversations[conversation].stream(turn.stream).id.clone(),
+            turn: turn.turn as u32 + 1,
             start_time_ms: Some(start),
             end_time_ms: start + 0.5,
             ..Record::default()
         });
+        true
     });
     Cache { verdicts: Default::default(), ..audit(&run).0 }
 }
 
 fn tokenize(conversation: &Conversation, renderer: &PromptRenderer) -> Vec<TurnTokens> {
     let answers = conversation.turns.iter().map(|turn| as_generated(turn, renderer)).collect();
-    renderer.tokenize(&Dialogue { id: &conversation.id, conversation, answers })
+    renderer.tokenize(&Dialogue {
+        id: &conversation.id,
+        play: &Play::default(),
+        conversation,
+        answers,
+    })
 }
 
 /// The server is taken to give the recorded answer. A trace's hashes say nothing of its answers.

@@ -19,6 +19,8 @@ const LONGEST_ERROR_CHARS: usize = 500;
 pub struct Attempt {
     /// This is the index of the conversation's script.
     pub index: usize,
+    pub stream: usize,
+    /// Whether the stream is over, by its last answer or by a failure.
     pub ends_conversation: bool,
     pub record: Record,
     /// The answer is empty unless the attempt succeeded.
@@ -74,6 +76,7 @@ impl Attempt {
         }
         Self {
             index: script.index,
+            stream: script.stream,
             ends_conversation: false,
             record,
             answer,
@@ -97,6 +100,7 @@ fn measure(
     let quoted = |text: &str| excerpt(&secrets.scrub(text), LONGEST_ERROR_CHARS);
     let mut record = Record {
         conversation_id: script.id.clone(),
+        parent_conversation_id: script.parent_id.clone(),
         client_id: context.client_id,
         turn: script.turn_number(),
         attempt: context.number,

@@ -1,45 +1,46 @@
-//! The load loop: one client, with one request in flight.
+//! The load loop: one client, which sends each turn when its queue says that the turn is due.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::task::JoinSet;
 
 use super::limiter::{Limiter, Permit};
 use super::protocol::StartPhase;
 use super::state::Worker;
-use super::turn::TurnEnd;
+use super::turn::{EndedTurn, TurnEnd, TurnSender};
 use crate::base::clock::Time;
-use crate::plan::{ClientQueue, OpenConversation, Stage, TicketQueue};
+use crate::base::tree::Outline;
+use crate::plan::{ClaimedTurn, ClientQueue, Stage, TicketQueue};
+use crate::transport::HttpClient;
 use crate::workload::Script;
 
 /// A worker starts no further arrival while it has this many. A later one is then late by its own
 /// wait all the same, and takes no memory meanwhile.
 const MOST_CLIENTS: usize = 100_000;
 
-pub(super) struct Client<'a> {
-    pub id: usize,
-    pub worker: &'a Worker,
-    pub phase: &'a StartPhase,
-    /// The next request should leave at this time. Any time past it is send lag.
-    pub due: Time,
-    /// This is the part of that lag which an open loop's limit has caused.
-    pub queued: Duration,
-    /// This is the part of that lag which the server has caused, by being away or by refusing the
-    /// request's least length.
-    pub held_by_server: Duration,
-    /// The server let go of the client's last connection at this time.
-    pub connection_freed: Time,
+struct Client<'a> {
+    id: usize,
+    worker: &'a Worker,
+    phase: &'a StartPhase,
+    queue: ClientQueue<'a>,
+    /// Each open conversation has a script for each stream that is neither in flight nor over.
+    scripts: BTreeMap<usize, Vec<Option<Script>>>,
+    kept_connection: Option<HttpClient>,
+    /// When the latest turn ended, and when the server then let go of its connection.
+    latest_end: (Time, Time),
+    /// This is how long the next turn has waited under the limit on open conversations.
+    queued: Duration,
 }
 
 /// Starts each client that falls to this worker at its time, and waits for them all.
 pub async fn run_all(worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()> {
     let plan = &phase.plan;
-    // In an open loop each arrival is a client. A closed loop's timetable is empty.
-    let num_fixed_clients = if plan.open_loop.is_some() { 0 } else { plan.num_clients };
-    let fixed_starts = (0..num_fixed_clients).map(|id| plan.client_start(id));
-    let starts = fixed_starts.chain(plan.timetable(&phase.trace_starts)).enumerate();
+    let starts = plan.client_starts(&phase.trace_starts).enumerate();
     let mut clients = JoinSet::new();
     for (id, start) in starts.skip(worker.index).step_by(worker.num_workers) {
         if !worker.wait_until(phase.start + start, Stage::CountReached).await {
@@ -67,92 +68,151 @@ pub async fn run_all(worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()
 }
 
 async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()> {
-    let plan = &phase.plan;
     let counters = worker.shared.counters();
+    let most_open = phase.plan.open_loop.and_then(|open| open.most_open);
+    let (_open, queued) = acquire(&worker, &worker.open_limiter, &counters.open, most_open).await;
     let mut client = Client {
         id,
         worker: &worker,
         phase: &phase,
-        due: start,
-        queued: Duration::ZERO,
-        held_by_server: Duration::ZERO,
-        connection_freed: start,
+        queue: ClientQueue::new(id, start, &phase.plan, counters),
+        scripts: BTreeMap::new(),
+        kept_connection: None,
+        latest_end: (start, start),
+        queued,
     };
-    let mut queue = ClientQueue::<Script>::new(id, plan, counters);
-    let most_open = plan.open_loop.and_then(|open| open.most_open);
-    let most_in_flight = plan.open_loop.and_then(|open| open.most_in_flight);
-    let _open = client.acquire(&worker.open_limiter, &counters.open, most_open).await;
-    let mut kept_connection = None;
 
-    while let Some(due) = queue.next_due(client.due)
-        && worker.wait_until(due, Stage::CountReached).await
-    {
-        client.due = due;
-        let _in_flight =
-            client.acquire(&worker.in_flight_limiter, &counters.in_flight, most_in_flight).await;
-        if !client.wait_for_server(Stage::CountReached).await {
-            break;
-        }
-        phase.close_if_time_is_up(counters);
-        let Some(OpenConversation { conversation, state, .. }) = queue.next_turn(due) else {
-            break;
+    let mut in_flight = FuturesUnordered::new();
+    // These turns have ended, and the queue has yet to learn of it.
+    let mut ended = Vec::new();
+    while ended.drain(..).all(|turn| client.end_turn(turn)) {
+        let Some(due) = client.queue.next_due() else {
+            let Some(turn) = in_flight.next().await else { break };
+            ended.push(turn);
+            continue;
         };
-        let mut script = match state {
-            Some(script) => script,
-            None => client.open(conversation)?,
-        };
-        script.synthesize(worker.synthesizer.as_ref(), &worker.codec);
-        let pause = plan.pause_after(&script.id, script.turn_number());
-
-        let mut connection = kept_connection.take().unwrap_or_else(|| worker.take_connection());
-        // The future is boxed, so that a client that only waits does not hold the room for it.
-        match Box::pin(client.play_turn(&mut connection, &mut script)).await {
-            TurnEnd::Answered if script.is_over() => queue.replace(),
-            TurnEnd::Answered => {
-                let think =
-                    plan.think_time_before(&script.id, script.turn_number(), script.turn().delay);
-                let ready = client.due + think;
-                queue.requeue(OpenConversation { conversation, state: Some(script), ready });
+        tokio::select! {
+            biased;
+            Some(turn) = in_flight.next() => {
+                ended.push(turn);
+                continue;
             }
-            TurnEnd::Failed => queue.replace_failed(),
-            TurnEnd::Stopped => break,
+            may_start = worker.wait_until(due, Stage::CountReached) => if !may_start { break },
         }
-        // A connection for each arrival would soon use up the machine's ports.
-        if plan.open_loop.is_some() {
-            worker.return_connection(connection);
-        } else {
-            kept_connection = Some(connection);
-        }
-        client.due = client.due + pause;
+
+        // A wait for admission cannot be cancelled, as it holds a place in a queue. The turns in
+        // flight must go on meanwhile, since one of them may hold the permit that is awaited.
+        let mut admission = pin!(admit(client.sender(due)));
+        let admitted = loop {
+            tokio::select! {
+                biased;
+                admitted = &mut admission => break admitted,
+                Some(turn) = in_flight.next() => ended.push(turn),
+            }
+        };
+        let Some((sender, permit)) = admitted else { break };
+        let Some((claimed, script)) = client.claim_turn(due)? else { break };
+        let connection = client.kept_connection.take().unwrap_or_else(|| worker.take_connection());
+        in_flight.push(async move {
+            let _permit = permit;
+            (claimed, sender.send_turn(connection, script).await)
+        });
     }
+    while in_flight.next().await.is_some() {}
     Ok(())
 }
 
+/// Waits for a place among the requests in flight, and for a server that is away. Returns None if
+/// the phase ends first.
+async fn admit(mut sender: TurnSender<'_>) -> Option<(TurnSender<'_>, Option<Permit<'_>>)> {
+    let TurnSender { worker, phase, .. } = sender;
+    let counters = worker.shared.counters();
+    let limit = phase.plan.open_loop.and_then(|open| open.most_in_flight);
+    let (permit, queued) =
+        acquire(worker, &worker.in_flight_limiter, &counters.in_flight, limit).await;
+    sender.queued += queued;
+    if !sender.wait_for_server(Stage::CountReached).await {
+        return None;
+    }
+    phase.close_if_time_is_up(counters);
+    Some((sender, permit))
+}
+
+/// Returns the permit and how long it took. There is none without a limit, or once no turn may start.
+async fn acquire<'a>(
+    worker: &Worker,
+    limiter: &'a Limiter,
+    queue: &'a TicketQueue,
+    limit: Option<usize>,
+) -> (Option<Permit<'a>>, Duration) {
+    let Some(limit) = limit else { return (None, Duration::ZERO) };
+    let began = Time::now();
+    let permit = tokio::select! {
+        biased;
+        _ = worker.reached(Stage::CountReached) => None,
+        permit = limiter.acquire(queue, limit) => Some(permit),
+    };
+    (permit, Time::now() - began)
+}
+
 impl<'a> Client<'a> {
-    /// Returns no permit if there is no limit, or once no turn may start.
-    async fn acquire(
-        &mut self,
-        limiter: &'a Limiter,
-        queue: &'a TicketQueue,
-        limit: Option<usize>,
-    ) -> Option<Permit<'a>> {
-        let limit = limit?;
-        let began = Time::now();
-        let permit = tokio::select! {
-            biased;
-            _ = self.worker.reached(Stage::CountReached) => None,
-            permit = limiter.acquire(queue, limit) => Some(permit),
-        };
-        self.queued += Time::now() - began;
-        permit
+    fn sender(&mut self, due: Time) -> TurnSender<'a> {
+        let (ended, freed) = self.latest_end;
+        TurnSender {
+            client_id: self.id,
+            worker: self.worker,
+            phase: self.phase,
+            due,
+            queued: std::mem::take(&mut self.queued),
+            held_by_server: Duration::ZERO,
+            // A turn that was due before the latest one ended has not waited for that connection.
+            connection_freed: if due >= ended { freed } else { due },
+        }
     }
 
-    fn open(&self, conversation: usize) -> io::Result<Script> {
-        let (position, rerun) = self.phase.plan.locate(conversation);
-        let mut script = self.worker.shared.script(&self.phase.scripts, position)?;
-        if let Some(rerun) = rerun {
-            script.repeat(rerun.index, rerun.pass, self.worker.pass_marks);
+    /// Returns None if no more turns may start.
+    fn claim_turn(&mut self, due: Time) -> io::Result<Option<(ClaimedTurn, Script)>> {
+        let Self { worker, phase, queue, scripts, .. } = self;
+        let read = |number| -> io::Result<Outline> {
+            let (position, rerun) = phase.plan.locate(number);
+            let mut tree = worker.shared.scripts(&phase.scripts, position)?;
+            if let Some(rerun) = rerun {
+                tree.repeat(rerun.index, rerun.pass, worker.pass_marks);
+            }
+            scripts.insert(number, tree.scripts.into_iter().map(Some).collect());
+            Ok(tree.outline)
+        };
+        let Some(claimed) = queue.next_turn(due, read)? else { return Ok(None) };
+        let mut script = self.script_slot(claimed).take().expect("the stream is not in flight");
+        script.synthesize(self.worker.synthesizer.as_ref(), &self.worker.codec);
+        Ok(Some((claimed, script)))
+    }
+
+    /// Returns false if the end of the phase has cut the turn short.
+    fn end_turn(&mut self, (claimed, turn): (ClaimedTurn, EndedTurn)) -> bool {
+        let is_answered = match turn.end {
+            TurnEnd::Answered => true,
+            TurnEnd::Failed => false,
+            TurnEnd::Stopped => return false,
+        };
+        if is_answered && !turn.script.is_over() {
+            *self.script_slot(claimed) = Some(turn.script);
         }
-        Ok(script)
+        if self.queue.end_turn(claimed.turn.stream, is_answered, turn.ended) {
+            self.scripts.remove(&claimed.conversation);
+        }
+        self.latest_end = (turn.ended, turn.connection_freed);
+        // A connection for each arrival would soon use up the machine's ports.
+        if self.phase.plan.open_loop.is_some() || self.kept_connection.is_some() {
+            self.worker.return_connection(turn.connection);
+        } else {
+            self.kept_connection = Some(turn.connection);
+        }
+        true
+    }
+
+    fn script_slot(&mut self, claimed: ClaimedTurn) -> &mut Option<Script> {
+        let streams = self.scripts.get_mut(&claimed.conversation).expect("it is open");
+        &mut streams[claimed.turn.stream]
     }
 }

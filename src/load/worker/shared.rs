@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::plan::Counters;
-use crate::workload::Script;
+use crate::workload::ScriptTree;
 
 const COUNTERS_LEN: usize = size_of::<Counters>();
 
@@ -28,7 +28,7 @@ pub enum ScriptTable {
     /// They are in the shared file, whose table of their offsets starts here.
     Shared { table_offset: u64 },
     /// Each worker gets a copy, since a limit on file size keeps them out of the shared file.
-    Copied(Vec<Script>),
+    Copied(Vec<ScriptTree>),
 }
 
 impl SharedState {
@@ -64,7 +64,7 @@ impl SharedState {
     /// Replaces the scripts of the previous phase. Call it while no client runs.
     pub fn store_scripts(
         &self,
-        scripts: impl Iterator<Item = Result<Script>> + Clone,
+        scripts: impl Iterator<Item = Result<ScriptTree>> + Clone,
     ) -> Result<ScriptTable> {
         match self.write(scripts.clone()) {
             Ok(table_offset) => Ok(ScriptTable::Shared { table_offset }),
@@ -79,7 +79,7 @@ impl SharedState {
     }
 
     /// Returns the offset of the table.
-    fn write(&self, scripts: impl Iterator<Item = Result<Script>>) -> io::Result<u64> {
+    fn write(&self, scripts: impl Iterator<Item = Result<ScriptTree>>) -> io::Result<u64> {
         let mut writer = BufWriter::with_capacity(1 << 20, &self.file);
         let mut offset = writer.seek(SeekFrom::Start(COUNTERS_LEN as u64))?;
         let mut table = vec![offset.to_ne_bytes()];
@@ -95,7 +95,7 @@ impl SharedState {
         Ok(offset)
     }
 
-    pub(super) fn script(&self, table: &ScriptTable, position: usize) -> io::Result<Script> {
+    pub(super) fn scripts(&self, table: &ScriptTable, position: usize) -> io::Result<ScriptTree> {
         let table_offset = match table {
             ScriptTable::Shared { table_offset } => table_offset,
             ScriptTable::Copied(scripts) => return Ok(scripts[position].clone()),

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::attempt::{Attempt, AttemptContext};
 use super::availability::Availability;
-use super::client::Client;
+use super::protocol::StartPhase;
+use super::state::Worker;
 use crate::base::clock::Time;
 use crate::base::failure::Outcome;
 use crate::dialect::room_for_answer;
@@ -19,13 +20,53 @@ const MOST_FREE_TRIALS: u32 = 8;
 
 pub(super) enum TurnEnd {
     Answered,
-    /// The turn has failed for good, which ends its conversation.
+    /// The turn has failed for good, which ends its stream.
     Failed,
     /// The phase ended before the turn had its last attempt.
     Stopped,
 }
 
-impl Client<'_> {
+/// A turn that is over, with what the client lent it.
+pub(super) struct EndedTurn {
+    pub end: TurnEnd,
+    pub script: Script,
+    pub connection: HttpClient,
+    pub ended: Time,
+    pub connection_freed: Time,
+}
+
+pub(super) struct TurnSender<'a> {
+    pub client_id: usize,
+    pub worker: &'a Worker,
+    pub phase: &'a StartPhase,
+    /// The next attempt should leave at this time. Any time past it is send lag.
+    pub due: Time,
+    /// This is the part of that lag which an open loop's limit has caused.
+    pub queued: Duration,
+    /// This is the part of that lag which the server has caused, by being away or by refusing the
+    /// request's least length.
+    pub held_by_server: Duration,
+    /// The server let go of the client's last connection at this time.
+    pub connection_freed: Time,
+}
+
+impl TurnSender<'_> {
+    pub(super) async fn send_turn(
+        mut self,
+        mut connection: HttpClient,
+        mut script: Script,
+    ) -> EndedTurn {
+        // It is boxed, so that a client that only waits does not hold the room for it.
+        let end = Box::pin(self.make_attempts(&mut connection, &mut script)).await;
+        EndedTurn {
+            end,
+            script,
+            connection,
+            ended: self.due,
+            connection_freed: self.connection_freed,
+        }
+    }
+
     /// Returns false if the time is up first, or the run gets to the stage `give_up_at`.
     async fn wait_within_duration(&self, due: Time, give_up_at: Stage) -> bool {
         let until = self.phase.deadline().unwrap_or(due).min(due);
@@ -59,11 +100,7 @@ impl Client<'_> {
 
     /// Sends the script's turn, with retries. A request that finds the server still away waits for
     /// it, and uses up no retry.
-    pub(super) async fn play_turn(
-        &mut self,
-        connection: &mut HttpClient,
-        script: &mut Script,
-    ) -> TurnEnd {
+    async fn make_attempts(&mut self, connection: &mut HttpClient, script: &mut Script) -> TurnEnd {
         let Self { worker, phase, .. } = *self;
         let first_due = self.due;
         let mut number = 0;
@@ -138,7 +175,7 @@ impl Client<'_> {
         // Time for which the server held the connection, or was away, is no lag of the client's.
         exchange.connecting += (self.connection_freed - self.due) + self.held_by_server;
         let context = AttemptContext {
-            client_id: plan.shard.global(self.id) as u32,
+            client_id: plan.shard.global(self.client_id) as u32,
             number,
             phase: self.phase.phase,
             origin: self.phase.origin,

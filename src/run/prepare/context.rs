@@ -12,7 +12,7 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Codec, RequestOptions};
 use crate::input::{self, Notes};
 use crate::model::{Model, TokenCache, Tokenizer};
-use crate::plan::Plan;
+use crate::plan::{ClaimedTurn, Plan};
 use crate::prefix::{LayoutChoice, PromptSizer};
 use crate::report::WorkBar;
 use crate::spec::RunSpec;
@@ -121,9 +121,11 @@ impl<'a> Context<'a> {
         // A run that goes by the clock may get to any request, and a later pass is like the first.
         let mut plan = Plan { repeat: None, ..*plan };
         plan.early_stop &= !self.spec.input.repeat && !self.spec.load.warmup_step;
-        let turns_of = |index: usize| conversations[index].turns.len() as u64;
-        plan.rehearse_with_failures(turns_of, |index, turn| {
-            let Some(overflow) = overflows.get(&index) else { return true };
+        let outline_of = |index: usize| conversations[index].outline();
+        plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
+            let Some(of_streams) = overflows.get(&conversation) else { return true };
+            let overflow = of_streams[turn.stream];
+            let turn = turn.turn as u64 + 1;
             let lacks_room = overflow.with_answer.is_some_and(|first| turn >= first);
             let fails = overflow.with_prompt == Some(turn) || (lacks_room && !shortens_answers);
             if fails {
@@ -163,17 +165,19 @@ impl<'a> Context<'a> {
         Some(Warning::new(WarningCode::ContextExceeded, message))
     }
 
-    /// The overflows by conversation, and the number of conversations that each stands for.
+    /// The overflows by conversation and stream, and the number of conversations that each stands for.
     fn sample_overflows(
         &self,
         conversations: &[Conversation],
-    ) -> (HashMap<usize, Overflow>, usize) {
+    ) -> (HashMap<usize, Vec<Overflow>>, usize) {
         self.with_rule(|rule| {
-            let is_in_doubt = |&index: &usize| rule.is_in_doubt(&conversations[index]);
+            let is_in_doubt = |&index: &usize| {
+                conversations[index].streams().any(|stream| rule.is_in_doubt(stream))
+            };
             let in_doubt: Vec<usize> =
                 (0..conversations.len()).into_par_iter().filter(is_in_doubt).collect();
             let bytes_to_count = |&index: &usize| {
-                let prompts = conversations[index].turns.iter().flat_map(|turn| &turn.prompt);
+                let prompts = conversations[index].all_turns().flat_map(|turn| &turn.prompt);
                 // Rendering a turn takes as long as tokenizing some text, even if it has a count.
                 let bytes =
                     prompts.map(|own| 64 + own.tokens.map_or(own.text().len() as u64, |_| 0));
@@ -182,7 +186,10 @@ impl<'a> Context<'a> {
             let bytes: u64 = in_doubt.iter().map(bytes_to_count).sum();
             let stride = bytes.div_ceil(MOST_BYTES_FOR_WARNING).max(1) as usize;
             let sample = in_doubt.par_iter().step_by(stride);
-            (sample.map(|&index| (index, rule.overflow(&conversations[index]))).collect(), stride)
+            let of_streams = |index: usize| {
+                conversations[index].streams().map(|own| rule.overflow(own)).collect()
+            };
+            (sample.map(|&index| (index, of_streams(index))).collect(), stride)
         })
     }
 }

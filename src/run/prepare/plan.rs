@@ -47,6 +47,7 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         sampling: load.conversation_sampling,
         pacing: Pacing {
             think_time: think_rule(load, conversations, open_loop.is_some())?,
+            idle_cap: None,
             request_rate: load.request_rate,
             max_retries: spec.server.max_retries,
             request_timeout: spec.server.request_timeout,
@@ -124,7 +125,7 @@ fn think_rule(
     conversations: &[Conversation],
     is_open_loop: bool,
 ) -> Result<ThinkRule> {
-    let mut turns = conversations.iter().flat_map(|conversation| &conversation.turns);
+    let mut turns = conversations.iter().flat_map(Conversation::all_turns);
     if load.trace_speed.is_some() && !turns.any(|turn| turn.delay.is_some()) {
         return Err(Error::usage("--trace-speed: the input has no times of its own")
             .hint("use --arrival-rate and --think-time"));

@@ -64,7 +64,7 @@ pub fn read(spec: &RunSpec, tokenizer: Option<&Tokenizer>, fit: Option<&FitAll>)
     let mut has_answers = false;
     if let Input::Dataset(dataset) = &input {
         check_enough_conversations(spec, dataset)?;
-        let mut turns = dataset.conversations.iter().flat_map(|conversation| &conversation.turns);
+        let mut turns = dataset.conversations.iter().flat_map(Conversation::all_turns);
         has_answers = turns.any(|turn| turn.answer.is_some());
     }
     if spec.checks.verify_output && !has_answers {
@@ -133,6 +133,7 @@ pub fn workload(
     let info = InputInfo {
         format: dataset.format.into(),
         conversations: workload.conversations.len(),
+        subagents: workload.conversations.iter().map(|own| own.subagents.len()).sum(),
         requests: workload.num_turns(),
         notes: dataset.notes.lines(),
         generator,
