@@ -80,7 +80,7 @@ pub fn count(
                 Segment::RecordedAnswer(answer) => of_message(answer),
                 Segment::Traced(traced) => {
                     last_message_tokens = None;
-                    MessageTokens::text(Some(traced.tokens))
+                    MessageTokens::text(Some(traced.tokens()))
                 }
             };
             sizes.push(size);

@@ -28,7 +28,7 @@ pub struct Conversation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub prompt: Vec<Message>,
-    /// A trace's question, which follows `prompt`. It stands for the history too, so none is sent.
+    /// A trace's messages, which follow `prompt`. They hold the answers too, so no live one is sent.
     pub traced_prompt: Option<TracedPrompt>,
     pub answer: Option<Message>,
     /// The recorded answer's length with its reasoning, once it is known.
@@ -37,6 +37,9 @@ pub struct Turn {
     pub generated_tokens: Option<u32>,
     /// The recorded wait after the previous answer. A trace's first turn has its time in the trace.
     pub delay: Option<Duration>,
+    /// How long the recorded answer took.
+    #[serde(default)]
+    pub recorded_latency: Option<Duration>,
     /// The request leaves out this many of the conversation's oldest turns, to fit a context. It is
     /// never fewer than the request before it left out.
     #[serde(default)]

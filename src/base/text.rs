@@ -72,6 +72,13 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// The length of the texts' common start, rounded down to a step that is quick to compare.
+pub fn shared_bytes(one: &str, other: &str) -> usize {
+    const STEP: usize = 32;
+    let steps = one.as_bytes().chunks_exact(STEP).zip(other.as_bytes().chunks_exact(STEP));
+    STEP * steps.take_while(|(one, other)| one == other).count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

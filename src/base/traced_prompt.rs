@@ -1,32 +1,63 @@
-//! A traced prompt: its length and the blocks that it shares with others, but no text.
+//! A traced prompt: its messages' lengths and the blocks that it shares with others, but no text.
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::conversation::Role;
 use super::error::{Error, Result};
 use super::text::grouped;
 
 pub const MOST_TOKENS: u32 = 16_000_000;
 
+/// A seed and a length in tokens. Equal seeds give equal text.
+pub type Block = (u64, u32);
+
+/// A prompt is given as a change to the one before it, as whole ones would take gigabytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TracedPrompt {
+    /// The length of the whole prompt.
     pub tokens: u32,
-    block_size: u32,
-    /// Equal seeds give equal text.
-    block_seeds: Vec<u64>,
-    /// The seed of the tokens that the hashes don't cover, which no other request shares.
-    tail_seed: u64,
+    /// It starts with this many of the previous prompt's messages.
+    pub kept: usize,
+    /// There is at least one.
+    pub added: Vec<TracedMessage>,
+    /// The seed of a last block that is not full, and the part of that block which is left empty.
+    pub unfilled: Option<(u64, Range<u32>)>,
 }
 
-impl TracedPrompt {
-    /// Equal hashes mean equal blocks within one `scope`. `request` is a name that no other
-    /// request has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TracedMessage {
+    pub role: Role,
+    /// Whether it is the user's first message in the prompt.
+    pub is_first_question: bool,
+    pub blocks: Vec<Block>,
+}
+
+/// How a prompt's tokens fall into blocks.
+pub struct BlockLayout {
+    /// The number of blocks that are full and have a hash.
+    pub whole_blocks: usize,
+    /// What follows those blocks, if anything does.
+    pub tail: Option<Block>,
+    pub unfilled: Option<(u64, Range<u32>)>,
+}
+
+/// Equal hashes mean equal blocks within one `scope`.
+pub fn block_seed(hash: i128, scope: u64) -> u64 {
+    xxh3_64_with_seed(&hash.to_le_bytes(), scope)
+}
+
+impl BlockLayout {
+    /// `seed_of` gives the seed of a block with a hash. Tokens that no hash covers get `own_seed`,
+    /// which no other request may have.
     pub fn new(
         tokens: u32,
         block_size: u32,
-        scope: &str,
-        hashes: &[i128],
-        request: &str,
+        num_hashes: usize,
+        seed_of: impl Fn(usize) -> u64,
+        own_seed: u64,
     ) -> Result<Self> {
         if tokens > MOST_TOKENS || block_size == 0 {
             return Err(Error::input(format!(
@@ -35,42 +66,40 @@ impl TracedPrompt {
                 grouped(MOST_TOKENS.into())
             )));
         }
-        let scope = xxh3_64(scope.as_bytes());
-        let block_seeds =
-            hashes.iter().map(|hash| xxh3_64_with_seed(&hash.to_le_bytes(), scope)).collect();
+        let tokens = tokens.max(1);
+        let whole_blocks = num_hashes.min((tokens / block_size) as usize);
+        let rest = tokens - whole_blocks as u32 * block_size;
+        let mut layout = Self { whole_blocks, tail: None, unfilled: None };
+        if rest > 0 && whole_blocks < num_hashes {
+            let seed = seed_of(whole_blocks);
+            layout.tail = Some((seed, rest));
+            layout.unfilled = Some((seed, rest..block_size.min(MOST_TOKENS)));
+        } else if rest > 0 {
+            layout.tail = Some((own_seed, rest));
+        }
+        Ok(layout)
+    }
+}
+
+impl TracedMessage {
+    pub fn tokens(&self) -> u32 {
+        self.blocks.iter().map(|(_, tokens)| tokens).sum()
+    }
+}
+
+impl TracedPrompt {
+    /// A prompt of one message, which keeps nothing of the one before it.
+    pub fn single(tokens: u32, block_size: u32, seeds: &[u64], own_seed: u64) -> Result<Self> {
+        let layout =
+            BlockLayout::new(tokens, block_size, seeds.len(), |index| seeds[index], own_seed)?;
+        let whole = seeds[..layout.whole_blocks].iter().map(|&seed| (seed, block_size));
+        let blocks = whole.chain(layout.tail).collect();
+        let message = TracedMessage { role: Role::User, is_first_question: true, blocks };
         Ok(Self {
-            tokens: tokens.max(1),
-            block_size,
-            block_seeds,
-            tail_seed: xxh3_64(request.as_bytes()),
+            tokens: message.tokens(),
+            kept: 0,
+            added: vec![message],
+            unfilled: layout.unfilled,
         })
-    }
-
-    /// The seed of a last block that is not full, and the part of the block that is left empty.
-    pub fn unfilled(&self) -> Option<(u64, std::ops::Range<u32>)> {
-        let filled = self.tokens % self.block_size;
-        let seed = self.block_seeds.get((self.tokens / self.block_size) as usize)?;
-        if filled == 0 {
-            return None;
-        }
-        Some((*seed, filled..self.block_size.min(MOST_TOKENS)))
-    }
-
-    /// The seed and the length in tokens of each block, and of the tail that follows them.
-    pub fn blocks(&self) -> Vec<(u64, u32)> {
-        let mut blocks = Vec::new();
-        let mut tokens_left = self.tokens;
-        for &seed in &self.block_seeds {
-            if tokens_left == 0 {
-                break;
-            }
-            let length = self.block_size.min(tokens_left);
-            blocks.push((seed, length));
-            tokens_left -= length;
-        }
-        if tokens_left > 0 {
-            blocks.push((self.tail_seed, tokens_left));
-        }
-        blocks
     }
 }

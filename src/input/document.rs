@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use rayon::prelude::*;
-use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -96,9 +96,23 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// Works as `deserialize` does, for a `T` that borrows from the text, which is not mended.
+    pub fn borrow_fields<T: Deserialize<'a>>(&self, index: usize) -> Result<T> {
+        serde_json::from_str(self.records[index].get())
+            .map_err(|error| record_error(&error).at(self.place(index)))
+    }
+
+    /// It reads the record only up to that key.
+    pub fn has_key(&self, index: usize, key: &str) -> bool {
+        find_field(self.records[index].get(), key, false).is_some()
+    }
+
     /// Returns one field of every record, with null where a record lacks it.
     pub fn field_of_each(&self, key: &str) -> Vec<Value> {
-        self.records.par_iter().map(|record| find_field(record.get(), key)).collect()
+        self.records
+            .par_iter()
+            .map(|record| find_field(record.get(), key, true).unwrap_or_default())
+            .collect()
     }
 }
 
@@ -123,9 +137,10 @@ fn record_error(error: &serde_json::Error) -> Error {
 }
 
 /// Reads an object only up to `key`. A record's id, for one, is usually its first key.
-fn find_field(json: &str, key: &str) -> Value {
-    let mut found = Value::Null;
-    let finder = FieldFinder { key, found: &mut found };
+/// The value is null unless it is wanted.
+fn find_field(json: &str, key: &str, wants_value: bool) -> Option<Value> {
+    let mut found = None;
+    let finder = FieldFinder { key, wants_value, found: &mut found };
     // The parser reports an object that is left half read as an error, which doesn't matter here.
     let _ = serde_json::Deserializer::from_str(json).deserialize_map(finder);
     found
@@ -133,7 +148,8 @@ fn find_field(json: &str, key: &str) -> Value {
 
 struct FieldFinder<'a> {
     key: &'a str,
-    found: &'a mut Value,
+    wants_value: bool,
+    found: &'a mut Option<Value>,
 }
 
 impl<'de> Visitor<'de> for FieldFinder<'_> {
@@ -146,7 +162,8 @@ impl<'de> Visitor<'de> for FieldFinder<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> std::result::Result<(), A::Error> {
         while let Some(key) = fields.next_key::<String>()? {
             if key == self.key {
-                *self.found = fields.next_value()?;
+                *self.found =
+                    Some(if self.wants_value { fields.next_value()? } else { Value::Null });
                 break;
             }
             fields.next_value::<IgnoredAny>()?;

@@ -146,9 +146,21 @@ fn allowed_range(min: Option<usize>, max: Option<usize>) -> Option<RangeInclusiv
 }
 
 fn set_system_prompt(conversation: &mut Conversation, text: &str) {
+    // These are the tokens of the system message that the trace's latest prompt has.
+    let mut replaced_tokens = None;
     for (index, turn) in conversation.turns.iter_mut().enumerate() {
-        // A traced turn is sent without a history, so each one needs the system prompt.
-        if index == 0 || turn.traced_prompt.is_some() {
+        let mut opens_history = index == 0;
+        if let Some(traced) = &mut turn.traced_prompt {
+            opens_history = traced.kept == 0;
+            if opens_history {
+                let mut own = traced.added.extract_if(..1, |first| first.role == Role::System);
+                replaced_tokens = own.next().map(|system| system.tokens());
+            } else if replaced_tokens.is_none() {
+                traced.kept += 1;
+            }
+            traced.tokens -= replaced_tokens.unwrap_or(0);
+        }
+        if opens_history {
             let instructions =
                 turn.prompt.iter().take_while(|message| message.is_instruction()).count();
             turn.prompt.splice(..instructions, [Message::new(Role::System, text)]);

@@ -8,7 +8,8 @@ use super::layout::{LaidOutMessages, Layout};
 use super::prefixes::Rewrite;
 use super::span::{Span, spans, stand_in};
 use crate::base::conversation::{Message, Role, Turn};
-use crate::base::traced_prompt::TracedPrompt;
+use crate::base::text::shared_bytes;
+use crate::base::traced_prompt::TracedMessage;
 use crate::model::TokenCache;
 use crate::workload::{
     HistoryRule, Reopening, RequestEdit, Segment, Synthesizer, TAG_TOKENS, tag_message, tag_tools,
@@ -60,7 +61,7 @@ struct RenderedRequest<'a> {
 /// A segment in which the live answer is known.
 enum ResolvedSegment<'a> {
     Messages(&'a [Message]),
-    Traced(&'a TracedPrompt),
+    Traced(&'a TracedMessage),
 }
 
 /// How the next request follows on from an answer.
@@ -194,7 +195,7 @@ impl PromptRenderer<'_> {
         // With no server to say otherwise, a trace is taken by its own whole blocks.
         if matches!(self.layout, Layout::BareText)
             && let Some(traced) = &turn.traced_prompt
-            && let Some((seed, rest_of_block)) = traced.unfilled()
+            && let Some((seed, rest_of_block)) = traced.unfilled.clone()
         {
             return self.append(prompt, &stand_in(seed, rest_of_block));
         }
@@ -245,10 +246,10 @@ impl ResolvedSegment<'_> {
                 if let Some(tag) = tag {
                     text += &stand_in(xxh3_64(tag.as_bytes()), 0..TAG_TOKENS);
                 }
-                for (seed, tokens) in traced.blocks() {
+                for &(seed, tokens) in &traced.blocks {
                     text += &stand_in(seed, 0..tokens);
                 }
-                vec![Message::new(Role::User, text)]
+                vec![Message::new(traced.role, text)]
             }
         }
     }
@@ -282,11 +283,4 @@ fn extends(edit: &SpanEdit, prompt: &TokenizedPrompt) -> bool {
 
 fn without_offsets(spans: Vec<(usize, Span)>) -> Vec<Span> {
     spans.into_iter().map(|(_, span)| span).collect()
-}
-
-/// The length of the texts' common start, rounded down to a step that is quick to compare.
-fn shared_bytes(one: &str, other: &str) -> usize {
-    const STEP: usize = 32;
-    let steps = one.as_bytes().chunks_exact(STEP).zip(other.as_bytes().chunks_exact(STEP));
-    STEP * steps.take_while(|(one, other)| one == other).count()
 }

@@ -19,7 +19,7 @@ pub fn exchange_text(record: &Record, answer: &Answer, conversation: &Conversati
         lines.push(format!("[{}] {}", name_of(&message.role), message.generated_text()));
     }
     if let Some(traced) = &turn.traced_prompt {
-        lines.push(format!("[user] ({} tokens, made from the trace)", traced.tokens));
+        lines.push(format!("(a prompt of {} tokens, made from the trace)", traced.tokens));
     }
     let outputs = [
         ("reasoning", &answer.reasoning),

@@ -85,11 +85,13 @@ impl ContextRule<'_> {
 
     /// Takes each answer to be as long as the input's, within what is asked for.
     pub fn overflow(&self, conversation: &Conversation) -> Overflow {
+        let traced = self.traced_prompts(conversation);
         let mut overflow = Overflow::default();
         let mut prompt = 0;
         for (index, edit) in self.history_rule.edits(conversation).iter().enumerate() {
             let number = index as u64 + 1;
             prompt = match index.checked_sub(1) {
+                _ if index < traced.len() => traced[index],
                 Some(previous) if edit.kept > 0 => {
                     let answer = self.likely_answer(&conversation.turns[previous], conversation);
                     prompt + self.growth(edit, answer)
@@ -151,13 +153,16 @@ impl ContextRule<'_> {
 
     /// The number of old turns that each request must drop, up to the first that cannot fit.
     fn windows(&self, conversation: &Conversation, may_slide: bool) -> Vec<usize> {
+        let traced = self.traced_prompts(conversation);
         let mut windows = Vec::new();
         // Each turn has the tokens that it adds to the request before it.
         let mut growths = Vec::new();
         let mut first = 0;
         let mut prompt = 0;
         for (index, edit) in self.history_rule.edits(conversation).iter().enumerate() {
-            if edit.kept > 0 {
+            if index < traced.len() {
+                prompt = traced[index];
+            } else if edit.kept > 0 {
                 let answer = self.longest_answer(&conversation.turns[index - 1], conversation);
                 growths.push(self.growth(edit, answer + answer / ANSWER_TOKENS_PER_SPARE));
                 prompt += growths[index];
@@ -169,7 +174,7 @@ impl ContextRule<'_> {
             let reserved =
                 self.longest_answer(&conversation.turns[index], conversation) + SPARE_TOKENS;
             while prompt + reserved > self.context_tokens {
-                // A trace's request has no history to drop.
+                // To drop a trace's old turns would change what its hashes say is shared.
                 if !may_slide || first == index || conversation.is_traced() {
                     return windows;
                 }
@@ -182,6 +187,29 @@ impl ContextRule<'_> {
             windows.push(first);
         }
         windows
+    }
+
+    /// The size of each prompt of a trace, and nothing for any other conversation. Only the prompts
+    /// that start afresh are rendered, as the rest differ by their tokens and messages alone.
+    fn traced_prompts(&self, conversation: &Conversation) -> Vec<u64> {
+        if !conversation.is_traced() {
+            return Vec::new();
+        }
+        let count = |messages: &[Message]| (self.count_prompt)(messages, &conversation.fields);
+        let exchange = [Role::User, Role::Assistant, Role::User].map(|role| sized_message(role, 1));
+        let per_message = count(&exchange).saturating_sub(count(&exchange[..1]) + 2).div_ceil(2);
+        let mut sizes = Vec::new();
+        // This is what the latest fresh prompt took beyond its own tokens and its messages' share.
+        let mut overhead = 0;
+        for (turn, edit) in conversation.turns.iter().zip(self.history_rule.edits(conversation)) {
+            let tokens = turn.traced_prompt.as_ref().map_or(0, |traced| traced.tokens);
+            let size = u64::from(tokens) + per_message * (edit.kept + edit.added.len()) as u64;
+            if edit.kept == 0 {
+                overhead = count(&added_messages(&edit, 0)).saturating_sub(size);
+            }
+            sizes.push(size + overhead);
+        }
+        sizes
     }
 
     /// The tokens that an edit adds to a request. They are measured after a short question, so that
@@ -227,7 +255,7 @@ fn added_messages(edit: &RequestEdit, live_answer_tokens: u64) -> Vec<Message> {
             }
             Segment::RecordedAnswer(answer) => messages.push((**answer).clone()),
             Segment::Traced(traced) => {
-                messages.push(sized_message(Role::User, traced.tokens.into()))
+                messages.push(sized_message(traced.role, traced.tokens().into()))
             }
         }
     }

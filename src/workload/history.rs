@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::conversation::{Conversation, Message, Role, Turn};
-use crate::base::traced_prompt::TracedPrompt;
+use crate::base::traced_prompt::TracedMessage;
 use crate::dialect::Answer;
 
 /// This stands for an answer that the dataset lacks.
@@ -57,8 +57,8 @@ pub enum Segment<'a> {
     LiveAnswer,
     /// The input's answer to the previous turn, in place of the server's.
     RecordedAnswer(Box<Message>),
-    /// A user's message whose text is synthesized.
-    Traced(&'a TracedPrompt),
+    /// A trace's message, whose text is synthesized.
+    Traced(&'a TracedMessage),
 }
 
 impl HistoryRule {
@@ -70,7 +70,7 @@ impl HistoryRule {
         let mut origins: Vec<usize> = Vec::new();
         for (index, turn) in conversation.turns.iter().enumerate() {
             let mut edit = RequestEdit { kept: 0, added: Vec::new(), reopening: None };
-            // A traced prompt stands for its own history, and leaves none for the next turn.
+            // A traced prompt holds its own answers, and leaves no history for a turn of text.
             if let Some(previous) = previous
                 && previous.traced_prompt.is_none()
                 && turn.traced_prompt.is_none()
@@ -82,7 +82,8 @@ impl HistoryRule {
                 edit.added.push(Segment::Prompt(&turn.prompt));
             }
             if let Some(traced) = &turn.traced_prompt {
-                edit.added.push(Segment::Traced(traced));
+                edit.kept = traced.kept;
+                edit.added.extend(traced.added.iter().map(Segment::Traced));
             }
             origins.truncate(edit.kept);
             origins.extend(edit.added.iter().map(|_| index));
@@ -164,9 +165,9 @@ impl Opening {
 }
 
 impl RequestEdit<'_> {
-    /// Whether the request starts with the whole of the one before it.
+    /// Whether the request starts with the whole of the one before it. A traced one may not.
     pub fn extends_previous(&self) -> bool {
-        self.kept > 0 && self.reopening.is_none()
+        self.kept > 0 && self.reopening.is_none() && !matches!(self.added[0], Segment::Traced(_))
     }
 
     /// Whether the request holds the dataset's answer to the previous turn.
@@ -189,6 +190,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::base::traced_prompt::TracedPrompt;
 
     /// Each request's segments, with `*` for the server's answer and `#` for a traced prompt.
     fn requests(history: History, conversation: &Conversation) -> Vec<String> {
@@ -269,9 +271,9 @@ mod tests {
     }
 
     #[test]
-    fn a_traced_request_has_no_history() {
+    fn a_traced_request_holds_no_live_answer() {
         let traced =
-            Turn::traced(TracedPrompt::new(9, 4, "", &[1, 2], "r").unwrap(), 1, None).unwrap();
+            Turn::traced(TracedPrompt::single(9, 4, &[1, 2], 0).unwrap(), 1, None).unwrap();
         let with_system = Turn { prompt: vec![Message::new(Role::System, "s")], ..traced.clone() };
         let conversation =
             Conversation { turns: vec![traced, with_system], ..Conversation::default() };

@@ -10,7 +10,7 @@ use super::lengths::{LENGTH_FIELDS, LengthRule};
 use super::substitute::{Generation, RecordedText, needs_substitute};
 use super::synthesizer::Synthesizer;
 use crate::base::conversation::{Conversation, Message};
-use crate::base::traced_prompt::TracedPrompt;
+use crate::base::traced_prompt::TracedMessage;
 use crate::dialect::{Answer, Codec, Lengths, TurnRequest};
 
 /// This holds the place of the isolation tag, which can differ by pass and by turn.
@@ -32,8 +32,8 @@ pub struct Script {
     num_answered: usize,
     /// The segments of the next request.
     segments: Vec<Bytes>,
-    /// A traced prompt whose text is still to be made, with its place among the segments.
-    unwritten: Option<(usize, TracedPrompt)>,
+    /// The traced messages whose text is still to be made, each with its place among the segments.
+    unwritten: Vec<(usize, TracedMessage)>,
     /// The isolation tag that the segments and the fields hold.
     tag: Option<String>,
 }
@@ -58,7 +58,7 @@ pub struct ScriptTurn {
 enum EncodedSegment {
     Ready(Bytes),
     LiveAnswer,
-    Traced(TracedPrompt),
+    Traced(TracedMessage),
 }
 
 /// What all the scripts of a run are made by.
@@ -129,8 +129,6 @@ impl Script {
             });
         }
 
-        let fields =
-            if fields.is_empty() { Bytes::new() } else { Value::from(fields).to_string().into() };
         let mut script = Self {
             index: 0,
             stream: 0,
@@ -138,11 +136,11 @@ impl Script {
             parent_id: None,
             play: Play { root_id: conversation.id.clone(), pass_suffix: String::new() },
             history_rule: rules.history_rule,
-            fields,
+            fields: encode_fields(fields),
             turns,
             num_answered: 0,
             segments: Vec::new(),
-            unwritten: None,
+            unwritten: Vec::new(),
             tag: None,
         };
         script.apply_next_edit(&Answer::default(), codec);
@@ -156,15 +154,19 @@ impl Script {
         if let Some(tag) = &tag {
             self.put_tag(tag);
         }
-        if let Some((position, traced)) = self.unwritten.take() {
-            let mut question = [synthesizer.question(&traced)];
-            if let Some(tag) = &tag
-                && position == 0
-            {
-                tag_message(&mut question[0], tag);
+        for (position, traced) in std::mem::take(&mut self.unwritten) {
+            let mut messages = vec![synthesizer.message(&traced)];
+            if position == 0 {
+                if let Some(tag) = &tag {
+                    tag_message(&mut messages[0], tag);
+                }
+                // A trace has no fields of its own, but an API may want its system prompt as one.
+                let mut fields = Map::new();
+                messages = codec.opening(messages, &mut fields);
+                self.fields = encode_fields(fields);
             }
-            self.turns[self.num_answered].question = codec.question(&question);
-            self.segments[position] = codec.encode(&question);
+            self.turns[self.num_answered].question = codec.question(&messages);
+            self.segments[position] = codec.encode(&messages);
         }
         self.tag = tag;
     }
@@ -236,7 +238,7 @@ impl Script {
     fn apply_next_edit(&mut self, answer: &Answer, codec: &Codec) {
         let turn = &mut self.turns[self.num_answered];
         self.segments.truncate(turn.kept);
-        self.unwritten = None;
+        self.unwritten.retain(|(position, _)| *position < turn.kept);
         for segment in std::mem::take(&mut turn.added) {
             let encoded = match segment {
                 EncodedSegment::Ready(encoded) => encoded,
@@ -244,7 +246,7 @@ impl Script {
                     codec.encode(&[self.history_rule.live_message(answer)])
                 }
                 EncodedSegment::Traced(traced) => {
-                    self.unwritten = Some((self.segments.len(), traced));
+                    self.unwritten.push((self.segments.len(), traced));
                     Bytes::new()
                 }
             };
@@ -275,6 +277,10 @@ impl Script {
             lengths.max = Some(lengths.max.unwrap_or(cap).min(cap));
         }
     }
+}
+
+fn encode_fields(fields: Map<String, Value>) -> Bytes {
+    if fields.is_empty() { Bytes::new() } else { Value::from(fields).to_string().into() }
 }
 
 /// Prepares the messages that open a request. The first gets the tag's placeholder.

@@ -6,7 +6,7 @@ use super::isolation::{Isolation, IsolationScope, Play, TAG_TOKENS};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
-use crate::base::traced_prompt::TracedPrompt;
+use crate::base::traced_prompt::{Block, TracedMessage};
 use crate::model::{CodeWriter, Tokenizer, Vocabulary};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,12 +50,11 @@ impl Synthesizer {
         Some(tag)
     }
 
-    pub fn question(&self, traced: &TracedPrompt) -> Message {
-        Message::new(Role::User, self.text(&traced.blocks()))
+    pub fn message(&self, traced: &TracedMessage) -> Message {
+        Message::new(traced.role, self.text(&traced.blocks))
     }
 
-    /// Each block has a seed and a length in tokens. Equal seeds give equal text.
-    fn text(&self, blocks: &[(u64, u32)]) -> String {
+    fn text(&self, blocks: &[Block]) -> String {
         let mut text = String::new();
         for &(block_seed, tokens) in blocks {
             let mut rng = seed::rng(self.seed, "trace", &[block_seed]);
@@ -64,22 +63,30 @@ impl Synthesizer {
         text
     }
 
-    fn turn_as_conversation(&self, id: String, turn: Turn) -> Conversation {
-        let mut messages = turn.prompt;
+    /// `history` holds the previous turn's prompt, and then this one's.
+    fn turn_as_conversation(
+        &self,
+        id: String,
+        turn: Turn,
+        history: &mut Vec<Message>,
+    ) -> Conversation {
+        history.truncate(turn.traced_prompt.as_ref().map_or(0, |traced| traced.kept));
+        history.extend(turn.prompt);
         if let Some(traced) = &turn.traced_prompt {
-            messages.push(self.question(traced));
+            history.extend(traced.added.iter().map(|message| self.message(message)));
         }
+        let mut messages = history.clone();
         if let Some(answer) = turn.answer {
             messages.push(answer);
         } else if let Some(tokens) = turn.answer_tokens {
             messages.push(Message::new(Role::Assistant, self.text(&[(0, tokens)])));
         }
-        Conversation::from_messages(id, messages)
+        Conversation::cut(id, messages, &[history.len()])
     }
 }
 
-/// Gives a trace its text, so that it can be saved. A traced request has no history, so each
-/// becomes a conversation of its own. They are made one at a time, as their text can be large.
+/// Gives a trace its text, so that it can be saved. A traced request may rewrite its history, so
+/// each becomes a conversation of its own. They are made one at a time, as their text can be large.
 pub fn with_synthetic_text(
     conversation: Conversation,
     synthesizer: Option<&Synthesizer>,
@@ -89,10 +96,11 @@ pub fn with_synthetic_text(
         _ => return Box::new(std::iter::once(conversation)),
     };
     Box::new(conversation.into_streams().flat_map(move |Conversation { id, turns, .. }| {
+        let mut history = Vec::new();
         let is_single = turns.len() == 1;
         turns.into_iter().enumerate().map(move |(index, turn)| {
             let own_id = if is_single { id.clone() } else { format!("{id}/{}", index + 1) };
-            synthesizer.turn_as_conversation(own_id, turn)
+            synthesizer.turn_as_conversation(own_id, turn, &mut history)
         })
     }))
 }

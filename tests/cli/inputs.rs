@@ -2,8 +2,10 @@
 
 use crate::support::*;
 
+/// The words of a request, without the system prompt that a test has set.
 fn words(request: &Request) -> Vec<&str> {
-    request.question().split(' ').collect()
+    let contents = request.contents().into_iter().filter(|&content| content != "s");
+    contents.flat_map(str::split_whitespace).collect()
 }
 
 fn shared_words(a: &Request, b: &Request) -> usize {
@@ -40,7 +42,7 @@ fn a_mooncake_trace_has_its_lengths_and_shared_prefixes() {
 }
 
 #[test]
-fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
+fn weka_traces_share_blocks_within_their_scope_and_hold_no_live_answer() {
     let request = |input, hashes: &[u32]| json!({"t": 0, "type": "n", "in": input, "out": 2, "hash_ids": hashes});
     let requests = json!([request(150, &[1, 2]), {"type": "subagent", "requests": [request(64, &[9])]}, request(200, &[1, 2, 3])]);
     for (scope, shared_between_files) in [("local", 0), ("global", 128)] {
@@ -54,17 +56,15 @@ fn weka_traces_share_blocks_within_their_scope_and_keep_no_history() {
         bench.write("traces/README.md", "not a trace");
         bench.replay(&server.url, "-p 1 -i traces --system-prompt s -o out.json");
         let sent = server.requests();
-        assert_eq!(bench.column("conversation_id"), ["a", "a", "a", "b", "b", "b"]);
-        assert!(
-            sent.iter()
-                .all(|request| request.contents().len() == 2 && request.contents()[0] == "s")
-        );
+        assert_eq!(bench.column("conversation_id"), ["a", "a/agent-1", "a", "b", "b/agent-1", "b"]);
+        assert!(sent.iter().all(|request| request.contents()[0] == "s"));
+        assert_eq!([0, 1, 2].map(|index| sent[index].contents().len()), [2, 2, 4]);
         assert_eq!([0, 1, 2].map(|index| words(&sent[index]).len()), [150, 64, 200]);
         assert_eq!(
             [1, 2, 3].map(|other| shared_words(&sent[0], &sent[other])),
             [0, 128, shared_between_files]
         );
-        assert_eq!(bench.json("out.json")[2]["messages"][1]["content"], sent[2].question());
+        assert_eq!(bench.json("out.json")[1]["messages"][3]["content"], sent[2].question());
         bench.replay(&server.url, "-i traces -p 5 --no-early-stop");
         assert_eq!(bench.records().len(), 6);
     }

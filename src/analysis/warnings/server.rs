@@ -150,8 +150,11 @@ fn nearest_allowed_length(record: &Record, tokens: u64, choices: u64) -> u64 {
 }
 
 pub fn prompt_truncated(summarized: &SummarizedRun) -> Option<Warning> {
-    let has_window = summarized.summary.settings.fit_context.as_deref() == Some("window");
-    let truncated = truncated_prompts(&summarized.successes, has_window);
+    // A trace may edit its history, and a window drops the oldest part of one.
+    let is_trace = ["weka", "mixed"].contains(&summarized.summary.input.format.as_str());
+    let may_shrink =
+        is_trace || summarized.summary.settings.fit_context.as_deref() == Some("window");
+    let truncated = truncated_prompts(&summarized.successes, may_shrink);
     let worst = truncated.iter().max_by_key(|prompt| prompt.least_sent - prompt.counted)?;
     let message = format!(
         "In {} the server counted fewer input tokens than were sent, at worst {} of {} or more. \
@@ -173,17 +176,15 @@ struct TruncatedPrompt {
 
 /// A history only grows, so a server whose count of it shrinks has dropped some of it. So has a
 /// server that counts far less than the text holds, by a margin that no tokenizer explains.
-fn truncated_prompts(successes: &[&Record], has_window: bool) -> Vec<TruncatedPrompt> {
+fn truncated_prompts(successes: &[&Record], may_shrink: bool) -> Vec<TruncatedPrompt> {
     const FEWEST_MISSING: u32 = 64;
     let mut latest_by_conversation = HashMap::new();
     let mut truncated = Vec::new();
     for record in successes.iter().filter(|record| has_usage(record)) {
         let Some(counted) = record.input_num_tokens else { continue };
         let previous = latest_by_conversation.insert(&record.conversation_id, record);
-        // A traced request brings no history, and may well be shorter than the one before it. So
-        // may a request whose window has slid.
         let history = match previous {
-            Some(previous) if !has_window && previous.input_num_turns < record.input_num_turns => {
+            Some(previous) if !may_shrink && previous.input_num_turns < record.input_num_turns => {
                 previous.input_num_tokens.unwrap_or(0)
             }
             _ => 0,

@@ -29,6 +29,9 @@ pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static
     };
     let candidates: Vec<&dyn Format> = names.iter().copied().filter_map(implementation).collect();
 
+    if let Some(&format) = candidates.iter().find(|format| format.recognises_unparsed(document)) {
+        return Ok(format);
+    }
     let first_record = document.object(0)?;
     let found = first_to_recognise(&candidates, document);
     // A record that was mended here is counted when it is parsed again for its conversation.

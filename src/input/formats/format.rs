@@ -12,6 +12,12 @@ pub trait Format {
     /// Whether a record looks like one of this format's.
     fn recognises(&self, record: &JsonObject) -> bool;
 
+    /// Whether the first record is this format's, for a format whose records are too large to parse
+    /// just to find that out.
+    fn recognises_unparsed(&self, _document: &Document) -> bool {
+        false
+    }
+
     /// Says which records make up each conversation. By default, each record is a conversation.
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
         Ok((0..document.len()).map(|index| RecordGroup::single(None, index)).collect())

@@ -2,19 +2,18 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::fields::{milliseconds, parse_trace_record};
 use super::format::Format;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
-use crate::base::traced_prompt::TracedPrompt;
+use crate::base::traced_prompt::{TracedPrompt, block_seed};
 use crate::input::document::{Document, JsonObject};
 use crate::input::notes::Notes;
 
 /// The tokens that each hash stands for.
 const BLOCK_SIZE: u32 = 512;
-/// Equal hashes are the same block in all of the requests, so they share one scope.
-const HASH_SCOPE: &str = "";
 
 pub struct Mooncake;
 
@@ -53,13 +52,11 @@ impl Format for Mooncake {
 /// The record's index seeds the part of the prompt that no hash covers.
 fn read_turn(record: JsonObject, index: usize) -> Result<Turn> {
     let request: MooncakeRequest = parse_trace_record(record)?;
-    let prompt = TracedPrompt::new(
-        request.input_length,
-        BLOCK_SIZE,
-        HASH_SCOPE,
-        &request.hash_ids,
-        &index.to_string(),
-    )?;
+    // Equal hashes are the same block in all of the requests, so they share one scope.
+    let seeds: Vec<u64> =
+        request.hash_ids.iter().map(|&hash| block_seed(hash, xxh3_64(b""))).collect();
+    let own_seed = xxh3_64(index.to_string().as_bytes());
+    let prompt = TracedPrompt::single(request.input_length, BLOCK_SIZE, &seeds, own_seed)?;
     let start = milliseconds(&request.timestamp, "timestamp")?;
     Turn::traced(prompt, request.output_length, start)
 }
