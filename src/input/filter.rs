@@ -3,12 +3,15 @@
 use std::ops::RangeInclusive;
 
 use super::notes::{self, Notes};
+use super::trace_scale::scale_trace;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::Result;
 use crate::model::Tokenizer;
 
 #[derive(Clone, Default)]
 pub struct Filter<'a> {
+    /// A trace's token counts are multiplied by this, before any other change.
+    pub trace_scale: Option<f64>,
     /// A system prompt that replaces each conversation's own.
     pub system_prompt: Option<String>,
     /// Conversations with fewer messages, counting questions and answers, are skipped.
@@ -38,6 +41,9 @@ impl Filter<'_> {
     pub(super) fn apply(&self, tree: &mut Conversation, notes: &mut Notes) -> Result<bool> {
         for stream in 0..tree.num_streams() {
             let conversation = tree.stream_mut(stream);
+            if let Some(scale) = self.trace_scale {
+                scale_trace(conversation, scale)?;
+            }
             if let Some(text) = &self.system_prompt {
                 set_system_prompt(conversation, text);
             }

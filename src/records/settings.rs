@@ -37,6 +37,7 @@ pub struct Settings {
     pub max_turns: Option<usize>,
     pub min_prompt_length: Option<usize>,
     pub max_prompt_length: Option<usize>,
+    pub trace_scale: Option<f64>,
     pub seed: u64,
     pub repeat: bool,
     pub fit_context: Option<String>,

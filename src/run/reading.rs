@@ -26,6 +26,7 @@ impl<'a> InputReader<'a> {
     ) -> Result<Self> {
         spec.check()?;
         let mut filter = Filter {
+            trace_scale: spec.trace_scale,
             max_messages: spec.max_turns,
             min_prompt_len: spec.min_prompt_length,
             max_prompt_len: spec.max_prompt_length,

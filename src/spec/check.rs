@@ -87,6 +87,7 @@ impl RunSpec {
             ("--arrival-rate", load.arrival_rate, limits::ABOVE_ZERO),
             ("--burstiness", load.burstiness.as_ref().map(|shape| shape.value), limits::BURSTINESS),
             ("--trace-speed", load.trace_speed, limits::ABOVE_ZERO),
+            ("--trace-scale", input.reading.trace_scale, limits::ABOVE_ZERO),
             ("--request-rate", Some(load.request_rate), limits::NOT_NEGATIVE),
             ("--temperature", sampling.temperature, limits::NOT_NEGATIVE),
             ("--top-p", sampling.top_p, limits::SHARE),

@@ -90,6 +90,8 @@ pub struct ReadingSpec {
     pub min_prompt_length: Option<usize>,
     /// Skip conversations whose first prompt has more tokens, and cut those that grow past it.
     pub max_prompt_length: Option<usize>,
+    /// Multiply a trace's token counts by this, keeping what its requests share.
+    pub trace_scale: Option<f64>,
     /// The seed of generated text, of the order of conversations, and of pauses.
     pub seed: u64,
 }

@@ -72,6 +72,8 @@ pub fn reading_flags() -> Vec<Flag> {
             &mut o.spec.input.reading.max_prompt_length
         })
         .help("Skip conversations whose first prompt has more tokens, and cut those that grow past it"),
+        Flag::optional("trace-scale", "X", values::above_zero, |o| &mut o.spec.input.reading.trace_scale)
+            .help("Multiply a trace's token counts by this, such as 0.1, keeping what its requests share"),
         Flag::value("seed", "N", values::integer, |o| &mut o.spec.input.reading.seed)
             .help("Fixes generated text, sampling and pauses"),
     ]

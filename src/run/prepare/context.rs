@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::source::{history_rule, length_rule};
-use crate::base::conversation::Conversation;
+use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
@@ -161,8 +161,25 @@ impl<'a> Context<'a> {
         if plan.shard.count > 1 {
             message += " That is for each shard.";
         }
-        message += " Add --fit-context cut, skip or window.";
+        message += &self.advice(conversations);
         Some(Warning::new(WarningCode::ContextExceeded, message))
+    }
+
+    fn advice(&self, conversations: &[Conversation]) -> String {
+        /// The chat template's own tokens do not shrink with the trace.
+        const USABLE_SHARE: f64 = 0.8;
+        let size = |turn: &Turn| Some(turn.traced_prompt.as_ref()?.tokens + turn.answer_tokens?);
+        let Some(largest) =
+            conversations.iter().flat_map(Conversation::all_turns).filter_map(size).max()
+        else {
+            return " Add --fit-context cut, skip or window.".into();
+        };
+        let given = self.spec.input.reading.trace_scale.unwrap_or(1.0);
+        let scale = given * USABLE_SHARE * (self.tokens as f64 / f64::from(largest)).min(1.0);
+        let decimals = (1.0 - scale.log10().floor()).max(0.0) as usize;
+        format!(
+            " Add --fit-context cut or skip, or shrink the trace with --trace-scale {scale:.decimals$}."
+        )
     }
 
     /// The overflows by conversation and stream, and the number of conversations that each stands for.
