@@ -62,6 +62,7 @@ pub struct Settings {
     pub think_time: Option<String>,
     pub ramp_up: Option<f64>,
     pub trace_speed: Option<f64>,
+    pub idle_cap: Option<f64>,
     pub conversation_sampling: String,
     pub request_rate: f64,
     pub warmup_step: bool,

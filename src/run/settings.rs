@@ -105,6 +105,7 @@ pub fn settings(spec: &RunSpec) -> Settings {
         think_time: load.think_time.as_ref().map(|time| time.text.clone()),
         ramp_up: load.ramp_up.map(seconds),
         trace_speed: load.trace_speed,
+        idle_cap: load.idle_cap.map(seconds),
         conversation_sampling: name_of(&load.conversation_sampling),
         request_rate: load.request_rate,
         warmup_step: load.warmup_step,

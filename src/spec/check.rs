@@ -76,6 +76,7 @@ impl RunSpec {
             ("--request-timeout-sec", Some(server.request_timeout), limits::POSITIVE_SECONDS),
             ("--duration", load.duration, limits::POSITIVE_SECONDS),
             ("--ramp-up", load.ramp_up, limits::SECONDS),
+            ("--idle-cap", load.idle_cap, limits::SECONDS),
             ("--shard-timeout", load.shard_timeout, limits::POSITIVE_SECONDS),
         ];
         for (flag, time, limits) in times {

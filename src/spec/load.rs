@@ -30,6 +30,8 @@ pub struct LoadSpec {
     pub ramp_up: Option<Duration>,
     /// Play the times of a trace or an agent log this many times as fast.
     pub trace_speed: Option<f64>,
+    /// The longest that a conversation and its sub-agents may all be idle.
+    pub idle_cap: Option<Duration>,
     /// Which of its open conversations a client serves next.
     pub conversation_sampling: Sampling,
     /// After each answer a client pauses for `1 / request_rate` seconds on average. Zero is no pause.
@@ -60,6 +62,7 @@ impl Default for LoadSpec {
             think_time: None,
             ramp_up: None,
             trace_speed: None,
+            idle_cap: None,
             conversation_sampling: Sampling::default(),
             request_rate: 0.0,
             warmup_step: false,

@@ -25,6 +25,10 @@ pub(super) fn flags() -> Vec<Flag> {
             .help("Raise the rate, or the number of clients, from nothing over this long"),
         Flag::optional("trace-speed", "X", values::above_zero, |o| &mut o.spec.load.trace_speed)
             .help("Play the times of a trace or agent log this many times as fast [default: 1]"),
+        Flag::optional("idle-cap", "TIME", values::time, |o| &mut o.spec.load.idle_cap).help(
+            "The longest that a conversation and its sub-agents may all be idle [default: 5m for the \
+             recorded waits of --users, or else no limit]",
+        ),
         conversation_sampling(),
         Flag::value("request-rate", "RATE", values::not_negative, |o| &mut o.spec.load.request_rate)
             .help(

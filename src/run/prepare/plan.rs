@@ -47,7 +47,7 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         sampling: load.conversation_sampling,
         pacing: Pacing {
             think_time: think_rule(load, conversations, open_loop.is_some())?,
-            idle_cap: None,
+            idle_cap: load.idle_cap,
             request_rate: load.request_rate,
             max_retries: spec.server.max_retries,
             request_timeout: spec.server.request_timeout,
