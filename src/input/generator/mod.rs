@@ -6,6 +6,7 @@ mod documents;
 mod images;
 mod limits;
 mod sizes;
+mod subagents;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 use config::ConfigSection;
 use limits::MAX_MESSAGES;
-use sizes::{ConversationSizes, SizeDistributions};
+use sizes::{ConversationSizes, SizeDistributions, TurnSizes};
 use text::TextGenerator;
 
 use super::document::JsonObject;
@@ -25,11 +26,19 @@ use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 use crate::base::seed::{self, Rng};
+use crate::base::tree::{Launch, SubAgent, TurnId};
 use crate::model::Tokenizer;
 
 const FILETYPE: &str = "generate_conversations";
-const TOP_LEVEL_KEYS: [&str; 6] =
-    ["filetype", "num_conversations", "text_files", "print_stats", "prompt_input", "prompt_output"];
+const TOP_LEVEL_KEYS: [&str; 7] = [
+    "filetype",
+    "num_conversations",
+    "text_files",
+    "print_stats",
+    "prompt_input",
+    "prompt_output",
+    "subagents",
+];
 const PROMPT_INPUT_KEYS: [&str; 6] = [
     "num_turns",
     "common_prefix_num_tokens",
@@ -87,7 +96,7 @@ impl Generator {
         let print_stats = top.boolean("print_stats")?;
         let num_conversations =
             top.whole_number("num_conversations", 1, MAX_CONVERSATIONS)? as usize;
-        let distributions = SizeDistributions::parse(&input, &output)?;
+        let distributions = SizeDistributions::parse(&top, &input, &output)?;
         Ok(Self { config, print_stats, num_conversations, source_text, distributions })
     }
 
@@ -104,18 +113,21 @@ impl Generator {
         let count = self.num_conversations.min(wanted);
         check_conversations(count)?;
         let all_sizes = self.distributions.draw_all(seed, prefix_tokens, count)?;
-        let num_turns = all_sizes.iter().map(|sizes| sizes.turns.len()).sum();
+        let num_turns = all_sizes.iter().map(|sizes| sizes.all_turns().count()).sum();
         check_room(num_turns, "turn", BYTES_PER_CONVERSATION)?;
 
         let text_generator = TextGenerator::new(tokenizer, &self.source_text, seed)?;
         let prefix_text = text_generator.text(prefix_tokens, &mut rng);
         let prefix = CommonPrefix { text: prefix_text, tokens: prefix_tokens };
-        let conversations = all_sizes
-            .into_par_iter()
-            .enumerate()
-            .map(|(index, sizes)| self.conversation(index, &sizes, &prefix, &text_generator, seed))
-            .collect();
-        Ok(conversations)
+        let subagents = self.distributions.subagents.as_ref();
+        let tokens = subagents.map_or(0, |subagents| subagents.common_prefix_tokens(seed));
+        let subagent_prefix = CommonPrefix { text: text_generator.text(tokens, &mut rng), tokens };
+        let make = |(index, sizes): (usize, ConversationSizes)| {
+            let mut tree = self.conversation(index, &sizes, &prefix, &text_generator, seed);
+            add_subagents(&mut tree, index, &sizes, &subagent_prefix, &text_generator, seed);
+            tree
+        };
+        Ok(all_sizes.into_par_iter().enumerate().map(make).collect())
     }
 
     fn conversation(
@@ -139,17 +151,8 @@ impl Generator {
         text_generator.append_unique(&mut opening, index, own_tokens, &mut rng);
         opening_tokens += own_tokens;
         let content = self.with_images(opening, sizes.images, &mut rng);
-        let mut messages = vec![counted_message(Role::User, content, opening_tokens)];
-
-        for (turn_index, turn) in sizes.turns.iter().enumerate() {
-            if turn_index > 0 {
-                let question = text_generator.text(turn.question, &mut rng);
-                messages.push(counted_message(Role::User, question.into(), turn.question));
-            }
-            let answer = text_generator.text(turn.answer, &mut rng);
-            messages.push(counted_message(Role::Assistant, answer.into(), turn.answer));
-        }
-        Conversation::from_messages(format!("CONV_ID_{index}"), messages)
+        let first = counted_message(Role::User, content, opening_tokens);
+        stream(format!("CONV_ID_{index}"), first, &sizes.turns, text_generator, &mut rng)
     }
 
     /// Makes a message's content. The text comes first, so that its shared part is still a prefix.
@@ -164,6 +167,49 @@ impl Generator {
         }
         Value::Array(parts)
     }
+}
+
+fn add_subagents(
+    tree: &mut Conversation,
+    index: usize,
+    sizes: &ConversationSizes,
+    prefix: &CommonPrefix,
+    text_generator: &TextGenerator,
+    seed: u64,
+) {
+    let mut rng = seed::rng(seed, "sub-agent text", &[index as u64]);
+    for (number, own) in (1..).zip(&sizes.subagents) {
+        let own_tokens = own.own_prefix + own.turns[0].question;
+        let mut opening = prefix.text.clone();
+        // No other conversation or sub-agent has this mark.
+        let mark = index + number * MAX_CONVERSATIONS as usize;
+        text_generator.append_unique(&mut opening, mark, own_tokens, &mut rng);
+        let first = counted_message(Role::User, opening.into(), prefix.tokens + own_tokens);
+        let id = format!("{}/agent-{number}", tree.id);
+        let conversation = stream(id, first, &own.turns, text_generator, &mut rng);
+        let launch = Launch { parent: TurnId { stream: 0, turn: own.after_turn }, overlaps: false };
+        tree.add_subagent(SubAgent { conversation, launch }, own.join_turn);
+    }
+}
+
+/// Makes the answers and the later questions that follow a first question.
+fn stream(
+    id: String,
+    first_question: Message,
+    turns: &[TurnSizes],
+    text_generator: &TextGenerator,
+    rng: &mut Rng,
+) -> Conversation {
+    let mut messages = vec![first_question];
+    for (turn_index, turn) in turns.iter().enumerate() {
+        if turn_index > 0 {
+            let question = text_generator.text(turn.question, rng);
+            messages.push(counted_message(Role::User, question.into(), turn.question));
+        }
+        let answer = text_generator.text(turn.answer, rng);
+        messages.push(counted_message(Role::Assistant, answer.into(), turn.answer));
+    }
+    Conversation::from_messages(id, messages)
 }
 
 /// Makes a message whose tokens are known, so that it need not be tokenized.

@@ -5,6 +5,7 @@ use super::distribution::Distribution;
 use super::documents::{SharedDocument, SharedDocuments};
 use super::images::Images;
 use super::limits::{MAX_IMAGE_BYTES, MAX_MESSAGES, MAX_TOKENS};
+use super::subagents::{SubAgentDistributions, SubAgentSizes};
 use crate::base::error::{Error, Result};
 use crate::base::seed::{self, Rng};
 use crate::base::text::grouped;
@@ -25,6 +26,7 @@ pub struct SizeDistributions {
     own_prefix: Distribution,
     pub question: Distribution,
     answer: Distribution,
+    pub subagents: Option<SubAgentDistributions>,
 }
 
 /// The sizes drawn for one conversation.
@@ -36,6 +38,7 @@ pub struct ConversationSizes {
     pub images: u32,
     /// A conversation has at least one turn.
     pub turns: Vec<TurnSizes>,
+    pub subagents: Vec<SubAgentSizes>,
 }
 
 /// The tokens of a question and of its answer.
@@ -45,8 +48,12 @@ pub struct TurnSizes {
 }
 
 impl SizeDistributions {
-    /// Reads a config's `prompt_input` and `prompt_output`.
-    pub fn parse(input: &ConfigSection, output: &ConfigSection) -> Result<Self> {
+    /// Reads a config's `prompt_input`, `prompt_output` and `subagents`.
+    pub fn parse(
+        top: &ConfigSection,
+        input: &ConfigSection,
+        output: &ConfigSection,
+    ) -> Result<Self> {
         Ok(Self {
             num_messages: Distribution::parse(input, "num_turns")?,
             common_prefix: Distribution::parse_or(input, "common_prefix_num_tokens", 0)?,
@@ -55,6 +62,7 @@ impl SizeDistributions {
             own_prefix: Distribution::parse_or(input, "prefix_num_tokens", 0)?,
             question: Distribution::parse(input, "num_tokens")?,
             answer: Distribution::parse(output, "num_tokens")?,
+            subagents: top.parse_optional("subagents", SubAgentDistributions::parse)?,
         })
     }
 
@@ -75,7 +83,15 @@ impl SizeDistributions {
             // This is checked before the turns are drawn, as their sizes alone could fill memory.
             messages.spend(2 * u64::from(num_turns))?;
 
-            let sizes = self.draw_one(seed, index, num_turns, &mut rng);
+            let mut sizes = self.draw_one(seed, index, num_turns, &mut rng);
+            if let Some(subagents) = &self.subagents {
+                let draw_turns = |count, rng: &mut Rng| self.draw_turns(index, count, rng);
+                sizes.subagents =
+                    subagents.draw(seed, index, sizes.turns.len(), &mut messages, draw_turns)?;
+                tokens.spend(
+                    u64::from(subagents.common_prefix_tokens(seed)) * sizes.subagents.len() as u64,
+                )?;
+            }
             tokens.spend(u64::from(common_prefix_tokens) + sizes.tokens_after_common_prefix())?;
             if let Some(images) = &self.images {
                 let bytes_each = images.pixel_bytes().max(MIN_IMAGE_BYTES);
@@ -95,28 +111,41 @@ impl SizeDistributions {
         rng: &mut Rng,
     ) -> ConversationSizes {
         let own_prefix = self.own_prefix.sample(rng, index);
+        let turns = self.draw_turns(index, num_turns, rng);
+        let document = self.documents.as_ref().map(|documents| documents.choose(seed, rng));
+        let images = match &self.images {
+            Some(images) => images.count.sample(rng, index),
+            None => 0,
+        };
+        ConversationSizes { document, own_prefix, images, turns, subagents: Vec::new() }
+    }
+
+    fn draw_turns(&self, index: usize, num_turns: u32, rng: &mut Rng) -> Vec<TurnSizes> {
         let mut turns = Vec::with_capacity(num_turns as usize);
         for _ in 0..num_turns {
             let question = self.question.sample(rng, index).max(1);
             let answer = self.answer.sample(rng, index).max(1);
             turns.push(TurnSizes { question, answer });
         }
-        let document = self.documents.as_ref().map(|documents| documents.choose(seed, rng));
-        let images = match &self.images {
-            Some(images) => images.count.sample(rng, index),
-            None => 0,
-        };
-        ConversationSizes { document, own_prefix, images, turns }
+        turns
     }
 }
 
 impl ConversationSizes {
+    /// The turns of the main agent and of its sub-agents.
+    pub fn all_turns(&self) -> impl Iterator<Item = &TurnSizes> {
+        self.turns.iter().chain(self.subagents.iter().flat_map(|subagent| &subagent.turns))
+    }
+
     fn tokens_after_common_prefix(&self) -> u64 {
         let mut tokens = u64::from(self.own_prefix);
         if let Some(document) = self.document {
             tokens += u64::from(document.tokens);
         }
-        for turn in &self.turns {
+        for subagent in &self.subagents {
+            tokens += u64::from(subagent.own_prefix);
+        }
+        for turn in self.all_turns() {
             tokens += u64::from(turn.question) + u64::from(turn.answer);
         }
         tokens
@@ -124,7 +153,7 @@ impl ConversationSizes {
 }
 
 /// A running total that may not pass its limit.
-struct SizeBudget {
+pub(super) struct SizeBudget {
     spent: u64,
     limit: u64,
     /// What is counted, as the error names it.
@@ -136,7 +165,7 @@ impl SizeBudget {
         Self { spent: 0, limit, unit }
     }
 
-    fn spend(&mut self, amount: u64) -> Result<()> {
+    pub(super) fn spend(&mut self, amount: u64) -> Result<()> {
         self.spent += amount;
         if self.spent <= self.limit {
             return Ok(());
