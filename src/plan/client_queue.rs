@@ -61,6 +61,7 @@ impl<'a> ClientQueue<'a> {
         let end = if plan.open_loop.is_some() { client + 1 } else { plan.initial_conversations() };
         let mut open = VecDeque::with_capacity(1);
         for number in (client..end).step_by(plan.num_clients) {
+            let start = start + plan.spread_start(number);
             open.push_back(OpenConversation { number, start, progress: None });
         }
         let rng = seed::rng(plan.seed, "sampling", &[plan.shard.global(client) as u64]);

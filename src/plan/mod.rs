@@ -9,6 +9,7 @@ mod pacing;
 mod phase;
 mod progress;
 mod rehearsal;
+mod spread;
 mod timetable;
 mod waits;
 
@@ -19,6 +20,7 @@ pub use ledger::{Account, Ledger};
 pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling};
+pub use spread::Spread;
 
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::open_loop::OpenLoop;
-use super::pacing::Pacing;
+use super::pacing::{Pacing, ThinkRule};
+use super::spread::Spread;
 use crate::base::shard::{InputShare, Shard};
 
 /// One phase of load.
@@ -25,6 +26,8 @@ pub struct Plan {
     pub duration: Option<Duration>,
     /// The time over which the load rises from nothing to its full level.
     pub ramp_up: Duration,
+    /// How the first conversations of a closed loop are spread over time.
+    pub spread: Spread,
     /// Whether the phase ends when a finished conversation can't be replaced.
     pub early_stop: bool,
     pub sampling: Sampling,
@@ -95,8 +98,9 @@ impl Plan {
             open_loop: None,
             duration: None,
             ramp_up: Duration::ZERO,
+            spread: Spread::default(),
             early_stop: false,
-            pacing: Pacing { request_rate: 0.0, ..self.pacing },
+            pacing: Pacing { request_rate: 0.0, think_time: ThinkRule::None, ..self.pacing },
             ..*self
         }
     }

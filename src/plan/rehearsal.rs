@@ -8,6 +8,7 @@ use super::client_queue::{ClaimedTurn, ClientQueue};
 use super::counters::{Counters, Stage};
 use super::pacing::Pacing;
 use super::phase::Plan;
+use super::spread::Spread;
 use crate::base::clock::Time;
 use crate::base::tree::Outline;
 
@@ -71,6 +72,7 @@ impl Plan {
             duration: None,
             ramp_up: Duration::ZERO,
             pacing: Pacing::default(),
+            spread: Spread::default(),
             ..*self
         };
         plan.rehearse(&[], outline_of, |turn, _| Reply {

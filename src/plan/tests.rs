@@ -256,6 +256,36 @@ fn a_client_serves_other_conversations_while_one_thinks() {
     assert_eq!(sent, [(0, 0), (1, 1), (2, 2), (6, 1), (8, 2), (10, 0)]);
 }
 
+#[test]
+fn clients_with_think_time_have_their_steady_rate_from_the_first_second() {
+    let recorded = [1, 1, 1, 13];
+    let rules = [
+        ThinkRule::Between(4.0, 4.0),
+        ThinkRule::Between(1.0, 7.0),
+        ThinkRule::Exponential { mean: 4.0 },
+    ];
+    for think_time in rules {
+        let mut plan = Plan { duration: Some(Duration::from_secs(12)), ..plan(4000, 2000, 4000) };
+        plan.pacing.think_time = think_time;
+        plan.spread = Spread::of(&plan.pacing, std::iter::empty());
+        let mut each_second = [0; 12];
+        let outline_of =
+            |number: usize| Conversation { id: number.to_string(), ..chat([0; 30]) }.outline();
+        plan.rehearse(&[], outline_of, |_, now| {
+            each_second[now.as_secs() as usize] += 1;
+            answer_after(0)
+        });
+        assert!(each_second.iter().all(|count| (900..1100).contains(count)), "{each_second:?}");
+    }
+    // A quarter of the waiting time lies in the first second of a wait, and the rest in the long one.
+    let pacing = Pacing { think_time: ThinkRule::Recorded { speed: 1.0 }, ..Pacing::default() };
+    let spread = Spread::of(&pacing, recorded.iter().map(|&wait| Duration::from_secs(wait)));
+    assert_eq!(
+        [0.0, 0.125, 0.5].map(|share| spread.start_after(share).as_secs_f32()),
+        [0.0, 0.5, 5.0]
+    );
+}
+
 /// Each arrival's time, its place in the input and its pass.
 fn arrivals_of(whole: &Plan, shard: Shard, starts: &[Duration]) -> Vec<(Duration, usize, usize)> {
     let (plan, share) = (whole.share(shard), InputShare { shard, input_len: starts.len() });

@@ -80,7 +80,19 @@ impl Plan {
     /// When a closed loop's client starts. The clients of all shards join one by one over the ramp.
     pub(super) fn client_start(&self, client: usize) -> Duration {
         let all_clients = self.num_clients + self.other_clients;
-        self.ramp_up.mul_f64(self.shard.global(client) as f64 / all_clients as f64)
+        let share = self.shard.global(client) as f64 / all_clients as f64;
+        // A client is part of the way through a pause, which is exponentially distributed.
+        let mut pause_sec = 0.0;
+        if self.pacing.request_rate > 0.0 {
+            pause_sec = -(1.0 - share).ln() / self.pacing.request_rate;
+        }
+        self.ramp_up.mul_f64(share).max(duration_or_max(pause_sec))
+    }
+
+    /// How long after its client's start one of the first conversations is due.
+    pub(super) fn spread_start(&self, number: usize) -> Duration {
+        let all_open = self.initial_conversations() * self.shard.count;
+        self.spread.start_after(self.shard.global(number) as f64 / all_open.max(1) as f64)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 use crate::base::text::{counted, grouped};
 use crate::load::raise_open_file_limit;
-use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, ThinkRule};
+use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, Spread, ThinkRule};
 use crate::spec::{LoadSpec, RunSpec, ThinkTime};
 use crate::workload::Workload;
 
@@ -61,6 +61,10 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         let limit = open.most_in_flight.or(open.most_open).unwrap_or(WARMUP_CLIENTS);
         plan.num_clients = limit.min(conversations.len());
         plan.num_open = plan.num_clients;
+    } else if plan.ramp_up.is_zero() {
+        let streams = conversations.iter().flat_map(Conversation::streams);
+        let later_turns = streams.flat_map(|stream| &stream.turns[1..]);
+        plan.spread = Spread::of(&plan.pacing, later_turns.filter_map(|turn| turn.delay));
     }
     if spec.input.repeat {
         check_repeated_load(&plan)?;
