@@ -88,6 +88,6 @@ pub use serde_json;
 pub use spec::{
     AuditSpec, CacheSpec, ChecksSpec, ConversationBuilder as Conversation, DisplaySpec, InputSpec,
     JsonSource, LoadSpec, OutputSpec, ReadingSpec, RequestSpec, RunSpec, SamplingSpec, ServerSpec,
-    Source, Spelled, TextSource, ThinkTime,
+    Source, Spelled, StartAt, TextSource, ThinkTime,
 };
 pub use workload::{AnswerLength, FitContext, History, IsolationScope};

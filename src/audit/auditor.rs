@@ -76,7 +76,8 @@ impl<'a> Auditor<'a> {
             if let Some(renderer) = &renderer {
                 self.tokenize(&transcripts, renderer, &mut run.records, &mut builder);
             } else {
-                for turn in transcripts.iter().flat_map(|transcript| &transcript.answered) {
+                for turn in transcripts.iter().flat_map(|transcript| &transcript.answered).flatten()
+                {
                     counting::fill_in_without_tokenizer(
                         &mut run.records[turn.record],
                         &turn.answer,
@@ -215,6 +216,10 @@ fn dialogue<'a>(
 ) -> Dialogue<'a> {
     let mut answers = Vec::new();
     for (turn, answered) in transcript.conversation.turns.iter().zip(&transcript.answered) {
+        let Some(answered) = answered else {
+            answers.push(None);
+            continue;
+        };
         let answer = &answered.answer;
         let record = &records[answered.record];
         let is_tool_call = answer.content.is_empty() && !answer.other.is_empty();

@@ -5,9 +5,7 @@ use crate::base::conversation::Message;
 use crate::dialect::Answer;
 use crate::model::TokenCache;
 use crate::records::{AuditSetup, Record, TokenSource};
-use crate::workload::{
-    CHARACTERS_PER_TOKEN, IsolationScope, Reopening, Segment, TAG_TOKENS, image_tokens,
-};
+use crate::workload::{CHARACTERS_PER_TOKEN, Reopening, Segment, image_tokens};
 
 /// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
 pub struct TurnCounts {
@@ -52,9 +50,8 @@ pub fn count(
         text: message.tokens.or_else(|| tokens.count(&message.generated_text())),
         images: image_tokens(message, setup.image_patch_size),
     };
-    let is_tagged =
-        setup.synthesizer.as_ref().is_some_and(|own| own.isolation.scope != IsolationScope::None);
-    let tag = MessageTokens::text(Some(if is_tagged { TAG_TOKENS } else { 0 }));
+    let isolation = setup.synthesizer.as_ref().map(|own| own.isolation).unwrap_or_default();
+    let tag = MessageTokens::text(Some(isolation.added_tokens(&transcript.play)));
     let nothing = MessageTokens::text(Some(0));
     // These are the sizes of the latest request's segments, and their sum with the isolation tag.
     let mut sizes: Vec<MessageTokens> = Vec::new();
@@ -74,8 +71,10 @@ pub fn count(
                 }
                 // Kept reasoning is left out, since a chat template may drop it.
                 Segment::LiveAnswer => {
-                    let text = transcript.answered[index - 1].answer.text_for_history();
-                    MessageTokens::text(tokens.count(text))
+                    let previous = transcript.answered[index - 1].as_ref();
+                    MessageTokens::text(
+                        previous.and_then(|own| tokens.count(own.answer.text_for_history())),
+                    )
                 }
                 Segment::RecordedAnswer(answer) => of_message(answer),
                 Segment::Traced(traced) => {
@@ -97,6 +96,7 @@ pub fn count(
         }
         let input_before_last = last_message_tokens.and_then(|last| input.text?.checked_sub(last));
 
+        let Some(turn) = turn else { continue };
         let answer = &turn.answer;
         let mut output = None;
         if records[turn.record].token_source.is_none() {

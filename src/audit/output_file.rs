@@ -40,7 +40,8 @@ fn stream_with_live_answers(
     conversation.id = transcript.id;
     conversation.turns.truncate(transcript.answered.len());
     for (turn, answered) in conversation.turns.iter_mut().zip(transcript.answered) {
-        if turn.recorded_tool_call().is_some() {
+        let Some(answered) = answered else { continue };
+        if turn.is_before_entry || turn.recorded_tool_call().is_some() {
             continue;
         }
         let mut answer = answered.answer;

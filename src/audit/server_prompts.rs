@@ -37,9 +37,12 @@ impl ServerPrompts<'_> {
         let mut script =
             self.workload.script_that_ran(&transcript.play, &transcript.conversation, self.codec);
         let mut turns = Vec::new();
-        for (answered, generated) in
-            transcript.answered.iter().zip(dialogue.answers.iter().flatten())
-        {
+        for (answered, generated) in transcript.answered.iter().zip(&dialogue.answers) {
+            let (Some(answered), Some(generated)) = (answered, generated) else {
+                turns.push(ServedTurn { prompt: Vec::new(), answer: Vec::new() });
+                script.advance(&Answer::default(), self.codec);
+                continue;
+            };
             script.synthesize(synthesizer, self.codec);
             let prompt = self.prompt(&script)?;
             let counted = records[answered.record].server_input();

@@ -25,8 +25,8 @@ pub struct Transcript {
     pub id: String,
     pub play: Play,
     pub conversation: Conversation,
-    /// These are the conversation's first turns, in order.
-    pub answered: Vec<AnsweredTurn>,
+    /// These are the stream's first turns, in order. One that lies before an entry may have no answer.
+    pub answered: Vec<Option<AnsweredTurn>>,
     /// The turn after the answered ones was sent, in vain.
     pub has_unanswered_turn: bool,
     /// That turn was given up for good, and the conversation with it.
@@ -103,7 +103,11 @@ impl TranscriptIndex {
                 let play = play_of(&tree, saved.stream, record).ok_or_else(mismatch)?;
                 streams = take_streams(&mut tree, &play);
             }
-            streams.get_mut(saved.stream).ok_or_else(mismatch)?.add(position, record, saved)?;
+            let stream = streams.get_mut(saved.stream).ok_or_else(mismatch)?;
+            if unaudited.setup.has_entries {
+                stream.skip_to(record);
+            }
+            stream.add(position, record, saved)?;
         }
         Ok(TreeTranscript { tree, streams })
     }
@@ -138,6 +142,18 @@ fn take_streams(tree: &mut Conversation, play: &Play) -> Vec<Transcript> {
 }
 
 impl Transcript {
+    /// Marks the turns that lie before an entry: those that were passed over, and those of the warm-up.
+    fn skip_to(&mut self, record: &Record) {
+        let turns = &mut self.conversation.turns;
+        let index = (record.turn as usize).clamp(1, turns.len()) - 1;
+        while self.answered.len() < index {
+            turns[self.answered.len()].is_before_entry = true;
+            self.answered.push(None);
+            self.has_failed = false;
+        }
+        turns[index].is_before_entry = !record.is_measured();
+    }
+
     /// Adds the attempt whose record is at this position.
     fn add(&mut self, position: usize, record: &Record, saved: SavedAnswer) -> Result<()> {
         let turn = self.answered.len() + 1;
@@ -149,7 +165,7 @@ impl Transcript {
         }
         self.has_unanswered_turn = !record.is_ok();
         if record.is_ok() {
-            self.answered.push(AnsweredTurn { record: position, answer: saved.answer });
+            self.answered.push(Some(AnsweredTurn { record: position, answer: saved.answer }));
         } else {
             self.has_failed = saved.ends_conversation;
         }

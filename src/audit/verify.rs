@@ -9,7 +9,10 @@ pub fn verify(transcript: &Transcript, secrets: &Secrets, verification: &mut Ver
     let turns = &transcript.conversation.turns;
     let mut has_mismatch = false;
     for (index, (turn, answered)) in turns.iter().zip(&transcript.answered).enumerate() {
-        let Some(recorded) = &turn.answer else { continue };
+        let (Some(recorded), Some(answered)) = (&turn.answer, answered) else { continue };
+        if turn.is_before_entry {
+            continue;
+        }
         let answer = &answered.answer;
         // Only the kinds of output that the dataset holds are compared.
         let mut received = String::new();

@@ -40,6 +40,9 @@ pub struct Turn {
     /// How long the recorded answer took.
     #[serde(default)]
     pub recorded_latency: Option<Duration>,
+    /// The turn lies before the place where a user started, so its recorded answer is in the history.
+    #[serde(skip)]
+    pub is_before_entry: bool,
     /// The request leaves out this many of the conversation's oldest turns, to fit a context. It is
     /// never fewer than the request before it left out.
     #[serde(default)]

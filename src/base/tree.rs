@@ -59,6 +59,20 @@ pub struct StreamOutline {
     pub resume_wait: Option<Duration>,
 }
 
+/// How a conversation is taken up part of the way in.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub streams: Vec<StreamEntry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StreamEntry {
+    /// These turns are sent unmeasured, to fill the cache. The earlier ones are skipped.
+    pub primed: Range<usize>,
+    /// The wait from the conversation's first measured request to this stream's.
+    pub wait: Option<Duration>,
+}
+
 impl Conversation {
     pub fn num_streams(&self) -> usize {
         1 + self.subagents.len()
@@ -74,6 +88,10 @@ impl Conversation {
 
     pub fn streams(&self) -> impl Iterator<Item = &Conversation> {
         (0..self.num_streams()).map(|stream| self.stream(stream))
+    }
+
+    pub fn turn(&self, id: TurnId) -> &Turn {
+        &self.stream(id.stream).turns[id.turn]
     }
 
     /// The turns of all the streams.
@@ -190,6 +208,24 @@ impl Outline {
         for (number, stream) in self.streams.iter_mut().enumerate() {
             stream.launch = None;
             stream.to_send = turns_of(number);
+        }
+    }
+}
+
+impl Entry {
+    pub fn primed_turns(&self, stream: usize) -> Range<usize> {
+        self.streams[stream].primed.clone()
+    }
+
+    pub fn num_primed(&self) -> u64 {
+        self.streams.iter().map(|stream| stream.primed.len() as u64).sum()
+    }
+
+    /// Leaves the turns that are to be measured.
+    pub fn resume(&self, outline: &mut Outline) {
+        for (stream, entry) in outline.streams.iter_mut().zip(&self.streams) {
+            stream.to_send.start = entry.primed.end;
+            stream.resume_wait = entry.wait;
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
 use crate::spec::limits::{self, Limits};
-use crate::spec::{JsonSource, Spelled, TextSource, ThinkTime};
+use crate::spec::{JsonSource, Spelled, StartAt, TextSource, ThinkTime};
 use crate::workload::AnswerLength;
 
 pub fn text(text: &str) -> Result<String> {
@@ -161,6 +161,18 @@ pub fn think_time(text: &str) -> Result<Spelled<ThinkTime>> {
     };
     let expected = "expected a time such as 2s, exp:2s for a mean, or a range such as 1s..5s";
     Ok(Spelled { value: value.ok_or_else(|| Error::usage(expected))?, text: text.into() })
+}
+
+/// Reads `25%..75%`, or `50%` for both ends.
+pub fn start_at(text: &str) -> Result<Spelled<StartAt>> {
+    let text = text.trim();
+    let (from, to) = text.split_once("..").unwrap_or((text, text));
+    match (share(from), share(to)) {
+        (Ok(from), Ok(to)) if from <= to => {
+            Ok(Spelled { value: StartAt { from, to }, text: text.into() })
+        }
+        _ => Err(Error::usage("expected a rising range of shares, such as 25%..75%")),
+    }
 }
 
 pub fn shard(text: &str) -> Result<Shard> {

@@ -196,7 +196,9 @@ impl<'a> Collector<'a> {
                 self.check_write(unaudited.conversations.append(&[saved]));
             }
 
-            if !record.is_measured() && record.is_ok() {
+            // A request that only fills the cache has an answer that nothing depends on.
+            let is_priming = !record.is_measured() && !self.job.warmup_step;
+            if !record.is_measured() && !is_priming && record.is_ok() {
                 self.tally.warmup_answers[attempt.index] = Some(unaudited.answers.end());
             }
             let mut answer = SavedAnswer {
@@ -215,7 +217,7 @@ impl<'a> Collector<'a> {
             }
             let conversation = &workload.conversations[position];
             self.tally.add(attempt.index, conversation, &record);
-            if attempt.ends_conversation && !record.is_ok() {
+            if attempt.ends_conversation && !is_priming && !record.is_ok() {
                 self.tally.add_failure(attempt.index, conversation, attempt.stream, &record);
             }
             self.error_rate.add(record.is_ok());

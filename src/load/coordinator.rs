@@ -1,7 +1,4 @@
 //! Taking the workers through the phases of a load, in step with any other shards.
-//!
-//! A conversation's *index* is its place in the workload, and stays the same for the whole run. Its
-//! *position* is its place among one phase's scripts, which leave out those with no turn left.
 
 use std::time::{Duration, Instant};
 
@@ -12,16 +9,16 @@ use super::job::Job;
 use super::pool::Pool;
 use super::rendezvous::{Barrier, Waiter};
 use super::scraping::Scraping;
-use super::worker::{ScriptTable, StartPhase};
+use super::staging::{Staging, StoredPhase};
+use super::worker::StartPhase;
 use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::base::net::is_loopback;
 use crate::base::warning::{Warning, WarningCode};
-use crate::plan::{Account, Plan, Repeat, Stage};
-use crate::records::{Histograms, Phase, Reason, RunInfo, RunWriter, SavedAnswer, write_info};
+use crate::plan::{Plan, Stage};
+use crate::records::{Histograms, Phase, Reason, RunInfo, RunWriter, write_info};
 use crate::server::{GpuWatch, ResetDepth};
-use crate::workload::ScriptTree;
 
 /// A phase starts this long after the last shard is ready, so that the others can learn of it.
 const START_MARGIN: Duration = Duration::from_secs(1);
@@ -73,19 +70,13 @@ struct Coordinator<'a> {
     info: RunInfo,
 }
 
-struct StoredPhase {
-    plan: Plan,
-    scripts: ScriptTable,
-    trace_starts: Vec<Duration>,
-    expected_requests: Option<u64>,
-}
-
 impl Coordinator<'_> {
     /// Returns the measured phase, unless the load was cut short before it.
     fn run_phases(&mut self) -> Option<StartPhase> {
-        if self.job.warmup_step {
+        if self.job.has_warmup() {
             self.run_phase(Phase::Warmup, self.job.plan.warmup())?;
             self.meet(Barrier::WarmedUp)?;
+            self.collector.tally.skip_to_entries(&self.job.workload);
         }
         if let Some(reset) = &self.job.reset_after_warmup {
             if let Err(error) = reset.send(ResetDepth::GpuTier) {
@@ -104,8 +95,10 @@ impl Coordinator<'_> {
 
     /// Returns None if the load is cut short before the phase starts.
     fn run_phase(&mut self, phase: Phase, plan: Plan) -> Option<StartPhase> {
+        let staging =
+            Staging { job: self.job, writer: self.writer, tally: &self.collector.tally, phase };
         let StoredPhase { plan, scripts, trace_starts, expected_requests } =
-            match self.store_phase(phase, plan) {
+            match staging.store(plan, &self.pool.shared) {
                 Ok(stored) => stored,
                 Err(error) => {
                     self.collector.cut_short = Some(Reason::WriteFailed.because(error.message));
@@ -120,53 +113,6 @@ impl Coordinator<'_> {
         self.collector.collect(&started);
         announcer.phase_ended();
         Some(started)
-    }
-
-    /// Puts the phase's scripts where the workers find them, and fits the plan to those.
-    fn store_phase(&self, phase: Phase, mut plan: Plan) -> Result<StoredPhase> {
-        let workload = &self.job.workload;
-        let tally = &self.collector.tally;
-        let has_turns = |&index: &usize| {
-            let turns = workload.conversations[index].num_turns();
-            tally.turns.left_in(Account { index, turns }) > 0
-        };
-        let in_play: Vec<usize> = (0..workload.first_pass().len()).filter(has_turns).collect();
-        plan.num_conversations = in_play.len();
-
-        // Later passes begin at the first turn, so after a warm-up they need scripts of their own.
-        let mut for_later_passes = 0..0;
-        if let Some(Repeat { start, share }) = &mut plan.repeat {
-            let num_reusable = if self.job.warmup_step { 0 } else { in_play.len() };
-            *start = in_play.len() - num_reusable;
-            for_later_passes = num_reusable..share.period();
-        }
-        let expected_requests = match phase {
-            Phase::Warmup => Some(in_play.len() as u64),
-            Phase::Measure => plan.expected_requests(|position| {
-                workload.measured_outline(in_play[position], self.job.warmup_step)
-            }),
-        };
-        let indexes = in_play.iter().copied().chain(for_later_passes.clone());
-        let trace_starts =
-            indexes.filter_map(|index| workload.conversations[index].start()).collect();
-
-        let current = in_play.iter().map(|&index| self.scripts(index, phase));
-        let later = for_later_passes.map(|index| Ok(workload.scripts(index, &self.job.codec)));
-        let scripts = self.pool.shared.store_scripts(current.chain(later))?;
-        Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
-    }
-
-    /// The conversation's scripts as the phase is to meet them.
-    fn scripts(&self, index: usize, phase: Phase) -> Result<ScriptTree> {
-        let mut tree = self.job.workload.scripts(index, &self.job.codec);
-        if phase == Phase::Warmup {
-            tree.cut_for_warmup(self.job.warmup_max_tokens);
-        } else if let Some(offset) = self.collector.tally.warmup_answers[index] {
-            let mut saved: SavedAnswer = self.writer.unaudited.answers.line_at(offset)?;
-            saved.reveal(&self.job.secrets);
-            tree.resume_after_warmup(&saved.answer, &self.job.codec);
-        }
-        Ok(tree)
     }
 
     /// Waits for any other shards, and returns the time at which all of them may go on. Returns None

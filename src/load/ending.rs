@@ -7,7 +7,6 @@ use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::plan::Stage;
 use crate::records::{Ending, Offered, Reason};
-use crate::workload::IsolationScope;
 
 /// `cut_short` is the ending that something outside the plan has forced, if any has.
 pub fn ending(job: &Job, tally: &Tally, stage: Stage, cut_short: Option<Ending>) -> Ending {
@@ -16,6 +15,7 @@ pub fn ending(job: &Job, tally: &Tally, stage: Stage, cut_short: Option<Ending>)
         turns_sent: Some(turns.sent),
         turns_left: Some(turns.left()),
         turns_abandoned: Some(turns.abandoned),
+        turns_skipped: Some(turns.skipped),
         turns_repeated: Some(turns.repeated),
         conversations_abandoned: Some(turns.abandoned_conversations),
         ..cut_short.unwrap_or_else(|| natural_ending(job, tally, stage))
@@ -65,9 +65,7 @@ pub fn warnings(job: &Job, tally: &Tally, ending: &Ending, input_ran_out: bool) 
         );
         warnings.push(Warning::new(WarningCode::AnswersShortened, message));
     }
-    let shares_cache =
-        matches!(job.workload.isolation(), IsolationScope::None | IsolationScope::Run);
-    if shares_cache && tally.turns.repeated > 0 {
+    if job.workload.isolation().lets_replays_hit() && tally.turns.repeated > 0 {
         warnings.push(Warning::new(
             WarningCode::InputRepeated,
             "The input ran out and was sent again, so the server saw the same prompts twice, which \

@@ -36,6 +36,13 @@ pub struct Job {
     pub rendezvous: Option<Arc<Rendezvous>>,
 }
 
+impl Job {
+    /// Whether there is a phase of unmeasured requests.
+    pub fn has_warmup(&self) -> bool {
+        self.warmup_step || !self.workload.entries.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum WorkerKind {
     Process,

@@ -12,6 +12,7 @@ mod pool;
 mod rendezvous;
 mod scraping;
 mod server_watch;
+mod staging;
 mod tally;
 mod worker;
 

@@ -78,6 +78,14 @@ impl Tally {
         self.turns.abandon(account, unsent);
     }
 
+    /// Whatever the warm-up has not sent of the turns before an entry is skipped.
+    pub fn skip_to_entries(&mut self, workload: &Workload) {
+        for index in 0..workload.entries.len() {
+            let account = Account { index, turns: workload.conversation(index).num_turns() };
+            self.turns.skip_until(account, workload.measured_outline(index, false).turns_to_send());
+        }
+    }
+
     /// `client` is the number that this shard knows the client by.
     pub fn has_served(&self, client: usize) -> bool {
         self.served_clients.get(client) == Some(&true)

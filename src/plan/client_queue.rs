@@ -161,7 +161,8 @@ impl<'a> ClientQueue<'a> {
             return false;
         }
         let Some(number) = self.counters.claim_conversation(self.plan) else { return false };
-        self.open.push_back(OpenConversation { number, start: now, progress: None });
+        let start = now + self.plan.wait_before_conversation(number);
+        self.open.push_back(OpenConversation { number, start, progress: None });
         true
     }
 }

@@ -1,4 +1,4 @@
-//! Accounting for every turn: each one is sent, left or abandoned.
+//! Accounting for every turn: each one is sent, left, abandoned or skipped.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,8 @@ pub struct Ledger {
     pub repeated: u64,
     pub abandoned: u64,
     pub abandoned_conversations: u64,
+    /// The turns that lay before the place where a user started.
+    pub skipped: u64,
 }
 
 /// One pass through one conversation.
@@ -33,6 +35,7 @@ impl Ledger {
             repeated: 0,
             abandoned: 0,
             abandoned_conversations: 0,
+            skipped: 0,
         }
     }
 
@@ -47,6 +50,13 @@ impl Ledger {
         self.abandoned_conversations += 1;
         self.abandoned += unsent;
         self.take(account, unsent);
+    }
+
+    /// The conversation is taken up with only this many turns left.
+    pub fn skip_until(&mut self, account: Account, left: u64) {
+        let skipped = self.left_in(account) - left;
+        self.skipped += skipped;
+        self.take(account, skipped);
     }
 
     /// The turns left in a conversation that has not ended.

@@ -3,6 +3,7 @@
 mod breaker;
 mod client_queue;
 mod counters;
+mod entry;
 mod ledger;
 mod open_loop;
 mod pacing;
@@ -16,10 +17,11 @@ mod waits;
 pub use breaker::{Breaker, Outage, SignsOfLife};
 pub use client_queue::{ClaimedTurn, ClientQueue};
 pub use counters::{Counters, Stage, TicketQueue};
+pub use entry::EntryRule;
 pub use ledger::{Account, Ledger};
 pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
-pub use phase::{Plan, Repeat, Sampling};
+pub use phase::{Plan, Repeat, Sampling, WARMUP_CLIENTS};
 pub use spread::Spread;
 
 #[cfg(test)]

@@ -9,6 +9,9 @@ use super::pacing::{Pacing, ThinkRule};
 use super::spread::Spread;
 use crate::base::shard::{InputShare, Shard};
 
+/// This many clients send the warm-up of a load that has no clients of its own, or has users.
+pub const WARMUP_CLIENTS: usize = 16;
+
 /// One phase of load.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -21,6 +24,8 @@ pub struct Plan {
     pub num_clients: usize,
     /// The number of conversations that are open at once, over all clients.
     pub num_open: usize,
+    /// Each client is a user, who has one conversation open and runs its sub-agents in parallel.
+    pub has_users: bool,
     pub max_requests: Option<u64>,
     /// The time after which no turn starts.
     pub duration: Option<Duration>,
@@ -45,6 +50,14 @@ pub struct Repeat {
     /// unused state.
     pub start: usize,
     pub share: InputShare,
+    /// This many conversations of later passes have scripts of their own, after the first pass's.
+    pub num_stored: usize,
+}
+
+impl Repeat {
+    pub fn new(share: InputShare) -> Self {
+        Self { start: 0, share, num_stored: 0 }
+    }
 }
 
 /// A conversation that is sent again.
@@ -89,10 +102,15 @@ impl Plan {
         plan
     }
 
-    /// The plan that sends every conversation's first request, as fast as the same clients can.
+    /// The plan that sends the unmeasured requests, as fast as the clients can.
     pub fn warmup(&self) -> Self {
+        // All the users at once would be a burst that the server may not bear.
+        let num_clients =
+            if self.has_users { self.num_clients.min(WARMUP_CLIENTS) } else { self.num_clients };
         Self {
-            num_open: self.num_clients,
+            num_clients,
+            num_open: num_clients,
+            has_users: false,
             repeat: None,
             max_requests: None,
             open_loop: None,
@@ -108,20 +126,20 @@ impl Plan {
     /// The position in the script table of the conversation with this number, and a `Rerun` if the
     /// number is past the end of the input.
     pub fn locate(&self, number: usize) -> (usize, Option<Rerun>) {
-        let Some(Repeat { start, share }) = self.repeat else {
+        let Some(Repeat { start, share, num_stored }) = self.repeat else {
             return (number, None);
         };
         if number < self.num_conversations {
             return (number, None);
         }
-        let index = share.first_pass() + (number - self.num_conversations);
+        let index = share.first_pass() + num_stored + (number - self.num_conversations);
         let position = start + index % share.period();
         (position, Some(Rerun { index, pass: share.pass(index) }))
     }
 
     /// Otherwise a client has one request in flight, and serves a conversation's streams in turn.
     pub fn runs_subagents_in_parallel(&self) -> bool {
-        self.open_loop.is_some()
+        self.has_users || self.open_loop.is_some()
     }
 
     /// The number of conversations that the phase can start. A repeated input has no end.

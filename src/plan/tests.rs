@@ -163,7 +163,7 @@ fn the_timeout_grows_with_the_answer() {
 
 #[test]
 fn a_repeated_input_fills_any_number_of_open_conversations() {
-    let repeat = Some(Repeat { start: 0, share: InputShare::whole(2) });
+    let repeat = Some(Repeat::new(InputShare::whole(2)));
     let plan = Plan { repeat, max_requests: Some(5), ..plan(2, 1, usize::MAX) };
     let places = play(&plan, &[9; 5], &[1]).sent.into_iter().map(|(number, _)| plan.locate(number));
     let places = places.map(|(place, rerun)| (place, rerun.map_or(0, |rerun| rerun.pass)));
@@ -173,7 +173,7 @@ fn a_repeated_input_fills_any_number_of_open_conversations() {
 fn arriving(arrivals: Arrivals, seconds: u64) -> Plan {
     Plan {
         open_loop: Some(OpenLoop { arrivals, most_in_flight: None, most_open: None }),
-        repeat: Some(Repeat { start: 0, share: InputShare::whole(1) }),
+        repeat: Some(Repeat::new(InputShare::whole(1))),
         duration: Some(Duration::from_secs(seconds)),
         ..plan(1, 1, 1)
     }
@@ -217,7 +217,7 @@ fn a_ramp_raises_the_rate_or_the_clients_in_a_straight_line() {
 fn a_trace_keeps_its_gaps_from_pass_to_pass() {
     let starts = [100, 100, 104];
     let recorded = Arrivals::recorded(&starts.map(Duration::from_secs), 2.0).unwrap();
-    let repeat = Some(Repeat { start: 0, share: InputShare::whole(3) });
+    let repeat = Some(Repeat::new(InputShare::whole(3)));
     assert_eq!(
         seconds(&Plan { num_conversations: 3, repeat, ..arriving(recorded, 7) }, &starts),
         [0.0, 0.0, 2.0, 3.0, 3.0, 5.0, 6.0, 6.0]
@@ -313,7 +313,7 @@ proptest! {
         let at_rate = burstiness.map(|burstiness| Arrivals::Rate { per_sec: 9.0, burstiness });
         let whole = Plan {
             num_conversations: starts.len(),
-            repeat: repeats.then_some(Repeat { start: 0, share: InputShare::whole(starts.len()) }),
+            repeat: repeats.then_some(Repeat::new(InputShare::whole(starts.len()))),
             ramp_up: Duration::from_secs(ramp_sec),
             seed,
             ..arriving(at_rate.or(Arrivals::recorded(&starts, 2.0)).unwrap(), 10)

@@ -48,6 +48,15 @@ impl Plan {
         duration_or_max(seconds)
     }
 
+    /// A user thinks before a new conversation as before any other turn. No input records that wait.
+    pub(super) fn wait_before_conversation(&self, number: usize) -> Duration {
+        if !self.has_users {
+            return Duration::ZERO;
+        }
+        let wait = self.think_time_before(&self.shard.global(number).to_string(), 1, None);
+        wait.min(self.pacing.idle_cap.unwrap_or(Duration::MAX))
+    }
+
     /// A sub-agent's wait from its launch to its first turn. Only recorded times have one.
     pub(super) fn launch_wait(&self, recorded: Option<Duration>) -> Duration {
         match (self.pacing.think_time, recorded) {

@@ -198,6 +198,7 @@ fn worst_ending(parts: &[MergedShard]) -> Ending {
         turns_sent: total(|ending| ending.turns_sent),
         turns_left,
         turns_abandoned: total(|ending| ending.turns_abandoned),
+        turns_skipped: total(|ending| ending.turns_skipped),
         turns_repeated: total(|ending| ending.turns_repeated),
         conversations_abandoned: total(|ending| ending.conversations_abandoned),
         ..ending

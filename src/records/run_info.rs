@@ -110,7 +110,7 @@ pub enum Status {
     Failed,
 }
 
-/// The turns that were sent, left and abandoned add up to those of the input and the repeated
+/// The turns that were sent, left, abandoned and skipped add up to those of the input and the repeated
 /// ones. A load that was killed has no counts, and the first release saved only `turns_left`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
@@ -122,6 +122,8 @@ pub struct Ending {
     pub turns_left: Option<u64>,
     /// The turns that were never sent, because a failure had ended their conversation.
     pub turns_abandoned: Option<u64>,
+    /// The turns that lay before the places where `--start-at` began.
+    pub turns_skipped: Option<u64>,
     /// The turns of the conversations that `--repeat` began again.
     pub turns_repeated: Option<u64>,
     pub conversations_abandoned: Option<u64>,
@@ -186,6 +188,7 @@ impl Reason {
             turns_sent: None,
             turns_left: None,
             turns_abandoned: None,
+            turns_skipped: None,
             turns_repeated: None,
             conversations_abandoned: None,
         }

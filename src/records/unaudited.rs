@@ -49,6 +49,9 @@ pub struct AuditSetup {
     pub layout: LayoutChoice,
     pub image_patch_size: usize,
     pub tokenizer: TokenizerOrigin,
+    /// Users start part of the way in, and the warm-up only fills the cache.
+    #[serde(default)]
+    pub has_entries: bool,
     pub verify_output: bool,
     pub outputs: Vec<OutputFile>,
 }

@@ -63,15 +63,20 @@ fn interruptions(interruptions: &[Interruption]) -> Option<String> {
 pub fn turns(ending: &Ending) -> Option<String> {
     let left = ending.turns_left?;
     let abandoned = ending.turns_abandoned?;
-    if left + abandoned == 0 {
+    let skipped = ending.turns_skipped.unwrap_or(0);
+    if left + abandoned + skipped == 0 {
         return None;
     }
-    Some(format!(
+    let mut text = format!(
         "{} sent, {} left, {} abandoned",
         grouped(ending.turns_sent?),
         grouped(left),
         grouped(abandoned)
-    ))
+    );
+    if skipped > 0 {
+        text += &format!(", {} skipped by --start-at", grouped(skipped));
+    }
+    Some(text)
 }
 
 /// What was done to the input, if `--fit-context` may have changed it.

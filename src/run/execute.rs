@@ -97,6 +97,7 @@ fn prepare_and_run(
         layout,
         image_patch_size: spec.input.image_patch_size,
         tokenizer,
+        has_entries: !job.workload.entries.is_empty(),
         verify_output: spec.checks.verify_output,
         outputs,
     };

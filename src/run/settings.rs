@@ -98,6 +98,8 @@ pub fn settings(spec: &RunSpec) -> Settings {
 
         num_clients: load.num_clients,
         max_active_conversations: load.max_active_conversations,
+        users: load.users,
+        start_at: load.start_at.as_ref().map(|range| range.text.clone()),
         max_num_requests: load.max_num_requests.map(|requests| requests as u64),
         duration: load.duration.map(seconds),
         arrival_rate: load.arrival_rate,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::input::ReadingSpec;
 use super::limits::{self, Limits};
-use super::load::ThinkTime;
+use super::load::{StartAt, ThinkTime};
 use super::run_spec::RunSpec;
 use crate::analysis::Slo;
 use crate::base::error::{Error, Result};
@@ -16,6 +16,7 @@ impl RunSpec {
         self.check_ranges()?;
         self.check_prerequisites()?;
         self.input.reading.check()?;
+        self.check_users()?;
         self.check_load()?;
         self.check_shard()?;
 
@@ -57,6 +58,7 @@ impl RunSpec {
             ("--context-length", server.context_length.map(|tokens| tokens as usize)),
             ("--num-clients", load.num_clients),
             ("--max-active-conversations", load.max_active_conversations),
+            ("--users", load.users),
             ("--max-num-requests", load.max_num_requests),
             ("--warmup-max-tokens", load.warmup_max_tokens.map(|tokens| tokens as usize)),
             ("--workers", load.workers),
@@ -114,6 +116,9 @@ impl RunSpec {
         {
             return Err(Error::usage("--think-time: the range ends before it starts"));
         }
+        if let Some(StartAt { from, to }) = load.start_at.as_ref().map(|range| range.value) {
+            check_each("--start-at", [from, to, to - from], limits::SHARE)?;
+        }
         if let Some(name) = &cache.replica_header
             && http::HeaderName::try_from(name).is_err()
         {
@@ -128,6 +133,8 @@ impl RunSpec {
         let load = &self.load;
         let missing = if load.burstiness.is_some() && load.arrival_rate.is_none() {
             "--burstiness needs --arrival-rate"
+        } else if load.start_at.is_some() && load.users.is_none() {
+            "--start-at needs --users"
         } else if load.warmup_max_tokens.is_some() && !load.warmup_step {
             "--warmup-max-tokens needs --warmup-step"
         } else if self.cache.reset_after_warmup && !load.warmup_step {
@@ -138,6 +145,28 @@ impl RunSpec {
             return Ok(());
         };
         Err(Error::usage(missing))
+    }
+
+    fn check_users(&self) -> Result<()> {
+        let load = &self.load;
+        if load.users.is_none() {
+            return Ok(());
+        }
+        let (problem, hint) = if load.num_clients.or(load.max_active_conversations).is_some() {
+            ("--users takes the place of -p and -k", "leave those out")
+        } else if load.arrival_rate.is_some() {
+            (
+                "--users is a fixed population, and --arrival-rate brings new ones",
+                "give one of them",
+            )
+        } else if load.request_rate > 0.0 {
+            ("--request-rate pauses clients, and not users", "use --think-time")
+        } else if load.start_at.is_some() && load.warmup_step {
+            ("--start-at has a warm-up of its own", "leave out --warmup-step")
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(problem).hint(hint))
     }
 
     fn check_load(&self) -> Result<()> {
@@ -173,6 +202,7 @@ impl RunSpec {
         let totals = [
             ("-p (--num-clients)", self.load.num_clients),
             ("-k (--max-active-conversations)", self.load.max_active_conversations),
+            ("--users", self.load.users),
             ("-n (--max-num-requests)", self.load.max_num_requests),
         ];
         for (name, total) in totals {

@@ -16,6 +16,11 @@ pub struct LoadSpec {
     pub num_clients: Option<usize>,
     /// The conversations that are open at once, over all clients. The default is one for each client.
     pub max_active_conversations: Option<usize>,
+    /// This many people or agents each play one conversation after another, with its waits and its
+    /// sub-agents. It takes the place of `num_clients` and `max_active_conversations`.
+    pub users: Option<usize>,
+    /// Each user's first conversation starts part of the way in.
+    pub start_at: Option<Spelled<StartAt>>,
     /// Send exactly this many measured requests, if the input holds them.
     pub max_num_requests: Option<usize>,
     /// Start no request after this long.
@@ -30,7 +35,8 @@ pub struct LoadSpec {
     pub ramp_up: Option<Duration>,
     /// Play the times of a trace or an agent log this many times as fast.
     pub trace_speed: Option<f64>,
-    /// The longest that a conversation and its sub-agents may all be idle.
+    /// The longest that a conversation and its sub-agents may all be idle. The default is five
+    /// minutes for users with recorded waits, and otherwise there is no limit.
     pub idle_cap: Option<Duration>,
     /// Which of its open conversations a client serves next.
     pub conversation_sampling: Sampling,
@@ -55,6 +61,8 @@ impl Default for LoadSpec {
         Self {
             num_clients: None,
             max_active_conversations: None,
+            users: None,
+            start_at: None,
             max_num_requests: None,
             duration: None,
             arrival_rate: None,
@@ -78,7 +86,12 @@ impl Default for LoadSpec {
 impl LoadSpec {
     /// The number of clients in a closed loop.
     pub(crate) fn clients(&self) -> usize {
-        self.num_clients.unwrap_or(1)
+        self.users.or(self.num_clients).unwrap_or(1)
+    }
+
+    /// The flag that has set that number.
+    pub(crate) fn clients_flag(&self) -> &'static str {
+        if self.users.is_some() { "--users" } else { "-p (--num-clients)" }
     }
 
     /// The number of open conversations in a closed loop.
@@ -89,6 +102,22 @@ impl LoadSpec {
     /// A run on one machine is shard 0 of 1.
     pub(crate) fn own_shard(&self) -> Shard {
         self.shard.unwrap_or_default()
+    }
+}
+
+/// How far into their first conversations the users start, in shares of those conversations' time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StartAt {
+    /// The least share, from 0 to 1.
+    pub from: f64,
+    /// The greatest share. The users are spread evenly up to it.
+    pub to: f64,
+}
+
+/// It is shown as `--start-at` takes it.
+impl fmt::Display for StartAt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%..{}%", 100.0 * self.from, 100.0 * self.to)
     }
 }
 

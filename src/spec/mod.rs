@@ -17,7 +17,7 @@ mod values;
 pub use cache::{AuditSpec, CacheSpec};
 pub use check::check_enough_for_shards;
 pub use input::{ConversationBuilder, InputSpec, ReadingSpec, Source};
-pub use load::{LoadSpec, ThinkTime};
+pub use load::{LoadSpec, StartAt, ThinkTime};
 pub use output::{ChecksSpec, DisplaySpec, OutputSpec};
 pub use request::{RequestSpec, SamplingSpec};
 pub use run_spec::RunSpec;

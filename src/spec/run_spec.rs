@@ -1,5 +1,7 @@
 //! The whole of a run's settings.
 
+use std::time::Duration;
+
 use super::cache::CacheSpec;
 use super::input::{InputSpec, Source};
 use super::load::LoadSpec;
@@ -7,6 +9,9 @@ use super::output::{ChecksSpec, DisplaySpec, OutputSpec};
 use super::request::RequestSpec;
 use super::server::ServerSpec;
 use crate::records::shard_folder;
+
+/// Real agents pause for hours, and one that does is hardly a user. This is AgentX's limit too.
+const USERS_IDLE_CAP: Duration = Duration::from_secs(300);
 
 /// Everything that defines a run. Start from [`RunSpec::new`], and set the fields that differ.
 ///
@@ -47,7 +52,15 @@ impl RunSpec {
         if matches!(self.input.source, Some(Source::Prompt(_))) {
             self.input.repeat = true;
             if self.load.duration.is_none() {
-                self.load.max_num_requests.get_or_insert(self.load.num_clients.unwrap_or(1));
+                let clients = self.load.clients();
+                self.load.max_num_requests.get_or_insert(clients);
+            }
+        }
+        if self.load.users.is_some() {
+            self.input.repeat |=
+                self.load.duration.is_some() || self.load.max_num_requests.is_some();
+            if self.load.think_time.is_none() {
+                self.load.idle_cap.get_or_insert(USERS_IDLE_CAP);
             }
         }
         if let (Some(shard), Some(out_dir)) = (self.load.shard, &self.output.out_dir) {

@@ -105,7 +105,9 @@ impl HistoryRule {
 
     /// Whether it is the server's own answer to this turn that goes into the history.
     pub fn sends_live_answer(&self, turn: &Turn) -> bool {
-        self.history == History::Live && turn.recorded_tool_call().is_none()
+        self.history == History::Live
+            && !turn.is_before_entry
+            && turn.recorded_tool_call().is_none()
     }
 
     fn answer_segment(&self, turn: &Turn) -> Segment<'static> {

@@ -34,6 +34,9 @@ pub struct Isolation {
     pub scope: IsolationScope,
     /// The salt is new for each run, whatever its seed.
     pub salt: u64,
+    /// Each pass over the input shares within itself what the input does, and nothing with another.
+    #[serde(default)]
+    pub separates_passes: bool,
 }
 
 /// One pass through a conversation and its sub-agents.
@@ -45,11 +48,37 @@ pub struct Play {
     pub pass_suffix: String,
 }
 
+impl Play {
+    pub fn is_replay(&self) -> bool {
+        !self.pass_suffix.is_empty()
+    }
+}
+
 impl Isolation {
+    /// Whether the requests of the first pass, or else those of the later ones, have tags.
+    pub fn tags(&self, is_replay: bool) -> bool {
+        self.scope != IsolationScope::None || (is_replay && self.separates_passes)
+    }
+
+    /// The tokens that are added to the messages of each request of this play.
+    pub fn added_tokens(&self, play: &Play) -> u32 {
+        TAG_TOKENS * u32::from(self.tags(play.is_replay()))
+    }
+
+    /// Whether a conversation that is sent again can hit its earlier play.
+    pub fn lets_replays_hit(&self) -> bool {
+        matches!(self.scope, IsolationScope::None | IsolationScope::Run) && !self.separates_passes
+    }
+
     /// The keys are equal for requests that may share a prefix. Sub-agents share with their parent.
     pub(super) fn keys(&self, play: &Play, stream_id: &str, turn: u32) -> Option<[u64; 3]> {
         let conversation = xxh3_64([&*play.root_id, &play.pass_suffix].concat().as_bytes());
         match self.scope {
+            IsolationScope::None | IsolationScope::Run
+                if self.separates_passes && play.is_replay() =>
+            {
+                Some([self.salt, xxh3_64(play.pass_suffix.as_bytes()), 0])
+            }
             IsolationScope::None => None,
             IsolationScope::Run => Some([self.salt, 0, 0]),
             IsolationScope::Conversation => Some([self.salt, conversation, 0]),

@@ -28,7 +28,7 @@ use script::ScriptRules;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::shard::{InputShare, Shard};
-use crate::base::tree::Outline;
+use crate::base::tree::{Entry, Outline};
 use crate::dialect::{Answer, Codec};
 
 /// This is about right for English, in the absence of a tokenizer.
@@ -43,6 +43,8 @@ pub struct Workload {
     pub history_rule: HistoryRule,
     /// This many `@` stand between an id and the number of its pass, as in `chat@2`.
     pub pass_marks: usize,
+    /// The conversations with the first indices are taken up part of the way in.
+    pub entries: Vec<Entry>,
     lengths: LengthRule,
 }
 
@@ -55,7 +57,15 @@ impl Workload {
     ) -> Self {
         let share = InputShare::whole(conversations.len());
         let pass_marks = pass_marks(&conversations);
-        Self { conversations, share, synthesizer, history_rule, pass_marks, lengths }
+        Self {
+            conversations,
+            share,
+            synthesizer,
+            history_rule,
+            pass_marks,
+            entries: Vec::new(),
+            lengths,
+        }
     }
 
     /// Drops the conversations that other shards send.
@@ -77,11 +87,18 @@ impl Workload {
         index % self.conversations.len()
     }
 
-    pub fn isolation(&self) -> IsolationScope {
-        match &self.synthesizer {
-            Some(synthesizer) => synthesizer.isolation.scope,
-            None => IsolationScope::None,
-        }
+    pub fn conversation(&self, index: usize) -> &Conversation {
+        &self.conversations[self.position(index)]
+    }
+
+    /// The number of conversations that have scripts of their own. With more users than the input has
+    /// conversations, some of those are from later passes.
+    pub fn num_opening(&self) -> usize {
+        self.share.first_pass().max(self.entries.len())
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.synthesizer.as_ref().map(|synthesizer| synthesizer.isolation).unwrap_or_default()
     }
 
     pub fn num_turns(&self) -> u64 {
@@ -90,35 +107,58 @@ impl Workload {
 
     /// The turns of a conversation that are left for the measured phase.
     pub fn measured_outline(&self, index: usize, warmup_step: bool) -> Outline {
-        let mut outline = self.conversations[index].outline();
-        if warmup_step {
+        let mut outline = self.conversation(index).outline();
+        if let Some(entry) = self.entries.get(index) {
+            entry.resume(&mut outline);
+        } else if warmup_step {
             outline.skip_first_turn();
         }
         outline
     }
 
+    /// The scripts of a conversation of the first pass, from its first turn.
     pub fn scripts(&self, index: usize, codec: &Codec) -> ScriptTree {
-        ScriptTree::new(index, &self.conversations[index], self.script_rules(), codec)
+        ScriptTree::new(index, &self.conversations[index], self.script_rules(false), codec)
+    }
+
+    /// The scripts from which a worker makes each later play of the conversation at this position.
+    pub fn scripts_to_repeat(&self, position: usize, codec: &Codec) -> ScriptTree {
+        ScriptTree::new(position, &self.conversations[position], self.script_rules(true), codec)
+    }
+
+    /// The scripts of a conversation that has an entry. They are still at their first turns.
+    pub fn scripts_to_enter(&self, index: usize, codec: &Codec) -> ScriptTree {
+        let mut conversation = self.conversation(index).clone();
+        for stream in 0..conversation.num_streams() {
+            let num_before = self.entries[index].primed_turns(stream).end;
+            for turn in &mut conversation.stream_mut(stream).turns[..num_before] {
+                turn.is_before_entry = true;
+            }
+        }
+        let pass = self.share.pass(index);
+        let mut tree = ScriptTree::new(index, &conversation, self.script_rules(pass > 0), codec);
+        tree.repeat(index, pass, self.pass_marks);
+        tree
     }
 
     /// The script of one stream, without any sub-agents.
     pub fn script(&self, stream: &Conversation, codec: &Codec) -> Script {
-        Script::new(stream, self.script_rules(), codec)
+        Script::new(stream, self.script_rules(false), codec)
     }
 
     /// The script that made the requests of a stream that has run in this play.
     pub fn script_that_ran(&self, play: &Play, stream: &Conversation, codec: &Codec) -> Script {
-        let mut script = self.script(stream, codec);
+        let mut script = Script::new(stream, self.script_rules(play.is_replay()), codec);
         script.id += &play.pass_suffix;
         script.play = play.clone();
         script
     }
 
-    fn script_rules(&self) -> ScriptRules {
+    fn script_rules(&self, is_replay: bool) -> ScriptRules {
         ScriptRules {
             history_rule: self.history_rule,
             lengths: self.lengths,
-            is_isolated: self.isolation() != IsolationScope::None,
+            is_isolated: self.isolation().tags(is_replay),
         }
     }
 

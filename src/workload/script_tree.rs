@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::script::{Script, ScriptRules};
 use crate::base::conversation::Conversation;
-use crate::base::tree::Outline;
+use crate::base::tree::{Entry, Outline};
 use crate::dialect::{Answer, Codec};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +59,28 @@ impl ScriptTree {
         self.outline.keep_only(|stream| if stream == 0 { 0..1 } else { 0..0 });
         self.scripts.truncate(1);
         self.scripts[0].cut_for_warmup(1, max_tokens);
+    }
+
+    /// Leaves only the turns that fill the cache before an entry, with answers of one token.
+    pub fn cut_for_priming(&mut self, entry: &Entry, codec: &Codec) {
+        self.outline.keep_only(|stream| entry.primed_turns(stream));
+        for (stream, script) in self.scripts.iter_mut().enumerate() {
+            script.cut_for_warmup(entry.primed_turns(stream).end, Some(1));
+        }
+        self.skip_unsent_turns(codec);
+    }
+
+    pub fn resume_at(&mut self, entry: &Entry, codec: &Codec) {
+        entry.resume(&mut self.outline);
+        self.skip_unsent_turns(codec);
+    }
+
+    fn skip_unsent_turns(&mut self, codec: &Codec) {
+        for (script, stream) in self.scripts.iter_mut().zip(&self.outline.streams) {
+            for _ in 0..stream.to_send.start {
+                script.advance(&Answer::default(), codec);
+            }
+        }
     }
 
     /// Goes on from the answer that the warm-up got.

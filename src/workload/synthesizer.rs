@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::isolation::{Isolation, IsolationScope, Play, TAG_TOKENS};
+use super::isolation::{Isolation, Play, TAG_TOKENS};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
@@ -27,7 +27,7 @@ impl Synthesizer {
         isolation: Isolation,
     ) -> Result<Option<Self>> {
         let has_trace = conversations.iter().any(Conversation::is_traced);
-        if isolation.scope == IsolationScope::None && !has_trace {
+        if !isolation.tags(true) && !has_trace {
             return Ok(None);
         }
         let vocabulary = Vocabulary::new_or_builtin(tokenizer)?;

@@ -44,6 +44,14 @@ pub fn warmup_failed(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Opti
         return None;
     }
     let first_error = warmup.iter().find_map(|record| record.error.as_ref())?;
+    if !summary.settings.warmup_step {
+        let message = format!(
+            "{} failed while the cache was being filled, so some users started with a cold one. The \
+             first error was: {first_error}",
+            counted(tried - answered, "request")
+        );
+        return Some(Warning::new(WarningCode::WarmupFailed, message));
+    }
     let message = format!(
         "{} got no first answer in the warm-up, and had to be left out of the run. The first \
          error was: {first_error}",

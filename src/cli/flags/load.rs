@@ -7,6 +7,14 @@ pub(super) fn flags() -> Vec<Flag> {
     vec![
         num_clients(),
         max_active_conversations(),
+        Flag::optional("users", "N", values::count, |o| &mut o.spec.load.users).help(
+            "N people or agents, in place of -p and -k. Each plays one conversation after another, \
+             with its waits and sub-agents. The figures are of the steady part of the run",
+        ),
+        Flag::optional("start-at", "RANGE", values::start_at, |o| &mut o.spec.load.start_at).help(
+            "Start each user's first conversation this far in, such as 25%..75%, after unmeasured \
+             requests that fill the cache",
+        ),
         Flag::optional("max-num-requests", "N", values::count, |o| &mut o.spec.load.max_num_requests)
             .short('n')
             .help("Send exactly N measured requests, if the input holds them [default: all]"),
@@ -74,8 +82,8 @@ pub(super) fn machine_flags() -> Vec<Flag> {
             .not_in_reports()
             .help(
                 "Send this machine's share of the run: I/N with I from 0, auto under srun, or auto/N \
-                 in a Kubernetes Indexed Job. All shards name one shared --out-dir, and -p, -k, -n \
-                 and rates are totals",
+                 in a Kubernetes Indexed Job. All shards name one shared --out-dir, and -p, -k, -n, \
+                 --users and rates are totals",
             ),
         Flag::optional("shard-timeout", "TIME", values::positive_time, |o| {
             &mut o.spec.load.shard_timeout

@@ -74,6 +74,22 @@ fn a_client_of_a_closed_loop_sends_one_request_at_a_time() {
     assert_eq!(timing(&plan(1, 1, 1), &tree, None), [[0, 5], [1, 3], [2, 4]]);
 }
 
+#[test]
+fn users_start_evenly_over_the_time_of_their_conversations() {
+    let plan = Plan { has_users: true, open_loop: None, ..one_arrival() };
+    let starts = |delays: [u64; 4], from, to| {
+        let mut counts = [0; 4];
+        for user in 0..4000 {
+            counts[plan.entry(EntryRule { from, to }, user, &chat(delays)).primed_turns(0).end] +=
+                1;
+        }
+        counts.map(|count| (count + 20) / 40)
+    };
+    assert_eq!(starts([0; 4], 0.0, 1.0), [25; 4]);
+    assert_eq!(starts([0, 1, 1, 1], 0.5, 0.5), [0, 0, 100, 0]);
+    assert_eq!(starts([0, 1, 13, 1], 0.0, 1.0), [25, 5, 65, 5]);
+}
+
 prop_compose! {
     /// Sub-agents nest, overlap their parent's turn, join it or stay in the background.
     fn any_tree()(
@@ -100,7 +116,7 @@ prop_compose! {
     fn any_load()(
         trees in prop::collection::vec(any_tree(), 1..8),
         [clients, open, shards] in any::<[Index; 3]>(),
-        kind in 0..2,
+        kind in 0..3,
         idle_cap in prop::option::of(0..4u64),
         (random, seed) in any::<(bool, u64)>(),
     ) -> (Plan, usize, Vec<Conversation>) {
@@ -110,6 +126,11 @@ prop_compose! {
         whole.pacing = Pacing { idle_cap: idle_cap.map(Duration::from_secs), ..one_arrival().pacing };
         if kind == 1 {
             whole.open_loop = one_arrival().open_loop;
+        } else {
+            whole.spread = Spread::of(&whole.pacing, trees[0].all_turns().filter_map(|turn| turn.delay));
+        }
+        if kind == 2 {
+            whole = Plan { has_users: true, num_open: whole.num_clients, ..whole };
         }
         (whole, shards.index(whole.num_clients) + 1, trees)
     }
@@ -226,7 +247,7 @@ proptest! {
     ) {
         let plan = Plan {
             early_stop: early_stop && plan.open_loop.is_none(),
-            repeat: repeats.then_some(Repeat { start: 0, share: InputShare::whole(trees.len()) }),
+            repeat: repeats.then_some(Repeat::new(InputShare::whole(trees.len()))),
             max_requests: requests,
             duration: requests.is_none().then_some(Duration::from_secs(seconds)),
             ..plan
@@ -248,6 +269,26 @@ proptest! {
         prop_assert_eq!(total(|own| own.repeated) + trees.iter().map(Conversation::num_turns).sum::<u64>(), all);
         if repeats && let Some(requests) = requests {
             prop_assert_eq!(sent, requests);
+        }
+    }
+
+    #[test]
+    fn a_tree_that_is_entered_anywhere_plays_to_its_end(tree in any_tree(), share in 0.0..=1.0) {
+        let plan = Plan { has_users: true, open_loop: None, ..one_arrival() };
+        let entry = plan.entry(EntryRule { from: share, to: share }, 0, &tree);
+        let mut outline = tree.outline();
+        entry.resume(&mut outline);
+        let mut sent = Vec::new();
+        plan.rehearse(&[], |_| outline.clone(), |claimed, now| {
+            sent.push((claimed.turn, now));
+            answer_after(1)
+        });
+        prop_assert_eq!(sent[0].1, Duration::ZERO);
+        for (stream, own) in tree.streams().enumerate() {
+            let turns = Vec::from_iter(sent.iter().filter(|(id, _)| id.stream == stream).map(|(id, _)| id.turn));
+            let primed = entry.primed_turns(stream);
+            prop_assert_eq!(&turns, &Vec::from_iter(primed.end..own.turns.len()));
+            prop_assert_eq!(primed.len(), usize::from(turns.first() > Some(&0)));
         }
     }
 

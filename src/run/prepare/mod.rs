@@ -173,6 +173,7 @@ fn effective_settings(masked: &RunSpec, load: &PlannedLoad, setup: &ServerSetup)
     let plan = &load.whole_plan;
     let (num_clients, max_active_conversations) = match plan.open_loop {
         Some(open) => (open.most_in_flight, open.most_open),
+        None if plan.has_users => (None, None),
         None => (Some(plan.num_clients), Some(plan.num_open)),
     };
     let mut served_model_name = setup.options.model.clone();

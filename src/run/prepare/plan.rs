@@ -6,13 +6,14 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 use crate::base::text::{counted, grouped};
+use crate::base::tree::Entry;
 use crate::load::raise_open_file_limit;
-use crate::plan::{Arrivals, OpenLoop, Pacing, Plan, Repeat, Spread, ThinkRule};
+use crate::plan::{
+    Arrivals, EntryRule, OpenLoop, Pacing, Plan, Repeat, Spread, ThinkRule, WARMUP_CLIENTS,
+};
 use crate::spec::{LoadSpec, RunSpec, ThinkTime};
 use crate::workload::Workload;
 
-/// An open loop has no clients of its own, so this many send its warm-up step.
-const WARMUP_CLIENTS: usize = 16;
 const MOST_DEFAULT_WORKERS: usize = 16;
 /// This bounds the workers of an open loop that has no limit on its requests in flight.
 const MOST_WORKERS: usize = 1024;
@@ -42,8 +43,10 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         open_loop,
         num_clients: load.clients(),
         num_open: load.open_conversations(),
+        has_users: load.users.is_some(),
         max_requests: load.max_num_requests.map(|requests| requests as u64),
-        early_stop: load.early_stop && open_loop.is_none(),
+        // The figures of users leave out the end of the run anyway.
+        early_stop: load.early_stop && open_loop.is_none() && load.users.is_none(),
         sampling: load.conversation_sampling,
         pacing: Pacing {
             think_time: think_rule(load, conversations, open_loop.is_some())?,
@@ -55,7 +58,7 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         ..timing(spec)
     };
     if spec.input.repeat {
-        plan.repeat = Some(Repeat { start: 0, share: workload.share });
+        plan.repeat = Some(Repeat::new(workload.share));
     }
     if let Some(open) = open_loop {
         let limit = open.most_in_flight.or(open.most_open).unwrap_or(WARMUP_CLIENTS);
@@ -74,8 +77,9 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
 
 /// With an input that never runs out, nothing else bounds the open conversations or the arrivals.
 fn check_repeated_load(plan: &Plan) -> Result<()> {
+    let flag = if plan.has_users { "--users" } else { "-k (--max-active-conversations)" };
     check_room(plan.initial_conversations(), "open conversation", BYTES_PER_CONVERSATION)
-        .map_err(|error| error.at("-k (--max-active-conversations)").hint("lower it"))?;
+        .map_err(|error| error.at(flag).hint("lower it"))?;
     let Some(open_loop) = plan.open_loop else { return Ok(()) };
     let per_sec = open_loop.arrivals.per_sec(plan.num_conversations);
     if per_sec > MOST_ARRIVALS_PER_SEC {
@@ -87,6 +91,14 @@ fn check_repeated_load(plan: &Plan) -> Result<()> {
         .hint("lower --arrival-rate or --trace-speed; to send as fast as possible, use -p alone"));
     }
     Ok(())
+}
+
+/// Where each of this shard's users starts. Without `--start-at` there is no entry.
+pub fn entries(spec: &RunSpec, plan: &Plan, workload: &Workload) -> Vec<Entry> {
+    let Some(start_at) = &spec.load.start_at else { return Vec::new() };
+    let rule = EntryRule { from: start_at.value.from, to: start_at.value.to };
+    let entry = |user| plan.entry(rule, user, workload.conversation(user));
+    (0..plan.initial_conversations()).map(entry).collect()
 }
 
 /// The part of the plan that needs no input.
@@ -104,6 +116,7 @@ pub fn keeps_trace_times(load: &LoadSpec, conversations: &[Conversation]) -> boo
     let is_sent_flat_out = load.num_clients.is_some() && load.trace_speed.is_none();
     !is_sent_flat_out
         && load.arrival_rate.is_none()
+        && load.users.is_none()
         && conversations.iter().all(|conversation| conversation.start().is_some())
 }
 
@@ -135,6 +148,7 @@ fn think_rule(
             .hint("use --arrival-rate and --think-time"));
     }
     let is_trace_sent_flat_out = !is_open_loop
+        && load.users.is_none()
         && load.trace_speed.is_none()
         && conversations.iter().any(Conversation::is_traced);
     Ok(match load.think_time.as_ref().map(|given| given.value) {
@@ -194,11 +208,12 @@ pub fn num_workers(load: &LoadSpec, plan: &Plan) -> Result<usize> {
     let needed = clients.div_ceil(workers).max(3 * workers) as u64 + SPARE_FILES;
     let allowed = raise_open_file_limit();
     if needed > allowed {
+        let flag = if plan.has_users { "--users" } else { "-p" };
         return Err(Error::usage(format!(
-            "-p {clients} on {} needs {needed} open files in a process, and the limit is {allowed}",
+            "{flag} {clients} on {} needs {needed} open files in a process, and the limit is {allowed}",
             counted(workers, "worker")
         ))
-        .hint("raise the limit with `ulimit -n`, change --workers, or lower -p"));
+        .hint(format!("raise the limit with `ulimit -n`, change --workers, or lower {flag}")));
     }
     Ok(workers)
 }

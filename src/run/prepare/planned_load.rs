@@ -62,6 +62,7 @@ pub fn plan_load(
     if early_stop_waived {
         plan.early_stop = false;
     }
+    workload.entries = plan::entries(spec, &plan, &workload);
     let num_workers = plan::num_workers(&spec.load, &plan)?;
     if spec.server.chosen_api().renders_prompt() {
         workload.check_renders(&Codec::new(setup.options.clone())?)?;

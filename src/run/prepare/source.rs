@@ -12,7 +12,7 @@ use crate::model::Tokenizer;
 use crate::records::InputInfo;
 use crate::run::reading::InputReader;
 use crate::spec::{ConversationBuilder, RunSpec, Source};
-use crate::workload::{HistoryRule, Isolation, LengthRule, Synthesizer, Workload};
+use crate::workload::{HistoryRule, Isolation, IsolationScope, LengthRule, Synthesizer, Workload};
 
 pub fn length_rule(spec: &RunSpec) -> LengthRule {
     LengthRule {
@@ -27,6 +27,16 @@ pub fn history_rule(spec: &RunSpec) -> HistoryRule {
         history: spec.request.history,
         keep_reasoning: spec.request.keep_reasoning,
         keep_reasoning_of_calls: false,
+    }
+}
+
+fn isolation(spec: &RunSpec) -> Isolation {
+    let scope = spec.cache.cache_isolation;
+    let may_change_prompts = scope != Some(IsolationScope::None) && !spec.checks.verify_output;
+    Isolation {
+        scope: scope.unwrap_or_default(),
+        salt: unique_number(),
+        separates_passes: may_change_prompts && spec.load.users.is_some() && spec.input.repeat,
     }
 }
 
@@ -78,12 +88,13 @@ fn check_enough_conversations(spec: &RunSpec, dataset: &Dataset) -> Result<()> {
     // In an open loop the clients are only a limit, and a trace is sent by as many of them as it
     // can keep busy.
     let is_trace = dataset.conversations.iter().any(Conversation::is_traced);
-    if spec.input.repeat || spec.load.arrival_rate.is_some() || is_trace {
+    let needs_none = spec.load.arrival_rate.is_some() || (is_trace && spec.load.users.is_none());
+    if spec.input.repeat || needs_none {
         return Ok(());
     }
     let available = dataset.conversations.len();
     let demands = [
-        ("-p (--num-clients)", spec.load.clients()),
+        (spec.load.clients_flag(), spec.load.clients()),
         ("-k (--max-active-conversations)", spec.load.open_conversations()),
     ];
     for (flag, needed) in demands {
@@ -93,7 +104,11 @@ fn check_enough_conversations(spec: &RunSpec, dataset: &Dataset) -> Result<()> {
             for note in dataset.notes.lines() {
                 message += &format!("; {note}");
             }
-            return Err(Error::usage(message).hint("lower it, or use a larger input"));
+            let hint = match spec.load.users {
+                Some(_) => "add --duration, which plays them again and again, or lower it",
+                None => "lower it, or use a larger input",
+            };
+            return Err(Error::usage(message).hint(hint));
         }
     }
     Ok(())
@@ -125,8 +140,7 @@ pub fn workload(
         conversations.sort_by_key(Conversation::start);
     }
 
-    let scope = spec.cache.cache_isolation.unwrap_or_default();
-    let isolation = Isolation { scope, salt: unique_number() };
+    let isolation = isolation(spec);
     let synthesizer =
         Synthesizer::if_needed(&conversations, tokenizer, spec.input.reading.seed, isolation)?;
     let workload = Workload::new(conversations, synthesizer, length_rule(spec), history_rule(spec));

@@ -38,7 +38,8 @@ impl SweepSpec {
             point.check().map_err(|error| error.at(point.label()))?;
         }
         let demand = |point: &&SweepPoint| {
-            point.spec.load.max_active_conversations.max(point.spec.load.num_clients)
+            let load = &point.spec.load;
+            load.max_active_conversations.max(load.num_clients).max(load.users)
         };
         Ok(self.points().max_by_key(demand).expect("a sweep has a point"))
     }

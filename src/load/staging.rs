@@ -1,0 +1,97 @@
+//! Putting a phase's scripts where the workers find them.
+//!
+//! A conversation's *index* is its place in the workload, and stays the same for the whole run. Its
+//! *position* is its place among one phase's scripts, which leave out those with no turn to send.
+
+use std::time::Duration;
+
+use super::job::Job;
+use super::tally::Tally;
+use super::worker::{ScriptTable, SharedState};
+use crate::base::error::Result;
+use crate::plan::{Account, Plan};
+use crate::records::{Phase, RunWriter, SavedAnswer};
+use crate::workload::ScriptTree;
+
+pub struct StoredPhase {
+    pub plan: Plan,
+    pub scripts: ScriptTable,
+    pub trace_starts: Vec<Duration>,
+    pub expected_requests: Option<u64>,
+}
+
+pub struct Staging<'a> {
+    pub job: &'a Job,
+    pub writer: &'a RunWriter,
+    pub tally: &'a Tally,
+    pub phase: Phase,
+}
+
+impl Staging<'_> {
+    /// Stores the scripts, and fits the plan to them.
+    pub fn store(&self, mut plan: Plan, shared: &SharedState) -> Result<StoredPhase> {
+        let Job { workload, codec, warmup_step, .. } = self.job;
+        let in_play: Vec<usize> =
+            (0..workload.num_opening()).filter(|&index| self.turns_to_send(index) > 0).collect();
+        plan.num_conversations = in_play.len();
+
+        // Later passes use the first pass's scripts, unless those differ from theirs.
+        let mut for_later_passes = 0..0;
+        if let Some(repeat) = &mut plan.repeat {
+            let are_alike = !self.job.has_warmup() && !workload.isolation().separates_passes;
+            let num_reusable = if are_alike { in_play.len() } else { 0 };
+            repeat.start = in_play.len() - num_reusable;
+            repeat.num_stored = workload.num_opening() - workload.first_pass().len();
+            for_later_passes = num_reusable..repeat.share.period();
+        }
+        let expected_requests = match self.phase {
+            Phase::Warmup => Some(in_play.iter().map(|&index| self.turns_to_send(index)).sum()),
+            Phase::Measure => plan.expected_requests(|position| {
+                workload.measured_outline(in_play[position], *warmup_step)
+            }),
+        };
+        let indexes = in_play.iter().copied().chain(for_later_passes.clone());
+        let trace_starts =
+            indexes.filter_map(|index| workload.conversation(index).start()).collect();
+
+        let current = in_play.iter().map(|&index| self.scripts(index));
+        let later =
+            for_later_passes.map(|position| Ok(workload.scripts_to_repeat(position, codec)));
+        let scripts = shared.store_scripts(current.chain(later))?;
+        Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
+    }
+
+    fn turns_to_send(&self, index: usize) -> u64 {
+        let workload = &self.job.workload;
+        match (self.phase, workload.entries.get(index)) {
+            (Phase::Warmup, Some(entry)) => entry.num_primed(),
+            (Phase::Warmup, None) => u64::from(self.job.warmup_step),
+            (Phase::Measure, _) => self
+                .tally
+                .turns
+                .left_in(Account { index, turns: workload.conversation(index).num_turns() }),
+        }
+    }
+
+    /// The conversation's scripts as the phase is to meet them.
+    fn scripts(&self, index: usize) -> Result<ScriptTree> {
+        let Job { workload, codec, .. } = self.job;
+        if let Some(entry) = workload.entries.get(index) {
+            let mut tree = workload.scripts_to_enter(index, codec);
+            match self.phase {
+                Phase::Warmup => tree.cut_for_priming(entry, codec),
+                Phase::Measure => tree.resume_at(entry, codec),
+            }
+            return Ok(tree);
+        }
+        let mut tree = workload.scripts(index, codec);
+        if self.phase == Phase::Warmup {
+            tree.cut_for_warmup(self.job.warmup_max_tokens);
+        } else if let Some(offset) = self.tally.warmup_answers[index] {
+            let mut saved: SavedAnswer = self.writer.unaudited.answers.line_at(offset)?;
+            saved.reveal(&self.job.secrets);
+            tree.resume_after_warmup(&saved.answer, codec);
+        }
+        Ok(tree)
+    }
+}
