@@ -4,6 +4,7 @@ use super::cache::{self, Cache};
 use super::load::LoadSummary;
 use super::slo::{Slo, SloVerdict};
 use super::stats::Stats;
+use super::steady::{Span, Steady};
 use super::summary::{ClientTiming, Clock, Summary, Warmup};
 use super::totals::{self, ReportedCounts, Requests, Tokens};
 use super::window::{self, Window, WindowRequests};
@@ -49,9 +50,11 @@ fn summarize_without_audit(run: &Run) -> Summary {
     let reported = ReportedCounts::of(&run.records);
     let tokens = Tokens::of(&successes, reported);
     let runtime_sec = totals::runtime_sec(&successes);
-    let windows = window::windows(run, &successes, reported);
+    let steady = Steady::of(run);
+    let part = steady.and_then(|steady| steady.part);
+    let windows = window::windows(run, &successes, part, reported);
     let sending_sec = runtime_sec.and_then(|own| totals::longer_sending_sec(run, &measured, own));
-    let slos = judge_slos(run, &successes, &windows, sending_sec.is_some());
+    let slos = judge_slos(run, &successes, part, &windows, sending_sec.is_some());
 
     Summary {
         format_version: FORMAT_VERSION,
@@ -62,6 +65,7 @@ fn summarize_without_audit(run: &Run) -> Summary {
         runtime_sec,
         tokens,
         tokens_per_sec: tokens.per_second(runtime_sec),
+        steady,
         windows,
         slos,
         load: LoadSummary::of(run, &measured),
@@ -83,9 +87,10 @@ fn summarize_without_audit(run: &Run) -> Summary {
     }
 }
 
-fn judge_slos(
+pub(super) fn judge_slos(
     run: &Run,
     successes: &[&Record],
+    part: Option<Span>,
     windows: &[Window],
     are_rates_overstated: bool,
 ) -> Vec<SloVerdict> {
@@ -97,7 +102,7 @@ fn judge_slos(
     let Some(window) = windows.last() else {
         return Vec::new();
     };
-    let requests = WindowRequests::of(run, successes, window.warmup_percent);
+    let requests = WindowRequests::of(run, successes, part, window.warmup_percent);
     let slos = &run.info.settings.slo;
     let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
     let mut verdicts = Vec::new();

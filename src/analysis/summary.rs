@@ -9,6 +9,7 @@ use super::load::LoadSummary;
 use super::shards::ShardSummary;
 use super::slo::SloVerdict;
 use super::stats::Stats;
+use super::steady::Steady;
 use super::totals::{Requests, Tokens};
 use super::window::Window;
 use crate::base::shard::Shard;
@@ -29,6 +30,8 @@ pub struct Summary {
     /// The tokens of the successful measured requests.
     pub tokens: Tokens<u64>,
     pub tokens_per_sec: Tokens<f64>,
+    /// For a run of users, the part that the windows and the hit rates are of.
+    pub steady: Option<Steady>,
     /// One window for each of `--warmup-percentages`, with the most trimmed last.
     pub windows: Vec<Window>,
     /// The verdict on each SLO, judged on the most trimmed window.

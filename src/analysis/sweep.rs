@@ -79,6 +79,8 @@ pub struct Found {
     pub first_failing: Option<Map<String, Value>>,
     /// The best point's warning that its load was not kept up, if it has one.
     pub doubt: Option<WarningCode>,
+    /// Whether the opening of its run decided the verdict on either of those two points.
+    pub decided_by_opening: bool,
 }
 
 impl Row {
@@ -154,7 +156,13 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
     let has_passed = |point: &SavedPoint| runs_of(point, summaries).into_iter().all(passes);
     let best = points.iter().rfind(|point| has_passed(point));
     let first_failing = points.iter().find(|point| !has_passed(point));
+    let mut deciding_runs =
+        best.into_iter().chain(first_failing).flat_map(|point| runs_of(point, summaries));
+    let has_burst = |summary: &Summary| {
+        summary.warnings.iter().any(|warning| warning.code == WarningCode::OpeningBurst)
+    };
     Found {
+        decided_by_opening: deciding_runs.any(has_burst),
         crossed: typed_values(&points[0].crossed),
         best: best.map(|point| typed_values(&point.varied)),
         first_failing: first_failing.map(|point| typed_values(&point.varied)),

@@ -1,4 +1,4 @@
-//! A window is a run without a share of its earliest requests. This file gives its statistics.
+//! A window is a run, or its steady part, without a share of its earliest requests. This file gives its statistics.
 
 use std::collections::HashMap;
 
@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use super::goodput::Goodput;
 use super::metrics::{ITL, REQUEST_METRICS};
 use super::stats::{Stats, as_map};
+use super::steady::Span;
 use super::token_weights::TokenWeights;
 use super::totals::{self, ReportedCounts, Tokens};
 use crate::records::{Record, Run};
@@ -49,7 +50,11 @@ impl Window {
 /// The measured requests of a window.
 pub struct WindowRequests<'a> {
     pub successes: &'a [&'a Record],
-    /// The failures from the window's first success on, or all of them if it drops nothing.
+    /// The number of the run's successes that came before those.
+    pub num_before: usize,
+    /// A window of a part of the run has a length of its own, in place of its requests' span.
+    pub length_sec: Option<f64>,
+    /// The failures from the window's first success on, or from its start if it drops nothing.
     pub failures: Vec<&'a Record>,
     /// The number of arrivals that never got to send. They have no record, and miss every target.
     pub unserved: usize,
@@ -57,9 +62,16 @@ pub struct WindowRequests<'a> {
 
 impl<'a> WindowRequests<'a> {
     /// `successes` are the whole run's, sorted by start.
-    pub fn of(run: &'a Run, successes: &'a [&'a Record], warmup_percent: f64) -> Self {
-        let dropped = num_dropped(successes.len(), warmup_percent);
-        let successes = &successes[dropped..];
+    pub fn of(
+        run: &'a Run,
+        successes: &'a [&'a Record],
+        part: Option<Span>,
+        warmup_percent: f64,
+    ) -> Self {
+        let range = part.map_or(0..successes.len(), |part| part.range_in(successes));
+        let dropped = num_dropped(range.len(), warmup_percent);
+        let num_before = range.start + dropped;
+        let successes = &successes[num_before..range.end];
         let from_ms = match successes.first() {
             Some(first) if dropped > 0 => first.began_ms(),
             _ => 0.0,
@@ -68,10 +80,13 @@ impl<'a> WindowRequests<'a> {
             .records
             .iter()
             .filter(|record| record.is_measured() && !record.is_ok())
-            .filter(|record| record.began_ms() >= from_ms)
+            .filter(|record| {
+                record.began_ms() >= from_ms && part.is_none_or(|part| part.contains(record))
+            })
             .collect();
+        let length_sec = part.map(|part| part.end_sec - part.start_sec.max(from_ms / 1e3));
         let unserved = run.info.offered.map_or(0, |offered| offered.unserved as usize);
-        Self { successes, failures, unserved }
+        Self { successes, num_before, length_sec, failures, unserved }
     }
 
     pub fn num_failed_or_unserved(&self) -> usize {
@@ -101,11 +116,17 @@ pub fn num_dropped(num_successes: usize, warmup_percent: f64) -> usize {
 }
 
 /// One window for each of the run's warm-up percentages. `successes` are sorted by start.
-pub fn windows(run: &Run, successes: &[&Record], reported: ReportedCounts) -> Vec<Window> {
+pub fn windows(
+    run: &Run,
+    successes: &[&Record],
+    part: Option<Span>,
+    reported: ReportedCounts,
+) -> Vec<Window> {
     let settings = &run.info.settings;
     let builder = WindowBuilder {
         run,
         successes,
+        part,
         reported,
         itl: Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles),
         turn_gaps_sec: if settings.verbose { Some(turn_gaps_sec(successes)) } else { None },
@@ -119,6 +140,7 @@ pub fn windows(run: &Run, successes: &[&Record], reported: ReportedCounts) -> Ve
 struct WindowBuilder<'a> {
     run: &'a Run,
     successes: &'a [&'a Record],
+    part: Option<Span>,
     reported: ReportedCounts,
     /// The whole run's ITL. Its histogram can't be trimmed, so every window shows the same.
     itl: Stats,
@@ -130,11 +152,11 @@ struct WindowBuilder<'a> {
 
 impl WindowBuilder<'_> {
     fn window(&self, warmup_percent: f64) -> Window {
-        let requests = WindowRequests::of(self.run, self.successes, warmup_percent);
+        let requests = WindowRequests::of(self.run, self.successes, self.part, warmup_percent);
         let successes = requests.successes;
         let sent = [successes, &requests.failures].concat();
         let tokens = Tokens::of(successes, self.reported);
-        let runtime_sec = totals::runtime_sec(successes);
+        let runtime_sec = requests.length_sec.or_else(|| totals::runtime_sec(successes));
         let rates = tokens.per_second(runtime_sec);
 
         let mut goodput_per_sec = None;
@@ -143,7 +165,8 @@ impl WindowBuilder<'_> {
             && !sent.is_empty()
         {
             let good = successes.iter().filter(|record| goodput.is_met_by(record)).count() as u64;
-            goodput_per_sec = totals::rate(good, totals::runtime_sec(&sent));
+            goodput_per_sec =
+                totals::rate(good, requests.length_sec.or_else(|| totals::runtime_sec(&sent)));
             goodput_share = totals::share(good, requests.num_offered() as u64);
         }
 
@@ -162,12 +185,13 @@ impl WindowBuilder<'_> {
             error_rate: totals::share(requests.failures.len() as u64, sent.len() as u64),
             goodput_per_sec,
             goodput_share,
-            metrics: self.metrics(successes),
+            metrics: self.metrics(&requests),
         }
     }
 
     /// The statistics of each metric over the successes that a window keeps.
-    fn metrics(&self, kept: &[&Record]) -> Vec<(&'static str, Stats)> {
+    fn metrics(&self, requests: &WindowRequests) -> Vec<(&'static str, Stats)> {
+        let kept = requests.successes;
         let percentiles = &self.run.info.settings.percentiles;
         let stats_of = |values| Stats::with_percentiles(values, percentiles);
         let mut metrics: Vec<_> = REQUEST_METRICS
@@ -176,8 +200,8 @@ impl WindowBuilder<'_> {
             .collect();
         metrics.insert(ITL_POSITION, (ITL, self.itl.clone()));
         if let Some(gaps) = &self.turn_gaps_sec {
-            let dropped = self.successes.len() - kept.len();
-            let known_gaps = gaps[dropped..].iter().flatten().copied().collect();
+            let known_gaps =
+                gaps[requests.num_before..][..kept.len()].iter().flatten().copied().collect();
             metrics.push(("time_between_user_turns_sec", stats_of(known_gaps)));
         }
         metrics

@@ -81,10 +81,14 @@ pub enum WarningCode {
     ModelFileUnavailable,
     /// The requests spanned under half of the duration.
     MostlyIdle,
+    /// A run of users had no steady part, or was still changing in it.
+    NoSteadyState,
     /// Lengths were estimated, for want of a tokenizer.
     NoTokenizer,
     /// A streaming request got its reply in one piece.
     NotStreamed,
+    /// An SLO's verdict would be the other one without the opening of the run.
+    OpeningBurst,
     /// Answers were not as long as requested.
     OutputLengthDiffers,
     /// The server counted fewer input tokens than were sent.

@@ -1,7 +1,7 @@
 //! How a run went, against what was asked for.
 
 use super::headline::{LabelledLine, Tone};
-use crate::analysis::{Interruption, InterruptionKind, Summary};
+use crate::analysis::{Interruption, InterruptionKind, Steady, Summary};
 use crate::base::text::{counted, grouped};
 use crate::base::warning::WarningCode;
 use crate::records::{Ending, InputInfo, Settings, Status};
@@ -57,6 +57,23 @@ fn interruptions(interruptions: &[Interruption]) -> Option<String> {
         parts.push(format!("and so {}", counted(interruptions.len() - MOST_LISTED, "more time")));
     }
     if parts.is_empty() { None } else { Some(format!("the server {}", parts.join(", "))) }
+}
+
+/// How many users a run had, and which part of it the figures are of.
+pub fn users(summary: &Summary) -> Option<String> {
+    let mut users = summary.settings.users?;
+    if let Some(shard) = summary.shard {
+        users = shard.share(users);
+    }
+    let users = grouped(users as u64);
+    let Some(Steady { part: Some(part), problem }) = summary.steady else {
+        return Some(format!("{users}, with no steady part, so the figures are of the whole run"));
+    };
+    let span = format!("from {:.1} s to {:.1} s", part.start_sec, part.end_sec);
+    Some(match problem {
+        None => format!("{users}, and the figures are of the steady part, {span}"),
+        Some(_) => format!("{users}, and the figures are {span}, when the run was still changing"),
+    })
 }
 
 /// Accounts for the turns, unless all of them were sent.

@@ -90,6 +90,9 @@ fn shards_line(summary: &Summary) -> Option<LabelledLine> {
 
 /// Adds the throughput, and the load that it was reached under.
 fn add_rates(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) {
+    if let Some(text) = course::users(summary) {
+        lines.push(LabelledLine::finding("Users", text));
+    }
     if window.warmup_percent > 0.0 {
         let text = format!("without the first {}% of requests", window.warmup_percent);
         lines.push(LabelledLine::new("Window", text));

@@ -6,6 +6,7 @@ use super::format::{figure, metric_cell};
 use super::table::Table;
 use super::{headline, layout, settings};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
+use crate::base::warning::WarningCode;
 use crate::records::Status;
 
 pub fn sweep_text(sweep: &SweepSummary) -> String {
@@ -81,7 +82,12 @@ fn search_finding(found: &Found) -> String {
             format!("No point meets the SLOs, not even {}.", failing.unwrap_or_default())
         }
     };
-    if let Some(code) = &found.doubt {
+    if found.decided_by_opening {
+        text += " The opening of a run decided that, so don't rely on it: see the warning opening_burst.";
+    }
+    if found.doubt == Some(WarningCode::NoSteadyState) {
+        text += " That run was not steady, so confirm it with a longer one: see the warning no_steady_state.";
+    } else if let Some(code) = &found.doubt {
         text += &format!(
             " That run did not keep its load up, so don't rely on it: see the warning {code}."
         );

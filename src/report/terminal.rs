@@ -45,7 +45,7 @@ pub fn print_tables(summary: &Summary) -> Result<()> {
     sections.extend(settings_sections(&summary.settings, &summary.input));
     for window in &summary.windows {
         if window.num_requests > 0 {
-            let table = window_table(window, &summary.settings.percentiles);
+            let table = window_table(window, summary);
             sections.push(layout::titled_table(table));
         }
     }
@@ -91,17 +91,17 @@ pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<S
     sections
 }
 
-fn window_table(window: &Window, percentiles: &[f64]) -> Table {
+fn window_table(window: &Window, summary: &Summary) -> Table {
     let mut metrics = Vec::new();
     for name in METRICS_SHOWN {
         if let Some(stats) = window.metric(name) {
             metrics.push((name, stats));
         }
     }
-    statistics_table(window_title(window), &metrics, percentiles)
+    statistics_table(window_title(window, summary), &metrics, &summary.settings.percentiles)
 }
 
-pub(super) fn window_title(window: &Window) -> String {
+pub(super) fn window_title(window: &Window, summary: &Summary) -> String {
     let totals = format!(
         "{} in {} s, {} requests/s",
         counted(window.num_requests, "request"),
@@ -109,7 +109,10 @@ pub(super) fn window_title(window: &Window) -> String {
         figure_or(window.requests_per_sec, UNKNOWN),
     );
     let percent = window.warmup_percent;
-    if percent == 0.0 {
+    let is_part = summary.steady.is_some_and(|steady| steady.part.is_some());
+    if percent == 0.0 && is_part {
+        format!("The measured part: {totals} ({ITL} covers the whole run)")
+    } else if percent == 0.0 {
         format!("All requests: {totals}")
     } else {
         format!("Without the first {percent}%: {totals} ({ITL} covers the whole run)")

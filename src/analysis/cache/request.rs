@@ -8,6 +8,7 @@ use super::in_flight::shared_prefixes;
 use super::pool::PoolLayout;
 use super::replay::{Reach, replay};
 use super::visit::{AdmissionClue, Visit, group_by_cache};
+use crate::analysis::Steady;
 use crate::analysis::interruptions::restart_times_ms;
 use crate::analysis::totals::claims_too_many_cached;
 use crate::prefix::Prefixes;
@@ -21,11 +22,13 @@ pub struct AuditedRequest<'a> {
     /// None for a request that failed, or that the server gave no usable count for.
     pub cached: Option<u32>,
     pub ideal_hit: Option<IdealHit>,
+    /// What lies outside a steady part fills the cache, as a warm-up does, and is in no figure.
+    is_measured: bool,
 }
 
 impl AuditedRequest<'_> {
     pub fn is_measured_success(&self) -> bool {
-        self.record.is_measured() && self.record.is_ok()
+        self.is_measured && self.record.is_ok()
     }
 
     /// What it hit and what it could have, where both are known.
@@ -41,6 +44,7 @@ pub fn audited_requests(
     clue: AdmissionClue,
 ) -> Vec<AuditedRequest<'_>> {
     let is_reported = run.records.iter().any(|record| record.cached_tokens.is_some());
+    let steady = Steady::part_of(run);
     let mut requests = Vec::new();
     for (index, record) in run.records.iter().enumerate() {
         if record.start_time_ms.is_none() {
@@ -52,7 +56,15 @@ pub fn audited_requests(
         // Servers leave out a count of zero.
         let cached = if has_count { Some(record.cached_tokens.unwrap_or(0)) } else { None };
         let input = input.unwrap_or(0);
-        requests.push(AuditedRequest { index, record, input, cached, ideal_hit: None });
+        let is_measured = record.is_measured() && steady.is_none_or(|part| part.contains(record));
+        requests.push(AuditedRequest {
+            index,
+            record,
+            input,
+            cached,
+            ideal_hit: None,
+            is_measured,
+        });
     }
     if let Some(prefixes) = run.whole_prefixes() {
         add_ideal_hits(&mut requests, run, prefixes, granularity, clue);

@@ -7,7 +7,7 @@ use super::side::Side;
 use crate::analysis::metrics::RequestMetric;
 use crate::analysis::statistic::{Statistic, weighted_statistic};
 use crate::analysis::totals::has_sound_usage;
-use crate::analysis::window::{num_dropped, successes};
+use crate::analysis::window::{WindowRequests, successes};
 use crate::records::Record;
 
 /// The requests that succeeded in every run of both sides.
@@ -41,9 +41,12 @@ impl<'a> Pairs<'a> {
         for (run_index, (run, summary)) in a.runs.iter().chain(&b.runs).enumerate() {
             let successes = successes(&run.records);
             let warmup_percent = summary.windows.last().map_or(0.0, |window| window.warmup_percent);
-            let dropped = num_dropped(successes.len(), warmup_percent);
-            for &record in &successes[dropped..] {
-                let row = rows.entry((&record.conversation_id, record.turn)).or_default();
+            let part = summary.steady.and_then(|steady| steady.part);
+            let requests = WindowRequests::of(run, &successes, part, warmup_percent);
+            for &record in &successes[requests.num_before..][..requests.successes.len()] {
+                let row = rows
+                    .entry((tree_of(record), &record.conversation_id, record.turn))
+                    .or_default();
                 // A row takes one record from this run, and only if every earlier run gave one.
                 if row.len() == run_index {
                     row.push(record);
@@ -63,7 +66,7 @@ impl<'a> Pairs<'a> {
     }
 
     pub fn num_conversations(&self) -> usize {
-        self.rows.chunk_by(|a, b| a[0].conversation_id == b[0].conversation_id).count()
+        self.rows.chunk_by(|a, b| tree_of(a[0]) == tree_of(b[0])).count()
     }
 
     /// Counts the pairs whose prompts differ in length by over 5% between the sides' first runs.
@@ -84,7 +87,7 @@ impl<'a> Pairs<'a> {
     pub fn bootstrap_hit_rate(&self) -> Option<Bootstrap> {
         // Each conversation has its cached tokens and its input tokens in each run.
         let mut sums: Vec<Vec<[f64; 2]>> = Vec::new();
-        for rows in self.rows.chunk_by(|a, b| a[0].conversation_id == b[0].conversation_id) {
+        for rows in self.rows.chunk_by(|a, b| tree_of(a[0]) == tree_of(b[0])) {
             let mut by_run = vec![[0.0; 2]; self.num_runs];
             for row in rows.iter().filter(|row| row.iter().all(|record| has_sound_usage(record))) {
                 for ([cached, input], record) in by_run.iter_mut().zip(row) {
@@ -116,8 +119,7 @@ impl<'a> Pairs<'a> {
                 continue;
             }
             let next_number = conversation_numbers.len();
-            let conversation =
-                *conversation_numbers.entry(&row[0].conversation_id).or_insert(next_number);
+            let conversation = *conversation_numbers.entry(tree_of(row[0])).or_insert(next_number);
             for (run, value) in runs.iter_mut().zip(values) {
                 run.push(PairedValue { value, conversation });
             }
@@ -131,6 +133,11 @@ impl<'a> Pairs<'a> {
             num_conversations: conversation_numbers.len(),
         }
     }
+}
+
+/// A sub-agent is resampled together with its parent, as their times are not independent.
+fn tree_of(record: &Record) -> &str {
+    record.parent_conversation_id.as_ref().unwrap_or(&record.conversation_id)
 }
 
 impl PairedSamples {

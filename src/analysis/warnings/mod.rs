@@ -1,6 +1,7 @@
 //! Reasons to doubt a run. Each warning says what happened, and what to do about it.
 
 mod interruptions;
+mod opening;
 mod saturation;
 mod server;
 mod shards;
@@ -34,6 +35,8 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     shortfall::ramp_unfinished,
     shortfall::mostly_idle,
     shortfall::rates_overstated,
+    opening::no_steady_state,
+    opening::opening_burst,
     server::cache_unreported,
     server::cache_warm,
     server::usage_missing,

@@ -8,7 +8,8 @@ use crate::records::{Reason, Record, Status};
 
 /// With any of these warnings, a run that meets its targets does not show that the server can
 /// sustain its load.
-pub const NOT_SUSTAINED: [WarningCode; 5] = [
+pub const NOT_SUSTAINED: [WarningCode; 6] = [
+    WarningCode::NoSteadyState,
     WarningCode::ShorterRun,
     WarningCode::BriefArrivals,
     WarningCode::RampUnfinished,

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::chart::{Chart, ChartAxis, Mark, Series, SeriesStyle};
+use crate::analysis::Steady;
 use crate::analysis::{Statistic, in_ms, weighted_statistic};
 use crate::records::{Record, Run};
 
@@ -27,7 +28,10 @@ pub const REQUEST_TIMES: [RequestTime; 3] = [
 impl RequestTime {
     /// Collects this time from the runs' successful measured requests, in ascending order.
     pub fn sorted_values<'a>(self, runs: impl IntoIterator<Item = &'a Run>) -> Vec<f64> {
-        let records = runs.into_iter().flat_map(|run| &run.records);
+        let records = runs.into_iter().flat_map(|run| {
+            let steady = Steady::part_of(run);
+            run.records.iter().filter(move |record| steady.is_none_or(|part| part.contains(record)))
+        });
         let successes = records.filter(|record| record.is_measured() && record.is_ok());
         let mut values: Vec<f64> = successes.filter_map(self.read).collect();
         values.sort_unstable_by(f64::total_cmp);

@@ -1,7 +1,7 @@
 //! Charts of a run's load over time.
 
 use super::chart::{Band, Chart, ChartAxis, Series, SeriesStyle};
-use crate::analysis::{Interruption, Summary, TimelineStep};
+use crate::analysis::{Interruption, Steady, Summary, TimelineStep};
 use crate::base::text::name_of;
 
 pub fn over_time(summary: &Summary) -> Vec<Chart> {
@@ -24,6 +24,14 @@ pub fn over_time(summary: &Summary) -> Vec<Chart> {
 
     let mut charts: Vec<Chart> = charts.into_iter().flatten().collect();
     for chart in &mut charts {
+        if let Some(Steady { part: Some(part), problem }) = summary.steady {
+            let label = if problem.is_none() { "steady part" } else { "measured part" };
+            chart.bands.push(Band {
+                start: part.start_sec,
+                end: part.end_sec,
+                label: label.into(),
+            });
+        }
         for Interruption { kind, start_sec, duration_sec } in &summary.interruptions {
             let end = start_sec + duration_sec;
             chart.bands.push(Band { start: *start_sec, end, label: name_of(kind) });

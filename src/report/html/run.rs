@@ -155,7 +155,7 @@ fn sections(run: &Run, summary: &Summary) -> Vec<PageSection> {
         PageSection {
             title: "Latency",
             charts: charts::distributions(run),
-            tables: summary.windows.iter().map(window_table).collect(),
+            tables: summary.windows.iter().map(|window| window_table(window, summary)).collect(),
             is_folded: true,
             ..PageSection::default()
         },
@@ -187,14 +187,14 @@ fn sections(run: &Run, summary: &Summary) -> Vec<PageSection> {
 }
 
 /// Makes a table of every metric that the window has values of.
-fn window_table(window: &Window) -> Table {
+fn window_table(window: &Window, summary: &Summary) -> Table {
     let mut metrics = Vec::new();
     for (name, stats) in &window.metrics {
         if stats.count > 0 {
             metrics.push((*name, stats));
         }
     }
-    statistics_table(terminal::window_title(window), &metrics, &[])
+    statistics_table(terminal::window_title(window, summary), &metrics, &[])
 }
 
 /// Makes tables of the terminal's headline, and of the settings.
