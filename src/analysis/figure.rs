@@ -4,6 +4,7 @@
 use super::bound::names_share;
 use super::metrics::{ITL, RequestMetric, no_such_figure};
 use super::statistic::Statistic;
+use super::value::INTERACTIVITY;
 use super::window::Window;
 
 /// A metric that has one value for a whole run.
@@ -13,7 +14,7 @@ pub struct RunMetric {
     read: fn(&Window) -> Option<f64>,
 }
 
-const RUN_METRICS: [RunMetric; 11] = [
+const RUN_METRICS: [RunMetric; 17] = [
     metric("success_rate", |window| window.success_rate),
     metric("error_rate", |window| window.error_rate),
     metric("hit_rate", |window| window.hit_rate),
@@ -25,6 +26,12 @@ const RUN_METRICS: [RunMetric; 11] = [
     metric("weighted_tokens_per_sec", |window| window.weighted_tokens_per_sec),
     metric("goodput_per_sec", |window| window.goodput_per_sec),
     metric("goodput_share", |window| window.goodput_share),
+    metric("user_tokens_per_sec", |window| window.value.user_tokens_per_sec),
+    metric("total_tokens_per_sec", |window| window.value.total_tokens_per_sec),
+    metric("uncached_share", |window| window.value.uncached_share),
+    metric("tokens_per_sec_per_gpu", |window| window.value.tokens_per_sec_per_gpu),
+    metric("cost_per_million_tokens", |window| window.value.cost_per_million_tokens),
+    metric("cost_per_million_output_tokens", |window| window.value.cost_per_million_output_tokens),
 ];
 
 const fn metric(name: &'static str, read: fn(&Window) -> Option<f64>) -> RunMetric {
@@ -49,6 +56,8 @@ pub enum Figure {
     PerRequest(RequestMetric, Statistic),
     /// A statistic of the inter-token latency, which is kept as a histogram and not by request.
     Itl(Statistic),
+    /// A statistic of TPOT, as tokens a second.
+    Interactivity(Statistic),
 }
 
 impl Figure {
@@ -68,6 +77,9 @@ impl Figure {
         if name == ITL {
             return Ok(Self::Itl(statistic?));
         }
+        if name == INTERACTIVITY {
+            return Ok(Self::Interactivity(statistic?));
+        }
         if let Some(metric) = RequestMetric::named(name) {
             return Ok(Self::PerRequest(metric, statistic?));
         }
@@ -75,7 +87,7 @@ impl Figure {
             return Err(format!("{name} is one figure for the whole run, and takes no statistic"));
         }
         let mut known = RequestMetric::names();
-        known.push(ITL);
+        known.extend([ITL, INTERACTIVITY]);
         known.extend(RUN_METRICS.map(|metric| metric.name));
         Err(no_such_figure(name, &known))
     }
@@ -85,6 +97,7 @@ impl Figure {
             Self::WholeRun(metric) => metric.name.to_owned(),
             Self::PerRequest(metric, statistic) => format!("{}.{}", metric.name, statistic.name()),
             Self::Itl(statistic) => format!("{ITL}.{}", statistic.name()),
+            Self::Interactivity(statistic) => format!("{INTERACTIVITY}.{}", statistic.name()),
         }
     }
 
@@ -95,10 +108,10 @@ impl Figure {
 
     pub fn is_better_higher(&self) -> bool {
         let name = self.name();
-        if name == "error_rate" {
+        if name == "error_rate" || name == "uncached_share" {
             return false;
         }
         let is_rate = ["_per_sec", "_rate", "_share"].iter().any(|part| name.contains(part));
-        is_rate || name.starts_with("cached_tokens")
+        is_rate || name.starts_with("cached_tokens") || name.starts_with(INTERACTIVITY)
     }
 }

@@ -14,10 +14,12 @@ pub struct RequestMetric {
     read: fn(&Record) -> Option<f64>,
 }
 
+pub const TPOT: RequestMetric = metric("tpot_ms", |record| record.tpot_ms);
+
 /// The metrics in the order in which a summary lists them.
 pub const REQUEST_METRICS: [RequestMetric; 21] = [
     metric("ttft_ms", |record| record.ttft_ms),
-    metric("tpot_ms", |record| record.tpot_ms),
+    TPOT,
     metric("latency_ms", |record| record.latency_ms),
     metric("input_num_turns", |record| Some(record.input_num_turns.into())),
     metric("input_num_tokens", |record| record.input_num_tokens.map(f64::from)),

@@ -20,6 +20,7 @@ mod summary;
 pub mod sweep;
 mod token_weights;
 mod totals;
+mod value;
 mod warnings;
 mod window;
 
@@ -31,7 +32,7 @@ pub use interruptions::{Interruption, InterruptionKind};
 pub use load::{LoadSummary, TimelineStep};
 pub use metrics::ITL;
 pub use profile::{Profile, SizeUnit};
-pub use slo::{Slo, SloVerdict};
+pub use slo::{GivenFlags, Slo, SloVerdict};
 pub use statistic::{Statistic, in_ms, weighted_statistic};
 pub use stats::Stats;
 pub use steady::Steady;

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::bound::Bound;
 use super::figure::Figure;
-use super::metrics::RequestMetric;
+use super::metrics::{RequestMetric, TPOT};
 use super::statistic::{Statistic, bucket_statistic};
+use super::value::interactivity;
 use super::window::{Window, WindowRequests};
 use crate::base::error::{self, Error};
 use crate::base::text::{counted, grouped};
@@ -32,6 +33,15 @@ pub struct SloVerdict {
     pub reason: Option<String>,
 }
 
+/// Which of the flags that some figures need were given.
+#[derive(Clone, Copy)]
+pub struct GivenFlags {
+    pub goodput: bool,
+    pub token_weights: bool,
+    pub gpus: bool,
+    pub gpu_hour_cost: bool,
+}
+
 impl FromStr for Slo {
     type Err = String;
 
@@ -53,19 +63,23 @@ impl Slo {
     }
 
     /// Fails if an SLO is on a figure that needs another flag, and that flag is missing.
-    pub(crate) fn check_measurable(
-        slos: &[String],
-        has_goodput: bool,
-        has_weights: bool,
-    ) -> error::Result<()> {
+    pub(crate) fn check_measurable(slos: &[String], given: GivenFlags) -> error::Result<()> {
+        let needs = [
+            ("goodput_", "--goodput", given.goodput),
+            ("weighted_", "--token-weights", given.token_weights),
+            ("tokens_per_sec_per_gpu", "--gpus", given.gpus),
+            ("cost_", "--gpu-hour-cost", given.gpu_hour_cost),
+        ];
+        if given.gpu_hour_cost && !given.gpus {
+            return Err(Error::usage("--gpu-hour-cost needs --gpus"));
+        }
         for text in slos {
             let Ok(slo) = text.parse::<Self>() else { continue };
             let name = slo.figure.name();
-            if name.starts_with("goodput_") && !has_goodput {
-                return Err(Error::usage(format!("--slo: {name} needs --goodput")));
-            }
-            if name.starts_with("weighted_") && !has_weights {
-                return Err(Error::usage(format!("--slo: {name} needs --token-weights")));
+            for (prefix, flag, is_given) in needs {
+                if name.starts_with(prefix) && !is_given {
+                    return Err(Error::usage(format!("--slo: {name} needs {flag}")));
+                }
             }
         }
         Ok(())
@@ -114,7 +128,11 @@ impl Slo {
                 return metric.of(window).ok_or(format!("{} is unknown in this run", metric.name));
             }
             Figure::PerRequest(metric, statistic) => {
-                self.measure_per_request(metric, statistic, requests)?
+                measure_per_request(metric, statistic, requests, self.bound.is_upper)?
+            }
+            Figure::Interactivity(statistic) => {
+                let tpot_ms = measure_per_request(TPOT, statistic, requests, !self.bound.is_upper)?;
+                tpot_ms.filter(|ms| ms.is_finite()).map(interactivity)
             }
             Figure::Itl(statistic) => self.measure_itl(statistic, requests, itl_ns)?,
         };
@@ -122,22 +140,6 @@ impl Slo {
             Some(value) if value.is_finite() => Ok(value),
             _ => Err(describe_failures(requests)),
         }
-    }
-
-    /// Takes the statistic with an infinitely bad value for each failed request.
-    fn measure_per_request(
-        &self,
-        metric: RequestMetric,
-        statistic: Statistic,
-        requests: &WindowRequests,
-    ) -> Result<Option<f64>, String> {
-        let mut values = metric.known_values(requests.successes);
-        if !values.is_empty() {
-            let worst = if self.bound.is_upper { f64::INFINITY } else { f64::NEG_INFINITY };
-            values.extend(std::iter::repeat_n(worst, requests.num_failed_or_unserved()));
-        }
-        check_sample_size(statistic, values.len())?;
-        Ok(statistic.of(values))
     }
 
     /// The histogram has no entries for failed requests, so the quantile is moved as if they
@@ -163,6 +165,22 @@ impl Slo {
         }
         Ok(bucket_statistic(itl_ns, Statistic::Quantile(share_of_successes)))
     }
+}
+
+/// Takes the statistic with an infinitely bad value for each failed request.
+fn measure_per_request(
+    metric: RequestMetric,
+    statistic: Statistic,
+    requests: &WindowRequests,
+    is_high_bad: bool,
+) -> Result<Option<f64>, String> {
+    let mut values = metric.known_values(requests.successes);
+    if !values.is_empty() {
+        let worst = if is_high_bad { f64::INFINITY } else { f64::NEG_INFINITY };
+        values.extend(std::iter::repeat_n(worst, requests.num_failed_or_unserved()));
+    }
+    check_sample_size(statistic, values.len())?;
+    Ok(statistic.of(values))
 }
 
 fn check_sample_size(statistic: Statistic, samples: usize) -> Result<(), String> {

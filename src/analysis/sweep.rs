@@ -10,13 +10,14 @@ use super::figure::Figure;
 use super::slo::SloVerdict;
 use super::statistic::quantile;
 use super::summary::Summary;
+use super::value::INTERACTIVITY;
 use super::warnings::NOT_SUSTAINED;
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::{FORMAT_VERSION, NamedValue, SavedPoint, Status, SweepInfo};
 
 /// The figures that a row takes from the most trimmed window of each run. A row also has the ideal
 /// hit rate and the mean concurrency, which belong to no window.
-const WINDOW_FIGURES: [&str; 15] = [
+const WINDOW_FIGURES: [&str; 22] = [
     "requests_per_sec",
     "output_tokens_per_sec",
     "weighted_tokens_per_sec",
@@ -32,6 +33,13 @@ const WINDOW_FIGURES: [&str; 15] = [
     "latency_ms.p50",
     "latency_ms.p90",
     "latency_ms.p99",
+    "interactivity.p50",
+    "interactivity.p90",
+    "user_tokens_per_sec",
+    "total_tokens_per_sec",
+    "uncached_share",
+    "tokens_per_sec_per_gpu",
+    "cost_per_million_tokens",
 ];
 
 #[derive(Serialize)]
@@ -250,6 +258,9 @@ fn window_figure(summary: &Summary, name: &str) -> Option<f64> {
         return metric.of(window);
     }
     let (metric, statistic) = name.split_once('.')?;
+    if metric == INTERACTIVITY {
+        return window.value.interactivity.get(statistic).copied();
+    }
     window.metric(metric)?.get(statistic)
 }
 

@@ -6,11 +6,12 @@ use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
 use super::goodput::Goodput;
-use super::metrics::{ITL, REQUEST_METRICS};
+use super::metrics::{ITL, REQUEST_METRICS, TPOT};
 use super::stats::{Stats, as_map};
 use super::steady::Span;
 use super::token_weights::TokenWeights;
 use super::totals::{self, ReportedCounts, Tokens};
+use super::value::ValueFigures;
 use crate::records::{Record, Run};
 
 /// A window lists ITL after TTFT and TPOT.
@@ -35,6 +36,8 @@ pub struct Window {
     pub error_rate: Option<f64>,
     pub goodput_per_sec: Option<f64>,
     pub goodput_share: Option<f64>,
+    #[serde(flatten)]
+    pub value: ValueFigures,
     /// Each metric's name and statistics.
     #[serde(serialize_with = "as_map")]
     pub metrics: Vec<(&'static str, Stats)>,
@@ -170,7 +173,11 @@ impl WindowBuilder<'_> {
             goodput_share = totals::share(good, requests.num_offered() as u64);
         }
 
+        let metrics = self.metrics(&requests);
+        let (_, tpot_ms) =
+            metrics.iter().find(|(name, _)| *name == TPOT.name).expect("it is a metric");
         Window {
+            value: ValueFigures::of(successes, &rates, tpot_ms, &self.run.info.settings),
             warmup_percent,
             num_requests: successes.len() as u64,
             runtime_sec,
@@ -185,7 +192,7 @@ impl WindowBuilder<'_> {
             error_rate: totals::share(requests.failures.len() as u64, sent.len() as u64),
             goodput_per_sec,
             goodput_share,
-            metrics: self.metrics(&requests),
+            metrics,
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Settings {
     pub slo: Vec<String>,
     pub goodput: Option<String>,
     pub token_weights: Option<String>,
+    pub gpus: Option<usize>,
+    pub gpu_hour_cost: Option<f64>,
     pub percentiles: Vec<f64>,
     pub export: Vec<ExportFormat>,
     pub max_num_requests: Option<u64>,

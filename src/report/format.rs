@@ -42,7 +42,22 @@ pub fn percent_or(share: Option<f64>, otherwise: &str) -> String {
 
 /// Formats a cell of a table by its metric's name. A name that ends in `_rate` is a share.
 pub fn metric_cell(name: &str, value: Option<f64>) -> String {
-    if name.ends_with("_rate") { percent_or(value, "-") } else { figure_or(value, "-") }
+    if name.ends_with("_rate") {
+        percent_or(value, "-")
+    } else if name.starts_with("cost_") {
+        value.map_or("-".to_owned(), cost)
+    } else {
+        figure_or(value, "-")
+    }
+}
+
+/// A million cached tokens can cost a small part of a cent, so a cost keeps three digits.
+pub fn cost(value: f64) -> String {
+    if value <= 0.0 || value >= 1.0 {
+        return figure(value);
+    }
+    let decimals = (2.0 - value.log10().floor()) as usize;
+    format!("{value:.decimals$}")
 }
 
 /// Rounds an estimate to three digits: `409,871` becomes `410,000`.

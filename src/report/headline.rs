@@ -1,7 +1,7 @@
 //! The few lines that most readers come for.
 
 use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
-use super::{course, findings};
+use super::{course, findings, value};
 use crate::analysis::{
     Clock, FailureCause, FailureGroup, LoadSummary, SloVerdict, Summary, Window,
 };
@@ -61,6 +61,7 @@ pub fn lines(summary: &Summary) -> Vec<LabelledLine> {
     if let Some(window) = main_window(summary) {
         add_rates(&mut lines, summary, window);
         add_times(&mut lines, summary, window);
+        lines.extend(value::lines(window));
         for (index, finding) in findings::main_findings(&summary.cache).into_iter().enumerate() {
             let label = if index == 0 { "Cache" } else { "" };
             lines.push(LabelledLine::new(label, finding));

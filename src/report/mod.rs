@@ -21,6 +21,7 @@ mod shards;
 mod sweep;
 mod table;
 mod terminal;
+mod value;
 mod visualizer;
 
 pub use comparison::comparison_text;

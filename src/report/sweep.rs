@@ -115,6 +115,8 @@ fn figure_columns(sweep: &SweepSummary) -> Vec<FigureColumn> {
         FigureColumn::new("goodput_per_sec", "good/s"),
         FigureColumn::new("output_tokens_per_sec", "out tok/s"),
         FigureColumn::new("weighted_tokens_per_sec", "weighted/s"),
+        FigureColumn::new("tokens_per_sec_per_gpu", "tok/s/GPU"),
+        FigureColumn::new("cost_per_million_tokens", "cost/M"),
     ];
     let mut add_time = |name: &str, heading: &str, usual_percentiles: &[f64]| {
         let percentiles =

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::finish::finish_interrupted;
 use super::publish::{self, Published};
 use super::sweep::{self, PublishedSweep};
-use crate::analysis::{Slo, Summary, summarize};
+use crate::analysis::{GivenFlags, Slo, Summary, summarize};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::warning::WarningCode;
@@ -158,8 +158,15 @@ impl RebuildSpec {
         if let Some(weights) = &self.checks.token_weights {
             settings.token_weights = Some(weights.text.clone());
         }
-        let has_goodput = settings.goodput.is_some();
-        Slo::check_measurable(&settings.slo, has_goodput, settings.token_weights.is_some())
+        settings.gpus = self.checks.gpus.or(settings.gpus);
+        settings.gpu_hour_cost = self.checks.gpu_hour_cost.or(settings.gpu_hour_cost);
+        let given = GivenFlags {
+            goodput: settings.goodput.is_some(),
+            token_weights: settings.token_weights.is_some(),
+            gpus: settings.gpus.is_some(),
+            gpu_hour_cost: settings.gpu_hour_cost.is_some(),
+        };
+        Slo::check_measurable(&settings.slo, given)
     }
 
     /// The flags whose values take the place of the run's own.
@@ -173,6 +180,12 @@ impl RebuildSpec {
         }
         if let Some(weights) = &self.checks.token_weights {
             overrides.push(("token-weights", vec![weights.text.clone()]));
+        }
+        if let Some(gpus) = self.checks.gpus {
+            overrides.push(("gpus", vec![gpus.to_string()]));
+        }
+        if let Some(cost) = self.checks.gpu_hour_cost {
+            overrides.push(("gpu-hour-cost", vec![cost.to_string()]));
         }
         if let Some(percentages) = &self.warmup_percentages {
             overrides.push(("warmup-percentages", vec![comma_separated(percentages)]));

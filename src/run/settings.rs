@@ -152,6 +152,8 @@ pub fn settings(spec: &RunSpec) -> Settings {
         slo: checks.slo_texts(),
         goodput: checks.goodput.as_ref().map(|goodput| goodput.text.clone()),
         token_weights: checks.token_weights.as_ref().map(|weights| weights.text.clone()),
+        gpus: checks.gpus,
+        gpu_hour_cost: checks.gpu_hour_cost,
         verify_output: checks.verify_output,
 
         name: output.name.clone(),

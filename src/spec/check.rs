@@ -6,7 +6,7 @@ use super::input::ReadingSpec;
 use super::limits::{self, Limits};
 use super::load::{StartAt, ThinkTime};
 use super::run_spec::RunSpec;
-use crate::analysis::Slo;
+use crate::analysis::{GivenFlags, Slo};
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
 use crate::workload::{AnswerLength, IsolationScope};
@@ -22,7 +22,13 @@ impl RunSpec {
 
         let checks = &self.checks;
         let slos = checks.slo_texts();
-        Slo::check_measurable(&slos, checks.goodput.is_some(), checks.token_weights.is_some())?;
+        let given = GivenFlags {
+            goodput: checks.goodput.is_some(),
+            token_weights: checks.token_weights.is_some(),
+            gpus: checks.gpus.is_some(),
+            gpu_hour_cost: checks.gpu_hour_cost.is_some(),
+        };
+        Slo::check_measurable(&slos, given)?;
         if let (AnswerLength::Fixed(min), AnswerLength::Fixed(max)) =
             (self.request.min_tokens, self.request.max_tokens)
             && min > max
@@ -45,7 +51,7 @@ impl RunSpec {
     }
 
     fn check_ranges(&self) -> Result<()> {
-        let Self { input, server, load, request, cache, output, .. } = self;
+        let Self { input, server, load, request, cache, checks, output, .. } = self;
         let sampling = &request.sampling;
         let fixed = |length| match length {
             AnswerLength::Fixed(tokens) => Some(tokens as usize),
@@ -61,6 +67,7 @@ impl RunSpec {
             ("--users", load.users),
             ("--max-num-requests", load.max_num_requests),
             ("--warmup-max-tokens", load.warmup_max_tokens.map(|tokens| tokens as usize)),
+            ("--gpus", checks.gpus),
             ("--workers", load.workers),
             ("--limit-min-tokens", fixed(request.min_tokens)),
             ("--limit-max-tokens", fixed(request.max_tokens)),
@@ -92,6 +99,7 @@ impl RunSpec {
             ("--trace-speed", load.trace_speed, limits::ABOVE_ZERO),
             ("--trace-scale", input.reading.trace_scale, limits::ABOVE_ZERO),
             ("--request-rate", Some(load.request_rate), limits::NOT_NEGATIVE),
+            ("--gpu-hour-cost", checks.gpu_hour_cost, limits::NOT_NEGATIVE),
             ("--temperature", sampling.temperature, limits::NOT_NEGATIVE),
             ("--top-p", sampling.top_p, limits::SHARE),
             ("--frequency-penalty", sampling.frequency_penalty, limits::FINITE),

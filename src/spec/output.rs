@@ -17,6 +17,10 @@ pub struct ChecksSpec {
     pub goodput: Option<Spelled<Goodput>>,
     /// The weights for a sum of token rates.
     pub token_weights: Option<Spelled<TokenWeights>>,
+    /// The number of GPUs that serve the model, for the tokens a second of each.
+    pub gpus: Option<usize>,
+    /// What one GPU costs for an hour, in any currency.
+    pub gpu_hour_cost: Option<f64>,
     /// Compare each answer with the dataset's.
     pub verify_output: bool,
 }

@@ -4,10 +4,12 @@ use serde::Serialize;
 
 use super::bootstrap::Bootstrap;
 use super::interval::{Scale, between_runs};
-use super::pairs::Pairs;
+use super::pairs::{PairedSamples, Pairs};
 use super::side::Side;
 use crate::analysis::figure::{Figure, RunMetric};
+use crate::analysis::metrics::TPOT;
 use crate::analysis::statistic::{Statistic, bucket_statistic, mean};
+use crate::analysis::value::interactivity;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Change {
@@ -128,11 +130,17 @@ impl FigureByRun {
                 between_conversations: None,
             },
             Figure::PerRequest(metric, statistic) => {
-                let samples = pairs.samples(metric);
-                let [a, b] = samples.of_each_run(statistic);
-                Self { a, b, between_conversations: samples.bootstrap(statistic) }
+                Self::paired(&pairs.samples(metric), statistic)
+            }
+            Figure::Interactivity(statistic) => {
+                Self::paired(&pairs.samples(TPOT).shown_as(interactivity), statistic)
             }
         }
+    }
+
+    fn paired(samples: &PairedSamples, statistic: Statistic) -> Self {
+        let [a, b] = samples.of_each_run(statistic);
+        Self { a, b, between_conversations: samples.bootstrap(statistic) }
     }
 
     /// Half the width of the 95% interval for B less A, on this scale.

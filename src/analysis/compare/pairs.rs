@@ -25,6 +25,8 @@ pub struct PairedSamples {
     runs: Vec<Vec<PairedValue>>,
     num_runs_of_a: usize,
     num_conversations: usize,
+    /// This turns a statistic of the values into the figure.
+    convert: fn(f64) -> f64,
 }
 
 #[derive(Clone, Copy)]
@@ -131,6 +133,7 @@ impl<'a> Pairs<'a> {
             runs,
             num_runs_of_a: self.num_runs_of_a,
             num_conversations: conversation_numbers.len(),
+            convert: std::convert::identity,
         }
     }
 }
@@ -141,6 +144,10 @@ fn tree_of(record: &Record) -> &str {
 }
 
 impl PairedSamples {
+    pub fn shown_as(self, convert: fn(f64) -> f64) -> Self {
+        Self { convert, ..self }
+    }
+
     /// The statistic in each of A's runs and in each of B's, if there are enough samples for it.
     pub fn of_each_run(&self, statistic: Statistic) -> ValuesByRun {
         if self.runs[0].len() < statistic.fewest_samples() {
@@ -158,7 +165,7 @@ impl PairedSamples {
     fn weighted(&self, statistic: Statistic, weights: &[f64]) -> ValuesByRun {
         let of_run = |run: &Vec<PairedValue>| {
             let values = run.iter().map(|paired| (paired.value, weights[paired.conversation]));
-            weighted_statistic(values, statistic)
+            weighted_statistic(values, statistic).map(self.convert)
         };
         let (a, b) = self.runs.split_at(self.num_runs_of_a);
         [a.iter().map(of_run).collect(), b.iter().map(of_run).collect()]

@@ -1,6 +1,7 @@
 //! What a run is judged by.
 
 use super::flag::Flag;
+use crate::cli::values;
 
 /// Every command that judges a run takes these.
 pub fn flags() -> Vec<Flag> {
@@ -13,5 +14,9 @@ pub fn flags() -> Vec<Flag> {
             .help("Count the requests that meet all of these, such as 'ttft_ms<=500,tpot_ms<=50'"),
         Flag::optional("token-weights", "WEIGHTS", str::parse, |o| &mut o.spec.checks.token_weights)
             .help("For a weighted sum of token rates, such as output=16.8,input=2.8,cached=0.56"),
+        Flag::optional("gpus", "N", values::count, |o| &mut o.spec.checks.gpus)
+            .help("The GPUs that serve the model, for the tokens a second of each"),
+        Flag::optional("gpu-hour-cost", "X", values::not_negative, |o| &mut o.spec.checks.gpu_hour_cost)
+            .help("What one GPU costs for an hour, for the cost of a million tokens"),
     ]
 }

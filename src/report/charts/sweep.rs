@@ -17,6 +17,7 @@ pub fn sweep(sweep: &SweepSummary) -> Vec<Chart> {
         return Vec::new();
     }
     let mut charts = times_against_throughput(&sweep.points);
+    charts.extend(against_interactivity(&sweep.points));
     charts.extend(figures_against_varied_setting(&sweep.points));
     charts
 }
@@ -45,6 +46,32 @@ fn times_against_throughput(points: &[Row]) -> Vec<Chart> {
         }
     }
     charts
+}
+
+/// The trade between one user's pace and all users' throughput, and what each point on it costs.
+fn against_interactivity(points: &[Row]) -> Vec<Chart> {
+    let chart = |title: &str, x: [&str; 2], y: [&str; 2]| {
+        let series = lines(points, "", |row| figure(row, x[0]), |row| figure(row, y[0]));
+        Chart::new(title, ChartAxis::linear(x[1]), ChartAxis::linear(y[1]), series)
+    };
+    let pace = ["interactivity.p90", "interactivity at p90 (tokens/s for one user)"];
+    let title = "Throughput against interactivity";
+    let per_gpu = chart(title, pace, ["tokens_per_sec_per_gpu", "tokens/s for each GPU"]);
+    let charts = [
+        per_gpu
+            .or_else(|| chart(title, pace, ["total_tokens_per_sec", "tokens/s, input and output"])),
+        chart(
+            "Cost against interactivity",
+            pace,
+            ["cost_per_million_tokens", "cost of a million tokens"],
+        ),
+        chart(
+            "Output against a user's pace",
+            ["user_tokens_per_sec", "tokens/s for one user, with TTFT"],
+            ["output_tokens_per_sec", "output tokens/s"],
+        ),
+    ];
+    charts.into_iter().flatten().collect()
 }
 
 fn throughput_chart(
