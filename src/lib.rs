@@ -68,7 +68,7 @@ mod library;
 #[doc(hidden)]
 pub mod fuzzing;
 
-pub use analysis::{Goodput, Slo, TokenWeights};
+pub use analysis::{Goodput, Preset, Slo, TokenWeights};
 pub use base::cancel::CancelToken;
 pub use base::error::{Error, ErrorKind};
 pub use base::shard::Shard;

@@ -78,6 +78,10 @@ impl Steady {
         run.info.settings.users?;
         let successes = successes(&run.records);
         let whole = full_load(run)?;
+        // A benchmark's rules say which part is measured.
+        if run.info.settings.preset.is_some() {
+            return Some(Self { part: Some(whole), problem: None });
+        }
         let mut part =
             after_opening(run, &successes).unwrap_or(Span { start_sec: whole.end_sec, ..whole });
         // Users who all start at a first turn have short prompts for a while.

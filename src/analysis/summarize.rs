@@ -2,6 +2,7 @@
 
 use super::cache::{self, Cache};
 use super::load::LoadSummary;
+use super::preset::PresetVerdict;
 use super::slo::{Slo, SloVerdict};
 use super::stats::Stats;
 use super::steady::{Span, Steady};
@@ -55,8 +56,10 @@ fn summarize_without_audit(run: &Run) -> Summary {
     let windows = window::windows(run, &successes, part, reported);
     let sending_sec = runtime_sec.and_then(|own| totals::longer_sending_sec(run, &measured, own));
     let slos = judge_slos(run, &successes, part, &windows, sending_sec.is_some());
+    let failures = failures::group(&measured);
 
     Summary {
+        preset: PresetVerdict::of(run, &requests, &failures, part),
         format_version: FORMAT_VERSION,
         status: ending.reason.status(),
         ending,
@@ -70,7 +73,7 @@ fn summarize_without_audit(run: &Run) -> Summary {
         slos,
         load: LoadSummary::of(run, &measured),
         cache: Cache::default(),
-        failures: failures::group(&measured),
+        failures,
         interruptions: interruptions::find(run),
         warmup: summarize_warmup(&warmup),
         verification: info.verification,

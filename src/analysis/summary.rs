@@ -6,6 +6,7 @@ use super::cache::Cache;
 use super::failures::FailureGroup;
 use super::interruptions::Interruption;
 use super::load::LoadSummary;
+use super::preset::PresetVerdict;
 use super::shards::ShardSummary;
 use super::slo::SloVerdict;
 use super::stats::Stats;
@@ -36,6 +37,8 @@ pub struct Summary {
     pub windows: Vec<Window>,
     /// The verdict on each SLO, judged on the most trimmed window.
     pub slos: Vec<SloVerdict>,
+    /// Whether the run kept the rules of its `--preset`.
+    pub preset: Option<PresetVerdict>,
     pub load: LoadSummary,
     pub cache: Cache,
     pub failures: Vec<FailureGroup>,

@@ -91,6 +91,8 @@ pub enum WarningCode {
     OpeningBurst,
     /// Answers were not as long as requested.
     OutputLengthDiffers,
+    /// The run broke a rule of the benchmark that `--preset` names.
+    PresetRuleBroken,
     /// The server counted fewer input tokens than were sent.
     PromptTruncated,
     /// The compared runs did not send the same prompts.

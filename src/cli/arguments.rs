@@ -22,6 +22,7 @@ pub fn read_options(flags: &[Flag], matches: &ArgMatches) -> Result<Options> {
         config::apply(&path, flags, &mut options)?;
     }
     apply(flags, matches, ValueSource::EnvVariable, &mut options)?;
+    options.spec.given_flags.clone_from(&options.given);
     Ok(options)
 }
 

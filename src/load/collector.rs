@@ -17,7 +17,7 @@ use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::base::text::excerpt;
-use crate::plan::Stage;
+use crate::plan::{IdleWatch, Stage};
 use crate::records::{
     Ending, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
     write_histograms,
@@ -96,12 +96,23 @@ impl<'a> Collector<'a> {
         self.pool.start_phase(phase);
         // Each busy worker has the time for which it has not been heard from.
         let mut silences = vec![Some(Duration::ZERO); self.job.num_workers];
+        let mut idle_watch = phase
+            .plan
+            .run_idle_cap
+            .map(|cap| IdleWatch::new(cap, self.job.num_workers, phase.start));
         let mut histograms_saved = Instant::now();
         while silences.iter().any(Option::is_some) {
             let pass_began = Instant::now();
             match self.pool.events.recv_timeout(TICK) {
                 Ok((worker, WorkerEvent::Batch(mut batch))) => {
                     silences[worker] = silences[worker].and(Some(Duration::ZERO));
+                    if let Some(watch) = &mut idle_watch {
+                        self.pool.shared.counters().set_skipped(watch.report(
+                            worker,
+                            batch.next_due,
+                            Time::now(),
+                        ));
+                    }
                     let pulse = std::mem::take(&mut batch.pulse);
                     self.save_batch(worker, batch);
                     self.watch_server(worker, pulse);

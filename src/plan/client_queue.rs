@@ -1,6 +1,7 @@
 //! One client's open conversations, and the order in which it serves them.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use rand::RngExt;
 
@@ -78,6 +79,16 @@ impl<'a> ClientQueue<'a> {
             return Some(self.free);
         }
         self.open.iter().filter_map(OpenConversation::next_due).min()
+    }
+
+    /// Makes every wait end this much sooner.
+    pub fn move_up(&mut self, by: Duration) {
+        for open in &mut self.open {
+            open.start = open.start.earlier_by(by);
+            if let Some(progress) = &mut open.progress {
+                progress.move_up(by);
+            }
+        }
     }
 
     pub fn is_done(&self) -> bool {

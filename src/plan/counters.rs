@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use super::phase::Plan;
 
@@ -39,6 +40,7 @@ pub struct Counters {
     next_conversation: AtomicUsize,
     requests_left: AtomicU64,
     stage: AtomicU8,
+    skipped_ns: AtomicU64,
     /// The line for an open loop's limit on requests in flight.
     pub in_flight: TicketQueue,
     /// The line for an open loop's limit on open conversations.
@@ -76,6 +78,15 @@ impl Counters {
         self.next_conversation.store(plan.initial_conversations(), SeqCst);
         self.requests_left.store(plan.max_requests.unwrap_or(u64::MAX), SeqCst);
         self.stage.store(Stage::Open as u8, SeqCst);
+    }
+
+    /// The time that has been taken out of every wait, because the whole run was idle.
+    pub fn skipped(&self) -> Duration {
+        Duration::from_nanos(self.skipped_ns.load(SeqCst))
+    }
+
+    pub fn set_skipped(&self, skipped: Duration) {
+        self.skipped_ns.store(skipped.as_nanos() as u64, SeqCst);
     }
 
     pub fn stage(&self) -> Stage {

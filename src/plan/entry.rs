@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::pacing::{ThinkRule, duration_or_max};
+use super::pacing::{Pacing, ThinkRule, duration_or_max};
 use super::phase::Plan;
 use super::rehearsal::Reply;
 use crate::base::conversation::{Conversation, Turn};
@@ -13,11 +13,15 @@ const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 /// An answer without a recorded time takes this long, which is enough to keep the turns in order.
 const UNKNOWN_LATENCY: Duration = Duration::from_micros(1);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct EntryRule {
     /// The range of the shares of a conversation's time that lie before its entry.
     pub from: f64,
     pub to: f64,
+    /// The time is counted without the idle cap, so an entry most often follows a long pause.
+    pub counts_whole_pauses: bool,
+    /// This many more of the conversation's requests are sent unmeasured.
+    pub extra_primed: usize,
 }
 
 impl Plan {
@@ -25,21 +29,26 @@ impl Plan {
     pub fn entry(&self, rule: EntryRule, user: usize, tree: &Conversation) -> Entry {
         let step = (self.shard.global(user) as u64).wrapping_add(self.seed) % 1_000_003;
         let share = rule.from + (rule.to - rule.from) * (0.5 + step as f64 * GOLDEN_RATIO).fract();
-        let requests = self.play_alone(tree);
+        let requests = self
+            .play_alone(tree, if rule.counts_whole_pauses { None } else { self.pacing.idle_cap });
         let last = requests.len() - 1;
         // The first request is given a mean gap before it, so that it has its chance to be next.
         let length_sec = requests[last].1.as_secs_f64();
         let gap_sec = length_sec / last.max(1) as f64;
         let instant_sec = share * (length_sec + gap_sec) - gap_sec;
-        let first_measured = requests
+        let entered = requests
             .partition_point(|(_, start)| start.as_secs_f64() <= instant_sec + 1e-9)
             .min(last);
+        let first_measured = (entered + rule.extra_primed).min(last);
 
         let mut streams = vec![StreamEntry { primed: 0..0, wait: None }; tree.num_streams()];
-        for (id, _) in &requests[..first_measured] {
+        for (id, _) in &requests[..entered] {
             // A stream that has ended has no use for a cache.
             let has_ended = id.turn + 1 == tree.stream(id.stream).turns.len();
             streams[id.stream].primed = id.turn + usize::from(has_ended)..id.turn + 1;
+        }
+        for (id, _) in &requests[entered..first_measured] {
+            streams[id.stream].primed.end = id.turn + 1;
         }
         for (id, start) in &requests[first_measured..] {
             streams[id.stream].wait.get_or_insert(*start - requests[first_measured].1);
@@ -59,14 +68,18 @@ impl Plan {
     }
 
     /// A conversation's turns in the order that one user would send them, each with its time.
-    fn play_alone(&self, tree: &Conversation) -> Vec<(TurnId, Duration)> {
+    fn play_alone(
+        &self,
+        tree: &Conversation,
+        idle_cap: Option<Duration>,
+    ) -> Vec<(TurnId, Duration)> {
         let alone = Plan {
             num_conversations: 1,
             num_clients: 1,
             num_open: 1,
             has_users: true,
             seed: self.seed,
-            pacing: self.pacing,
+            pacing: Pacing { idle_cap, ..self.pacing },
             ..Plan::default()
         };
         let mut requests = Vec::new();

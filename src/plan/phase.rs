@@ -33,6 +33,8 @@ pub struct Plan {
     pub ramp_up: Duration,
     /// How the first conversations of a closed loop are spread over time.
     pub spread: Spread,
+    /// When no client has had a request in flight for this long, all waits are shortened alike.
+    pub run_idle_cap: Option<Duration>,
     /// Whether the phase ends when a finished conversation can't be replaced.
     pub early_stop: bool,
     pub sampling: Sampling,
@@ -117,6 +119,7 @@ impl Plan {
             duration: None,
             ramp_up: Duration::ZERO,
             spread: Spread::default(),
+            run_idle_cap: None,
             early_stop: false,
             pacing: Pacing { request_rate: 0.0, think_time: ThinkRule::None, ..self.pacing },
             ..*self

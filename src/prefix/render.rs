@@ -12,7 +12,8 @@ use crate::base::text::shared_bytes;
 use crate::base::traced_prompt::TracedMessage;
 use crate::model::TokenCache;
 use crate::workload::{
-    HistoryRule, Reopening, RequestEdit, Segment, Synthesizer, TAG_TOKENS, tag_message, tag_tools,
+    HistoryRule, Reopening, RequestEdit, Segment, Synthesizer, TAG_TOKENS, mark_question,
+    tag_message, tag_tools,
 };
 
 /// Renders and tokenizes requests as the server is taken to.
@@ -157,9 +158,16 @@ impl PromptRenderer<'_> {
             }
             request.tag = tag;
         }
+        let mark = self.synthesizer.and_then(|synthesizer| synthesizer.mark(dialogue.play));
         for position in request.num_laid_out..request.segments.len() {
+            let segment = &request.segments[position];
             let tag = if position == 0 { request.tag.as_deref() } else { None };
-            for message in request.segments[position].messages(tag) {
+            let holds_first_question = match segment {
+                ResolvedSegment::Messages(_) => position == 0,
+                ResolvedSegment::Traced(traced) => traced.is_first_question,
+            };
+            let mark = if holds_first_question { mark.as_deref() } else { None };
+            for message in segment.messages(tag, mark) {
                 self.layout.add(&mut request.laid_out, message, self.image_patch_size);
             }
         }
@@ -232,10 +240,13 @@ impl PromptRenderer<'_> {
 }
 
 impl ResolvedSegment<'_> {
-    fn messages(&self, tag: Option<&str>) -> Vec<Message> {
+    fn messages(&self, tag: Option<&str>, mark: Option<&str>) -> Vec<Message> {
         match self {
             Self::Messages(messages) => {
                 let mut messages = messages.to_vec();
+                if let Some(mark) = mark {
+                    mark_question(&mut messages, mark);
+                }
                 if let Some(tag) = tag {
                     tag_message(&mut messages[0], tag);
                 }
@@ -243,8 +254,8 @@ impl ResolvedSegment<'_> {
             }
             Self::Traced(traced) => {
                 let mut text = String::new();
-                if let Some(tag) = tag {
-                    text += &stand_in(xxh3_64(tag.as_bytes()), 0..TAG_TOKENS);
+                for words in tag.into_iter().chain(mark) {
+                    text += &stand_in(xxh3_64(words.as_bytes()), 0..TAG_TOKENS);
                 }
                 for &(seed, tokens) in &traced.blocks {
                     text += &stand_in(seed, 0..tokens);

@@ -16,6 +16,7 @@ pub struct Settings {
     /// An open loop without limits has no number of clients.
     pub num_clients: Option<usize>,
     pub max_active_conversations: Option<usize>,
+    pub preset: Option<String>,
     pub users: Option<usize>,
     pub start_at: Option<String>,
     pub duration: Option<f64>,

@@ -2,7 +2,7 @@
 
 use super::headline::{LabelledLine, Tone};
 use crate::analysis::{Interruption, InterruptionKind, Steady, Summary};
-use crate::base::text::{counted, grouped};
+use crate::base::text::{counted, grouped, name_of};
 use crate::base::warning::WarningCode;
 use crate::records::{Ending, InputInfo, Settings, Status};
 
@@ -71,9 +71,25 @@ pub fn users(summary: &Summary) -> Option<String> {
     };
     let span = format!("from {:.1} s to {:.1} s", part.start_sec, part.end_sec);
     Some(match problem {
+        None if summary.preset.is_some() => {
+            format!("{users}, and the figures are of the benchmark's window, {span}")
+        }
         None => format!("{users}, and the figures are of the steady part, {span}"),
         Some(_) => format!("{users}, and the figures are {span}, when the run was still changing"),
     })
+}
+
+pub fn preset(summary: &Summary) -> Option<LabelledLine> {
+    let verdict = summary.preset.as_ref()?;
+    let name = name_of(&verdict.name);
+    if verdict.compatible {
+        return Some(LabelledLine::finding(
+            "Preset",
+            format!("compatible with {name}, and not an official result"),
+        ));
+    }
+    let text = format!("NOT compatible with {name}: {}", verdict.broken_rules.join("; "));
+    Some(LabelledLine::finding("Preset", text).with_tone(Tone::Bad))
 }
 
 /// Accounts for the turns, unless all of them were sent.

@@ -68,6 +68,7 @@ pub fn lines(summary: &Summary) -> Vec<LabelledLine> {
         }
     }
     add_totals(&mut lines, summary);
+    lines.extend(course::preset(summary));
     add_checks(&mut lines, summary);
     add_ending(&mut lines, summary);
     lines

@@ -57,7 +57,7 @@ fn hide_text(source: &mut TextSource) {
 
 /// Nothing is masked here, so a spec that is to be saved goes through `masked` first.
 pub fn settings(spec: &RunSpec) -> Settings {
-    let RunSpec { input, server, load, request, cache, checks, output, display } = spec;
+    let RunSpec { input, server, load, request, cache, checks, output, display, .. } = spec;
     let reading = &input.reading;
     let sampling = &request.sampling;
     Settings {
@@ -98,6 +98,7 @@ pub fn settings(spec: &RunSpec) -> Settings {
 
         num_clients: load.num_clients,
         max_active_conversations: load.max_active_conversations,
+        preset: load.preset.as_ref().map(name_of),
         users: load.users,
         start_at: load.start_at.as_ref().map(|range| range.text.clone()),
         max_num_requests: load.max_num_requests.map(|requests| requests as u64),

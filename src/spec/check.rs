@@ -161,7 +161,7 @@ impl RunSpec {
             return Ok(());
         }
         let (problem, hint) = if load.num_clients.or(load.max_active_conversations).is_some() {
-            ("--users takes the place of -p and -k", "leave those out")
+            ("--users takes the place of -p and -k, also in a --preset", "give --users alone")
         } else if load.arrival_rate.is_some() {
             (
                 "--users is a fixed population, and --arrival-rate brings new ones",

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::values::Spelled;
+use crate::analysis::Preset;
 use crate::base::shard::Shard;
 use crate::plan::Sampling;
 
@@ -21,6 +22,8 @@ pub struct LoadSpec {
     pub users: Option<usize>,
     /// Each user's first conversation starts part of the way in.
     pub start_at: Option<Spelled<StartAt>>,
+    /// Follow this benchmark's load and rules. It sets the fields that are left at their defaults.
+    pub preset: Option<Preset>,
     /// Send exactly this many measured requests, if the input holds them.
     pub max_num_requests: Option<usize>,
     /// Start no request after this long.
@@ -63,6 +66,7 @@ impl Default for LoadSpec {
             max_active_conversations: None,
             users: None,
             start_at: None,
+            preset: None,
             max_num_requests: None,
             duration: None,
             arrival_rate: None,

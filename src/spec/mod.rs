@@ -9,6 +9,7 @@ mod input;
 pub mod limits;
 mod load;
 mod output;
+mod preset;
 mod request;
 mod run_spec;
 mod server;

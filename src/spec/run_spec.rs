@@ -8,6 +8,7 @@ use super::load::LoadSpec;
 use super::output::{ChecksSpec, DisplaySpec, OutputSpec};
 use super::request::RequestSpec;
 use super::server::ServerSpec;
+use crate::analysis::Preset;
 use crate::records::shard_folder;
 
 /// Real agents pause for hours, and one that does is hardly a user. This is AgentX's limit too.
@@ -36,6 +37,8 @@ pub struct RunSpec {
     pub output: OutputSpec,
     /// What is shown on standard error while the run goes. By default nothing is.
     pub display: DisplaySpec,
+    /// A flag that was given with its default value is still a choice, which no preset overrules.
+    pub(crate) given_flags: Vec<String>,
 }
 
 impl RunSpec {
@@ -49,6 +52,9 @@ impl RunSpec {
 
     /// Fills in what one setting implies for others. Call it once, before the run.
     pub(crate) fn resolve(&mut self) {
+        if let Some(preset) = self.load.preset {
+            self.apply_preset(preset);
+        }
         if matches!(self.input.source, Some(Source::Prompt(_))) {
             self.input.repeat = true;
             if self.load.duration.is_none() {
@@ -59,7 +65,7 @@ impl RunSpec {
         if self.load.users.is_some() {
             self.input.repeat |=
                 self.load.duration.is_some() || self.load.max_num_requests.is_some();
-            if self.load.think_time.is_none() {
+            if self.load.think_time.is_none() && self.load.preset != Some(Preset::MlperfAgentic1) {
                 self.load.idle_cap.get_or_insert(USERS_IDLE_CAP);
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::base::conversation::Message;
+use crate::base::conversation::{Message, Role};
 
 /// This is enough that no two tags of a run, or of runs on one server, are alike.
 pub const TAG_TOKENS: u32 = 6;
@@ -37,6 +37,9 @@ pub struct Isolation {
     /// Each pass over the input shares within itself what the input does, and nothing with another.
     #[serde(default)]
     pub separates_passes: bool,
+    /// Each play of a conversation has a mark of its own after the system prompt, as benchmarks ask.
+    #[serde(default)]
+    pub marks_plays: bool,
 }
 
 /// One pass through a conversation and its sub-agents.
@@ -49,6 +52,10 @@ pub struct Play {
 }
 
 impl Play {
+    pub(super) fn key(&self) -> u64 {
+        xxh3_64([&*self.root_id, &self.pass_suffix].concat().as_bytes())
+    }
+
     pub fn is_replay(&self) -> bool {
         !self.pass_suffix.is_empty()
     }
@@ -62,17 +69,18 @@ impl Isolation {
 
     /// The tokens that are added to the messages of each request of this play.
     pub fn added_tokens(&self, play: &Play) -> u32 {
-        TAG_TOKENS * u32::from(self.tags(play.is_replay()))
+        TAG_TOKENS * (u32::from(self.tags(play.is_replay())) + u32::from(self.marks_plays))
     }
 
     /// Whether a conversation that is sent again can hit its earlier play.
     pub fn lets_replays_hit(&self) -> bool {
-        matches!(self.scope, IsolationScope::None | IsolationScope::Run) && !self.separates_passes
+        matches!(self.scope, IsolationScope::None | IsolationScope::Run)
+            && !self.separates_passes
+            && !self.marks_plays
     }
 
     /// The keys are equal for requests that may share a prefix. Sub-agents share with their parent.
     pub(super) fn keys(&self, play: &Play, stream_id: &str, turn: u32) -> Option<[u64; 3]> {
-        let conversation = xxh3_64([&*play.root_id, &play.pass_suffix].concat().as_bytes());
         match self.scope {
             IsolationScope::None | IsolationScope::Run
                 if self.separates_passes && play.is_replay() =>
@@ -81,7 +89,7 @@ impl Isolation {
             }
             IsolationScope::None => None,
             IsolationScope::Run => Some([self.salt, 0, 0]),
-            IsolationScope::Conversation => Some([self.salt, conversation, 0]),
+            IsolationScope::Conversation => Some([self.salt, play.key(), 0]),
             IsolationScope::Request => {
                 Some([self.salt, xxh3_64(stream_id.as_bytes()), turn.into()])
             }
@@ -93,6 +101,13 @@ pub fn tag_message(message: &mut Message, tag: &str) {
     match &mut message.content {
         Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": tag})),
         content => prepend(content, tag),
+    }
+}
+
+/// Puts the mark before the first of these messages that is the user's.
+pub fn mark_question(messages: &mut [Message], mark: &str) {
+    if let Some(question) = messages.iter_mut().find(|message| message.role == Role::User) {
+        tag_message(question, mark);
     }
 }
 

@@ -14,7 +14,9 @@ mod synthesizer;
 pub use context::{ContextRule, FitContext, Fitted, Overflow};
 pub use history::{History, HistoryRule, Reopening, RequestEdit, Segment};
 pub use images::{image_tokens, patches};
-pub use isolation::{Isolation, IsolationScope, Play, TAG_TOKENS, tag_message, tag_tools};
+pub use isolation::{
+    Isolation, IsolationScope, Play, TAG_TOKENS, mark_question, tag_message, tag_tools,
+};
 pub use lengths::{AnswerLength, LengthRule};
 pub use samples::{Sample, samples, test_text};
 pub use script::Script;
@@ -158,6 +160,7 @@ impl Workload {
         ScriptRules {
             history_rule: self.history_rule,
             lengths: self.lengths,
+            is_marked: self.isolation().marks_plays,
             is_isolated: self.isolation().tags(is_replay),
         }
     }

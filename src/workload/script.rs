@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::history::{HistoryRule, Reopening, Segment};
-use super::isolation::{Play, tag_message, tag_tools};
+use super::isolation::{Play, mark_question, tag_message, tag_tools};
 use super::lengths::{LENGTH_FIELDS, LengthRule};
 use super::substitute::{Generation, RecordedText, needs_substitute};
 use super::synthesizer::Synthesizer;
@@ -15,6 +15,7 @@ use crate::dialect::{Answer, Codec, Lengths, TurnRequest};
 
 /// This holds the place of the isolation tag, which can differ by pass and by turn.
 const TAG_PLACEHOLDER: &str = "\u{FDD0}tag\u{FDD0}";
+const MARK_PLACEHOLDER: &str = "\u{FDD0}mark\u{FDD0}";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
@@ -36,6 +37,8 @@ pub struct Script {
     unwritten: Vec<(usize, TracedMessage)>,
     /// The isolation tag that the segments and the fields hold.
     tag: Option<String>,
+    /// The mark of this play, once it is written.
+    mark: Option<String>,
 }
 
 /// A `RequestEdit` in encoded form, with what else the request needs.
@@ -67,6 +70,7 @@ pub struct ScriptRules {
     pub history_rule: HistoryRule,
     pub lengths: LengthRule,
     pub is_isolated: bool,
+    pub is_marked: bool,
 }
 
 impl Script {
@@ -89,7 +93,7 @@ impl Script {
                 message_counts.push(segment.num_messages());
                 added.push(match segment {
                     Segment::Prompt(messages) if is_first => {
-                        let rest = opening(messages, rules.is_isolated, &mut fields, codec);
+                        let rest = opening(messages, rules, &mut fields, codec);
                         question = codec.question(&rest);
                         EncodedSegment::Ready(codec.encode(&rest))
                     }
@@ -112,7 +116,7 @@ impl Script {
             let mut reopening = None;
             if let Some(Reopening { replaced, messages }) = edit.reopening {
                 message_counts.splice(..replaced, [messages.len() as u32]);
-                let rest = opening(&messages, rules.is_isolated, &mut fields, codec);
+                let rest = opening(&messages, rules, &mut fields, codec);
                 if message_counts.len() == 1 {
                     question = codec.question(&rest);
                 }
@@ -142,6 +146,7 @@ impl Script {
             segments: Vec::new(),
             unwritten: Vec::new(),
             tag: None,
+            mark: None,
         };
         script.apply_next_edit(&Answer::default(), codec);
         script
@@ -154,8 +159,18 @@ impl Script {
         if let Some(tag) = &tag {
             self.put_tag(tag);
         }
+        if self.mark.is_none()
+            && let Some(mark) = synthesizer.mark(&self.play)
+        {
+            self.put_mark(mark);
+        }
         for (position, traced) in std::mem::take(&mut self.unwritten) {
             let mut messages = vec![synthesizer.message(&traced)];
+            if traced.is_first_question
+                && let Some(mark) = &self.mark
+            {
+                mark_question(&mut messages, mark);
+            }
             if position == 0 {
                 if let Some(tag) = &tag {
                     tag_message(&mut messages[0], tag);
@@ -169,6 +184,20 @@ impl Script {
             self.segments[position] = codec.encode(&messages);
         }
         self.tag = tag;
+    }
+
+    /// A mark is the same in every turn, so it is written once into all the openings.
+    fn put_mark(&mut self, mark: String) {
+        let marked =
+            |json: &Bytes| String::from_utf8_lossy(json).replace(MARK_PLACEHOLDER, &mark).into();
+        self.segments[0] = marked(&self.segments[0]);
+        for turn in &mut self.turns {
+            if let Some((_, opening)) = &mut turn.reopening {
+                *opening = marked(opening);
+            }
+            turn.question = turn.question.replace(MARK_PLACEHOLDER, &mark);
+        }
+        self.mark = Some(mark);
     }
 
     /// Puts the tag in the place of the placeholder, or of the previous turn's tag.
@@ -283,15 +312,18 @@ fn encode_fields(fields: Map<String, Value>) -> Bytes {
     if fields.is_empty() { Bytes::new() } else { Value::from(fields).to_string().into() }
 }
 
-/// Prepares the messages that open a request. The first gets the tag's placeholder.
+/// Prepares the messages that open a request. They get the placeholders of the tag and the mark.
 fn opening(
     messages: &[Message],
-    is_isolated: bool,
+    rules: ScriptRules,
     fields: &mut Map<String, Value>,
     codec: &Codec,
 ) -> Vec<Message> {
     let mut messages = messages.to_vec();
-    if is_isolated {
+    if rules.is_marked {
+        mark_question(&mut messages, MARK_PLACEHOLDER);
+    }
+    if rules.is_isolated {
         tag_message(&mut messages[0], TAG_PLACEHOLDER);
     }
     codec.opening(messages, fields)

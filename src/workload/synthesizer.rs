@@ -27,7 +27,7 @@ impl Synthesizer {
         isolation: Isolation,
     ) -> Result<Option<Self>> {
         let has_trace = conversations.iter().any(Conversation::is_traced);
-        if !isolation.tags(true) && !has_trace {
+        if !isolation.tags(true) && !isolation.marks_plays && !has_trace {
             return Ok(None);
         }
         let vocabulary = Vocabulary::new_or_builtin(tokenizer)?;
@@ -41,13 +41,25 @@ impl Synthesizer {
 
     /// The words that this request's prompt is to start with, if prompts are isolated.
     pub fn tag(&self, play: &Play, stream_id: &str, turn: u32) -> Option<String> {
-        let mut rng = seed::rng(0, "isolation", &self.isolation.keys(play, stream_id, turn)?);
+        Some(self.random_words("isolation", &self.isolation.keys(play, stream_id, turn)?))
+    }
+
+    /// The words that open the user's first message in each stream of this play, if plays are marked.
+    pub fn mark(&self, play: &Play) -> Option<String> {
+        if !self.isolation.marks_plays {
+            return None;
+        }
+        Some(self.random_words("play", &[self.isolation.salt, play.key()]))
+    }
+
+    fn random_words(&self, purpose: &str, keys: &[u64]) -> String {
+        let mut rng = seed::rng(0, purpose, keys);
         let mut tag = String::new();
         for _ in 0..TAG_TOKENS {
             tag += self.vocabulary.random(&mut rng);
             tag += self.vocabulary.separator();
         }
-        Some(tag)
+        tag
     }
 
     pub fn message(&self, traced: &TracedMessage) -> Message {

@@ -35,6 +35,7 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     shortfall::ramp_unfinished,
     shortfall::mostly_idle,
     shortfall::rates_overstated,
+    preset_rule_broken,
     opening::no_steady_state,
     opening::opening_burst,
     server::cache_unreported,
@@ -48,6 +49,11 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     server::hidden_reasoning,
     server::answers_replaced,
 ];
+
+fn preset_rule_broken(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
+    let verdict = summary.preset.as_ref()?;
+    verdict.name.warning(&verdict.broken_rules)
+}
 
 /// The warnings to add to the run's summary, which must already hold those of the cache audit.
 pub fn find(run: &Run, summary: &Summary) -> Vec<Warning> {

@@ -15,6 +15,8 @@ pub(super) fn flags() -> Vec<Flag> {
             "Start each user's first conversation this far in, such as 25%..75%, after unmeasured \
              requests that fill the cache",
         ),
+        Flag::optional_choice("preset", "NAME", |o| &mut o.spec.load.preset)
+            .help("A published benchmark's load and rules. The summary says whether the run kept them"),
         Flag::optional("max-num-requests", "N", values::count, |o| &mut o.spec.load.max_num_requests)
             .short('n')
             .help("Send exactly N measured requests, if the input holds them [default: all]"),

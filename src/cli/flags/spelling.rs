@@ -7,6 +7,7 @@ use clap::builder::PossibleValue;
 use serde::Serialize;
 use strum::VariantArray;
 
+use crate::analysis::Preset;
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
 use crate::base::text::name_of;
@@ -125,6 +126,15 @@ impl NamedChoice for FormatName {
             Self::Lines => &["text", "line_by_line"],
             _ => &[],
         }
+    }
+}
+
+impl NamedChoice for Preset {
+    fn help(self) -> Option<&'static str> {
+        Some(match self {
+            Self::AgentX1 => "Compatible with AgentX, on WEKA traces",
+            Self::MlperfAgentic1 => "Compatible with MLPerf's agentic benchmark, on agent logs",
+        })
     }
 }
 

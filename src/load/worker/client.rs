@@ -85,8 +85,18 @@ async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) 
     let mut in_flight = FuturesUnordered::new();
     // These turns have ended, and the queue has yet to learn of it.
     let mut ended = Vec::new();
+    let may_skip = phase.plan.run_idle_cap.is_some();
+    let mut skipped = *worker.skipped.borrow();
     while ended.drain(..).all(|turn| client.end_turn(turn)) {
-        let Some(due) = client.queue.next_due() else {
+        let due = client.queue.next_due();
+        if may_skip {
+            let idle_until = match due {
+                Some(due) if in_flight.is_empty() => due + skipped,
+                _ => start,
+            };
+            worker.next_dues.borrow_mut().insert(id, idle_until);
+        }
+        let Some(due) = due else {
             let Some(turn) = in_flight.next().await else { break };
             ended.push(turn);
             continue;
@@ -95,6 +105,11 @@ async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) 
             biased;
             Some(turn) = in_flight.next() => {
                 ended.push(turn);
+                continue;
+            }
+            all_skipped = worker.skipped_beyond(skipped), if may_skip => {
+                client.queue.move_up(all_skipped - skipped);
+                skipped = all_skipped;
                 continue;
             }
             may_start = worker.wait_until(due, Stage::CountReached) => if !may_start { break },
@@ -119,6 +134,7 @@ async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) 
         });
     }
     while in_flight.next().await.is_some() {}
+    worker.next_dues.borrow_mut().remove(&id);
     Ok(())
 }
 

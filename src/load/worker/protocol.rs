@@ -55,6 +55,8 @@ pub struct Batch {
     /// This many requests were sent again with a lower least length, to fit the context.
     pub answers_shortened: u64,
     pub pulse: Pulse,
+    /// This is for the `IdleWatch`, if the plan has one.
+    pub next_due: Option<Time>,
 }
 
 impl WorkerSetup {

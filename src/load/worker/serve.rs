@@ -59,7 +59,9 @@ async fn run_phase(
             is_done = true;
         }
         // Clients go on meanwhile, so a slow coordinator never holds back the load.
-        let batch = Batch { pulse: worker.availability.take_pulse(), ..worker.outbox.take() };
+        let next_due = worker.next_dues.borrow().values().min().copied();
+        let batch =
+            Batch { pulse: worker.availability.take_pulse(), next_due, ..worker.outbox.take() };
         socket.write_all(&WorkerMessage::Batch(batch).encode()).await?;
     }
     watcher.abort();
@@ -78,6 +80,10 @@ async fn watch_loop(worker: Rc<Worker>, phase: Rc<StartPhase>) {
         let stage = worker.shared.counters().stage();
         if stage != *worker.stage.borrow() {
             worker.stage.send_replace(stage);
+        }
+        let skipped = worker.shared.counters().skipped();
+        if skipped != *worker.skipped.borrow() {
+            worker.skipped.send_replace(skipped);
         }
     }
 }

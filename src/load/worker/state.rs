@@ -1,7 +1,9 @@
 //! What all the clients of one worker use.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -34,6 +36,10 @@ pub struct Worker {
     pub outbox: RefCell<Batch>,
     /// This is the shared stage, in a form that can wake a waiting client.
     pub stage: watch::Sender<Stage>,
+    /// This is the shared time that has been skipped, in the same form.
+    pub skipped: watch::Sender<Duration>,
+    /// Each client has its next due time as an `IdleWatch` wants it, if the plan has one.
+    pub next_dues: RefCell<HashMap<usize, Time>>,
 }
 
 impl Worker {
@@ -60,6 +66,8 @@ impl Worker {
             in_flight_limiter: Limiter::default(),
             outbox: RefCell::default(),
             stage: watch::Sender::new(Stage::Open),
+            skipped: watch::Sender::default(),
+            next_dues: RefCell::default(),
         })
     }
 
@@ -79,6 +87,12 @@ impl Worker {
             _ = due.sleep_until() => self.shared.counters().stage() < give_up_at,
             _ = self.reached(give_up_at) => false,
         }
+    }
+
+    /// Returns all that has been skipped, once that is more than `known`.
+    pub async fn skipped_beyond(&self, known: Duration) -> Duration {
+        let _ = self.skipped.subscribe().wait_for(|skipped| *skipped > known).await;
+        *self.skipped.borrow()
     }
 
     pub async fn reached(&self, stage: Stage) {

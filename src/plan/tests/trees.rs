@@ -80,8 +80,10 @@ fn users_start_evenly_over_the_time_of_their_conversations() {
     let starts = |delays: [u64; 4], from, to| {
         let mut counts = [0; 4];
         for user in 0..4000 {
-            counts[plan.entry(EntryRule { from, to }, user, &chat(delays)).primed_turns(0).end] +=
-                1;
+            counts[plan
+                .entry(EntryRule { from, to, ..EntryRule::default() }, user, &chat(delays))
+                .primed_turns(0)
+                .end] += 1;
         }
         counts.map(|count| (count + 20) / 40)
     };
@@ -275,7 +277,7 @@ proptest! {
     #[test]
     fn a_tree_that_is_entered_anywhere_plays_to_its_end(tree in any_tree(), share in 0.0..=1.0) {
         let plan = Plan { has_users: true, open_loop: None, ..one_arrival() };
-        let entry = plan.entry(EntryRule { from: share, to: share }, 0, &tree);
+        let entry = plan.entry(EntryRule { from: share, to: share, ..EntryRule::default() }, 0, &tree);
         let mut outline = tree.outline();
         entry.resume(&mut outline);
         let mut sent = Vec::new();

@@ -25,7 +25,11 @@ pub fn over_time(summary: &Summary) -> Vec<Chart> {
     let mut charts: Vec<Chart> = charts.into_iter().flatten().collect();
     for chart in &mut charts {
         if let Some(Steady { part: Some(part), problem }) = summary.steady {
-            let label = if problem.is_none() { "steady part" } else { "measured part" };
+            let label = if problem.is_none() && summary.preset.is_none() {
+                "steady part"
+            } else {
+                "measured part"
+            };
             chart.bands.push(Band {
                 start: part.start_sec,
                 end: part.end_sec,

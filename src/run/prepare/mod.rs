@@ -28,7 +28,7 @@ use crate::load::{Job, Rendezvous};
 use crate::model::Model;
 use crate::prefix::LayoutChoice;
 use crate::records::{CacheSetup, FORMAT_VERSION, InputInfo, RunFolder, RunInfo, Settings};
-use crate::report::DryRun;
+use crate::report::{DryRun, console};
 use crate::server::ServerInfo;
 use crate::spec::RunSpec;
 use crate::transport::{Address, HttpConfig, Secrets};
@@ -71,6 +71,7 @@ pub fn dry_run(spec: &RunSpec) -> Result<DryRun> {
     let mut setup = ServerSetup::new(spec, http, codec.options().clone());
     let load = plan_load(spec, &mut setup, ServerAccess::Offline)?;
     warn_of_context(spec, &mut setup, &ServerInfo::default(), &load)?;
+    warn_of_broken_rules(spec, &load, &setup);
     let masked = settings::masked(spec, &setup.http, &setup.options);
     let settings = effective_settings(&masked, &load, &setup);
     Ok(DryRun::new(&load.plan, &load.workload, spec.load.warmup_step, load.input, settings))
@@ -115,6 +116,7 @@ fn prepare_with(
     setup.probe_workload(&mut load.workload, typical_lengths)?;
     announce(spec, &setup, &server, &load.input);
     warn_of_context(spec, &mut setup, &server, &load)?;
+    warn_of_broken_rules(spec, &load, &setup);
     session.cancel.check()?;
     let cache = cache::get_ready(spec, &mut setup, &mut server, &load.model, typical_lengths)?;
     session.cancel.check()?;
@@ -186,6 +188,18 @@ fn effective_settings(masked: &RunSpec, load: &PlannedLoad, setup: &ServerSetup)
         workers: Some(load.num_workers),
         n_choices: setup.options.choices(),
         ..settings::settings(masked)
+    }
+}
+
+/// The summary has this warning too, but a benchmark's run takes an hour.
+fn warn_of_broken_rules(spec: &RunSpec, load: &PlannedLoad, setup: &ServerSetup) {
+    let Some(preset) = spec.load.preset else { return };
+    let masked = settings::masked(spec, &setup.http, &setup.options);
+    let broken = preset.broken_by(&effective_settings(&masked, load, setup), &load.input);
+    if spec.display.progress
+        && let Some(warning) = preset.warning(&broken)
+    {
+        console::warning(warning.code, &warning.message);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::analysis::Preset;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
@@ -14,6 +15,10 @@ use crate::plan::{
 use crate::spec::{LoadSpec, RunSpec, ThinkTime};
 use crate::workload::Workload;
 
+/// AgentX sends this many requests of each conversation unmeasured, after those that resume it.
+const AGENTX_EXTRA_PRIMED: usize = 10;
+/// AgentX skips ahead when the whole run has been idle for this long.
+const AGENTX_RUN_IDLE_CAP: Duration = Duration::from_secs(10);
 const MOST_DEFAULT_WORKERS: usize = 16;
 /// This bounds the workers of an open loop that has no limit on its requests in flight.
 const MOST_WORKERS: usize = 1024;
@@ -57,6 +62,9 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         },
         ..timing(spec)
     };
+    if load.preset == Some(Preset::AgentX1) {
+        plan.run_idle_cap = Some(AGENTX_RUN_IDLE_CAP);
+    }
     if spec.input.repeat {
         plan.repeat = Some(Repeat::new(workload.share));
     }
@@ -64,7 +72,7 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         let limit = open.most_in_flight.or(open.most_open).unwrap_or(WARMUP_CLIENTS);
         plan.num_clients = limit.min(conversations.len());
         plan.num_open = plan.num_clients;
-    } else if plan.ramp_up.is_zero() {
+    } else if plan.ramp_up.is_zero() && load.preset != Some(Preset::MlperfAgentic1) {
         let streams = conversations.iter().flat_map(Conversation::streams);
         let later_turns = streams.flat_map(|stream| &stream.turns[1..]);
         plan.spread = Spread::of(&plan.pacing, later_turns.filter_map(|turn| turn.delay));
@@ -96,7 +104,12 @@ fn check_repeated_load(plan: &Plan) -> Result<()> {
 /// Where each of this shard's users starts. Without `--start-at` there is no entry.
 pub fn entries(spec: &RunSpec, plan: &Plan, workload: &Workload) -> Vec<Entry> {
     let Some(start_at) = &spec.load.start_at else { return Vec::new() };
-    let rule = EntryRule { from: start_at.value.from, to: start_at.value.to };
+    let mut rule =
+        EntryRule { from: start_at.value.from, to: start_at.value.to, ..EntryRule::default() };
+    if spec.load.preset == Some(Preset::AgentX1) {
+        rule.counts_whole_pauses = true;
+        rule.extra_primed = AGENTX_EXTRA_PRIMED;
+    }
     let entry = |user| plan.entry(rule, user, workload.conversation(user));
     (0..plan.initial_conversations()).map(entry).collect()
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::plan;
+use crate::analysis::Preset;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::seed::unique_number;
@@ -33,10 +34,15 @@ pub fn history_rule(spec: &RunSpec) -> HistoryRule {
 fn isolation(spec: &RunSpec) -> Isolation {
     let scope = spec.cache.cache_isolation;
     let may_change_prompts = scope != Some(IsolationScope::None) && !spec.checks.verify_output;
+    // AgentX lets a replay hit its system prompt, as every agent of one kind has the same.
     Isolation {
         scope: scope.unwrap_or_default(),
         salt: unique_number(),
-        separates_passes: may_change_prompts && spec.load.users.is_some() && spec.input.repeat,
+        separates_passes: may_change_prompts
+            && spec.load.users.is_some()
+            && spec.input.repeat
+            && spec.load.preset != Some(Preset::AgentX1),
+        marks_plays: may_change_prompts && spec.load.preset.is_some(),
     }
 }
 
