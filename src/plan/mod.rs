@@ -24,6 +24,7 @@ pub use ledger::{Account, Ledger};
 pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling, WARMUP_CLIENTS};
+pub use rehearsal::Reply;
 pub use spread::Spread;
 
 #[cfg(test)]

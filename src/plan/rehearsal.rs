@@ -81,7 +81,7 @@ impl Plan {
         });
     }
 
-    /// Calls `send` with each turn and the time at which it is due, and returns when the last ends.
+    /// Calls `send` with each turn and the time at which it is due, and returns the phase's length.
     /// An open loop is played without its limits, and `trace_starts` are as for its timetable.
     pub fn rehearse(
         &self,
@@ -140,6 +140,9 @@ impl Plan {
                 clients.remove(&client);
             }
         }
-        last_end - origin
+        match self.duration {
+            Some(duration) if counters.stage() == Stage::TimeUp => duration.max(last_end - origin),
+            _ => last_end - origin,
+        }
     }
 }

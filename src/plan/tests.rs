@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::rehearsal::Reply;
 use super::*;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::seed::property_config;

@@ -3,20 +3,23 @@
 use console::style;
 use serde::Serialize;
 
-use super::format::figure;
+use super::format::{figure, span};
 use super::terminal;
 use crate::base::shard::Shard;
 use crate::base::text::{counted, grouped, printable};
-use crate::plan::Plan;
 use crate::records::{InputInfo, Settings};
-use crate::workload::Workload;
-
-/// A timetable is followed no further than this.
-const MOST_ARRIVALS: usize = 10_000_000;
 
 #[derive(Serialize)]
 pub struct DryRun {
-    /// The requests and arrivals are this shard's, while the input and settings are the whole run's.
+    /// The estimate is of this shard, while the input and settings are the whole run's.
+    #[serde(flatten)]
+    pub estimate: LoadEstimate,
+    pub input: InputInfo,
+    pub settings: Settings,
+}
+
+#[derive(Serialize)]
+pub struct LoadEstimate {
     pub shard: Shard,
     pub open_loop: bool,
     pub warmup_requests: usize,
@@ -25,50 +28,67 @@ pub struct DryRun {
     /// This is the most that an open loop's timetable holds.
     pub arrivals: Option<usize>,
     pub last_arrival_sec: Option<f64>,
-    pub input: InputInfo,
-    pub settings: Settings,
+    /// The measured phase's length if answers take no time.
+    pub least_duration_sec: Option<f64>,
+    /// Its length if they take as long as a trace has recorded.
+    pub recorded_duration_sec: Option<f64>,
+    /// A recorded wait of many minutes that nothing caps.
+    pub longest_pause_sec: Option<f64>,
 }
 
-impl DryRun {
-    pub fn new(
-        plan: &Plan,
-        workload: &Workload,
-        warmup_step: bool,
-        input: InputInfo,
-        settings: Settings,
-    ) -> Self {
-        let outline_of = |index| workload.measured_outline(index, warmup_step);
-        let in_play: Vec<usize> = (0..workload.first_pass().len())
-            .filter(|&index| outline_of(index).turns_to_send() > 0)
-            .collect();
-        let plan = Plan { num_conversations: in_play.len(), ..*plan };
-        let starts: Vec<_> =
-            workload.conversations.iter().filter_map(|conversation| conversation.start()).collect();
-        let most = plan
-            .max_requests
-            .map_or(MOST_ARRIVALS, |requests| MOST_ARRIVALS.min(requests as usize));
-        let last = plan.timetable(&starts).take(most).enumerate().last();
-        Self {
-            shard: plan.shard,
-            open_loop: plan.open_loop.is_some(),
-            warmup_requests: if warmup_step { workload.first_pass().len() } else { 0 },
-            requests: plan.expected_requests(|position| outline_of(in_play[position])),
-            arrivals: last.map(|(number, _)| number + 1),
-            last_arrival_sec: last.map(|(_, time)| time.as_secs_f64()),
-            input,
-            settings,
-        }
+/// Says what an input holds, as in `2 conversations with 9 requests`.
+pub fn contents_text(conversations: usize, subagents: usize, requests: u64) -> String {
+    let mut text = counted(conversations, "conversation");
+    if subagents > 0 {
+        text += &format!(" and {}", counted(subagents, "sub-agent"));
     }
+    format!("{text} with {}", counted(requests, "request"))
 }
 
-pub fn dry_run_text(run: &DryRun) -> String {
-    let DryRun { input, settings, .. } = run;
+pub fn long_pause_text(seconds: f64) -> String {
+    format!(
+        "The input has a pause of {}, which is waited out. --idle-cap 5m shortens such pauses.",
+        span(seconds)
+    )
+}
+
+fn time_text(estimate: &LoadEstimate, settings: &Settings) -> String {
+    let mut text = match (estimate.least_duration_sec, estimate.recorded_duration_sec) {
+        (None, _) => "unknown, as the run has too many requests to work out".to_owned(),
+        (Some(least), _) if Some(least) == settings.duration => {
+            format!("{}, and then the last answers", span(least))
+        }
+        (Some(0.0), _) => "as long as the server takes, since nothing waits".to_owned(),
+        (Some(least), None) => {
+            format!("{} of waits, and the time that the answers take", span(least))
+        }
+        (Some(least), Some(recorded)) => format!(
+            "{} if answers take as long as they did in the trace, and {} if they take no time",
+            span(recorded),
+            span(least)
+        ),
+    };
+    if let Some(duration) = settings.duration
+        && estimate.least_duration_sec < Some(duration)
+    {
+        text += &format!(", but no request starts after {}", span(duration));
+    }
+    if let Some(pause) = estimate.longest_pause_sec {
+        text += &format!(". {}", long_pause_text(pause));
+    }
+    text
+}
+
+pub fn dry_run_text(DryRun { estimate: run, input, settings }: &DryRun) -> String {
     let mut load = match run.arrivals.zip(run.last_arrival_sec) {
         Some((arrivals, seconds)) => format!(
             "an open loop of up to {} over {} s",
             counted(arrivals, "arrival"),
             figure(seconds)
         ),
+        None if let Some(users) = settings.users => {
+            format!("{}, each with one conversation after another", counted(users, "user"))
+        }
         None => format!(
             "a closed loop of {} over {}",
             counted(settings.num_clients.unwrap_or(0), "client"),
@@ -91,9 +111,8 @@ pub fn dry_run_text(run: &DryRun) -> String {
         }
     }
     let mut contents = format!(
-        "{} with {} ({})",
-        counted(input.conversations, "conversation"),
-        counted(input.requests, "request"),
+        "{} ({})",
+        contents_text(input.conversations, input.subagents, input.requests),
         input.format
     );
     for note in &input.notes {
@@ -101,8 +120,13 @@ pub fn dry_run_text(run: &DryRun) -> String {
     }
 
     let mut text = "A dry run: nothing was sent, launched or written.\n".to_owned();
-    let lines =
-        [("Server", &settings.url), ("Input", &contents), ("Load", &load), ("Requests", &requests)];
+    let lines = [
+        ("Server", &settings.url),
+        ("Input", &contents),
+        ("Load", &load),
+        ("Requests", &requests),
+        ("Time", &time_text(run, settings)),
+    ];
     for (label, line) in lines {
         text += &format!("\n{}{}", style(format!("{label:<12}")).bold(), printable(line));
     }

@@ -26,7 +26,7 @@ mod visualizer;
 
 pub use comparison::comparison_text;
 pub use determinism::determinism_text;
-pub use dry_run::{DryRun, dry_run_text};
+pub use dry_run::{DryRun, LoadEstimate, contents_text, dry_run_text, long_pause_text};
 pub use export::{Export, StatsJson, SummaryJson, Workbook, exporter};
 pub use html::{Html, comparison_page, sweep_page};
 pub use profile::{forecast_text, profile_text};

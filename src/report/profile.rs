@@ -1,18 +1,18 @@
 //! An input's profile as text.
 
+use super::dry_run::contents_text;
 use super::format::percent;
 use super::table::statistics_table;
 use super::{findings, terminal};
 use crate::analysis::{Cache, Profile, SizeUnit};
-use crate::base::text::{counted, grouped, name_of};
+use crate::base::text::{grouped, name_of};
 
 /// Describes the input. If `is_for_stdout`, its table is styled and fitted to the terminal.
 pub fn profile_text(profile: &Profile, is_for_stdout: bool) -> String {
     let unit = name_of(&profile.unit);
     let mut lines = vec![format!(
-        "Read {} with {} ({})",
-        counted(profile.conversations, "conversation"),
-        counted(profile.requests, "request"),
+        "Read {} ({})",
+        contents_text(profile.conversations, profile.subagents, profile.requests as u64),
         profile.format
     )];
     for note in &profile.notes {

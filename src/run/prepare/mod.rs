@@ -2,6 +2,7 @@
 
 mod cache;
 mod context;
+mod estimate;
 mod http;
 mod model;
 mod plan;
@@ -22,13 +23,13 @@ pub use source::length_rule;
 use super::session::Session;
 use super::settings;
 use crate::base::error::{Error, Result};
-use crate::base::text::{counted, name_of};
+use crate::base::text::name_of;
 use crate::dialect::Codec;
 use crate::load::{Job, Rendezvous};
 use crate::model::Model;
 use crate::prefix::LayoutChoice;
-use crate::records::{CacheSetup, FORMAT_VERSION, InputInfo, RunFolder, RunInfo, Settings};
-use crate::report::{DryRun, console};
+use crate::records::{CacheSetup, FORMAT_VERSION, RunFolder, RunInfo, Settings};
+use crate::report::{DryRun, console, contents_text, long_pause_text};
 use crate::server::ServerInfo;
 use crate::spec::RunSpec;
 use crate::transport::{Address, HttpConfig, Secrets};
@@ -74,7 +75,8 @@ pub fn dry_run(spec: &RunSpec) -> Result<DryRun> {
     warn_of_broken_rules(spec, &load, &setup);
     let masked = settings::masked(spec, &setup.http, &setup.options);
     let settings = effective_settings(&masked, &load, &setup);
-    Ok(DryRun::new(&load.plan, &load.workload, spec.load.warmup_step, load.input, settings))
+    let estimate = estimate::estimate(&load.plan, &load.workload, spec.load.warmup_step);
+    Ok(DryRun { estimate, input: load.input, settings })
 }
 
 pub fn prepare(
@@ -114,7 +116,7 @@ fn prepare_with(
     let typical_lengths = length_rule(spec).typical();
     let mut server = setup.probe(typical_lengths)?;
     setup.probe_workload(&mut load.workload, typical_lengths)?;
-    announce(spec, &setup, &server, &load.input);
+    announce(spec, &setup, &server, &load);
     warn_of_context(spec, &mut setup, &server, &load)?;
     warn_of_broken_rules(spec, &load, &setup);
     session.cancel.check()?;
@@ -203,14 +205,14 @@ fn warn_of_broken_rules(spec: &RunSpec, load: &PlannedLoad, setup: &ServerSetup)
     }
 }
 
-fn announce(spec: &RunSpec, setup: &ServerSetup, server: &ServerInfo, input: &InputInfo) {
+fn announce(spec: &RunSpec, setup: &ServerSetup, server: &ServerInfo, load: &PlannedLoad) {
+    let input = &load.input;
     let about = server.describe().unwrap_or("it gives no version or models".into());
     setup.note(&format!("Server {}: {about}", setup.http.address.masked()));
     let is_read_in_part = input.conversations >= plan::conversations_wanted(spec);
     setup.note(&format!(
-        "Input: {} with {} ({}{})",
-        counted(input.conversations, "conversation"),
-        counted(input.requests, "request"),
+        "Input: {} ({}{})",
+        contents_text(input.conversations, input.subagents, input.requests),
         input.format,
         if is_read_in_part { "; read no further than the run needs" } else { "" }
     ));
@@ -219,6 +221,9 @@ fn announce(spec: &RunSpec, setup: &ServerSetup, server: &ServerInfo, input: &In
     }
     for line in &input.notes {
         setup.note(&format!("  {line}"));
+    }
+    if let Some(pause) = estimate::longest_pause(&load.plan, &load.workload) {
+        setup.note(&format!("Note: {}", long_pause_text(pause.as_secs_f64())));
     }
     for warning in &setup.warnings {
         setup.note(&format!("Note: {}", warning.message));
