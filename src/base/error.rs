@@ -45,7 +45,7 @@ pub enum ErrorKind {
 }
 
 /// Why something could not be done, and what to do about it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     pub(crate) message: String,

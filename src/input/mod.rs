@@ -15,6 +15,7 @@ mod parquet;
 mod plain;
 mod reader;
 mod size_limit;
+mod source_file;
 mod trace_scale;
 mod writer;
 

@@ -62,6 +62,12 @@ impl Notes {
         *self.counts.entry(note).or_default() += 1;
     }
 
+    pub(super) fn extend(&mut self, other: Notes) {
+        for (note, count) in other.counts {
+            *self.counts.entry(note).or_default() += count;
+        }
+    }
+
     /// A line of text for each kind of note, with its count.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();

@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::dataset::Dataset;
-use super::document::{Document, JsonObject};
+use super::document::Document;
 use super::filter::Filter;
-use super::formats::{self, Format, FormatName, RecordGroup};
+use super::formats::{FormatName, RecordGroup};
 use super::generator::Generator;
 use super::size_limit::check_conversations;
-use super::{builtin, file, folder, notes};
+use super::source_file::{OpenedFile, Records, SourceText, batches};
+use super::{builtin, folder, notes};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::files::folder_of;
@@ -63,29 +66,48 @@ impl<'a> Reader<'a> {
             return self.read_builtin(path);
         }
         let files = if path.is_dir() { folder::data_files(path)? } else { vec![path.to_owned()] };
-        for file in &files {
+        let named = self.format;
+        for batch in batches(&files) {
             if self.is_full()? {
                 break;
             }
-            let contents = file::read_contents(file)?;
-            let generator = self
-                .add_text(&contents.text, contents.has_lines, folder_of(file))
-                .map_err(|error| error.at(file.display()))?;
-            if let Some(generator) = generator {
-                if files.len() > 1 {
-                    let error = Error::input("a generator config can't be one of a folder's files");
-                    return Err(error.at(file.display()));
+            let texts: Vec<_> =
+                batch.par_iter().map(|file| SourceText::read(file, named)).collect();
+            let opened: Vec<_> =
+                texts.par_iter().map(|text| Some(text.as_ref().ok()?.open(named))).collect();
+            for ((file, text), opened) in batch.iter().zip(&texts).zip(opened) {
+                if self.is_full()? {
+                    break;
                 }
-                return Ok(Input::Generator(generator));
+                let text = text.as_ref().map_err(Error::clone)?;
+                let at_file = |error: Error| error.at(file.display());
+                match opened.expect("it has its text").map_err(at_file)? {
+                    OpenedFile::Records(records) => {
+                        self.add_records(records, text.is_from_lines).map_err(at_file)?
+                    }
+                    OpenedFile::GeneratorConfig(config) if files.len() == 1 => {
+                        let generator = Generator::new(config, folder_of(file)).map_err(at_file)?;
+                        return Ok(Input::Generator(Box::new(generator)));
+                    }
+                    OpenedFile::GeneratorConfig(_) => {
+                        return Err(at_file(Error::input(
+                            "a generator config can't be one of a folder's files",
+                        )));
+                    }
+                }
             }
         }
         let dataset = self.finish().map_err(|error| error.at(path.display()))?;
         Ok(Input::Dataset(dataset))
     }
 
-    pub fn read_builtin(mut self, name: &Path) -> Result<Input> {
-        let generator = self.add_text(builtin::config(name)?, true, Path::new("."))?;
-        Ok(Input::Generator(generator.expect("built-in workloads are generator configs")))
+    pub fn read_builtin(self, name: &Path) -> Result<Input> {
+        let text = SourceText::new(builtin::config(name)?.to_owned(), true, self.format)?;
+        let OpenedFile::GeneratorConfig(config) = text.open(self.format)? else {
+            return Err(Error::usage("--format: a built-in workload is a generator config")
+                .hint("leave it out"));
+        };
+        Ok(Input::Generator(Box::new(Generator::new(config, Path::new("."))?)))
     }
 
     /// Makes a dataset of one conversation with one question.
@@ -108,48 +130,26 @@ impl<'a> Reader<'a> {
         self.finish()
     }
 
-    /// Adds the conversations in a file's text. If the text is a generator config, this returns the
-    /// generator instead, and the files that the config names are looked for in `folder`.
-    fn add_text(
-        &mut self,
-        text: &str,
-        has_lines: bool,
-        folder: &Path,
-    ) -> Result<Option<Box<Generator>>> {
-        let converted_lines = formats::lines_to_json(text, self.format)?;
-        let document = Document::parse(converted_lines.as_deref().unwrap_or(text), has_lines)?;
-        if let Some(config) = self.generator_config(&document)? {
-            return Ok(Some(Box::new(Generator::new(config, folder)?)));
-        }
-
-        let format = formats::detect(self.format, &document)?;
-        let format_name = if converted_lines.is_some() { "lines" } else { format.name() };
-        self.add_format_name(format_name);
+    fn add_records(&mut self, records: Records, is_from_lines: bool) -> Result<()> {
+        let Records { document, format, mut read_ahead } = records;
+        self.add_format_name(if is_from_lines { "lines" } else { format.name() });
         let groups = format.groups(&document)?;
         check_conversations(self.wanted.min(self.dataset.conversations.len() + groups.len()))?;
         for group in groups {
             if self.is_full()? {
                 break;
             }
-            self.add_group(format, &document, group)?;
+            let conversation = match read_ahead.take() {
+                Some((conversation, notes)) => {
+                    self.dataset.notes.extend(notes);
+                    conversation?
+                }
+                None => format.read(&document, &group.indices, &mut self.dataset.notes)?,
+            };
+            self.add_group(conversation, &document, group)?;
         }
         self.earlier_records += document.len();
-        Ok(None)
-    }
-
-    /// Returns the document's only record if it is to be read as a generator config.
-    fn generator_config(&self, document: &Document) -> Result<Option<JsonObject>> {
-        if document.len() != 1 {
-            return Ok(None);
-        }
-        match self.format {
-            Some(FormatName::Generator) => Ok(Some(document.object(0)?)),
-            Some(_) => Ok(None),
-            None => {
-                let record = document.object(0)?;
-                if Generator::recognises(&record) { Ok(Some(record)) } else { Ok(None) }
-            }
-        }
+        Ok(())
     }
 
     fn add_format_name(&mut self, name: &'static str) {
@@ -160,17 +160,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads the records of one conversation, and adds it unless it is skipped.
+    /// Adds the conversation that was read from a group of records, unless it was skipped.
     fn add_group(
         &mut self,
-        format: &dyn Format,
+        conversation: Option<Conversation>,
         document: &Document,
         group: RecordGroup,
     ) -> Result<()> {
         let first_index = group.indices[0];
         let at_record = |error: Error| error.at(document.place(first_index));
 
-        let conversation = format.read(document, &group.indices, &mut self.dataset.notes)?;
         if document.take_mended() {
             self.dataset.notes.add(notes::LONE_SURROGATE);
         }

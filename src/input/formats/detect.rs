@@ -23,17 +23,11 @@ const MAX_KEYS_LISTED: usize = 20;
 
 /// Returns the format that recognises the document. If the user `named` one, only that is tried.
 pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static dyn Format> {
-    let names = match named {
-        Some(name) => &[name],
-        None => FormatName::VARIANTS,
-    };
-    let candidates: Vec<&dyn Format> = names.iter().copied().filter_map(implementation).collect();
-
-    if let Some(&format) = candidates.iter().find(|format| format.recognises_unparsed(document)) {
+    if let Some(format) = detect_unparsed(named, document) {
         return Ok(format);
     }
     let first_record = document.object(0)?;
-    let found = first_to_recognise(&candidates, document);
+    let found = first_to_recognise(&candidates(named), document);
     // A record that was mended here is counted when it is parsed again for its conversation.
     document.take_mended();
     if let Some(format) = found {
@@ -49,6 +43,22 @@ pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static
          user_questions, question, instruction, prompt, hash_ids or requests; or \
          conversation_id with role",
     ))
+}
+
+/// Finds a format whose records are too large to parse just to tell what they are.
+pub fn detect_unparsed(
+    named: Option<FormatName>,
+    document: &Document,
+) -> Option<&'static dyn Format> {
+    candidates(named).into_iter().find(|format| format.recognises_unparsed(document))
+}
+
+fn candidates(named: Option<FormatName>) -> Vec<&'static dyn Format> {
+    let names = match named {
+        Some(name) => &[name],
+        None => FormatName::VARIANTS,
+    };
+    names.iter().copied().filter_map(implementation).collect()
 }
 
 /// Returns None for a generator config, which holds no conversations.

@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::input::document::{Document, JsonObject};
 use crate::input::notes::Notes;
 
-pub trait Format {
+pub trait Format: Sync {
     /// The format's name, as `--format` spells it.
     fn name(&self) -> &'static str;
 
