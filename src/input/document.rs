@@ -102,11 +102,6 @@ impl<'a> Document<'a> {
             .map_err(|error| record_error(&error).at(self.place(index)))
     }
 
-    /// It reads the record only up to that key.
-    pub fn has_key(&self, index: usize, key: &str) -> bool {
-        find_field(self.records[index].get(), key, false).is_some()
-    }
-
     /// Returns one field of every record, with null where a record lacks it.
     pub fn field_of_each(&self, key: &str) -> Vec<Value> {
         self.records
@@ -114,6 +109,12 @@ impl<'a> Document<'a> {
             .map(|record| find_field(record.get(), key, true).unwrap_or_default())
             .collect()
     }
+}
+
+/// Reads a file's text only up to that key.
+pub fn first_record_has_key(text: &str, key: &str) -> bool {
+    let text = text.trim_start();
+    find_field(text.strip_prefix('[').unwrap_or(text), key, false).is_some()
 }
 
 fn syntax_error(error: serde_json::Error) -> Error {

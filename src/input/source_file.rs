@@ -22,6 +22,8 @@ pub struct SourceText {
     has_lines: bool,
     /// Whether the file had a prompt on each line.
     pub is_from_lines: bool,
+    /// Some formats are known before the text is parsed.
+    format: Option<&'static dyn Format>,
 }
 
 pub enum OpenedFile<'a> {
@@ -45,31 +47,39 @@ impl SourceText {
 
     pub fn new(text: String, has_lines: bool, format: Option<FormatName>) -> Result<Self> {
         let converted = formats::lines_to_json(&text, format)?;
-        Ok(Self { is_from_lines: converted.is_some(), text: converted.unwrap_or(text), has_lines })
+        let is_from_lines = converted.is_some();
+        let mut text = converted.unwrap_or(text);
+        let format = formats::detect_in_text(format, &text);
+        if let Some(format) = format {
+            format.prepare_text(&mut text);
+        }
+        Ok(Self { text, has_lines, is_from_lines, format })
     }
 
     /// `named` is the format that the user has named, if any.
     pub fn open(&self, named: Option<FormatName>) -> Result<OpenedFile<'_>> {
         let document = Document::parse(&self.text, self.has_lines)?;
         let is_single = document.len() == 1;
-        let is_config = match named {
-            Some(name) => name == FormatName::Generator,
-            None => {
-                formats::detect_unparsed(None, &document).is_none()
-                    && is_single
-                    && Generator::recognises(&document.object(0)?)
+        let format = match self.format {
+            Some(format) => format,
+            None if is_single && is_generator_config(&document, named)? => {
+                return Ok(OpenedFile::GeneratorConfig(document.object(0)?));
             }
+            None => formats::detect(named, &document)?,
         };
-        if is_single && is_config {
-            return Ok(OpenedFile::GeneratorConfig(document.object(0)?));
-        }
-        let format = formats::detect(named, &document)?;
         let mut read_ahead = None;
         if is_single {
             let mut notes = Notes::default();
             read_ahead = Some((format.read(&document, &[0], &mut notes), notes));
         }
         Ok(OpenedFile::Records(Records { document, format, read_ahead }))
+    }
+}
+
+fn is_generator_config(document: &Document, named: Option<FormatName>) -> Result<bool> {
+    match named {
+        Some(name) => Ok(name == FormatName::Generator),
+        None => Ok(Generator::recognises(&document.object(0)?)),
     }
 }
 

@@ -23,9 +23,6 @@ const MAX_KEYS_LISTED: usize = 20;
 
 /// Returns the format that recognises the document. If the user `named` one, only that is tried.
 pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static dyn Format> {
-    if let Some(format) = detect_unparsed(named, document) {
-        return Ok(format);
-    }
     let first_record = document.object(0)?;
     let found = first_to_recognise(&candidates(named), document);
     // A record that was mended here is counted when it is parsed again for its conversation.
@@ -46,11 +43,8 @@ pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static
 }
 
 /// Finds a format whose records are too large to parse just to tell what they are.
-pub fn detect_unparsed(
-    named: Option<FormatName>,
-    document: &Document,
-) -> Option<&'static dyn Format> {
-    candidates(named).into_iter().find(|format| format.recognises_unparsed(document))
+pub fn detect_in_text(named: Option<FormatName>, text: &str) -> Option<&'static dyn Format> {
+    candidates(named).into_iter().find(|format| format.recognises_text(text))
 }
 
 fn candidates(named: Option<FormatName>) -> Vec<&'static dyn Format> {

@@ -12,11 +12,14 @@ pub trait Format: Sync {
     /// Whether a record looks like one of this format's.
     fn recognises(&self, record: &JsonObject) -> bool;
 
-    /// Whether the first record is this format's, for a format whose records are too large to parse
-    /// just to find that out.
-    fn recognises_unparsed(&self, _document: &Document) -> bool {
+    /// Whether a file's text is in this format, for one whose records are too large to parse just to
+    /// find that out.
+    fn recognises_text(&self, _text: &str) -> bool {
         false
     }
+
+    /// Makes a text that it has recognised quicker to parse.
+    fn prepare_text(&self, _text: &mut String) {}
 
     /// Says which records make up each conversation. By default, each record is a conversation.
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {

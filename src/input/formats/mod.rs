@@ -18,7 +18,7 @@ mod ultrachat;
 mod weka;
 mod wildchat;
 
-pub use detect::{detect, detect_unparsed};
+pub use detect::{detect, detect_in_text};
 pub use format::{Format, RecordGroup};
 pub use lines::lines_to_json;
 pub use name::FormatName;

@@ -12,7 +12,7 @@ mod tree;
 use super::format::Format;
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
-use crate::input::document::{Document, JsonObject};
+use crate::input::document::{Document, JsonObject, first_record_has_key};
 use crate::input::notes::Notes;
 use record::Trace;
 
@@ -29,8 +29,12 @@ impl Format for Weka {
         KEYS.iter().all(|key| record.contains_key(*key))
     }
 
-    fn recognises_unparsed(&self, document: &Document) -> bool {
-        KEYS.iter().all(|key| document.has_key(0, key))
+    fn recognises_text(&self, text: &str) -> bool {
+        KEYS.iter().all(|key| first_record_has_key(text, key))
+    }
+
+    fn prepare_text(&self, text: &mut String) {
+        blocks::quote_hash_lists(text);
     }
 
     fn read(

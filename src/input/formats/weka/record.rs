@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
-use super::blocks::{BlockList, BlockTree};
+use super::blocks::{BlockList, BlockTree, items_of};
 use crate::base::error::{Error, Result};
 use crate::input::formats::fields::{id_text, milliseconds, normalize_numbers, seconds};
 
@@ -199,9 +199,9 @@ impl TraceReader {
         else {
             return Err(Error::input("`in` or `out` is missing"));
         };
-        let json = entry.hash_ids.map_or("[]", RawValue::get);
-        let hashes = self.blocks.add(json, *previous)?;
-        *previous = (json, hashes);
+        let items = items_of(entry.hash_ids.map_or("[]", RawValue::get))?;
+        let hashes = self.blocks.add(items, *previous)?;
+        *previous = (items, hashes);
         Ok(Request {
             number: self.num_requests,
             position: 0,

@@ -8,7 +8,9 @@ use crate::base::traced_prompt::TracedMessage;
 use crate::base::tree::TurnId;
 
 fn read(trace: &str) -> Result<Conversation> {
-    let document = Document::parse(trace, true)?;
+    let mut trace = trace.to_owned();
+    Weka.prepare_text(&mut trace);
+    let document = Document::parse(&trace, true)?;
     Ok(Weka.read(&document, &[0], &mut Notes::default())?.unwrap())
 }
 
@@ -101,7 +103,7 @@ fn an_agent_without_a_marker_is_told_from_an_edit_by_whether_the_context_goes_on
 fn a_fault_names_its_request() {
     for (key, value, problem) in [
         ("hash_ids", json!([1, "x"]), "request 2: `hash_ids` is not a list"),
-        ("hash_ids", json!("1,2"), "request 2: `hash_ids` is not a list"),
+        ("hash_ids", json!(12), "request 2: `hash_ids` is not a list"),
         ("in", json!(-1), "request 2: `in` is not a number of tokens"),
         ("in", json!(1e9), "request 2: a request may have up to"),
         ("t", json!("noon"), "request 2: `t` is not a time"),
