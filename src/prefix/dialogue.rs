@@ -34,6 +34,11 @@ pub struct Generated<'a> {
 }
 
 impl Dialogue<'_> {
+    /// Whether the turn at this index lay before a user's start, and did not even fill the cache.
+    pub(super) fn was_skipped(&self, index: usize) -> bool {
+        self.answers[index].is_none() && self.conversation.turns[index].is_before_entry
+    }
+
     /// The isolation tag of the turn at this index.
     pub(super) fn tag(&self, index: usize, synthesizer: Option<&Synthesizer>) -> Option<String> {
         synthesizer?.tag(self.play, self.id, index as u32 + 1)

@@ -41,8 +41,16 @@ pub enum Layout {
 #[derive(Default)]
 pub(super) struct LaidOutMessages {
     for_template: Vec<TemplateMessage>,
-    chat_ml: String,
+    chat_ml: Vec<String>,
     bare: Vec<Message>,
+}
+
+impl LaidOutMessages {
+    pub(super) fn truncate(&mut self, num_messages: usize) {
+        self.for_template.truncate(num_messages);
+        self.chat_ml.truncate(num_messages);
+        self.bare.truncate(num_messages);
+    }
 }
 
 impl LayoutChoice {
@@ -104,7 +112,7 @@ impl Layout {
                 let calls: String = message.tool_calls.iter().map(Value::to_string).collect();
                 let reasoning = message.reasoning_content.as_deref().unwrap_or("");
                 let content = [reasoning, &message.text(), &calls].concat();
-                messages.chat_ml += &chat_ml(message.role, &content);
+                messages.chat_ml.push(chat_ml(message.role, &content));
             }
             Layout::BareText => messages.bare.push(message),
         }
@@ -130,7 +138,7 @@ impl Layout {
                     Some(tools) => chat_ml(Role::System, &tools.to_string()),
                     None => String::new(),
                 };
-                Some(tools + &messages.chat_ml + &chat_ml_opening(Role::Assistant))
+                Some(tools + &messages.chat_ml.concat() + &chat_ml_opening(Role::Assistant))
             }
             Layout::BareText => Some(bare_text(&messages.bare)),
         }

@@ -52,9 +52,10 @@ struct TokenizedPrompt {
 #[derive(Default)]
 struct RenderedRequest<'a> {
     segments: Vec<ResolvedSegment<'a>>,
-    /// This holds the first `num_laid_out` segments, so that a growing history is laid out once.
+    /// This holds the first segments, so that a growing history is laid out once.
     laid_out: LaidOutMessages,
-    num_laid_out: usize,
+    /// Each of those segments has the number of messages up to its end.
+    laid_out_ends: Vec<usize>,
     fields: Map<String, Value>,
     tag: Option<String>,
 }
@@ -118,8 +119,8 @@ impl PromptRenderer<'_> {
         Some(spans(opening, self.tokens)?.iter().map(|(_, span)| span.len()).sum())
     }
 
-    /// Moves the request on to this turn, and returns its text. It is None if the turn was never
-    /// sent, or if the template refuses it.
+    /// Moves the request on to this turn, and returns its text. It is None if the run never got
+    /// to the turn, or if the template refuses it, and empty if the turn was skipped.
     fn render<'a>(
         &self,
         dialogue: &'a Dialogue,
@@ -149,17 +150,22 @@ impl PromptRenderer<'_> {
         }
 
         let tag = dialogue.tag(turn_index, self.synthesizer);
-        if !edit.extends_previous() || edit.kept < request.num_laid_out || tag != request.tag {
-            request.laid_out = LaidOutMessages::default();
-            request.num_laid_out = 0;
+        request.laid_out_ends.truncate(edit.kept);
+        if edit.kept == 0 || edit.reopening.is_some() || tag != request.tag {
+            request.laid_out_ends.clear();
             request.fields.clone_from(&dialogue.conversation.fields);
             if let Some(tag) = &tag {
                 tag_tools(&mut request.fields, tag);
             }
             request.tag = tag;
         }
+        let mut num_messages = request.laid_out_ends.last().copied().unwrap_or(0);
+        request.laid_out.truncate(num_messages);
+        if dialogue.was_skipped(turn_index) {
+            return Some(String::new());
+        }
         let mark = self.synthesizer.and_then(|synthesizer| synthesizer.mark(dialogue.play));
-        for position in request.num_laid_out..request.segments.len() {
+        for position in request.laid_out_ends.len()..request.segments.len() {
             let segment = &request.segments[position];
             let tag = if position == 0 { request.tag.as_deref() } else { None };
             let holds_first_question = match segment {
@@ -169,9 +175,10 @@ impl PromptRenderer<'_> {
             let mark = if holds_first_question { mark.as_deref() } else { None };
             for message in segment.messages(tag, mark) {
                 self.layout.add(&mut request.laid_out, message, self.image_patch_size);
+                num_messages += 1;
             }
+            request.laid_out_ends.push(num_messages);
         }
-        request.num_laid_out = request.segments.len();
         self.layout.render(&request.laid_out, &request.fields)
     }
 
