@@ -39,7 +39,7 @@ pub struct LoadSpec {
     /// Play the times of a trace or an agent log this many times as fast.
     pub trace_speed: Option<f64>,
     /// The longest that a conversation and its sub-agents may all be idle. The default is five
-    /// minutes for users with recorded waits, and otherwise there is no limit.
+    /// recorded minutes for users with recorded waits, and otherwise there is no limit.
     pub idle_cap: Option<Duration>,
     /// Which of its open conversations a client serves next.
     pub conversation_sampling: Sampling,

@@ -12,7 +12,7 @@ use crate::analysis::Preset;
 use crate::records::shard_folder;
 
 /// Real agents pause for hours, and one that does is hardly a user. This is AgentX's limit too.
-const USERS_IDLE_CAP: Duration = Duration::from_secs(300);
+const USERS_IDLE_CAP_SEC: f64 = 300.0;
 
 /// Everything that defines a run. Start from [`RunSpec::new`], and set the fields that differ.
 ///
@@ -66,7 +66,9 @@ impl RunSpec {
             self.input.repeat |=
                 self.load.duration.is_some() || self.load.max_num_requests.is_some();
             if self.load.think_time.is_none() && self.load.preset != Some(Preset::MlperfAgentic1) {
-                self.load.idle_cap.get_or_insert(USERS_IDLE_CAP);
+                let seconds = USERS_IDLE_CAP_SEC / self.load.trace_speed.unwrap_or(1.0);
+                self.load.idle_cap =
+                    self.load.idle_cap.or(Duration::try_from_secs_f64(seconds).ok());
             }
         }
         if let (Some(shard), Some(out_dir)) = (self.load.shard, &self.output.out_dir) {
