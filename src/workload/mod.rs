@@ -1,5 +1,6 @@
 //! The conversations of a run, cut to size and made ready to send.
 
+mod alternation;
 mod context;
 mod history;
 mod images;
@@ -11,6 +12,7 @@ mod script_tree;
 mod substitute;
 mod synthesizer;
 
+pub use alternation::sample_of_roles;
 pub use context::{ContextRule, FitContext, Fitted, Overflow};
 pub use history::{History, HistoryRule, Reopening, RequestEdit, Segment};
 pub use images::{image_tokens, patches};
@@ -103,6 +105,15 @@ impl Workload {
         self.synthesizer.as_ref().map(|synthesizer| synthesizer.isolation).unwrap_or_default()
     }
 
+    /// Makes the roles of any traces alternate, for a server that takes nothing else.
+    pub fn alternate_traced_roles(&mut self) {
+        for tree in &mut self.conversations {
+            for stream in 0..tree.num_streams() {
+                alternation::alternate_roles(tree.stream_mut(stream));
+            }
+        }
+    }
+
     pub fn num_turns(&self) -> u64 {
         self.first_pass().iter().map(Conversation::num_turns).sum()
     }
@@ -171,7 +182,7 @@ impl Workload {
         for (index, conversation) in
             self.conversations.iter().flat_map(Conversation::streams).enumerate()
         {
-            // Traced requests all have one shape, so the first stands for the rest.
+            // Whether a template takes the roles of traces is asked once, for them all.
             if index > 0 && conversation.is_traced() {
                 continue;
             }

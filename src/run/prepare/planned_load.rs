@@ -6,7 +6,7 @@ use super::server::ServerSetup;
 use super::source::{self, length_rule};
 use super::{plan, shard};
 use crate::base::error::{Error, Result};
-use crate::dialect::Codec;
+use crate::dialect::{Codec, TurnRequest};
 use crate::input::{FitAll, Input};
 use crate::model::Model;
 use crate::plan::Plan;
@@ -15,7 +15,7 @@ use crate::report::{WorkBar, console};
 use crate::run::session::Session;
 use crate::server::ServerInfo;
 use crate::spec::RunSpec;
-use crate::workload::Workload;
+use crate::workload::{Workload, sample_of_roles};
 
 /// What is to be sent, as far as it can be known without probing the server.
 pub struct PlannedLoad {
@@ -65,7 +65,14 @@ pub fn plan_load(
     workload.entries = plan::entries(spec, &plan, &workload);
     let num_workers = plan::num_workers(&spec.load, &plan)?;
     if spec.server.chosen_api().renders_prompt() {
-        workload.check_renders(&Codec::new(setup.options.clone())?)?;
+        let codec = Codec::new(setup.options.clone())?;
+        if let Some(sample) = sample_of_roles(&workload.conversations) {
+            let history = [codec.encode(&sample.messages)];
+            if codec.body(&TurnRequest { history: &history, ..TurnRequest::default() }).is_err() {
+                setup.alternate_traced_roles(&mut workload);
+            }
+        }
+        workload.check_renders(&codec)?;
     }
     setup.cancel.check()?;
     Ok(PlannedLoad {

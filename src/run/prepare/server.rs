@@ -16,7 +16,7 @@ use crate::run::session::Session;
 use crate::server::{AdminClient, Probe, ServerInfo, ServerProcess};
 use crate::spec::RunSpec;
 use crate::transport::{HttpConfig, Secrets};
-use crate::workload::{Workload, samples};
+use crate::workload::{Workload, sample_of_roles, samples};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A large model takes minutes to load, and a launched server that dies is noticed at once.
@@ -166,11 +166,24 @@ impl<'a> ServerSetup<'a> {
             let found =
                 self.with_probe(|probe| probe.try_samples(&samples, typical_lengths, timeout))?;
             self.warnings.extend(found);
+            if let Some(sample) = sample_of_roles(&workload.conversations)
+                && !self.spec.server.chosen_api().renders_prompt()
+                && self.with_probe(|probe| probe.refuses(&sample, typical_lengths, timeout))?
+            {
+                self.alternate_traced_roles(workload);
+            }
         }
         workload.history_rule.keep_reasoning_of_calls =
             self.options.has_adaptation(Adaptation::ReasonBeforeCalls);
         self.warn_of_adaptations();
         Ok(())
+    }
+
+    pub fn alternate_traced_roles(&mut self, workload: &mut Workload) {
+        workload.alternate_traced_roles();
+        let message = "The chat template refuses a system message, or two messages in a row from one \
+                       side. The trace's were merged, with the same tokens, so that the roles alternate.";
+        self.warnings.push(Warning::new(WarningCode::FieldRefused, message));
     }
 
     fn warn_of_adaptations(&mut self) {

@@ -24,9 +24,8 @@ impl Probe<'_> {
         let mut refused_share = 0.0;
         let mut with_tools = None;
         for Sample { fields, messages, description, share } in samples {
-            let min = resized(run_lengths, ANSWER_TOKENS).min;
-            let lengths = Lengths { min, ..resized(run_lengths, LONGER_ANSWER_TOKENS) };
-            let test = TestPrompt { fields, messages, lengths, timeout };
+            let test =
+                TestPrompt { fields, messages, lengths: sample_lengths(run_lengths), timeout };
             let last = self.adapt_to(test)?;
             if last.failure.is_none() {
                 if fields.contains_key("tools") {
@@ -51,6 +50,18 @@ impl Probe<'_> {
             warnings.extend(self.check_tools_are_rendered(test)?);
         }
         Ok(warnings)
+    }
+
+    /// Whether the server turns the sample down as it is.
+    pub fn refuses(
+        &self,
+        sample: &Sample,
+        run_lengths: Lengths,
+        timeout: Duration,
+    ) -> Result<bool> {
+        let Sample { fields, messages, .. } = sample;
+        let test = TestPrompt { fields, messages, lengths: sample_lengths(run_lengths), timeout };
+        Ok(is_refusal(&self.send_when_ready(test)?))
     }
 
     /// Returns the last exchange. Unless that succeeded, the adaptations are as they were.
@@ -103,4 +114,9 @@ impl Probe<'_> {
                        real ones. Start it with a template that has tools.";
         Ok(Some(Warning::new(WarningCode::ToolsIgnored, message)))
     }
+}
+
+fn sample_lengths(run_lengths: Lengths) -> Lengths {
+    let min = resized(run_lengths, ANSWER_TOKENS).min;
+    Lengths { min, ..resized(run_lengths, LONGER_ANSWER_TOKENS) }
 }
