@@ -38,7 +38,7 @@ impl Staging<'_> {
         // Later passes use the first pass's scripts, unless those differ from theirs.
         let mut for_later_passes = 0..0;
         if let Some(repeat) = &mut plan.repeat {
-            let are_alike = !self.job.has_warmup() && !workload.isolation().separates_passes;
+            let are_alike = !self.job.has_warmup() && !workload.has_own_scripts_to_repeat();
             let num_reusable = if are_alike { in_play.len() } else { 0 };
             repeat.start = in_play.len() - num_reusable;
             repeat.num_stored = workload.num_opening() - workload.first_pass().len();
@@ -54,10 +54,12 @@ impl Staging<'_> {
         let trace_starts =
             indexes.filter_map(|index| workload.conversation(index).start()).collect();
 
-        let current = in_play.iter().map(|&index| self.scripts(index));
-        let later =
-            for_later_passes.map(|position| Ok(workload.scripts_to_repeat(position, codec)));
-        let scripts = shared.store_scripts(current.chain(later))?;
+        let make = |position: usize| match in_play.get(position) {
+            Some(&index) => self.scripts(index),
+            None => Ok(workload
+                .scripts_to_repeat(for_later_passes.start + position - in_play.len(), codec)),
+        };
+        let scripts = shared.store_scripts(in_play.len() + for_later_passes.len(), &make)?;
         Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
     }
 

@@ -167,6 +167,14 @@ impl Workload {
         script
     }
 
+    /// Whether later passes need scripts with a place for a tag, which the first pass's lack. A trace's
+    /// messages are tagged as they are written, and need no such place.
+    pub fn has_own_scripts_to_repeat(&self) -> bool {
+        let has_text = |conversation: &Conversation| !conversation.turns[0].prompt.is_empty();
+        self.isolation().tags(true) != self.isolation().tags(false)
+            && self.conversations.iter().any(has_text)
+    }
+
     fn script_rules(&self, is_replay: bool) -> ScriptRules {
         ScriptRules {
             history_rule: self.history_rule,

@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 use memmap2::{MmapOptions, MmapRaw};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
@@ -15,6 +16,12 @@ use crate::plan::Counters;
 use crate::workload::ScriptTree;
 
 const COUNTERS_LEN: usize = size_of::<Counters>();
+
+/// The scripts of this many conversations are made side by side.
+const BATCH_SIZE: usize = 128;
+
+/// Makes the scripts at a position of the table.
+type MakeScripts<'a> = dyn Fn(usize) -> Result<ScriptTree> + Sync + 'a;
 
 /// A file with no name: the counters, then a phase's scripts, then a table of their offsets.
 pub struct SharedState {
@@ -61,16 +68,13 @@ impl SharedState {
         unsafe { &*self.counters.as_ptr().cast::<Counters>() }
     }
 
-    /// Replaces the scripts of the previous phase. Call it while no client runs.
-    pub fn store_scripts(
-        &self,
-        scripts: impl Iterator<Item = Result<ScriptTree>> + Clone,
-    ) -> Result<ScriptTable> {
-        match self.write(scripts.clone()) {
+    /// Replaces the scripts of the previous phase with `count` others. Call it while no client runs.
+    pub fn store_scripts(&self, count: usize, make: &MakeScripts) -> Result<ScriptTable> {
+        match self.write(count, make) {
             Ok(table_offset) => Ok(ScriptTable::Shared { table_offset }),
             // `ulimit -f` bounds a file in memory too.
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-                Ok(ScriptTable::Copied(scripts.collect::<Result<_>>()?))
+                Ok(ScriptTable::Copied((0..count).map(make).collect::<Result<_>>()?))
             }
             Err(error) => {
                 Err(Error::system(format!("cannot hand the conversations to the workers: {error}")))
@@ -79,16 +83,23 @@ impl SharedState {
     }
 
     /// Returns the offset of the table.
-    fn write(&self, scripts: impl Iterator<Item = Result<ScriptTree>>) -> io::Result<u64> {
+    fn write(&self, count: usize, make: &MakeScripts) -> io::Result<u64> {
         let mut writer = BufWriter::with_capacity(1 << 20, &self.file);
         let mut offset = writer.seek(SeekFrom::Start(COUNTERS_LEN as u64))?;
         let mut table = vec![offset.to_ne_bytes()];
-        for script in scripts {
-            let script = script.map_err(io::Error::other)?;
-            let packed = postcard::to_stdvec(&script).map_err(io::Error::other)?;
-            writer.write_all(&packed)?;
-            offset += packed.len() as u64;
-            table.push(offset.to_ne_bytes());
+        let pack = |position| {
+            postcard::to_stdvec(&make(position).map_err(io::Error::other)?)
+                .map_err(io::Error::other)
+        };
+        for first in (0..count).step_by(BATCH_SIZE) {
+            let positions = first..count.min(first + BATCH_SIZE);
+            let batch: Vec<Vec<u8>> =
+                positions.into_par_iter().map(pack).collect::<io::Result<_>>()?;
+            for packed in batch {
+                writer.write_all(&packed)?;
+                offset += packed.len() as u64;
+                table.push(offset.to_ne_bytes());
+            }
         }
         writer.write_all(table.as_flattened())?;
         writer.flush()?;
