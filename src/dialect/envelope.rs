@@ -158,7 +158,9 @@ fn default_fields(options: &RequestOptions, lengths: Lengths) -> Fields {
     let mut fields = Fields::new();
     fields.insert("model".into(), json!(options.model));
     fields.insert("temperature".into(), json!(0));
-    fields.insert("seed".into(), json!(0));
+    if !options.omits_default_seed {
+        fields.insert("seed".into(), json!(0));
+    }
     fields.insert("stream".into(), json!(options.stream));
     fields.insert("stream_options".into(), json!({"include_usage": true}));
     if !options.lengths_are_given {

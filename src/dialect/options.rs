@@ -20,6 +20,9 @@ pub struct RequestOptions {
     pub openai_fields: Map<String, Value>,
     /// Whether the lengths come from flags, and so outrank the query template's.
     pub lengths_are_given: bool,
+    /// Whether a request has a seed only if a flag or its conversation gives one.
+    #[serde(default)]
+    pub omits_default_seed: bool,
     pub query_template: Map<String, Value>,
     pub extra_args: Map<String, Value>,
     /// The template that renders a text completion's prompt. Without one, prompts are bare text.

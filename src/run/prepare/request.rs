@@ -20,6 +20,7 @@ pub fn codec(spec: &RunSpec) -> Result<Codec> {
         openai_fields: sampling_fields(&request.sampling),
         lengths_are_given: request.min_tokens != AnswerLength::Recorded
             || request.max_tokens != AnswerLength::Recorded,
+        omits_default_seed: spec.load.preset.is_some(),
         query_template: body_fields("--query-template", request.query_template.as_ref())?,
         extra_args: body_fields("--extra-args", request.extra_args.as_ref())?,
         ..RequestOptions::default()
