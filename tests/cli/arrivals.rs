@@ -9,7 +9,7 @@ use crate::support::*;
 
 const EVEN: &str = "--burstiness inf --arrival-rate";
 
-fn due(record: &Value) -> f64 {
+pub fn due(record: &Value) -> f64 {
     number(&record["start_time_ms"]) - number(&record["send_lag_ms"])
 }
 
@@ -32,7 +32,7 @@ fn timing(bench: &Bench) -> (Vec<f64>, Vec<f64>) {
 }
 
 /// Answers after this long, and keeps the most requests that it had at once.
-fn slow(milliseconds: u64) -> (Mock, &'static AtomicUsize) {
+pub fn slow(milliseconds: u64) -> (Mock, &'static AtomicUsize) {
     let [now, most] = [(); 2].map(|()| &*Box::leak(Box::<AtomicUsize>::default()));
     let mock = Mock::start(move |request, wire| {
         most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const CHATML: &str = "{% for m in messages %}<{{ m.role }}> {{ m.content }} </> {% endfor %}{% if add_generation_prompt %}<assistant> {% endif %}";
+pub const CHATML: &str = "{% for m in messages %}<{{ m.role }}> {{ m.content }} </> {% endfor %}{% if add_generation_prompt %}<assistant> {% endif %}";
 
 #[test]
 fn every_dialect_replays_against_the_simulator_streamed_and_whole() {

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agents;
 mod arrivals;
 mod bad_input;
 mod cache;
@@ -26,6 +27,7 @@ mod lost_work;
 mod misleading;
 mod network;
 mod outages;
+mod presets;
 mod probe;
 mod real_engines;
 mod real_server;
@@ -43,5 +45,6 @@ mod streams;
 mod sweep;
 mod templates;
 mod turns;
+mod users;
 mod vendors;
 mod visualizer;

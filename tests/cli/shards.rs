@@ -11,7 +11,7 @@ fn start(bench: &Bench, url: &str, shard: &str, flags: &str) -> Running {
 }
 
 /// Three shards, which must all end with exit code 0.
-fn replay(bench: &Bench, url: &str, flags: &str) -> [Ended; 3] {
+pub fn replay(bench: &Bench, url: &str, flags: &str) -> [Ended; 3] {
     let _ = std::fs::remove_dir_all(bench.path("run"));
     ["0/3", "1/3", "2/3"]
         .map(|shard| start(bench, url, shard, flags))
