@@ -54,11 +54,9 @@ impl<'a> History<'a> {
         let first_question = self.messages.iter().position(|&(role, _)| role == Role::User);
         let mut added = Vec::new();
         for (index, &(role, end)) in self.messages.iter().enumerate().skip(kept) {
-            let mut blocks: Vec<Block> =
-                seeds.by_ref().take(end - start).map(|seed| (seed, *block_size)).collect();
-            if index + 1 == self.messages.len() {
-                blocks.extend(layout.tail);
-            }
+            let whole_blocks = seeds.by_ref().take(end - start).map(|seed| (seed, *block_size));
+            let tail = if index + 1 == self.messages.len() { layout.tail } else { None };
+            let blocks: Vec<Block> = whole_blocks.chain(tail).collect();
             added.push(TracedMessage {
                 role,
                 is_first_question: first_question == Some(index),
