@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs vLLM, LMCache, SGLang, vllm-router, LiteLLM and Dynamo for a machine without a GPU.
+# Installs vLLM, LMCache, SGLang, vllm-router, LiteLLM and Dynamo for a machine without a GPU, and
+# the harness of AgentX to compare requests with.
 # Usage: install.sh FOLDER, where FOLDER/model holds SmolLM2 and FOLDER/python holds uv.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -31,6 +32,7 @@ cp "$here/sgl_kernel.py" "$(site_packages sglang)/"
 
 add routers vllm-router==0.1.17 'litellm[proxy]==1.108.*'
 add dynamo ai-dynamo==1.4.2
+add agentx agentx-harness==1.0.12
 
 for name in full window hybrid; do
   mkdir -p "$home/$name"

@@ -29,6 +29,7 @@ mod network;
 mod outages;
 mod presets;
 mod probe;
+mod real_agents;
 mod real_engines;
 mod real_server;
 mod real_slurm;
