@@ -1,5 +1,6 @@
 //! The vocabulary that every stage shares.
 
+pub mod blocks;
 pub mod cancel;
 pub mod clock;
 pub mod conversation;

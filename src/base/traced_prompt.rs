@@ -3,16 +3,13 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::blocks::{Block, Blocks};
 use super::conversation::Role;
 use super::error::{Error, Result};
 use super::text::grouped;
 
 pub const MOST_TOKENS: u32 = 16_000_000;
-
-/// A seed and a length in tokens. Equal seeds give equal text.
-pub type Block = (u64, u32);
 
 /// A prompt is given as a change to the one before it, as whole ones would take gigabytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +29,7 @@ pub struct TracedMessage {
     pub role: Role,
     /// Whether it is the user's first message in the prompt.
     pub is_first_question: bool,
-    pub blocks: Vec<Block>,
+    pub blocks: Blocks,
 }
 
 /// How a prompt's tokens fall into blocks.
@@ -42,11 +39,6 @@ pub struct BlockLayout {
     /// What follows those blocks, if anything does.
     pub tail: Option<Block>,
     pub unfilled: Option<(u64, Range<u32>)>,
-}
-
-/// Equal hashes mean equal blocks within one `scope`.
-pub fn block_seed(hash: i128, scope: u64) -> u64 {
-    xxh3_64_with_seed(&hash.to_le_bytes(), scope)
 }
 
 impl BlockLayout {
@@ -83,7 +75,7 @@ impl BlockLayout {
 
 impl TracedMessage {
     pub fn tokens(&self) -> u32 {
-        self.blocks.iter().map(|(_, tokens)| tokens).sum()
+        self.blocks.tokens()
     }
 }
 

@@ -1,5 +1,6 @@
 //! `--trace-scale`: making a trace's requests smaller or larger, with the same shares in common.
 
+use crate::base::blocks::Block;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::grouped;
@@ -40,12 +41,13 @@ pub fn scale_trace(conversation: &mut Conversation, scale: f64) -> Result<()> {
 /// It is each block's end that is rounded, so errors do not add up. A block that two prompts share
 /// is at the same place in both, and so gets the same length.
 fn scale_blocks(message: &mut TracedMessage, mut start: u32, scaled: impl Fn(u32) -> u32) {
-    for (_, tokens) in &mut message.blocks {
+    let mut blocks: Vec<Block> = message.blocks.iter().collect();
+    for (_, tokens) in &mut blocks {
         let end = start + *tokens;
         *tokens = scaled(end) - scaled(start);
         start = end;
     }
     // Servers refuse an empty message.
-    message.blocks[0].1 = message.blocks[0].1.max(1);
-    message.blocks.retain(|&(_, tokens)| tokens > 0);
+    blocks[0].1 = blocks[0].1.max(1);
+    message.blocks = blocks.into_iter().filter(|&(_, tokens)| tokens > 0).collect();
 }

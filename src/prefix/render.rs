@@ -264,7 +264,7 @@ impl ResolvedSegment<'_> {
                 for words in tag.into_iter().chain(mark) {
                     text += &stand_in(xxh3_64(words.as_bytes()), 0..TAG_TOKENS);
                 }
-                for &(seed, tokens) in &traced.blocks {
+                for (seed, tokens) in traced.blocks.iter() {
                     text += &stand_in(seed, 0..tokens);
                 }
                 vec![Message::new(traced.role, text)]

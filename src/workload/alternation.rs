@@ -50,7 +50,7 @@ pub fn alternate_roles(stream: &mut Conversation) {
                 traced.added.push(TracedMessage {
                     role: if is_answer { Role::Assistant } else { Role::User },
                     is_first_question: group.iter().flatten().any(|own| own.is_first_question),
-                    blocks: group.iter().flatten().flat_map(|own| own.blocks.clone()).collect(),
+                    blocks: group.iter().flatten().flat_map(|own| own.blocks.iter()).collect(),
                 });
             }
         }

@@ -181,8 +181,7 @@ impl Script {
                 self.fields = encode_fields(fields);
             }
             self.turns[self.num_answered].question = codec.question(&messages);
-            // The copy has no spare room, which for a thousand long histories is much memory.
-            self.segments[position] = Bytes::copy_from_slice(&codec.encode(&messages));
+            self.segments[position] = codec.encode(&messages);
         }
         self.tag = tag;
     }

@@ -6,7 +6,8 @@ use super::isolation::{Isolation, Play, TAG_TOKENS};
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
-use crate::base::traced_prompt::{Block, TracedMessage};
+use crate::base::blocks::Block;
+use crate::base::traced_prompt::TracedMessage;
 use crate::model::{CodeWriter, Tokenizer, Vocabulary};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,12 +64,12 @@ impl Synthesizer {
     }
 
     pub fn message(&self, traced: &TracedMessage) -> Message {
-        Message::new(traced.role, self.text(&traced.blocks))
+        Message::new(traced.role, self.text(traced.blocks.iter()))
     }
 
-    fn text(&self, blocks: &[Block]) -> String {
+    fn text(&self, blocks: impl IntoIterator<Item = Block>) -> String {
         let mut text = String::new();
-        for &(block_seed, tokens) in blocks {
+        for (block_seed, tokens) in blocks {
             let mut rng = seed::rng(self.seed, "trace", &[block_seed]);
             self.code.append(&mut text, tokens, &self.vocabulary, &mut rng);
         }
@@ -91,7 +92,7 @@ impl Synthesizer {
         if let Some(answer) = turn.answer {
             messages.push(answer);
         } else if let Some(tokens) = turn.answer_tokens {
-            messages.push(Message::new(Role::Assistant, self.text(&[(0, tokens)])));
+            messages.push(Message::new(Role::Assistant, self.text([(0, tokens)])));
         }
         Conversation::cut(id, messages, &[history.len()])
     }

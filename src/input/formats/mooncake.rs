@@ -8,7 +8,8 @@ use super::fields::{milliseconds, parse_trace_record};
 use super::format::Format;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
-use crate::base::traced_prompt::{TracedPrompt, block_seed};
+use crate::base::blocks::block_seed;
+use crate::base::traced_prompt::TracedPrompt;
 use crate::input::document::{Document, JsonObject};
 use crate::input::notes::Notes;
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::shared_bytes;
-use crate::base::traced_prompt::block_seed;
+use crate::base::blocks::block_seed;
 use crate::input::formats::fields::normalize_numbers;
 
 /// A list of hashes. The default is the empty one.

@@ -8,7 +8,7 @@ use super::blocks::BlockList;
 use super::record::{Request, Trace};
 use crate::base::conversation::Role;
 use crate::base::error::Result;
-use crate::base::traced_prompt::{Block, BlockLayout, TracedMessage, TracedPrompt};
+use crate::base::traced_prompt::{BlockLayout, TracedMessage, TracedPrompt};
 
 pub struct History<'a> {
     trace: &'a Trace,
@@ -56,11 +56,10 @@ impl<'a> History<'a> {
         for (index, &(role, end)) in self.messages.iter().enumerate().skip(kept) {
             let whole_blocks = seeds.by_ref().take(end - start).map(|seed| (seed, *block_size));
             let tail = if index + 1 == self.messages.len() { layout.tail } else { None };
-            let blocks: Vec<Block> = whole_blocks.chain(tail).collect();
             added.push(TracedMessage {
                 role,
                 is_first_question: first_question == Some(index),
-                blocks,
+                blocks: whole_blocks.chain(tail).collect(),
             });
             start = end;
         }

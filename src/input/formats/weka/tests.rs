@@ -178,12 +178,12 @@ proptest! {
         let tree = tree(&entries);
         let mut seed_of = std::collections::HashMap::new();
         let mut found = Vec::new();
-        for (hash, seed) in lists[0].iter().zip(prompts(&tree)[0].iter().flat_map(|own| &own.blocks)) {
+        for (hash, seed) in lists[0].iter().zip(prompts(&tree)[0].iter().flat_map(|own| own.blocks.iter())) {
             seed_of.insert(seed.0, *hash);
         }
         prop_assume!(seed_of.len() == 2);
         for prompt in tree.streams().flat_map(prompts) {
-            let blocks = prompt.iter().flat_map(|own| &own.blocks).filter(|block| block.1 == 4);
+            let blocks = prompt.iter().flat_map(|own| own.blocks.iter()).filter(|block| block.1 == 4);
             found.push(Vec::from_iter(blocks.map(|block| seed_of[&block.0])));
         }
         let mut lists = lists;
