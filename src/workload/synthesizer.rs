@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::isolation::{Isolation, Play, TAG_TOKENS};
+use crate::base::blocks::Block;
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::Result;
 use crate::base::seed;
-use crate::base::blocks::Block;
 use crate::base::traced_prompt::TracedMessage;
 use crate::model::{CodeWriter, Tokenizer, Vocabulary};
 

@@ -6,9 +6,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::fields::{milliseconds, parse_trace_record};
 use super::format::Format;
+use crate::base::blocks::block_seed;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
-use crate::base::blocks::block_seed;
 use crate::base::traced_prompt::TracedPrompt;
 use crate::input::document::{Document, JsonObject};
 use crate::input::notes::Notes;

@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use memchr::memmem;
 use serde_json::Value;
 
+use crate::base::blocks::block_seed;
 use crate::base::error::{Error, Result};
 use crate::base::text::shared_bytes;
-use crate::base::blocks::block_seed;
 use crate::input::formats::fields::normalize_numbers;
 
 /// A list of hashes. The default is the empty one.

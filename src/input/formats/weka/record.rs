@@ -68,7 +68,7 @@ pub struct Request {
     /// Its place among its agent's entries.
     pub position: usize,
     pub start: Duration,
-    /// A request without a time is taken to start with the one before it.
+    /// A request without a time is taken to follow the entry before it.
     pub has_time: bool,
     pub latency: Option<Duration>,
     pub think_time: Option<Duration>,
@@ -154,26 +154,28 @@ impl TraceReader {
         let origin =
             if first_time.is_some_and(|time| time < start) { start } else { Duration::ZERO };
 
-        let mut latest_start = start;
+        let mut latest_end = start;
         let mut previous = ("", BlockList::default());
         for (position, entry) in entries.iter().enumerate() {
             let place = format!("request {}", self.num_requests + 1);
             let time = seconds(&entry.t, "t").map_err(|error| error.at(&place))?;
-            latest_start = time.map_or(latest_start, |time| origin + time);
+            let recorded_start = time.map(|time| origin + time);
             if entry.requests.is_some() {
-                let subagent = self.agent(entry, position, latest_start)?;
+                let subagent = self.agent(entry, position, recorded_start.unwrap_or(latest_end))?;
+                latest_end = subagent.end();
                 if !subagent.requests.is_empty() {
                     agent.subagents.push(subagent);
                 }
                 continue;
             }
-            let request = self.request(entry, &mut previous).map_err(|error| error.at(&place))?;
-            agent.requests.push(Request {
-                position,
-                start: latest_start,
-                has_time: time.is_some(),
-                ..request
-            });
+            let mut request =
+                self.request(entry, &mut previous).map_err(|error| error.at(&place))?;
+            request.position = position;
+            request.has_time = time.is_some();
+            request.start =
+                recorded_start.unwrap_or(latest_end + request.think_time.unwrap_or_default());
+            latest_end = request.end();
+            agent.requests.push(request);
         }
         agent.requests.sort_by_key(|request| request.start);
         // An agent that only launches others is stood in for by the first of them.

@@ -100,6 +100,14 @@ fn an_agent_without_a_marker_is_told_from_an_edit_by_whether_the_context_goes_on
 }
 
 #[test]
+fn requests_without_a_start_follow_one_another() {
+    let untimed = |hashes: &[u64]| json!({"api_time": 2, "think_time": 5, "in": 4 * hashes.len(), "out": 5, "hash_ids": hashes});
+    let tree = tree(&[untimed(&[1]), untimed(&[1, 2]), untimed(&[1, 2, 3])]);
+    let waits = Vec::from_iter(tree.turns.iter().map(|turn| turn.delay.map(|wait| wait.as_secs())));
+    assert_eq!(waits, [None, Some(5), Some(5)]);
+}
+
+#[test]
 fn a_fault_names_its_request() {
     for (key, value, problem) in [
         ("hash_ids", json!([1, "x"]), "request 2: `hash_ids` is not a list"),
