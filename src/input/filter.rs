@@ -97,15 +97,17 @@ impl Filter<'_> {
         let Some(allowed) = allowed_range(least, self.max_prompt_len) else {
             return Ok(all_turns);
         };
-        let mut length = 0;
+        let mut text_length = 0;
         for (index, turn) in conversation.turns.iter().enumerate() {
-            // A traced prompt stands for the history too.
-            if let Some(traced_prompt) = &turn.traced_prompt {
-                length = traced_prompt.tokens as usize;
+            let traced = turn.traced_prompt.as_ref();
+            // A trace's only text is `--system-prompt`, which comes again when the history restarts.
+            if traced.is_some_and(|traced| traced.kept == 0) {
+                text_length = 0;
             }
             for message in &turn.prompt {
-                length += self.length_of(message)?;
+                text_length += self.length_of(message)?;
             }
+            let length = text_length + traced.map_or(0, |traced| traced.tokens as usize);
             if length > *allowed.end() || (index == 0 && length < *allowed.start()) {
                 return Ok(index);
             }
@@ -114,7 +116,7 @@ impl Filter<'_> {
                 break;
             }
             if let Some(answer) = &turn.answer {
-                length += self.length_of(answer)?;
+                text_length += self.length_of(answer)?;
             }
         }
         Ok(all_turns)

@@ -136,6 +136,18 @@ fn a_trace_is_a_growing_history_of_code() {
 }
 
 #[test]
+fn a_limit_on_the_prompt_counts_the_system_prompt_in_every_turn() {
+    let (bench, server) = (traced_bench(), Mock::healthy());
+    let system = "waa ".repeat(300);
+    // The main agent's prompts have 74, 394 and 394 tokens without their own system message.
+    for (most, turns) in [(693, 1), (694, 3)] {
+        let flags = format!("-p 1 --system-prompt '{system}' --max-prompt-length {most}");
+        bench.replay(&server.url, &flags);
+        assert_eq!(bench.column("conversation_id").iter().filter(|&id| id == "w").count(), turns);
+    }
+}
+
+#[test]
 fn a_scaled_trace_keeps_its_share_of_hits() {
     let bench = traced_bench();
     let inspect = |flags: &str| -> Value {
