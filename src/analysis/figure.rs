@@ -78,7 +78,13 @@ impl Figure {
             return Ok(Self::Itl(statistic?));
         }
         if name == INTERACTIVITY {
-            return Ok(Self::Interactivity(statistic?));
+            return match statistic? {
+                // Its percentiles count from the fastest answer, so these two would read backwards.
+                Statistic::Quantile(0.0 | 1.0) => Err(format!(
+                    "{name} has no min or max; the slowest answer's pace is decode_tokens_per_sec.min"
+                )),
+                statistic => Ok(Self::Interactivity(statistic)),
+            };
         }
         if let Some(metric) = RequestMetric::named(name) {
             return Ok(Self::PerRequest(metric, statistic?));

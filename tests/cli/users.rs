@@ -162,6 +162,7 @@ fn flags_that_contradict_users_are_refused() {
         ("--users 1 --start-at 75%..25%", "25%..75%"),
         ("--users 1 --start-at 50% --warmup-step", "warm-up of its own"),
         ("--users 4000000000 --duration 1", "--users"),
+        ("--slo 'interactivity.min>=20'", "decode_tokens_per_sec.min"),
         ("--gpu-hour-cost 2", "needs --gpus"),
         ("--slo 'cost_per_million_tokens<=1'", "needs --gpu-hour-cost"),
     ] {
