@@ -7,7 +7,7 @@ use crate::model::TokenCache;
 use crate::records::{Record, TokenSource};
 use crate::transport::Secrets;
 
-/// Each stream is cut after its last answer. If the main agent had none, any sub-agent that did
+/// Each stream is cut after its last answer. A sub-agent that has lost the turn that launched it
 /// becomes a conversation by itself.
 pub fn with_live_answers(
     transcript: TreeTranscript,
@@ -23,11 +23,8 @@ pub fn with_live_answers(
         stream.turns = answered.turns;
         stream.fields = answered.fields;
     }
-    if tree.turns.is_empty() {
-        return tree.into_streams().filter(|stream| !stream.turns.is_empty()).collect();
-    }
-    tree.prune();
-    vec![tree]
+    let orphans = tree.prune();
+    std::iter::once(tree).chain(orphans).filter(|own| !own.turns.is_empty()).collect()
 }
 
 fn stream_with_live_answers(

@@ -129,7 +129,9 @@ impl Conversation {
 
     /// Mends the tree after its streams were cut short. A sub-agent goes if it has no turn left, or if
     /// the turn that launches it has gone. A join on a turn that has gone awaits the stream's last.
-    pub fn prune(&mut self) {
+    /// Returns the sub-agents that went.
+    pub fn prune(&mut self) -> Vec<Conversation> {
+        let mut removed = Vec::new();
         let mut new_numbers = vec![Some(0)];
         for mut subagent in std::mem::take(&mut self.subagents) {
             let launching = subagent.launch.parent;
@@ -142,7 +144,10 @@ impl Conversation {
                     new_numbers.push(Some(self.num_streams()));
                     self.subagents.push(subagent);
                 }
-                _ => new_numbers.push(None),
+                _ => {
+                    new_numbers.push(None);
+                    removed.push(subagent.conversation);
+                }
             }
         }
         for Join { held, awaited } in std::mem::take(&mut self.joins) {
@@ -155,6 +160,7 @@ impl Conversation {
                 self.joins.push(Join { held: TurnId { stream: holder, ..held }, awaited });
             }
         }
+        removed
     }
 
     /// The number of turns that are never sent if this one fails: the rest of its stream, and the

@@ -120,6 +120,25 @@ fn a_failed_subagent_releases_its_parent_and_the_turns_add_up() {
 }
 
 #[test]
+fn a_subagent_is_saved_although_the_turn_that_launched_it_failed() {
+    let server = Mock::start(|request, wire| {
+        if request.body["max_tokens"] == 13 {
+            wire.reply("400 No", "{}")
+        } else {
+            wire.answer(request)
+        }
+    });
+    let request = |t: f64, output: u32, hashes: &[u32]| json!({"t": t, "api_time": 0.2, "in": 4 * hashes.len(), "out": output, "hash_ids": hashes});
+    let overlapping = json!({"t": 0.4, "agent_id": "a", "requests": [request(0.4, 5, &[9])]});
+    let requests = [request(0.0, 5, &[1]), request(0.3, 13, &[1, 2]), overlapping];
+    let bench = Bench::new();
+    bench.write("in.json", json!({"id": "w", "block_size": 4, "requests": requests}));
+    bench.start(&server.url, "-o saved.json").wait();
+    let saved = bench.json("saved.json");
+    assert_eq!(json!([saved[0]["id"], saved[1]["id"]]), json!(["w", "w/a"]));
+}
+
+#[test]
 fn a_trace_is_a_growing_history_of_code() {
     let (bench, server) = (traced_bench(), Mock::healthy());
     bench.replay(&server.url, "-p 1 --affinity-header X-Session");
