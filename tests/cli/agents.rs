@@ -332,3 +332,15 @@ fn shards_keep_each_tree_whole_and_compare_resamples_it_as_one() {
     let compared: Value = serde_json::from_str(&compared).unwrap();
     assert_eq!(json!([compared["pairs"], compared["conversations"]]), json!([72, 6]));
 }
+
+#[test]
+fn compare_takes_nested_subagents_for_one_conversation_with_their_main_agent() {
+    let (bench, server) = (Bench::new(), Mock::healthy());
+    let agent = |id: &str, subagents: Value| json!({"id": id, "after_turn": 1, "messages": [{"role": "user", "content": id}], "subagents": subagents});
+    let child = agent("child", json!([agent("grandchild", json!([]))]));
+    bench.write("in.json", json!([agent("main", json!([child]))]));
+    bench.replay(&server.url, "-p 1");
+    let compared = bench.convbench("compare run run --json").expect_code(0).stdout;
+    let compared: Value = serde_json::from_str(&compared).unwrap();
+    assert_eq!(json!([compared["pairs"], compared["conversations"]]), json!([3, 1]));
+}

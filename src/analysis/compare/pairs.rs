@@ -15,9 +15,13 @@ pub struct Pairs<'a> {
     /// One row for each request, sorted by conversation and turn. A row has a record from each of
     /// A's runs, and then one from each of B's.
     rows: Vec<Vec<&'a Record>>,
+    parents: Parents<'a>,
     num_runs_of_a: usize,
     num_runs: usize,
 }
+
+/// Each sub-agent's id, with its parent's.
+struct Parents<'a>(HashMap<&'a str, &'a str>);
 
 /// One metric's values in the pairs that have it in every run.
 pub struct PairedSamples {
@@ -39,6 +43,7 @@ struct PairedValue {
 impl<'a> Pairs<'a> {
     /// Pairs the requests of each run's most trimmed window.
     pub fn of([a, b]: &'a [Side; 2]) -> Self {
+        let parents = Parents::of(a.runs.iter().flat_map(|(run, _)| &run.records));
         let mut rows = BTreeMap::<_, Vec<&Record>>::new();
         for (run_index, (run, summary)) in a.runs.iter().chain(&b.runs).enumerate() {
             let successes = successes(&run.records);
@@ -47,7 +52,7 @@ impl<'a> Pairs<'a> {
             let requests = WindowRequests::of(run, &successes, part, warmup_percent);
             for &record in &successes[requests.num_before..][..requests.successes.len()] {
                 let row = rows
-                    .entry((tree_of(record), &record.conversation_id, record.turn))
+                    .entry((parents.root_of(record), &record.conversation_id, record.turn))
                     .or_default();
                 // A row takes one record from this run, and only if every earlier run gave one.
                 if row.len() == run_index {
@@ -58,6 +63,7 @@ impl<'a> Pairs<'a> {
         let num_runs = a.runs.len() + b.runs.len();
         Self {
             rows: rows.into_values().filter(|row| row.len() == num_runs).collect(),
+            parents,
             num_runs_of_a: a.runs.len(),
             num_runs,
         }
@@ -68,7 +74,12 @@ impl<'a> Pairs<'a> {
     }
 
     pub fn num_conversations(&self) -> usize {
-        self.rows.chunk_by(|a, b| tree_of(a[0]) == tree_of(b[0])).count()
+        self.rows_by_tree().count()
+    }
+
+    /// Sub-agents are resampled together with their main agent, as their times are not independent.
+    fn rows_by_tree(&self) -> impl Iterator<Item = &[Vec<&'a Record>]> {
+        self.rows.chunk_by(|a, b| self.parents.root_of(a[0]) == self.parents.root_of(b[0]))
     }
 
     /// Counts the pairs whose prompts differ in length by over 5% between the sides' first runs.
@@ -89,7 +100,7 @@ impl<'a> Pairs<'a> {
     pub fn bootstrap_hit_rate(&self) -> Option<Bootstrap> {
         // Each conversation has its cached tokens and its input tokens in each run.
         let mut sums: Vec<Vec<[f64; 2]>> = Vec::new();
-        for rows in self.rows.chunk_by(|a, b| tree_of(a[0]) == tree_of(b[0])) {
+        for rows in self.rows_by_tree() {
             let mut by_run = vec![[0.0; 2]; self.num_runs];
             for row in rows.iter().filter(|row| row.iter().all(|record| has_sound_usage(record))) {
                 for ([cached, input], record) in by_run.iter_mut().zip(row) {
@@ -121,7 +132,8 @@ impl<'a> Pairs<'a> {
                 continue;
             }
             let next_number = conversation_numbers.len();
-            let conversation = *conversation_numbers.entry(tree_of(row[0])).or_insert(next_number);
+            let root = self.parents.root_of(row[0]);
+            let conversation = *conversation_numbers.entry(root).or_insert(next_number);
             for (run, value) in runs.iter_mut().zip(values) {
                 run.push(PairedValue { value, conversation });
             }
@@ -138,9 +150,21 @@ impl<'a> Pairs<'a> {
     }
 }
 
-/// A sub-agent is resampled together with its parent, as their times are not independent.
-fn tree_of(record: &Record) -> &str {
-    record.parent_conversation_id.as_ref().unwrap_or(&record.conversation_id)
+impl<'a> Parents<'a> {
+    fn of(records: impl Iterator<Item = &'a Record>) -> Self {
+        let link = |record: &'a Record| {
+            Some((record.conversation_id.as_str(), record.parent_conversation_id.as_deref()?))
+        };
+        Self(records.filter_map(link).collect())
+    }
+
+    /// The id of the main agent, however deeply sub-agents are nested.
+    fn root_of(&self, record: &'a Record) -> &'a str {
+        let own_id = record.conversation_id.as_str();
+        let ancestors = std::iter::successors(Some(own_id), |id| self.0.get(id).copied());
+        // The bound ends a circle, which an edited file could have.
+        ancestors.take(self.0.len() + 1).last().unwrap_or(own_id)
+    }
 }
 
 impl PairedSamples {
