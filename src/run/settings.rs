@@ -100,7 +100,7 @@ pub fn settings(spec: &RunSpec) -> Settings {
         max_active_conversations: load.max_active_conversations,
         preset: load.preset.as_ref().map(name_of),
         users: load.users,
-        start_at: load.start_at.as_ref().map(|range| range.text.clone()),
+        start_at: load.start_at.as_ref().map(|range| range.value.to_string()),
         max_num_requests: load.max_num_requests.map(|requests| requests as u64),
         duration: load.duration.map(seconds),
         arrival_rate: load.arrival_rate,

@@ -121,7 +121,9 @@ pub struct StartAt {
 /// It is shown as `--start-at` takes it.
 impl fmt::Display for StartAt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}%..{}%", 100.0 * self.from, 100.0 * self.to)
+        // Rounding hides the error of having divided the percentages by 100.
+        let [from, to] = [self.from, self.to].map(|share| (share * 1e8).round() / 1e6);
+        write!(f, "{from}%..{to}%")
     }
 }
 
