@@ -67,8 +67,22 @@ impl Span {
         start..start + sorted[start..].partition_point(|record| self.contains(record))
     }
 
-    fn length_sec(self) -> f64 {
+    pub fn length_sec(self) -> f64 {
         self.end_sec - self.start_sec
+    }
+
+    /// The requests served a second, if any were. Each counts by the share of its time that lies in
+    /// the span, so that requests which come in waves give the same rate wherever the span ends.
+    pub fn request_rate(self, requests: &[&Record]) -> Option<f64> {
+        let mut served = 0.0;
+        for record in requests {
+            let own = Span::from_ms(record.began_ms(), record.end_time_ms);
+            let overlap_sec = own.end_sec.min(self.end_sec) - own.start_sec.max(self.start_sec);
+            if overlap_sec > 0.0 {
+                served += overlap_sec / own.length_sec();
+            }
+        }
+        if served > 0.0 { Some(served / self.length_sec()) } else { None }
     }
 }
 
@@ -265,6 +279,20 @@ mod tests {
         assert_eq!(problem(|time| (100.0 * time, 20.0)), Some(Unsteadiness::PromptsDrift));
         assert_eq!(problem(|time| (500.0, 10.0 + time / 5.0)), Some(Unsteadiness::TtftDrifts));
         assert_eq!(problem(|time| (500.0, 10.0 + time / 100.0)), None);
+    }
+
+    #[test]
+    fn requests_in_waves_have_one_rate_in_any_span() {
+        let wave = |number: u32| Record {
+            start_time_ms: Some(4000.0 * f64::from(number)),
+            end_time_ms: 4000.0 * f64::from(number + 1),
+            ..Record::default()
+        };
+        let records = Vec::from_iter((0..96).map(|number| wave(number / 32)));
+        for end_sec in [7.0, 9.0, 12.0] {
+            let span = Span { start_sec: 3.0, end_sec };
+            assert_eq!(span.request_rate(&successes(&records)), Some(8.0));
+        }
     }
 
     #[test]

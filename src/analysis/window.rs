@@ -57,6 +57,8 @@ pub struct WindowRequests<'a> {
     pub num_before: usize,
     /// A window of a part of the run has a length of its own, in place of its requests' span.
     pub length_sec: Option<f64>,
+    /// In a window of a part, this is how long the server takes for as many requests as it has.
+    pub serving_sec: Option<f64>,
     /// The failures from the window's first success on, or from its start if it drops nothing.
     pub failures: Vec<&'a Record>,
     /// The number of arrivals that never got to send. They have no record, and miss every target.
@@ -74,8 +76,8 @@ impl<'a> WindowRequests<'a> {
         let range = part.map_or(0..successes.len(), |part| part.range_in(successes));
         let dropped = num_dropped(range.len(), warmup_percent);
         let num_before = range.start + dropped;
-        let successes = &successes[num_before..range.end];
-        let from_ms = match successes.first() {
+        let kept = &successes[num_before..range.end];
+        let from_ms = match kept.first() {
             Some(first) if dropped > 0 => first.began_ms(),
             _ => 0.0,
         };
@@ -87,9 +89,12 @@ impl<'a> WindowRequests<'a> {
                 record.began_ms() >= from_ms && part.is_none_or(|part| part.contains(record))
             })
             .collect();
-        let length_sec = part.map(|part| part.end_sec - part.start_sec.max(from_ms / 1e3));
+        let span = part.map(|part| Span { start_sec: part.start_sec.max(from_ms / 1e3), ..part });
+        let length_sec = span.map(Span::length_sec);
+        let request_rate = span.and_then(|span| span.request_rate(successes));
+        let serving_sec = request_rate.map(|per_sec| kept.len() as f64 / per_sec);
         let unserved = run.info.offered.map_or(0, |offered| offered.unserved as usize);
-        Self { successes, num_before, length_sec, failures, unserved }
+        Self { successes: kept, num_before, length_sec, serving_sec, failures, unserved }
     }
 
     pub fn num_failed_or_unserved(&self) -> usize {
@@ -160,7 +165,8 @@ impl WindowBuilder<'_> {
         let sent = [successes, &requests.failures].concat();
         let tokens = Tokens::of(successes, self.reported);
         let runtime_sec = requests.length_sec.or_else(|| totals::runtime_sec(successes));
-        let rates = tokens.per_second(runtime_sec);
+        let serving_sec = requests.serving_sec.or(runtime_sec);
+        let rates = tokens.per_second(serving_sec);
 
         let mut goodput_per_sec = None;
         let mut goodput_share = None;
@@ -169,7 +175,7 @@ impl WindowBuilder<'_> {
         {
             let good = successes.iter().filter(|record| goodput.is_met_by(record)).count() as u64;
             goodput_per_sec =
-                totals::rate(good, requests.length_sec.or_else(|| totals::runtime_sec(&sent)));
+                totals::rate(good, requests.serving_sec.or_else(|| totals::runtime_sec(&sent)));
             goodput_share = totals::share(good, requests.num_offered() as u64);
         }
 
@@ -181,7 +187,7 @@ impl WindowBuilder<'_> {
             warmup_percent,
             num_requests: successes.len() as u64,
             runtime_sec,
-            requests_per_sec: totals::rate(successes.len() as u64, runtime_sec),
+            requests_per_sec: totals::rate(successes.len() as u64, serving_sec),
             input_tokens_per_sec: rates.input,
             output_tokens_per_sec: rates.output,
             hit_rate: tokens.hit_rate(),

@@ -122,7 +122,7 @@ fn the_figures_of_users_leave_out_the_opening_which_would_decide_those_of_client
     assert!((2.0..4.0).contains(&number(&part["start_sec"])), "{part}");
     let length = number(&part["end_sec"]) - number(&part["start_sec"]);
     let window = &summary["windows"][0];
-    assert_near(&window["requests_per_sec"], number(&window["num_requests"]) / length, 1e-9);
+    assert_near(&window["requests_per_sec"], number(&window["num_requests"]) / length, 0.05);
     assert_has(&ended.stdout, "The measured part: ");
     assert_has(&bench.read("run/report.html"), " part&quot;}");
 
