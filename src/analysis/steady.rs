@@ -1,7 +1,7 @@
 //! The steady part of a run of users: what is left without its opening and its tail.
 //!
-//! Where it starts is decided by the load alone. If slow answers could move it, a run could pass by
-//! having them cut off. They only decide whether the part is steady after all.
+//! Once the users are under way, only the load decides where it starts. If slow answers could move
+//! it, a run could pass by having them cut off. They only decide whether it is steady after all.
 
 use std::collections::HashMap;
 
@@ -132,7 +132,11 @@ pub fn after_opening(run: &Run, successes: &[&Record]) -> Option<Span> {
     let first_token_ms = |record: &&Record| {
         record.ttft_ms.map_or(record.end_time_ms, |ttft| record.began_ms() + ttft)
     };
-    let mut start_ms = burst.map(first_token_ms).fold(first_end_ms, f64::max);
+    let mut first_tokens: Vec<f64> = burst.map(first_token_ms).collect();
+    first_tokens.sort_by(f64::total_cmp);
+    // One request that the server starves must not make the opening last.
+    first_tokens.truncate((SHARE_STARTED * first_tokens.len() as f64) as usize);
+    let mut start_ms = first_tokens.into_iter().fold(first_end_ms, f64::max);
 
     // With `--start-at`, a user who has sent nothing yet is in the middle of a wait.
     if settings.start_at.is_none() {
@@ -271,6 +275,12 @@ mod tests {
     fn slow_answers_are_never_cut_off_as_an_opening() {
         let slow_spell = |time| (500.0, if (5.0..10.0).contains(&time) { 45.0 } else { 10.0 });
         assert!(Steady::part_of(&run(slow_spell)).unwrap().start_sec < 2.0);
+
+        let mut starved = run(|_| (500.0, 20.0));
+        starved.info.settings.start_at = Some("0%..100%".into());
+        starved.records[0].ttft_ms = Some(40_000.0);
+        starved.records[0].end_time_ms = 40_050.0;
+        assert_eq!(Steady::part_of(&starved).unwrap().start_sec, 0.15);
     }
 
     #[test]
