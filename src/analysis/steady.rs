@@ -49,6 +49,8 @@ pub enum Unsteadiness {
     /// Users found no conversation to go on with, too soon after the opening.
     InputRanOut,
     PromptsDrift,
+    /// The requests a second rose or fell.
+    RateDrifts,
     TtftDrifts,
 }
 
@@ -115,7 +117,7 @@ impl Steady {
                 if has_run_out(run) { Unsteadiness::InputRanOut } else { Unsteadiness::TooShort };
             return Some(Self { part: None, problem: Some(problem) });
         }
-        Some(Self { part: Some(part), problem: drift(requests) })
+        Some(Self { part: Some(part), problem: drift(part, requests, &successes) })
     }
 
     pub fn part_of(run: &Run) -> Option<Span> {
@@ -208,17 +210,25 @@ fn mser_truncation(values: &[f64]) -> usize {
     best.1 * MSER_BATCH
 }
 
-fn drift(requests: &[&Record]) -> Option<Unsteadiness> {
+/// `requests` are those of the `successes` that began in the part.
+fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unsteadiness> {
     let batches = || requests.chunks_exact(requests.len() / DRIFT_BATCHES).take(DRIFT_BATCHES);
     let mean_size =
         |batch: &[&Record]| mean(&batch.iter().map(|own| prompt_size(own)).collect::<Vec<_>>());
     let median_ttft = |batch: &[&Record]| {
         median(batch.iter().filter_map(|own| own.ttft_ms.or(own.latency_ms)).collect())
     };
+    let rate = |batch: usize| {
+        let step_sec = part.length_sec() / DRIFT_BATCHES as f64;
+        let start_sec = part.start_sec + step_sec * batch as f64;
+        Span { start_sec, end_sec: start_sec + step_sec }.request_rate(successes).unwrap_or(0.0)
+    };
     if has_trend(&batches().filter_map(mean_size).collect::<Vec<_>>()) {
         Some(Unsteadiness::PromptsDrift)
     } else if has_trend(&batches().filter_map(median_ttft).collect::<Vec<_>>()) {
         Some(Unsteadiness::TtftDrifts)
+    } else if has_trend(&(0..DRIFT_BATCHES).map(rate).collect::<Vec<_>>()) {
+        Some(Unsteadiness::RateDrifts)
     } else {
         None
     }
@@ -289,6 +299,12 @@ mod tests {
         assert_eq!(problem(|time| (100.0 * time, 20.0)), Some(Unsteadiness::PromptsDrift));
         assert_eq!(problem(|time| (500.0, 10.0 + time / 5.0)), Some(Unsteadiness::TtftDrifts));
         assert_eq!(problem(|time| (500.0, 10.0 + time / 100.0)), None);
+
+        // The users join one after another.
+        let mut growing = run(|_| (500.0, 20.0));
+        growing.info.settings.start_at = Some("0%..100%".into());
+        growing.records.retain(|own| own.began_ms() >= 1e4 * f64::from(own.client_id));
+        assert_eq!(Steady::of(&growing).unwrap().problem, Some(Unsteadiness::RateDrifts));
     }
 
     #[test]

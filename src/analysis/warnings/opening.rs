@@ -29,6 +29,10 @@ pub fn no_steady_state(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<
             "The load was never steady: the prompts' mean length was still changing when the run \
              ended, so a longer one would give other figures. {longer}"
         ),
+        Unsteadiness::RateDrifts => format!(
+            "The load was never steady: the requests a second were still changing when the run \
+             ended, so a longer one would give other figures. {longer}"
+        ),
         Unsteadiness::TtftDrifts => format!(
             "The server was never steady: its TTFT was still changing when the run ended, so a \
              longer one would give other figures. {longer}"
