@@ -257,7 +257,6 @@ fn a_client_serves_other_conversations_while_one_thinks() {
 
 #[test]
 fn clients_with_think_time_have_their_steady_rate_from_the_first_second() {
-    let recorded = [1, 1, 1, 13];
     let rules = [
         ThinkRule::Between(4.0, 4.0),
         ThinkRule::Between(1.0, 7.0),
@@ -266,7 +265,7 @@ fn clients_with_think_time_have_their_steady_rate_from_the_first_second() {
     for think_time in rules {
         let mut plan = Plan { duration: Some(Duration::from_secs(12)), ..plan(4000, 2000, 4000) };
         plan.pacing.think_time = think_time;
-        plan.spread = Spread::of(&plan.pacing, std::iter::empty());
+        plan.spread = Spread::of(&plan.pacing, &[]);
         let mut each_second = [0; 12];
         let outline_of =
             |number: usize| Conversation { id: number.to_string(), ..chat([0; 30]) }.outline();
@@ -276,13 +275,22 @@ fn clients_with_think_time_have_their_steady_rate_from_the_first_second() {
         });
         assert!(each_second.iter().all(|count| (900..1100).contains(count)), "{each_second:?}");
     }
-    // A quarter of the waiting time lies in the first second of a wait, and the rest in the long one.
+}
+
+#[test]
+fn recorded_pauses_delay_only_the_share_of_starts_that_they_take_of_the_time() {
     let pacing = Pacing { think_time: ThinkRule::Recorded { speed: 1.0 }, ..Pacing::default() };
-    let spread = Spread::of(&pacing, recorded.iter().map(|&wait| Duration::from_secs(wait)));
-    assert_eq!(
-        [0.0, 0.125, 0.5].map(|share| spread.start_after(share).as_secs_f32()),
-        [0.0, 0.5, 5.0]
-    );
+    let starts = |latency: Option<Duration>| {
+        let mut conversation = chat([0, 1, 1, 1, 13]);
+        for turn in &mut conversation.turns {
+            turn.recorded_latency = latency;
+        }
+        let spread = Spread::of(&pacing, &[conversation]);
+        [0.0, 0.25, 0.75].map(|share| spread.start_after(share).as_secs_f32())
+    };
+    // Of the 40 s in all, 28 lie within 7 s of a request, and the rest in the long pause.
+    assert_eq!(starts(Some(Duration::from_secs(6))), [0.0, 2.5, 9.0]);
+    assert_eq!(starts(None), [0.0, 0.25, 0.75]);
 }
 
 /// Each arrival's time, its place in the input and its pass.

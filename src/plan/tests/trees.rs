@@ -129,7 +129,7 @@ prop_compose! {
         if kind == 1 {
             whole.open_loop = one_arrival().open_loop;
         } else {
-            whole.spread = Spread::of(&whole.pacing, trees[0].all_turns().filter_map(|turn| turn.delay));
+            whole.spread = Spread::of(&whole.pacing, &trees);
         }
         if kind == 2 {
             whole = Plan { has_users: true, num_open: whole.num_clients, ..whole };

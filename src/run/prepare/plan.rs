@@ -73,9 +73,7 @@ pub fn whole_plan(spec: &RunSpec, workload: &Workload) -> Result<Plan> {
         plan.num_clients = limit.min(conversations.len());
         plan.num_open = plan.num_clients;
     } else if plan.ramp_up.is_zero() && load.preset != Some(Preset::MlperfAgentic1) {
-        let streams = conversations.iter().flat_map(Conversation::streams);
-        let later_turns = streams.flat_map(|stream| &stream.turns[1..]);
-        plan.spread = Spread::of(&plan.pacing, later_turns.filter_map(|turn| turn.delay));
+        plan.spread = Spread::of(&plan.pacing, conversations);
     }
     if spec.input.repeat {
         check_repeated_load(&plan)?;
