@@ -6,9 +6,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::substitute::stand_in_for_skipped;
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::traced_prompt::TracedMessage;
-use crate::dialect::Answer;
+use crate::dialect::{Answer, Lengths};
 
 /// This stands for an answer that the dataset lacks.
 pub const PLACEHOLDER: &str = "Understood.";
@@ -34,6 +35,9 @@ pub struct HistoryRule {
     /// The server demands the reasoning of tool calls, whatever becomes of the rest.
     #[serde(default)]
     pub keep_reasoning_of_calls: bool,
+    /// The bounds that flags put on every answer.
+    #[serde(default)]
+    pub fixed_lengths: Lengths,
 }
 
 /// A turn's request holds the first `kept` segments of the request before it, and then `added`.
@@ -105,14 +109,21 @@ impl HistoryRule {
 
     /// Whether it is the server's own answer to this turn that goes into the history.
     pub fn sends_live_answer(&self, turn: &Turn) -> bool {
-        self.history == History::Live
-            && !turn.is_before_entry
-            && turn.recorded_tool_call().is_none()
+        self.takes_live_answer(turn) && !turn.is_before_entry
+    }
+
+    fn takes_live_answer(&self, turn: &Turn) -> bool {
+        self.history == History::Live && turn.recorded_tool_call().is_none()
     }
 
     fn answer_segment(&self, turn: &Turn) -> Segment<'static> {
         if self.sends_live_answer(turn) {
             return Segment::LiveAnswer;
+        }
+        if self.takes_live_answer(turn)
+            && let Some(text) = stand_in_for_skipped(turn, self.fixed_lengths)
+        {
+            return Segment::RecordedAnswer(Box::new(Message::new(Role::Assistant, text)));
         }
         Segment::RecordedAnswer(Box::new(self.recorded_message(turn)))
     }

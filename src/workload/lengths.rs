@@ -70,6 +70,11 @@ impl LengthRule {
         self.lengths(Some(1), Lengths::default())
     }
 
+    /// The bounds that are the same for every answer.
+    pub fn fixed(&self) -> Lengths {
+        Lengths { min: self.min.tokens(None), max: self.max.tokens(None) }
+    }
+
     /// Finds the lengths of the recorded answers, if they are to be asked for. The rest of the
     /// text can wait until the load is over.
     pub fn measure_answers(

@@ -1,10 +1,11 @@
-//! What takes the place of an answer that would leave the history too small.
+//! What takes the place of an answer that would give the history the wrong size.
 //!
 //! A reasoning model can spend all of an answer's length on reasoning, which is not sent back. The
 //! prompts would then stop growing, and strict servers refuse an empty message.
 
 use serde::{Deserialize, Serialize};
 
+use super::CHARACTERS_PER_TOKEN;
 use crate::base::conversation::Turn;
 use crate::dialect::{Answer, Lengths};
 
@@ -45,10 +46,22 @@ impl RecordedText {
         if has_asked_length && !self.text.trim().is_empty() {
             return self.text.clone();
         }
-        let most = max.unwrap_or(LONGEST_STAND_IN).clamp(1, LONGEST_STAND_IN);
-        let tokens = generation.tokens.or(min).unwrap_or(0).clamp(1, most);
-        STAND_IN_WORDS.into_iter().cycle().take(tokens as usize).collect()
+        stand_in(generation.tokens.or(min).unwrap_or(0).min(max.unwrap_or(u32::MAX)))
     }
+}
+
+/// A turn that `--start-at` skips keeps the input's answer, unless the server's would have had to
+/// be longer or shorter. The size is judged by the text alone, since the audit must judge alike,
+/// and knows more counts than the sender did.
+pub fn stand_in_for_skipped(turn: &Turn, Lengths { min, max }: Lengths) -> Option<String> {
+    let characters = turn.answer_text().map_or(0, |text| text.chars().count());
+    let recorded = characters.div_ceil(CHARACTERS_PER_TOKEN) as u32;
+    let asked = recorded.max(min.unwrap_or(0)).min(max.unwrap_or(u32::MAX));
+    if asked == recorded { None } else { Some(stand_in(asked)) }
+}
+
+fn stand_in(tokens: u32) -> String {
+    STAND_IN_WORDS.into_iter().cycle().take(tokens.clamp(1, LONGEST_STAND_IN) as usize).collect()
 }
 
 /// Whether the answer is empty, or is only what the reasoning left of its length.

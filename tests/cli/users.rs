@@ -74,6 +74,20 @@ fn users_start_part_of_the_way_in_on_a_cache_that_is_filled() {
 }
 
 #[test]
+fn a_skipped_answer_is_as_long_as_the_server_would_have_been_asked_for() {
+    let bench = Bench::with_chats(1, 200);
+    let (_simulator, url) = bench.simulator(INSTANT);
+    for limits in ["--limit-max-tokens 2", "--limit-min-tokens 300 --limit-max-tokens 300"] {
+        let last_prompt = |flags: &str| {
+            bench.replay(&url, &format!("--users 1 --think-time 10ms {limits} {flags}"));
+            assert_audit_is_exact(&bench);
+            number(bench.column("input_num_tokens").last().unwrap())
+        };
+        assert_eq!(last_prompt("--start-at 50%"), last_prompt(""), "{limits}");
+    }
+}
+
+#[test]
 fn agents_can_be_entered_anywhere_also_in_shards_and_when_the_filling_fails() {
     let traced = Bench::new();
     traced.write("in.json", json!(["a", "b", "c"].map(agent_trace)));

@@ -28,6 +28,7 @@ pub fn history_rule(spec: &RunSpec) -> HistoryRule {
         history: spec.request.history,
         keep_reasoning: spec.request.keep_reasoning,
         keep_reasoning_of_calls: false,
+        fixed_lengths: length_rule(spec).fixed(),
     }
 }
 
