@@ -2,6 +2,9 @@
 
 Both clients get the same copies of the traces, with their times divided by --speed, and the same
 recording server. The result is one JSON object for each trace.
+
+The harness decodes slices of tokens, and a real tokenizer counts that text 1% or 2% shorter. So it
+gets a tokenizer with a token for each character, in which its lengths are those that it meant.
 """
 
 import argparse
@@ -15,7 +18,7 @@ from pathlib import Path
 
 import numpy
 from aiohttp import web
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders, models
 
 SESSION_HEADER = "X-Correlation-ID"
 ROLES = {"system": -1, "user": -2, "assistant": -3}
@@ -31,6 +34,17 @@ def sped_up(entry, speed):
     if "requests" in entry:
         entry["requests"] = [sped_up(inner, speed) for inner in entry["requests"]]
     return entry
+
+
+def character_tokenizer(folder):
+    vocabulary = {chr(code): code for code in range(128)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token="?"))
+    tokenizer.decoder = decoders.Fuse()
+    folder.mkdir(exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return tokenizer
 
 
 class Recorder:
@@ -99,7 +113,7 @@ def pair_streams(ours, theirs):
 
 
 def sizes(requests, texts, tokenizer):
-    """Each request's tokens, the most that it shares with an earlier one, and its bytes."""
+    """Each request's tokens, and the most that it shares with an earlier one."""
     keys = list({key for request in requests for _, key in request["messages"]})
     encoded = tokenizer.encode_batch_fast([texts[key] for key in keys], add_special_tokens=False)
     tokens = {key: numpy.array(own.ids, dtype=numpy.int32) for key, own in zip(keys, encoded)}
@@ -113,8 +127,7 @@ def sizes(requests, texts, tokenizer):
             differs = prompt[:length] != earlier[:length]
             shared = max(shared, differs.argmax() if differs.any() else length)
         prompts.append(prompt)
-        num_bytes = sum(len(texts[key].encode()) for _, key in request["messages"])
-        rows.append([(prompt >= 0).sum(), (prompt[:shared] >= 0).sum(), num_bytes])
+        rows.append([(prompt >= 0).sum(), (prompt[:shared] >= 0).sum()])
     return numpy.array(rows)
 
 
@@ -124,7 +137,7 @@ def joins(streams):
     return [sum(own["start"] < stream[-1]["end"] for own in root) for stream in streams[1:]]
 
 
-def compare(name, pairs, texts, tokenizer):
+def compare(name, pairs, texts, tokenizers):
     result = {"trace": name, "streams": len(pairs)}
     result["unmatched_streams"] = sum(theirs is None for _, theirs in pairs)
     ours, theirs = zip(*[pair for pair in pairs if pair[1]]) if pairs[0][1] else ([], [])
@@ -133,7 +146,7 @@ def compare(name, pairs, texts, tokenizer):
     requests = [[own for stream in side for own in stream] for side in [ours, theirs]]
     roles = [[[role for role, _ in own["messages"]] for own in side] for side in requests]
     starts = numpy.array([[own["start"] - side[0]["start"] for own in side] for side in requests])
-    our_sizes, their_sizes = [sizes(side, texts, tokenizer) for side in requests]
+    our_sizes, their_sizes = [sizes(side, texts, own) for side, own in zip(requests, tokenizers)]
     differences = numpy.abs(our_sizes - their_sizes).max(axis=0)
     return result | {
         "requests": len(requests[0]),
@@ -143,7 +156,6 @@ def compare(name, pairs, texts, tokenizer):
         "other_joins": sum(one != other for one, other in zip(joins(ours), joins(theirs))),
         "length_sec": starts[1].max(),
         "start_difference": numpy.abs(starts[0] - starts[1]).max() / starts[1].max(),
-        "bytes_per_token": [own[:, 2].sum() / own[:, 0].sum() for own in [our_sizes, their_sizes]],
     }
 
 
@@ -163,9 +175,12 @@ def main():
         trace = sped_up(json.loads(path.read_text()), flags.speed)
         (traces / path.name).write_text(json.dumps(trace))
     users = len(flags.traces)
+    characters = flags.folder / "characters"
+    our_tokenizer = Tokenizer.from_file(str(flags.model / "tokenizer.json"))
+    tokenizers = [our_tokenizer, character_tokenizer(characters)]
 
     # The harness plays traces again until its time is up. Only their first plays are compared.
-    aiperf = [flags.aiperf, "profile", "-m", "m", "--tokenizer", flags.model, "--url", "{url}"]
+    aiperf = [flags.aiperf, "profile", "-m", "m", "--tokenizer", characters, "--url", "{url}"]
     aiperf += "--endpoint-type chat --streaming --ui none --no-gpu-telemetry".split()
     aiperf += "--no-server-metrics --use-server-token-count --workers-max 1".split()
     aiperf += "--scenario inferencex-agentx-mvp --unsafe-override --random-seed 0".split()
@@ -181,9 +196,8 @@ def main():
     convbench += ["--users", users, "--idle-cap", flags.idle_cap, "--out-dir", flags.folder / "run"]
     ours, our_texts = recording("convbench", convbench, flags.folder)
 
-    tokenizer = Tokenizer.from_file(str(flags.model / "tokenizer.json"))
     for name, pairs in sorted(pair_streams(ours, theirs).items()):
-        print(json.dumps(compare(name, pairs, our_texts | their_texts, tokenizer)), flush=True)
+        print(json.dumps(compare(name, pairs, our_texts | their_texts, tokenizers)), flush=True)
 
 
 if __name__ == "__main__":
