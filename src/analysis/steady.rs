@@ -210,11 +210,20 @@ fn mser_truncation(values: &[f64]) -> usize {
     best.1 * MSER_BATCH
 }
 
-/// `requests` are those of the `successes` that began in the part.
-fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unsteadiness> {
-    let batches = || requests.chunks_exact(requests.len() / DRIFT_BATCHES).take(DRIFT_BATCHES);
+/// Whether the prompts' mean length has a trend over these requests, which are sorted by start.
+pub fn prompts_drift(requests: &[&Record]) -> bool {
     let mean_size =
         |batch: &[&Record]| mean(&batch.iter().map(|own| prompt_size(own)).collect::<Vec<_>>());
+    requests.len() >= FEWEST_REQUESTS
+        && has_trend(&batches(requests).filter_map(mean_size).collect::<Vec<_>>())
+}
+
+fn batches<'a>(requests: &'a [&'a Record]) -> impl Iterator<Item = &'a [&'a Record]> {
+    requests.chunks_exact(requests.len() / DRIFT_BATCHES).take(DRIFT_BATCHES)
+}
+
+/// `requests` are those of the `successes` that began in the part.
+fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unsteadiness> {
     let median_ttft = |batch: &[&Record]| {
         median(batch.iter().filter_map(|own| own.ttft_ms.or(own.latency_ms)).collect())
     };
@@ -223,9 +232,9 @@ fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unst
         let start_sec = part.start_sec + step_sec * batch as f64;
         Span { start_sec, end_sec: start_sec + step_sec }.request_rate(successes).unwrap_or(0.0)
     };
-    if has_trend(&batches().filter_map(mean_size).collect::<Vec<_>>()) {
+    if prompts_drift(requests) {
         Some(Unsteadiness::PromptsDrift)
-    } else if has_trend(&batches().filter_map(median_ttft).collect::<Vec<_>>()) {
+    } else if has_trend(&batches(requests).filter_map(median_ttft).collect::<Vec<_>>()) {
         Some(Unsteadiness::TtftDrifts)
     } else if has_trend(&(0..DRIFT_BATCHES).map(rate).collect::<Vec<_>>()) {
         Some(Unsteadiness::RateDrifts)

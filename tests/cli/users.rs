@@ -156,6 +156,20 @@ fn a_search_says_when_an_opening_decided_it() {
 }
 
 #[test]
+fn a_search_starts_users_in_the_steady_state_and_says_when_clients_never_reached_it() {
+    let (bench, server) = (Bench::with_turns(&[200; 8]), Mock::healthy());
+    let search = |name: &str| {
+        let flags = "--search --think-time 50ms --duration 1s --slo 'success_rate>=1'";
+        let line = format!("sweep -i in.json -m model -u {} {flags}", server.url);
+        let ended = bench.convbench(&format!("{line} --vary {name}=7,8 --out-dir {name}"));
+        ended.expect_code(0).stdout
+    };
+    search("users");
+    assert_eq!(bench.json("users/users=8/summary.json")["settings"]["start_at"], "0%..100%");
+    assert_has(&search("p"), "That run was not steady");
+}
+
+#[test]
 fn a_run_without_a_steady_part_says_so() {
     let (bench, server) = (Bench::with_turns(&[3; 4]), Mock::healthy());
     bench.replay(&server.url, "--users 4");

@@ -37,6 +37,7 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     shortfall::rates_overstated,
     preset_rule_broken,
     opening::no_steady_state,
+    opening::judged_before_steady,
     opening::opening_burst,
     server::cache_unreported,
     server::cache_warm,

@@ -2,11 +2,12 @@
 
 use super::summarized_run::SummarizedRun;
 use crate::analysis::slo::{Slo, SloVerdict};
-use crate::analysis::steady::{Unsteadiness, after_opening};
+use crate::analysis::steady::{Unsteadiness, after_opening, prompts_drift};
 use crate::analysis::summarize::judge_slos;
 use crate::analysis::totals::ReportedCounts;
 use crate::analysis::window::windows;
 use crate::base::warning::{Warning, WarningCode};
+use crate::records::Reason;
 
 pub fn no_steady_state(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
     let longer = match summary.settings.start_at {
@@ -38,6 +39,21 @@ pub fn no_steady_state(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<
              longer one would give other figures. {longer}"
         ),
     };
+    Some(Warning::new(WarningCode::NoSteadyState, message))
+}
+
+/// Clients all start at a first turn, so a short run of them can be all opening.
+pub fn judged_before_steady(
+    SummarizedRun { summary, successes, .. }: &SummarizedRun,
+) -> Option<Warning> {
+    let has_clients = summary.steady.is_none() && summary.load.arrivals.is_none();
+    let was_cut_off = summary.ending.reason == Reason::DurationReached;
+    if summary.slos.is_empty() || !has_clients || !was_cut_off || !prompts_drift(successes) {
+        return None;
+    }
+    let message = "The load was never steady: the prompts' mean length was still changing when the \
+         run ended, so a longer one could give another verdict on the SLOs. Use a longer \
+         --duration, or --users with --start-at 0%..100%, which starts in the steady state.";
     Some(Warning::new(WarningCode::NoSteadyState, message))
 }
 

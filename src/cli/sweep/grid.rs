@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::cli::flags::{Flag, Options, find_flag, no_such_flag, run_flags};
 use crate::records::NamedValue;
 use crate::run::sweep::{SweepPoint, label};
+use crate::spec::{RunSpec, StartAt};
 
 /// These say where results go, and change no run.
 const NOT_VARIED: [&str; 5] = ["out-dir", "config", "name", "output-file", "stats-json-output"];
@@ -125,7 +126,20 @@ fn point(
             }
         }
     }
+    if options.sweep.search {
+        start_in_steady_state(&mut options.spec);
+    }
     Ok(SweepPoint { crossed, varied, spec: options.spec })
+}
+
+/// A search's runs are short. From their first turns, users would have short prompts throughout, and
+/// the server would seem to hold far more of them.
+fn start_in_steady_state(spec: &mut RunSpec) {
+    let load = &mut spec.load;
+    let has_own_opening = load.preset.is_some() || load.warmup_step || load.ramp_up.is_some();
+    if load.users.is_some() && !has_own_opening && !spec.checks.verify_output {
+        load.start_at.get_or_insert(StartAt { from: 0.0, to: 1.0 }.into());
+    }
 }
 
 /// The ways in which a name may stand in `--launch`.
