@@ -93,6 +93,13 @@ fn a_released_sweep_is_resumed_and_reported_on() {
 /// A later release may add fields, but changes none.
 #[track_caller]
 fn assert_holds_all(written: &Value, released: &Value, path: &str) {
+    if let (Some(items), Some(released_items)) = (written.as_array(), released.as_array()) {
+        assert_eq!(items.len(), released_items.len(), "{path}");
+        for (item, released_item) in items.iter().zip(released_items) {
+            assert_holds_all(item, released_item, &format!("{path}[]"));
+        }
+        return;
+    }
     let Some(fields) = released.as_object() else {
         return assert_eq!(written, released, "{path}");
     };

@@ -82,7 +82,8 @@ fn a_search_finds_the_best_point_of_a_dense_sweep() {
     );
     assert_eq!(
         run("--vary k=40,30,35 --search", 3)["search"][0],
-        json!({"crossed": {}, "best": null, "first_failing": {"max-active-conversations": 30}, "doubt": null})
+        json!({"crossed": {}, "best": null, "first_failing": {"max-active-conversations": 30}, "doubt": null,
+            "decided_by_opening": false})
     );
 }
 
