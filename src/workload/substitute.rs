@@ -9,9 +9,9 @@ use super::CHARACTERS_PER_TOKEN;
 use crate::base::conversation::Turn;
 use crate::dialect::{Answer, Lengths};
 
-/// Each of these words is one token in the common tokenizers.
-const STAND_IN_WORDS: [&str; 8] =
-    ["This", " text", " stands", " in", " for", " an", " answer", "."];
+/// Each of these words is one token in the common tokenizers. There is no full stop, since some
+/// of them join it to a word.
+const STAND_IN_WORDS: [&str; 7] = ["This", "text", "stands", "in", "for", "an", "answer"];
 /// A server's count could otherwise ask for a text of any size.
 const LONGEST_STAND_IN: u32 = 1 << 17;
 
@@ -61,7 +61,8 @@ pub fn stand_in_for_skipped(turn: &Turn, Lengths { min, max }: Lengths) -> Optio
 }
 
 fn stand_in(tokens: u32) -> String {
-    STAND_IN_WORDS.into_iter().cycle().take(tokens.clamp(1, LONGEST_STAND_IN) as usize).collect()
+    let words = STAND_IN_WORDS.into_iter().cycle().take(tokens.clamp(1, LONGEST_STAND_IN) as usize);
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// Whether the answer is empty, or is only what the reasoning left of its length.

@@ -79,7 +79,10 @@ fn a_skipped_answer_is_as_long_as_the_server_would_have_been_asked_for() {
     let (_simulator, url) = bench.simulator(INSTANT);
     for limits in ["--limit-max-tokens 2", "--limit-min-tokens 300 --limit-max-tokens 300"] {
         let last_prompt = |flags: &str| {
-            bench.replay(&url, &format!("--users 1 --think-time 10ms {limits} {flags}"));
+            bench.replay(
+                &url,
+                &format!("--users 1 --think-time 10ms --reset-cache {limits} {flags}"),
+            );
             assert_audit_is_exact(&bench);
             number(bench.column("input_num_tokens").last().unwrap())
         };
@@ -157,10 +160,11 @@ fn a_search_says_when_an_opening_decided_it() {
 
 #[test]
 fn a_search_starts_users_in_the_steady_state_and_says_when_clients_never_reached_it() {
-    let (bench, server) = (Bench::with_turns(&[200; 8]), Mock::healthy());
+    let bench = Bench::with_turns(&[200; 8]);
+    let (_simulator, url) = bench.simulator(INSTANT);
     let search = |name: &str| {
         let flags = "--search --think-time 50ms --duration 1s --slo 'success_rate>=1'";
-        let line = format!("sweep -i in.json -m model -u {} {flags}", server.url);
+        let line = format!("sweep -i in.json -m model -u {url} {flags}");
         let ended = bench.convbench(&format!("{line} --vary {name}=7,8 --out-dir {name}"));
         ended.expect_code(0).stdout
     };
