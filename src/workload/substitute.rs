@@ -9,9 +9,9 @@ use super::CHARACTERS_PER_TOKEN;
 use crate::base::conversation::Turn;
 use crate::dialect::{Answer, Lengths};
 
-/// Each of these words is one token in the common tokenizers. There is no full stop, since some
-/// of them join it to a word.
-const STAND_IN_WORDS: [&str; 7] = ["This", "text", "stands", "in", "for", "an", "answer"];
+/// Each of these words is one token in the common tokenizers, and in the simulator's. There is no
+/// full stop, since some of them join it to a word.
+const STAND_IN_WORDS: [&str; 7] = ["this", "line", "will", "stand", "for", "the", "answer"];
 /// A server's count could otherwise ask for a text of any size.
 const LONGEST_STAND_IN: u32 = 1 << 17;
 
@@ -78,4 +78,18 @@ pub fn needs_substitute(answer: &Answer, generation: &Generation, keep_reasoning
         generation.has_hidden_reasoning || (!answer.reasoning.is_empty() && !keep_reasoning);
     let was_cut_off = generation.asked.max.is_some() && generation.tokens == generation.asked.max;
     has_dropped_reasoning && was_cut_off
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::tokenizer::Tokenizer;
+
+    #[test]
+    fn the_simulator_counts_a_stand_in_as_it_was_meant() {
+        let tokenizer = Tokenizer::builtin();
+        for tokens in [1, 7, 64, 1000] {
+            assert_eq!(tokenizer.count(&stand_in(tokens)).unwrap(), tokens);
+        }
+    }
 }

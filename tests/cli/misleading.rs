@@ -148,7 +148,7 @@ fn white_space_is_an_answer_unless_it_follows_reasoning() {
 fn a_stand_in_has_the_length_that_was_asked_for() {
     let (bench, server) = (Bench::with_turns(&[2]), reasoner(0));
     bench.replay(&server.url, "--limit-min-tokens 6 --limit-max-tokens 6");
-    assert_eq!(server.requests()[1].contents()[1], "This text stands in for an");
+    assert_eq!(server.requests()[1].contents()[1], "this line will stand for the");
 }
 
 #[test]
