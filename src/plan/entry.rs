@@ -1,4 +1,4 @@
-//! `--start-at`: where in its first conversation each user starts.
+//! `--start-at`: in which conversation each user starts, and where in it.
 
 use std::time::Duration;
 
@@ -25,10 +25,34 @@ pub struct EntryRule {
 }
 
 impl Plan {
+    /// Moves the conversations that the users start in to the front. At a random moment of a long run,
+    /// a user is in a conversation with a chance in proportion to its length, so they are drawn that
+    /// way, by sequential Poisson sampling. More users then start in the same ones, and in further ones.
+    pub fn draw_first_conversations(&self, conversations: &mut Vec<Conversation>) {
+        let num_users = self.initial_conversations();
+        if num_users >= conversations.len() {
+            return;
+        }
+        let length_sec = |tree| {
+            let requests = self.play_alone(tree, self.pacing.idle_cap);
+            requests.last().map_or(0.0, |(_, start)| start.as_secs_f64())
+        };
+        let lengths: Vec<f64> = conversations.iter().map(length_sec).collect();
+        let num_gaps: u64 = conversations.iter().map(|tree| tree.num_turns() - 1).sum();
+        // A conversation also takes the time of a gap before its first request.
+        let gap_sec = lengths.iter().sum::<f64>() / num_gaps.max(1) as f64;
+        let rank = |index: usize| self.even_share(index) / (lengths[index] + gap_sec);
+
+        let mut order: Vec<usize> = (0..conversations.len()).collect();
+        order.sort_by(|&one, &other| rank(one).total_cmp(&rank(other)));
+        order[num_users..].sort_unstable();
+        let take = |index: usize| std::mem::take(&mut conversations[index]);
+        *conversations = order.into_iter().map(take).collect();
+    }
+
     /// The entry into the first conversation of this shard's user.
     pub fn entry(&self, rule: EntryRule, user: usize, tree: &Conversation) -> Entry {
-        let step = (self.shard.global(user) as u64).wrapping_add(self.seed) % 1_000_003;
-        let share = rule.from + (rule.to - rule.from) * (0.5 + step as f64 * GOLDEN_RATIO).fract();
+        let share = rule.from + (rule.to - rule.from) * self.even_share(self.shard.global(user));
         let requests = self
             .play_alone(tree, if rule.counts_whole_pauses { None } else { self.pacing.idle_cap });
         let last = requests.len() - 1;
@@ -65,6 +89,11 @@ impl Plan {
             _ => Duration::ZERO,
         };
         Reply { latency: latency.max(UNKNOWN_LATENCY), is_answer: true }
+    }
+
+    fn even_share(&self, number: usize) -> f64 {
+        let step = (number as u64).wrapping_add(self.seed) % 1_000_003;
+        (0.5 + step as f64 * GOLDEN_RATIO).fract()
     }
 
     /// A conversation's turns in the order that one user would send them, each with its time.

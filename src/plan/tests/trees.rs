@@ -1,6 +1,6 @@
 //! Conversations with sub-agents, on virtual time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::sample::Index;
 
@@ -90,6 +90,28 @@ fn users_start_evenly_over_the_time_of_their_conversations() {
     assert_eq!(starts([0; 4], 0.0, 1.0), [25; 4]);
     assert_eq!(starts([0, 1, 1, 1], 0.5, 0.5), [0, 0, 100, 0]);
     assert_eq!(starts([0, 1, 13, 1], 0.0, 1.0), [25, 5, 65, 5]);
+}
+
+#[test]
+fn users_start_in_long_conversations_as_often_as_a_long_run_has_them_there() {
+    let first_conversations = |users| {
+        let plan = Plan { has_users: true, num_clients: users, num_open: users, ..one_arrival() };
+        let plan = Plan { open_loop: None, num_conversations: 2000, ..plan };
+        let named = |number: usize| Conversation {
+            id: number.to_string(),
+            ..chat(vec![5; if number.is_multiple_of(2) { 2 } else { 6 }])
+        };
+        let mut conversations: Vec<_> = (0..2000).map(named).collect();
+        plan.draw_first_conversations(&mut conversations);
+        let numbers: Vec<usize> = conversations.iter().map(|own| own.id.parse().unwrap()).collect();
+        assert_eq!(numbers.iter().collect::<BTreeSet<_>>().len(), 2000);
+        assert!(numbers[users..].is_sorted());
+        numbers[..users].to_vec()
+    };
+    let drawn = first_conversations(400);
+    let num_long = drawn.iter().filter(|number| !number.is_multiple_of(2)).count();
+    assert!(num_long.abs_diff(300) <= 4, "{num_long}");
+    assert_eq!(first_conversations(100), drawn[..100]);
 }
 
 prop_compose! {
