@@ -83,7 +83,7 @@ pub fn needs_substitute(answer: &Answer, generation: &Generation, keep_reasoning
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::tokenizer::Tokenizer;
+    use crate::model::Tokenizer;
 
     #[test]
     fn the_simulator_counts_a_stand_in_as_it_was_meant() {
