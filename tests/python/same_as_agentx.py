@@ -181,10 +181,10 @@ def main():
 
     # The harness plays traces again until its time is up. Only their first plays are compared.
     aiperf = [flags.aiperf, "profile", "-m", "m", "--tokenizer", characters, "--url", "{url}"]
-    aiperf += "--endpoint-type chat --streaming --ui none --no-gpu-telemetry".split()
-    aiperf += "--no-server-metrics --use-server-token-count --workers-max 1".split()
-    aiperf += "--scenario inferencex-agentx-mvp --unsafe-override --random-seed 0".split()
-    aiperf += "--trajectory-start-min-ratio 0 --trajectory-start-max-ratio 0".split()
+    aiperf += ["--endpoint-type", "chat", "--streaming", "--ui", "none", "--no-gpu-telemetry"]
+    aiperf += ["--no-server-metrics", "--use-server-token-count", "--workers-max", "1"]
+    aiperf += ["--scenario", "inferencex-agentx-mvp", "--unsafe-override", "--random-seed", "0"]
+    aiperf += ["--trajectory-start-min-ratio", "0", "--trajectory-start-max-ratio", "0"]
     aiperf += ["--custom-dataset-type", "weka_trace", "--input-file", traces]
     aiperf += ["--concurrency", users, "--benchmark-duration", flags.duration]
     aiperf += ["--trace-idle-gap-cap-seconds", flags.idle_cap]
