@@ -12,9 +12,11 @@ fn trace(number: u32) -> Value {
         json!({"t": t, "type": "s", "model": "m", "in": input, "out": output + number, "hash_ids": hashes, "api_time": 0.2})
     };
     let subagent = |t: f64, seconds: f64, first: u32| {
+        // The harness takes a time to count from the marker only if it is less than the marker's.
+        let origin = if seconds < t { 0.0 } else { t };
         let requests = [
-            request(0.0, first / 10, &[90..92, first..first + 2]),
-            request(seconds - 0.2, 70, &[90..92, first..first + 6]),
+            request(origin, first / 10, &[90..92, first..first + 2]),
+            request(origin + seconds - 0.2, 70, &[90..92, first..first + 6]),
         ];
         json!({"t": t, "type": "subagent", "agent_id": format!("agent_{first}"), "subagent_type": "Explore",
             "duration_ms": (1e3 * seconds) as u32, "total_tokens": 1, "tool_use_count": 1, "status": "completed",
