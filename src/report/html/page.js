@@ -124,7 +124,7 @@ function markLine({ is_vertical, value }) {
 }
 
 function bandShape({ start, end, label }) {
-  const look = { fillcolor: cssVariable("--quiet"), opacity: 0.35, line: { width: 0 }, layer: "below" };
+  const look = { fillcolor: cssVariable("--quiet"), opacity: 0.15, line: { width: 0 }, layer: "below" };
   const caption = { text: escapeLabel(label), textposition: "top center", font: { color: cssVariable("--text") } };
   return { type: "rect", x0: start, x1: end, yref: "paper", y0: 0, y1: 1, label: caption, ...look };
 }
