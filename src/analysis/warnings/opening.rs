@@ -53,7 +53,8 @@ pub fn judged_before_steady(
     }
     let message = "The load was never steady: the prompts' mean length was still changing when the \
          run ended, so a longer one could give another verdict on the SLOs. Use a longer \
-         --duration, or --users with --start-at 0%..100%, which starts in the steady state.";
+         --duration, or give --users and --start-at 0%..100% in place of -p, which starts in the \
+         steady state.";
     Some(Warning::new(WarningCode::NoSteadyState, message))
 }
 
