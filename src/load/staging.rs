@@ -32,7 +32,7 @@ impl Staging<'_> {
     pub fn store(&self, mut plan: Plan, shared: &SharedState) -> Result<StoredPhase> {
         let Job { workload, codec, warmup_step, .. } = self.job;
         let in_play: Vec<usize> =
-            (0..workload.num_opening()).filter(|&index| self.turns_to_send(index) > 0).collect();
+            workload.opening().into_iter().filter(|&index| self.turns_to_send(index) > 0).collect();
         plan.num_conversations = in_play.len();
 
         // Later passes use the first pass's scripts, unless those differ from theirs.
@@ -41,7 +41,7 @@ impl Staging<'_> {
             let are_alike = !self.job.has_warmup() && !workload.has_own_scripts_to_repeat();
             let num_reusable = if are_alike { in_play.len() } else { 0 };
             repeat.start = in_play.len() - num_reusable;
-            repeat.num_stored = workload.num_opening() - workload.first_pass().len();
+            repeat.first_index = workload.index_after_opening();
             for_later_passes = num_reusable..repeat.share.period();
         }
         let expected_requests = match self.phase {
@@ -65,7 +65,7 @@ impl Staging<'_> {
 
     fn turns_to_send(&self, index: usize) -> u64 {
         let workload = &self.job.workload;
-        match (self.phase, workload.entries.get(index)) {
+        match (self.phase, workload.entries.get(&index)) {
             (Phase::Warmup, Some(entry)) => entry.num_primed(),
             (Phase::Warmup, None) => u64::from(self.job.warmup_step),
             (Phase::Measure, _) => self
@@ -78,7 +78,7 @@ impl Staging<'_> {
     /// The conversation's scripts as the phase is to meet them.
     fn scripts(&self, index: usize) -> Result<ScriptTree> {
         let Job { workload, codec, .. } = self.job;
-        if let Some(entry) = workload.entries.get(index) {
+        if let Some(entry) = workload.entries.get(&index) {
             let mut tree = workload.scripts_to_enter(index, codec);
             match self.phase {
                 Phase::Warmup => tree.cut_for_priming(entry, codec),

@@ -80,7 +80,7 @@ impl Tally {
 
     /// Whatever the warm-up has not sent of the turns before an entry is skipped.
     pub fn skip_to_entries(&mut self, workload: &Workload) {
-        for index in 0..workload.entries.len() {
+        for &index in workload.entries.keys() {
             let account = Account { index, turns: workload.conversation(index).num_turns() };
             self.turns.skip_until(account, workload.measured_outline(index, false).turns_to_send());
         }

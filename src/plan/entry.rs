@@ -2,14 +2,20 @@
 
 use std::time::Duration;
 
+use rand::RngExt;
+use rayon::prelude::*;
+
 use super::pacing::{Pacing, ThinkRule, duration_or_max};
 use super::phase::Plan;
 use super::rehearsal::Reply;
 use crate::base::conversation::{Conversation, Turn};
+use crate::base::seed;
 use crate::base::tree::{Entry, StreamEntry, TurnId};
 
-/// Multiples of this, less their whole part, cover the range from 0 to 1 evenly for any count.
+/// Multiples of each of these, less their whole part, cover the range from 0 to 1 evenly for any
+/// count, and those of one are unrelated to those of the other.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+const SILVER_RATIO: f64 = 0.414_213_562_373_095;
 /// An answer without a recorded time takes this long, which is enough to keep the turns in order.
 const UNKNOWN_LATENCY: Duration = Duration::from_micros(1);
 
@@ -25,34 +31,43 @@ pub struct EntryRule {
 }
 
 impl Plan {
-    /// Moves the conversations that the users start in to the front. At a random moment of a long run,
-    /// a user is in a conversation with a chance in proportion to its length, so they are drawn that
-    /// way, by sequential Poisson sampling. More users then start in the same ones, and in further ones.
-    pub fn draw_first_conversations(&self, conversations: &mut Vec<Conversation>) {
-        let num_users = self.initial_conversations();
-        if num_users >= conversations.len() {
-            return;
-        }
+    /// The index of the conversation that each user starts in, given one lap of the input.
+    ///
+    /// At a random moment of a long run, a user is in a conversation with a chance in proportion to
+    /// its length. A conversation that is drawn again is taken from the next lap, so that no two users
+    /// share a history. More users start in the same conversations, and in further ones.
+    pub fn draw_first_conversations(&self, lap: &[Conversation]) -> Vec<usize> {
         let length_sec = |tree| {
             let requests = self.play_alone(tree, self.pacing.idle_cap);
             requests.last().map_or(0.0, |(_, start)| start.as_secs_f64())
         };
-        let lengths: Vec<f64> = conversations.iter().map(length_sec).collect();
-        let num_gaps: u64 = conversations.iter().map(|tree| tree.num_turns() - 1).sum();
+        let lengths: Vec<f64> = lap.par_iter().map(length_sec).collect();
+        let num_gaps: u64 = lap.iter().map(|tree| tree.num_turns() - 1).sum();
         // A conversation also takes the time of a gap before its first request.
-        let gap_sec = lengths.iter().sum::<f64>() / num_gaps.max(1) as f64;
-        let rank = |index: usize| self.even_share(index) / (lengths[index] + gap_sec);
+        let gap_sec = (lengths.iter().sum::<f64>() / num_gaps.max(1) as f64)
+            .max(UNKNOWN_LATENCY.as_secs_f64());
 
-        let mut order: Vec<usize> = (0..conversations.len()).collect();
-        order.sort_by(|&one, &other| rank(one).total_cmp(&rank(other)));
-        order[num_users..].sort_unstable();
-        let take = |index: usize| std::mem::take(&mut conversations[index]);
-        *conversations = order.into_iter().map(take).collect();
+        // The conversations are laid end to end, and each user is at some moment of that time.
+        let mut ends_sec = Vec::with_capacity(lap.len());
+        let mut total_sec = 0.0;
+        for length in lengths {
+            total_sec += gap_sec + length;
+            ends_sec.push(total_sec);
+        }
+        let mut times_drawn = vec![0; lap.len()];
+        let mut indexes = Vec::new();
+        for user in 0..self.initial_conversations() {
+            let moment_sec = total_sec * self.even_share(user, SILVER_RATIO);
+            let position = ends_sec.partition_point(|&end| end <= moment_sec).min(lap.len() - 1);
+            indexes.push(times_drawn[position] * lap.len() + position);
+            times_drawn[position] += 1;
+        }
+        indexes
     }
 
     /// The entry into the first conversation of this shard's user.
     pub fn entry(&self, rule: EntryRule, user: usize, tree: &Conversation) -> Entry {
-        let share = rule.from + (rule.to - rule.from) * self.even_share(self.shard.global(user));
+        let share = rule.from + (rule.to - rule.from) * self.even_share(user, GOLDEN_RATIO);
         let requests = self
             .play_alone(tree, if rule.counts_whole_pauses { None } else { self.pacing.idle_cap });
         let last = requests.len() - 1;
@@ -91,9 +106,10 @@ impl Plan {
         Reply { latency: latency.max(UNKNOWN_LATENCY), is_answer: true }
     }
 
-    fn even_share(&self, number: usize) -> f64 {
-        let step = (number as u64).wrapping_add(self.seed) % 1_000_003;
-        (0.5 + step as f64 * GOLDEN_RATIO).fract()
+    fn even_share(&self, user: usize, ratio: f64) -> f64 {
+        let offset: f64 = seed::rng(self.seed, "entry", &[ratio.to_bits()]).random();
+        // Stepping by the shard's own users keeps the shares even in each shard.
+        (offset + self.shard.index as f64 / self.shard.count as f64 + user as f64 * ratio).fract()
     }
 
     /// A conversation's turns in the order that one user would send them, each with its time.

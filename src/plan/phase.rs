@@ -52,13 +52,13 @@ pub struct Repeat {
     /// unused state.
     pub start: usize,
     pub share: InputShare,
-    /// This many conversations of later passes have scripts of their own, after the first pass's.
-    pub num_stored: usize,
+    /// The index of the first conversation that has no script of its own.
+    pub first_index: usize,
 }
 
 impl Repeat {
     pub fn new(share: InputShare) -> Self {
-        Self { start: 0, share, num_stored: 0 }
+        Self { start: 0, share, first_index: share.first_pass() }
     }
 }
 
@@ -95,7 +95,7 @@ impl Plan {
         plan.num_open = shard.share(self.num_open).max(1);
         plan.other_clients = self.num_clients.saturating_sub(plan.num_clients);
         if let Some(repeat) = &mut plan.repeat {
-            repeat.share.shard = shard;
+            *repeat = Repeat::new(InputShare { shard, ..repeat.share });
         }
         if let Some(open_loop) = &mut plan.open_loop {
             open_loop.most_in_flight = open_loop.most_in_flight.map(|total| shard.share(total));
@@ -129,13 +129,13 @@ impl Plan {
     /// The position in the script table of the conversation with this number, and a `Rerun` if the
     /// number is past the end of the input.
     pub fn locate(&self, number: usize) -> (usize, Option<Rerun>) {
-        let Some(Repeat { start, share, num_stored }) = self.repeat else {
+        let Some(Repeat { start, share, first_index }) = self.repeat else {
             return (number, None);
         };
         if number < self.num_conversations {
             return (number, None);
         }
-        let index = share.first_pass() + num_stored + (number - self.num_conversations);
+        let index = first_index + (number - self.num_conversations);
         let position = start + index % share.period();
         (position, Some(Rerun { index, pass: share.pass(index) }))
     }

@@ -26,6 +26,8 @@ pub use script_tree::ScriptTree;
 pub use substitute::Generation;
 pub use synthesizer::{Synthesizer, with_synthetic_text};
 
+use std::collections::BTreeMap;
+
 use history::PLACEHOLDER;
 use script::ScriptRules;
 
@@ -47,8 +49,10 @@ pub struct Workload {
     pub history_rule: HistoryRule,
     /// This many `@` stand between an id and the number of its pass, as in `chat@2`.
     pub pass_marks: usize,
-    /// The conversations with the first indices are taken up part of the way in.
-    pub entries: Vec<Entry>,
+    /// The conversations with these indices are taken up part of the way in.
+    pub entries: BTreeMap<usize, Entry>,
+    /// The entries were drawn from all over the input. Otherwise they are its first conversations.
+    pub are_entries_drawn: bool,
     lengths: LengthRule,
 }
 
@@ -67,7 +71,8 @@ impl Workload {
             synthesizer,
             history_rule,
             pass_marks,
-            entries: Vec::new(),
+            entries: BTreeMap::new(),
+            are_entries_drawn: false,
             lengths,
         }
     }
@@ -95,10 +100,23 @@ impl Workload {
         &self.conversations[self.position(index)]
     }
 
-    /// The number of conversations that have scripts of their own. With more users than the input has
-    /// conversations, some of those are from later passes.
-    pub fn num_opening(&self) -> usize {
-        self.share.first_pass().max(self.entries.len())
+    /// The indices of the conversations that have scripts of their own. With entries, some of those
+    /// may be from later passes.
+    pub fn opening(&self) -> Vec<usize> {
+        if self.are_entries_drawn {
+            return self.entries.keys().copied().collect();
+        }
+        (0..self.index_after_opening()).collect()
+    }
+
+    /// Where a repeated input goes on. A draw favours long conversations and leaves the short ones,
+    /// so what follows one is a fresh lap.
+    pub fn index_after_opening(&self) -> usize {
+        let after_entries = self.entries.last_key_value().map_or(0, |(index, _)| index + 1);
+        if self.are_entries_drawn {
+            return after_entries.next_multiple_of(self.conversations.len());
+        }
+        after_entries.max(self.share.first_pass())
     }
 
     pub fn isolation(&self) -> Isolation {
@@ -121,7 +139,7 @@ impl Workload {
     /// The turns of a conversation that are left for the measured phase.
     pub fn measured_outline(&self, index: usize, warmup_step: bool) -> Outline {
         let mut outline = self.conversation(index).outline();
-        if let Some(entry) = self.entries.get(index) {
+        if let Some(entry) = self.entries.get(&index) {
             entry.resume(&mut outline);
         } else if warmup_step {
             outline.skip_first_turn();
@@ -143,7 +161,7 @@ impl Workload {
     pub fn scripts_to_enter(&self, index: usize, codec: &Codec) -> ScriptTree {
         let mut conversation = self.conversation(index).clone();
         for stream in 0..conversation.num_streams() {
-            let num_before = self.entries[index].primed_turns(stream).end;
+            let num_before = self.entries[&index].primed_turns(stream).end;
             for turn in &mut conversation.stream_mut(stream).turns[..num_before] {
                 turn.is_before_entry = true;
             }

@@ -97,20 +97,15 @@ fn users_start_in_long_conversations_as_often_as_a_long_run_has_them_there() {
     let first_conversations = |users| {
         let plan = Plan { has_users: true, num_clients: users, num_open: users, ..one_arrival() };
         let plan = Plan { open_loop: None, num_conversations: 2000, ..plan };
-        let named = |number: usize| Conversation {
-            id: number.to_string(),
-            ..chat(vec![5; if number.is_multiple_of(2) { 2 } else { 6 }])
-        };
-        let mut conversations: Vec<_> = (0..2000).map(named).collect();
-        plan.draw_first_conversations(&mut conversations);
-        let numbers: Vec<usize> = conversations.iter().map(|own| own.id.parse().unwrap()).collect();
-        assert_eq!(numbers.iter().collect::<BTreeSet<_>>().len(), 2000);
-        assert!(numbers[users..].is_sorted());
-        numbers[..users].to_vec()
+        let plan = Plan { repeat: Some(Repeat::new(InputShare::whole(2000))), ..plan };
+        let lap = Vec::from_iter((0..2000).map(|number| chat(vec![5; 2 + number % 2 * 4])));
+        let indexes = plan.draw_first_conversations(&lap);
+        assert_eq!(indexes.iter().collect::<BTreeSet<_>>().len(), users);
+        indexes
     };
-    let drawn = first_conversations(400);
+    let drawn = first_conversations(4000);
     let num_long = drawn.iter().filter(|number| !number.is_multiple_of(2)).count();
-    assert!(num_long.abs_diff(300) <= 4, "{num_long}");
+    assert!(num_long.abs_diff(3000) <= 40, "{num_long}");
     assert_eq!(first_conversations(100), drawn[..100]);
 }
 

@@ -29,7 +29,7 @@ pub fn estimate(plan: &Plan, workload: &Workload, warmup_step: bool) -> LoadEsti
     let most =
         plan.max_requests.map_or(MOST_ARRIVALS, |requests| MOST_ARRIVALS.min(requests as usize));
     let last = plan.timetable(&phase.trace_starts).take(most).enumerate().last();
-    let primed: u64 = workload.entries.iter().map(|entry| entry.num_primed()).sum();
+    let primed: u64 = workload.entries.values().map(|entry| entry.num_primed()).sum();
     let turns = || workload.conversations.iter().flat_map(Conversation::all_turns);
     let has_latencies = matches!(plan.pacing.think_time, ThinkRule::Recorded { .. })
         && turns().any(|turn| turn.recorded_latency.is_some());
@@ -64,11 +64,11 @@ impl<'a> MeasuredPhase<'a> {
     fn new(plan: &Plan, workload: &'a Workload, warmup_step: bool) -> Self {
         let has_turns =
             |&index: &usize| workload.measured_outline(index, warmup_step).turns_to_send() > 0;
-        let in_play: Vec<usize> = (0..workload.num_opening()).filter(has_turns).collect();
+        let in_play: Vec<usize> = workload.opening().into_iter().filter(has_turns).collect();
         let mut plan = Plan { num_conversations: in_play.len(), ..*plan };
         if let Some(repeat) = &mut plan.repeat {
             repeat.start = in_play.len();
-            repeat.num_stored = workload.num_opening() - workload.first_pass().len();
+            repeat.first_index = workload.index_after_opening();
         }
         let opening = in_play.iter().map(|&index| workload.conversation(index));
         let trace_starts =

@@ -7,7 +7,6 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::memory::{BYTES_PER_CONVERSATION, check_room};
 use crate::base::text::{counted, grouped};
-use crate::base::tree::Entry;
 use crate::load::raise_open_file_limit;
 use crate::plan::{
     Arrivals, EntryRule, OpenLoop, Pacing, Plan, Repeat, Spread, ThinkRule, WARMUP_CLIENTS,
@@ -99,17 +98,26 @@ fn check_repeated_load(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// Where each of this shard's users starts. Without `--start-at` there is no entry.
-pub fn entries(spec: &RunSpec, plan: &Plan, workload: &Workload) -> Vec<Entry> {
-    let Some(start_at) = &spec.load.start_at else { return Vec::new() };
+/// Decides where each of this shard's users starts, if there is a `--start-at`.
+pub fn enter_users(spec: &RunSpec, plan: &Plan, workload: &mut Workload) {
+    let Some(start_at) = &spec.load.start_at else { return };
     let mut rule =
         EntryRule { from: start_at.value.from, to: start_at.value.to, ..EntryRule::default() };
     if spec.load.preset == Some(Preset::AgentX1) {
         rule.counts_whole_pauses = true;
         rule.extra_primed = AGENTX_EXTRA_PRIMED;
     }
-    let entry = |user| plan.entry(rule, user, workload.conversation(user));
-    (0..plan.initial_conversations()).map(entry).collect()
+    // A preset follows its benchmark, which takes the conversations as they come.
+    workload.are_entries_drawn = spec.input.repeat && spec.load.preset.is_none();
+    let indexes = if workload.are_entries_drawn {
+        plan.draw_first_conversations(&workload.conversations)
+    } else {
+        (0..plan.initial_conversations()).collect()
+    };
+    for (user, index) in indexes.into_iter().enumerate() {
+        let entry = plan.entry(rule, user, workload.conversation(index));
+        workload.entries.insert(index, entry);
+    }
 }
 
 /// The part of the plan that needs no input.

@@ -47,10 +47,6 @@ pub fn plan_load(
     let tokenizer = model.tokenizer();
     let (mut workload, input) = read_workload(spec, setup, &access, &model, early_input)?;
     let whole_plan = plan::whole_plan(spec, &workload)?;
-    // A preset follows its benchmark, which takes the conversations as they come.
-    if spec.load.start_at.is_some() && spec.input.repeat && spec.load.preset.is_none() {
-        whole_plan.draw_first_conversations(&mut workload.conversations);
-    }
     let mut shard_fingerprint = Fingerprint::default();
     if let Some(own_shard) = spec.load.shard {
         shard::check_plan(&whole_plan, own_shard)?;
@@ -66,7 +62,7 @@ pub fn plan_load(
     if early_stop_waived {
         plan.early_stop = false;
     }
-    workload.entries = plan::entries(spec, &plan, &workload);
+    plan::enter_users(spec, &plan, &mut workload);
     let num_workers = plan::num_workers(&spec.load, &plan)?;
     if spec.server.chosen_api().renders_prompt() {
         let codec = Codec::new(setup.options.clone())?;
