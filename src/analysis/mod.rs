@@ -7,6 +7,7 @@ mod failures;
 mod figure;
 mod goodput;
 mod interruptions;
+mod interval;
 mod load;
 mod metrics;
 mod preset;

@@ -31,6 +31,19 @@ pub struct SloVerdict {
     pub value: Option<f64>,
     /// The reason why there is no value.
     pub reason: Option<String>,
+    /// Half the width of the value's 95% interval, in a run that has a steady part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub margin: Option<f64>,
+}
+
+impl SloVerdict {
+    /// Whether another run of the same load could well have the other verdict.
+    pub fn is_within_noise(&self) -> bool {
+        match (self.slo.parse::<Slo>(), self.value, self.margin) {
+            (Ok(slo), Some(value), Some(margin)) => (value - slo.limit()).abs() < margin,
+            _ => false,
+        }
+    }
 }
 
 /// Which of the flags that some figures need were given.
@@ -97,6 +110,7 @@ impl Slo {
             passed: false,
             value: None,
             reason: Some(reason),
+            margin: None,
         };
         let slo = match text.parse::<Self>() {
             Ok(slo) => slo,
@@ -108,6 +122,7 @@ impl Slo {
                 passed: slo.bound.holds(value),
                 value: Some(value),
                 reason: None,
+                margin: None,
             },
             Err(reason) => unmeasured(reason),
         }

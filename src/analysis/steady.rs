@@ -69,6 +69,15 @@ impl Span {
         start..start + sorted[start..].partition_point(|record| self.contains(record))
     }
 
+    /// Cuts it into stretches of equal length.
+    pub fn split(self, count: usize) -> impl Iterator<Item = Self> {
+        let step_sec = self.length_sec() / count as f64;
+        (0..count).map(move |index| {
+            let start_sec = self.start_sec + step_sec * index as f64;
+            Self { start_sec, end_sec: start_sec + step_sec }
+        })
+    }
+
     pub fn length_sec(self) -> f64 {
         self.end_sec - self.start_sec
     }
@@ -227,16 +236,12 @@ fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unst
     let median_ttft = |batch: &[&Record]| {
         median(batch.iter().filter_map(|own| own.ttft_ms.or(own.latency_ms)).collect())
     };
-    let rate = |batch: usize| {
-        let step_sec = part.length_sec() / DRIFT_BATCHES as f64;
-        let start_sec = part.start_sec + step_sec * batch as f64;
-        Span { start_sec, end_sec: start_sec + step_sec }.request_rate(successes).unwrap_or(0.0)
-    };
+    let rate = |stretch: Span| stretch.request_rate(successes).unwrap_or(0.0);
     if prompts_drift(requests) {
         Some(Unsteadiness::PromptsDrift)
     } else if has_trend(&batches(requests).filter_map(median_ttft).collect::<Vec<_>>()) {
         Some(Unsteadiness::TtftDrifts)
-    } else if has_trend(&(0..DRIFT_BATCHES).map(rate).collect::<Vec<_>>()) {
+    } else if has_trend(&part.split(DRIFT_BATCHES).map(rate).collect::<Vec<_>>()) {
         Some(Unsteadiness::RateDrifts)
     } else {
         None

@@ -1,6 +1,8 @@
 //! Assembles a run's summary from its statistics, its cache audit and its warnings.
 
 use super::cache::{self, Cache};
+use super::figure::Figure;
+use super::interval::margin_of_mean;
 use super::load::LoadSummary;
 use super::preset::PresetVerdict;
 use super::slo::{Slo, SloVerdict};
@@ -55,7 +57,10 @@ fn summarize_without_audit(run: &Run) -> Summary {
     let part = steady.and_then(|steady| steady.part);
     let windows = window::windows(run, &successes, part, reported);
     let sending_sec = runtime_sec.and_then(|own| totals::longer_sending_sec(run, &measured, own));
-    let slos = judge_slos(run, &successes, part, &windows, sending_sec.is_some());
+    let mut slos = judge_slos(run, &successes, part, &windows, sending_sec.is_some());
+    if let Some(part) = part {
+        add_margins(&mut slos, run, &successes, part, reported);
+    }
     let failures = failures::group(&measured);
 
     Summary {
@@ -115,6 +120,7 @@ pub(super) fn judge_slos(
             passed: false,
             value: None,
             reason: Some(reason.into()),
+            margin: None,
         };
         verdicts.push(if has_lost_records {
             unknown("some of the run's records are missing")
@@ -125,6 +131,36 @@ pub(super) fn judge_slos(
         });
     }
     verdicts
+}
+
+/// Gives each verdict its margin by the method of batch means: equal stretches of the steady part
+/// are judged by themselves, and their values are taken as a sample.
+fn add_margins(
+    verdicts: &mut [SloVerdict],
+    run: &Run,
+    successes: &[&Record],
+    part: Span,
+    reported: ReportedCounts,
+) {
+    /// More stretches would be too short to be independent, since a queue outlasts its requests.
+    const NUM_BATCHES: usize = 5;
+    if verdicts.is_empty() {
+        return;
+    }
+    let mut batches = Vec::new();
+    for stretch in part.split(NUM_BATCHES) {
+        let windows = window::windows(run, successes, Some(stretch), reported);
+        batches.push(judge_slos(run, successes, Some(stretch), &windows, false));
+    }
+    for (index, verdict) in verdicts.iter_mut().enumerate() {
+        // ITL is kept for the whole run only, so it would seem to have no noise.
+        if verdict.slo.parse::<Slo>().is_ok_and(|slo| matches!(slo.figure, Figure::Itl(_))) {
+            continue;
+        }
+        let values: Option<Vec<f64>> =
+            batches.iter().map(|batch| batch.get(index)?.value).collect();
+        verdict.margin = values.and_then(|values| margin_of_mean(&values));
+    }
 }
 
 fn summarize_warmup(records: &[&Record]) -> Option<Warmup> {

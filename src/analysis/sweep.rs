@@ -89,6 +89,9 @@ pub struct Found {
     pub doubt: Option<WarningCode>,
     /// Whether the opening of its run decided the verdict on either of those two points.
     pub decided_by_opening: bool,
+    /// The lowest and the highest point whose verdict chance could have turned, if there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_noise: Option<[Map<String, Value>; 2]>,
 }
 
 impl Row {
@@ -169,13 +172,28 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
     let has_burst = |summary: &Summary| {
         summary.warnings.iter().any(|warning| warning.code == WarningCode::OpeningBurst)
     };
+    let mut close_calls =
+        points.iter().filter(|point| runs_of(point, summaries).into_iter().all(is_close_call));
+    let within_noise = match (close_calls.next(), close_calls.next_back()) {
+        (Some(lowest), Some(highest)) => {
+            Some([lowest, highest].map(|end| typed_values(&end.varied)))
+        }
+        _ => None,
+    };
     Found {
+        within_noise,
         decided_by_opening: deciding_runs.any(has_burst),
         crossed: typed_values(&points[0].crossed),
         best: best.map(|point| typed_values(&point.varied)),
         first_failing: first_failing.map(|point| typed_values(&point.varied)),
         doubt: best.and_then(|point| first_not_sustained(&runs_of(point, summaries))),
     }
+}
+
+/// Whether some SLO is within its noise, and none has failed by more.
+fn is_close_call(summary: &Summary) -> bool {
+    summary.slos.iter().any(SloVerdict::is_within_noise)
+        && summary.slos.iter().all(|verdict| verdict.passed || verdict.is_within_noise())
 }
 
 /// The first of the runs' warnings that says that the load was not kept up.

@@ -82,6 +82,13 @@ fn search_finding(found: &Found) -> String {
             format!("No point meets the SLOs, not even {}.", failing.unwrap_or_default())
         }
     };
+    if let Some([lowest, highest]) = &found.within_noise {
+        text += &format!(
+            " From {} to {}, chance could have turned the verdict. Longer runs narrow that down.",
+            label(lowest),
+            label(highest)
+        );
+    }
     if found.decided_by_opening {
         text += " The opening of a run decided that, so don't rely on it: see the warning opening_burst.";
     }

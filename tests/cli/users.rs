@@ -233,3 +233,34 @@ fn the_figures_for_each_gpu_follow_from_the_records() {
         assert_has(&bench.read("sweep/report.html"), title);
     }
 }
+
+#[test]
+fn what_follows_the_drawn_conversations_is_the_input_in_its_order() {
+    let (bench, server) = (Bench::with_turns(&[1, 9, 1, 1]), Mock::healthy());
+    bench.replay(&server.url, "--users 1 --start-at 100% --think-time 1ms -n 13");
+    let mut firsts = bench.records();
+    firsts.retain(|own| own["phase"] == "measure");
+    firsts.dedup_by_key(|own| own["conversation_id"].clone());
+    let ids =
+        Vec::from_iter(firsts[1..].iter().map(|own| own["conversation_id"].as_str().unwrap()));
+    assert_eq!(ids, ["c0@2", "c1@2", "c2@2", "c3@2"]);
+}
+
+#[test]
+fn a_search_says_between_which_points_chance_could_have_decided() {
+    let bench = Bench::with_turns(&[2; 8]);
+    let began = std::time::Instant::now();
+    let server = Mock::start(move |_, wire| {
+        // The figure is high and low by turns, as TTFT is in a queue that is nearly full.
+        let is_high = (began.elapsed().as_millis() / 700).is_multiple_of(2);
+        wire.stream(token("text") + &ending(if is_high { 11 } else { 1 }))
+    });
+    let search = |limit: u32| {
+        let flags = "--search --vary users=2..4 --think-time 20ms --duration 2s";
+        let line = format!("sweep -i in.json -m model -u {} {flags}", server.url);
+        let slo = format!("--slo 'output_num_tokens.mean<={limit}' --out-dir {limit}");
+        bench.convbench(&format!("{line} {slo}")).stdout
+    };
+    assert_has(&search(6), "chance could have turned the verdict");
+    assert!(!search(5000).contains("chance"));
+}

@@ -6,7 +6,7 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::interval::{Scale, sample_variance, student_t};
+use crate::analysis::interval::{Scale, sample_variance, student_t};
 use crate::analysis::statistic::mean;
 use crate::base::seed;
 

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::bootstrap::Bootstrap;
-use super::interval::{Scale, between_runs};
 use super::pairs::{PairedSamples, Pairs};
 use super::side::Side;
 use crate::analysis::figure::{Figure, RunMetric};
+use crate::analysis::interval::{Scale, between_runs};
 use crate::analysis::metrics::TPOT;
 use crate::analysis::statistic::{Statistic, bucket_statistic, mean};
 use crate::analysis::value::interactivity;

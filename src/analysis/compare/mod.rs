@@ -3,7 +3,6 @@
 mod bootstrap;
 mod change;
 mod gate;
-mod interval;
 mod pairs;
 mod settings;
 mod side;

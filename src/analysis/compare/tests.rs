@@ -1,8 +1,8 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::interval::between_runs;
 use super::*;
+use crate::analysis::interval::between_runs;
 use crate::analysis::{Summary, summarize};
 use crate::base::seed;
 use crate::records::{Record, Run};
@@ -88,7 +88,10 @@ fn repeats_show_a_drift_that_one_pair_takes_for_a_change() {
 fn intervals_are_those_of_the_tables() {
     for (degrees, value) in [(1.0, 12.706), (6.0, 2.447), (10.0, 2.228), (30.0, 2.042), (1e6, 1.96)]
     {
-        assert!((interval::student_t(degrees) / value - 1.0).abs() < 0.003, "{degrees}");
+        assert!(
+            (crate::analysis::interval::student_t(degrees) / value - 1.0).abs() < 0.003,
+            "{degrees}"
+        );
     }
     // Equal variances of 1, and so 4 degrees of freedom.
     assert!(

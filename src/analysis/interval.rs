@@ -41,6 +41,12 @@ pub fn student_t(degrees_of_freedom: f64) -> f64 {
     }
 }
 
+/// Half the width of the interval for the mean of a sample, which takes at least two values.
+pub fn margin_of_mean(values: &[f64]) -> Option<f64> {
+    let count = values.len() as f64;
+    Some(student_t(count - 1.0) * (sample_variance(values)? / count).sqrt())
+}
+
 /// Half the width of Welch's interval for the difference between the means of `a` and `b`, which
 /// have a value for each run. It is None if both sides have a single run.
 pub fn between_runs(a: &[f64], b: &[f64]) -> Option<f64> {
