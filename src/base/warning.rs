@@ -53,6 +53,8 @@ pub enum WarningCode {
     CacheUnreported,
     /// The server's cache held some of the prompts before the run.
     CacheWarm,
+    /// Requests that were to name a stored response did not, or the server forgot it.
+    ChainBroken,
     /// convbench itself fell behind, so some times are too long.
     ClientSaturated,
     /// The shards' clocks disagree.

@@ -50,10 +50,15 @@ fn flags() -> Vec<Flag> {
 /// The other flags are accepted, so that a run's config file serves here too.
 fn has_effect(group: FlagGroup, name: &str) -> bool {
     match group {
-        FlagGroup::Input | FlagGroup::Server | FlagGroup::Request | FlagGroup::Sampling => {
-            !["repeat", "history", "max-retries", "max-error-rate", "image-patch-size"]
-                .contains(&name)
-        }
+        FlagGroup::Input | FlagGroup::Server | FlagGroup::Request | FlagGroup::Sampling => ![
+            "repeat",
+            "history",
+            "chain-responses",
+            "max-retries",
+            "max-error-rate",
+            "image-patch-size",
+        ]
+        .contains(&name),
         FlagGroup::Output => ["out-dir", "name", "json", "quiet", "config"].contains(&name),
         FlagGroup::Load => name == "max-num-requests",
         FlagGroup::Cache | FlagGroup::Checks | FlagGroup::Machines => false,

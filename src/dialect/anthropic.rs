@@ -8,7 +8,7 @@ use super::json::{self, RawText};
 use super::options::RequestOptions;
 use super::reply::{OutputKind, Reply};
 use super::usage::{Usage, token_count};
-use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers};
+use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers, lift_opening};
 use super::{body, cache_marks};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
@@ -141,14 +141,7 @@ impl WireFormat for Anthropic {
         &self,
         first_prompt: &'m [Message],
     ) -> (Map<String, Value>, &'m [Message]) {
-        let count = first_prompt.iter().take_while(|message| message.is_instruction()).count();
-        let (instructions, rest) = first_prompt.split_at(count);
-        let mut fields = Map::new();
-        if !instructions.is_empty() {
-            let texts: Vec<_> = instructions.iter().map(Message::text).collect();
-            fields.insert("system".into(), texts.join("\n\n").into());
-        }
-        (fields, rest)
+        lift_opening(first_prompt, "system")
     }
 
     fn encode(&self, messages: &[Message]) -> Bytes {

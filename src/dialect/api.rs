@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::wire_format::ApiDefinition;
-use super::{anthropic, chat, completions, dashscope};
+use super::{anthropic, chat, completions, dashscope, responses};
 
 /// The API through which requests are sent to the server.
 #[derive(
@@ -22,6 +22,8 @@ pub enum Api {
     Dashscope,
     /// Anthropic's Messages API.
     Anthropic,
+    /// OpenAI's Responses API.
+    Responses,
 }
 
 impl Api {
@@ -31,6 +33,7 @@ impl Api {
             Api::Completions => &completions::DEFINITION,
             Api::Dashscope => &dashscope::DEFINITION,
             Api::Anthropic => &anthropic::DEFINITION,
+            Api::Responses => &responses::DEFINITION,
         }
     }
 
@@ -51,7 +54,7 @@ impl Api {
         self.definition().renders_prompt
     }
 
-    /// Whether this is one of OpenAI's APIs, which are those that take an engine's extensions, such
+    /// Whether this is one of OpenAI's completions APIs, which take an engine's extensions, such
     /// as `return_cached_tokens_details`.
     pub(crate) fn is_openai(self) -> bool {
         self.definition().is_openai

@@ -10,6 +10,7 @@ use super::adaptation::Adaptation;
 use super::api::Api;
 use super::options::RequestOptions;
 use super::placeholders::{self, HISTORY_MARKER};
+use super::responses::{MAX_OUTPUT_TOKENS, PREVIOUS_RESPONSE_ID};
 use super::turn_request::{Lengths, TurnRequest};
 use super::wire_format::{Fields, WireFormat};
 
@@ -36,6 +37,9 @@ impl Envelope {
         };
         if options.send_conversation_id {
             envelope.fields.insert("conversation_id".into(), request.conversation_id.into());
+        }
+        if let Some(id) = request.previous_response_id {
+            envelope.fields.insert(PREVIOUS_RESPONSE_ID.into(), id.into());
         }
         for adaptation in &options.adaptations {
             envelope.adapt(adaptation);
@@ -122,7 +126,7 @@ impl Envelope {
         let length = |name: &str| settings.get(name)?.as_u64()?.try_into().ok();
         Lengths {
             min: length(MIN_TOKENS),
-            max: length(MAX_COMPLETION_TOKENS).or(length(MAX_TOKENS)),
+            max: length(MAX_COMPLETION_TOKENS).or(length(MAX_TOKENS)).or(length(MAX_OUTPUT_TOKENS)),
         }
     }
 

@@ -22,6 +22,7 @@ pub mod own;
 mod pattern;
 mod placeholders;
 mod reply;
+mod responses;
 mod sse;
 mod turn_request;
 mod usage;

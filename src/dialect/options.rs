@@ -16,6 +16,9 @@ pub struct RequestOptions {
     pub model: String,
     pub stream: bool,
     pub send_conversation_id: bool,
+    /// Whether the server is to store its responses, so that a request can name one as its history.
+    #[serde(default)]
+    pub chains_responses: bool,
     /// The sampling settings and an engine's extensions, under their names in OpenAI's chat API.
     pub openai_fields: Map<String, Value>,
     /// Whether the lengths come from flags, and so outrank the query template's.

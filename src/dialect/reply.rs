@@ -21,6 +21,8 @@ pub struct Reply {
     pub queue_ms: Option<f64>,
     /// The replica that answered, if the body names it.
     pub replica: Option<String>,
+    /// The id under which the server has stored the reply, if it was asked to.
+    pub response_id: Option<String>,
     /// The first choice's finish reason.
     pub finish_reason: Option<String>,
     /// Whether the server has marked the end of the stream.
@@ -99,6 +101,9 @@ pub struct Answer {
     /// The text that goes into the history, if the content is not fit for that.
     #[serde(default)]
     pub substitute: Option<String>,
+    /// The id under which the server has stored it, if it was asked to.
+    #[serde(default)]
+    pub response_id: Option<String>,
 }
 
 impl Answer {
@@ -255,6 +260,7 @@ impl Reply {
             first_chunk: into_string(mem::take(&mut self.first_chunk)),
             thinking_blocks,
             substitute: None,
+            response_id: self.response_id.take(),
         }
     }
 }

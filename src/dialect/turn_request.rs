@@ -19,6 +19,8 @@ pub struct TurnRequest<'a> {
     pub fields: &'a [u8],
     /// The messages to send, in the pieces that `Codec::encode` returned.
     pub history: &'a [Bytes],
+    /// The stored response that stands for all the messages before those of `history`.
+    pub previous_response_id: Option<&'a str>,
     /// The latest message's text, if the query template needs it.
     pub question: &'a str,
     pub lengths: Lengths,

@@ -25,7 +25,7 @@ pub struct ApiDefinition {
     pub vendors_domain: Option<&'static str>,
     /// Whether the client applies the chat template, and not the server.
     pub renders_prompt: bool,
-    /// Whether this is one of OpenAI's APIs, which are those that take an engine's extensions.
+    /// Whether this is one of OpenAI's completions APIs, which take an engine's extensions.
     pub is_openai: bool,
     /// The finish reason of an answer that the model has ended by itself.
     pub natural_end: &'static str,
@@ -103,4 +103,16 @@ pub fn bearer_headers(api_key: Option<&str>) -> Vec<(&'static str, String)> {
         Some(key) => vec![("authorization", format!("Bearer {key}"))],
         None => Vec::new(),
     }
+}
+
+/// Makes the instructions that open a prompt the field of this name, and returns the other messages.
+pub fn lift_opening<'m>(prompt: &'m [Message], name: &str) -> (Fields, &'m [Message]) {
+    let count = prompt.iter().take_while(|message| message.is_instruction()).count();
+    let (instructions, rest) = prompt.split_at(count);
+    let mut fields = Map::new();
+    if !instructions.is_empty() {
+        let texts: Vec<_> = instructions.iter().map(Message::text).collect();
+        fields.insert(name.into(), texts.join("\n\n").into());
+    }
+    (fields, rest)
 }

@@ -213,6 +213,9 @@ pub struct Record {
     /// A sub-agent's request has the id of the conversation that launched it. The worker records it
     /// during the load.
     pub parent_conversation_id: Option<String>,
+    /// This says whether the request named a stored response in place of its history. The worker
+    /// records it during the load.
+    pub chained: Option<bool>,
 }
 
 impl Record {

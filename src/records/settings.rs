@@ -78,6 +78,7 @@ pub struct Settings {
     pub limit_min_tokens: i64,
     pub limit_max_tokens: i64,
     pub send_conversation_id: bool,
+    pub chain_responses: bool,
     pub history: String,
     pub keep_reasoning: bool,
     pub no_chat_template: bool,

@@ -120,6 +120,7 @@ pub fn settings(spec: &RunSpec) -> Settings {
         limit_max_tokens: request.max_tokens.number(),
         no_stream: !request.stream,
         send_conversation_id: request.send_conversation_id,
+        chain_responses: request.chain_responses,
         history: name_of(&request.history),
         keep_reasoning: request.keep_reasoning,
         no_chat_template: !request.chat_template,

@@ -1,6 +1,6 @@
 //! The simulated engine: slots, the prefix cache, and the time that work takes.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use rand::RngExt;
@@ -12,6 +12,7 @@ use super::counters::EngineCounters;
 use super::model::SimModel;
 use super::replica::{Admission, SimReplica};
 use super::request::{SimRequest, SimSequence};
+use super::response_store::ResponseStore;
 use crate::base::clock::Time;
 use crate::base::seed;
 
@@ -21,6 +22,7 @@ pub struct Engine {
     pub counters: EngineCounters,
     model: SimModel,
     requests_routed: Cell<u64>,
+    responses: RefCell<ResponseStore>,
 }
 
 impl Engine {
@@ -32,15 +34,17 @@ impl Engine {
             counters: EngineCounters::default(),
             model,
             requests_routed: Cell::new(0),
+            responses: RefCell::default(),
         }
     }
 
     /// Decides the answer and the replica, or says why the request is refused.
     pub fn accept(
         &self,
-        request: &SimRequest,
+        request: &mut SimRequest,
         session_id: Option<&[u8]>,
     ) -> Result<SimSequence, String> {
+        self.responses.borrow_mut().add_history(request)?;
         let prompt = match &request.raw_prompt {
             Some(text) => self.model.encode(text),
             None => self.model.render(&request.messages, &request.tools),
@@ -65,7 +69,12 @@ impl Engine {
             wanted.min(room)
         });
         let reached_limit = request.max_tokens.is_some() || answer.len() == room as usize;
+        let mut response_id = None;
+        if request.is_stored {
+            response_id = Some(self.responses.borrow_mut().store(request, answer.concat()));
+        }
         Ok(SimSequence {
+            response_id,
             prompt,
             salt: request.salt,
             replica: self.route(session_id),

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::config::SimConfig;
 use super::endpoints::{
-    AnthropicEndpoint, ChatEndpoint, CompletionsEndpoint, DashScopeEndpoint, SimEndpoint,
+    AnthropicEndpoint, ChatEndpoint, CompletionsEndpoint, DashScopeEndpoint, ResponsesEndpoint,
+    SimEndpoint,
 };
 use super::engine::Engine;
 use super::metrics;
@@ -49,6 +50,7 @@ fn generation_endpoint(http_request: &Request<Incoming>) -> Option<&'static dyn 
     match http_request.uri().path() {
         "/v1/chat/completions" => Some(&ChatEndpoint),
         "/v1/completions" => Some(&CompletionsEndpoint),
+        "/v1/responses" => Some(&ResponsesEndpoint),
         "/v1/messages" => Some(&AnthropicEndpoint),
         "/api/v1/services/aigc/text-generation/generation" => {
             let sse_header = http_request.headers().get("x-dashscope-sse");
@@ -103,8 +105,9 @@ async fn generation_response(
     let arrived = Time::now();
     let session_id = http_request.headers().get("x-session-id").cloned();
     let body = read_json(http_request.into_body()).await?;
-    let request = endpoint.parse_request(&body)?;
-    let mut sequence = engine.accept(&request, session_id.as_ref().map(HeaderValue::as_bytes))?;
+    let mut request = endpoint.parse_request(&body)?;
+    let mut sequence =
+        engine.accept(&mut request, session_id.as_ref().map(HeaderValue::as_bytes))?;
 
     let replica = sequence.replica;
     let mut response = if request.stream {

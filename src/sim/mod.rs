@@ -14,6 +14,7 @@ mod metrics;
 mod model;
 mod replica;
 mod request;
+mod response_store;
 mod server;
 
 pub use config::{Router, SimConfig, Tier};

@@ -22,8 +22,13 @@ pub struct SimRequest {
     pub wants_tiers: bool,
     /// The cache salt's hash. Prompts share cache blocks only if their salts are equal.
     pub salt: u64,
+    /// The stored response whose history comes before the messages.
+    pub previous_response_id: Option<String>,
+    /// Whether a later request may name this one's response.
+    pub is_stored: bool,
 }
 
+#[derive(Clone)]
 pub struct SimMessage {
     pub role: String,
     pub text: String,
@@ -46,6 +51,8 @@ pub struct SimSequence {
     pub reloaded_tokens: usize,
     /// How long the request waited for admission.
     pub queue_ms: f64,
+    /// The id under which the response is stored, if it is.
+    pub response_id: Option<String>,
 }
 
 impl SimSequence {

@@ -9,7 +9,8 @@ use super::run_spec::RunSpec;
 use crate::analysis::{GivenFlags, Slo};
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
-use crate::workload::{AnswerLength, IsolationScope};
+use crate::dialect::Api;
+use crate::workload::{AnswerLength, History, IsolationScope};
 
 impl RunSpec {
     pub(crate) fn check(&self) -> Result<()> {
@@ -39,6 +40,13 @@ impl RunSpec {
         if !self.request.chat_template && !self.server.chosen_api().renders_prompt() {
             return Err(Error::usage("--no-chat-template needs --api completions")
                 .hint("with the other APIs, the server applies the template"));
+        }
+        if self.request.chain_responses && self.server.chosen_api() != Api::Responses {
+            return Err(Error::usage("--chain-responses needs --api responses"));
+        }
+        if self.request.chain_responses && self.request.history == History::Dataset {
+            return Err(Error::usage("--chain-responses does not go with --history dataset")
+                .hint("a chain holds the server's own answers"));
         }
         let isolation = self.cache.cache_isolation.unwrap_or_default();
         if isolation != IsolationScope::None && checks.verify_output {

@@ -15,6 +15,8 @@ pub struct RequestSpec {
     pub stream: bool,
     /// Send the conversation's id as the field `conversation_id` and the header `X-Session-ID`.
     pub send_conversation_id: bool,
+    /// With the Responses API, name the previous response in place of sending the history.
+    pub chain_responses: bool,
     /// Whose answers go into the history.
     pub history: History,
     /// Send the model's reasoning back in the history.
@@ -36,6 +38,7 @@ impl Default for RequestSpec {
             max_tokens: AnswerLength::Recorded,
             stream: true,
             send_conversation_id: false,
+            chain_responses: false,
             history: History::Live,
             keep_reasoning: false,
             chat_template: true,

@@ -39,6 +39,8 @@ pub struct Script {
     tag: Option<String>,
     /// The mark of this play, once it is written.
     mark: Option<String>,
+    /// The id of a stored response, and the number of the first segments that it stands for.
+    chain: Option<(String, usize)>,
 }
 
 /// A `RequestEdit` in encoded form, with what else the request needs.
@@ -147,6 +149,7 @@ impl Script {
             unwritten: Vec::new(),
             tag: None,
             mark: None,
+            chain: None,
         };
         script.apply_next_edit(&Answer::default(), codec);
         script
@@ -206,6 +209,8 @@ impl Script {
         if turn.kept > 0 && turn.reopening.is_none() && self.tag.as_deref() == Some(tag) {
             return;
         }
+        // The stored history has the previous tag.
+        self.chain = None;
         let retag = |json: &mut Bytes| {
             let mut text = String::from_utf8_lossy(json).into_owned();
             if let Some(previous) = &self.tag {
@@ -236,10 +241,12 @@ impl Script {
 
     pub fn request(&self) -> TurnRequest<'_> {
         let turn = self.turn();
+        let num_stored = self.chain.as_ref().map_or(0, |(_, num_segments)| *num_segments);
         TurnRequest {
+            previous_response_id: self.chain.as_ref().map(|(id, _)| id.as_str()),
             conversation_id: &self.id,
             fields: &self.fields,
-            history: &self.segments,
+            history: &self.segments[num_stored..],
             question: &turn.question,
             lengths: turn.lengths,
         }
@@ -266,6 +273,15 @@ impl Script {
 
     fn apply_next_edit(&mut self, answer: &Answer, codec: &Codec) {
         let turn = &mut self.turns[self.num_answered];
+        // A stored response can stand only for a history that ends in the server's own answer.
+        let goes_on_from_answer = matches!(turn.added.first(), Some(EncodedSegment::LiveAnswer))
+            && turn.kept == self.segments.len()
+            && turn.reopening.is_none()
+            && answer.substitute.is_none();
+        self.chain = match &answer.response_id {
+            Some(id) if goes_on_from_answer => Some((id.clone(), turn.kept + 1)),
+            _ => None,
+        };
         self.segments.truncate(turn.kept);
         self.unwritten.retain(|(position, _)| *position < turn.kept);
         for segment in std::mem::take(&mut turn.added) {

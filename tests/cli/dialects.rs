@@ -1,4 +1,4 @@
-//! The four APIs, and the flags that shape a request.
+//! The APIs, and the flags that shape a request.
 
 use crate::support::*;
 
@@ -8,7 +8,14 @@ pub const CHATML: &str = "{% for m in messages %}<{{ m.role }}> {{ m.content }} 
 fn every_dialect_replays_against_the_simulator_streamed_and_whole() {
     let bench = Bench::with_turns(&[2]);
     bench.write("model/chat_template.jinja", CHATML);
-    for api in ["chat", "completions", "dashscope", "anthropic"] {
+    for api in [
+        "chat",
+        "completions",
+        "dashscope",
+        "anthropic",
+        "responses",
+        "responses --chain-responses",
+    ] {
         for (mode, chunks) in [("", 3), ("--no-stream", 1)] {
             let (_simulator, url) = bench.simulator("-m model --block-size 1");
             bench.replay(&url, &format!("--api {api} {mode}"));

@@ -38,6 +38,7 @@ mod real_troubles;
 mod recorded_runs;
 mod released;
 mod requests;
+mod responses;
 mod results;
 mod server_tokens;
 mod shards;

@@ -1,5 +1,6 @@
 //! Reasons to doubt a run. Each warning says what happened, and what to do about it.
 
+mod chain;
 mod interruptions;
 mod opening;
 mod saturation;
@@ -46,6 +47,8 @@ const CHECKS: &[fn(&SummarizedRun) -> Option<Warning>] = &[
     server::not_streamed,
     server::stream_buffered,
     server::output_length_differs,
+    chain::forgotten,
+    chain::unused,
     server::prompt_truncated,
     server::hidden_reasoning,
     server::answers_replaced,

@@ -28,6 +28,8 @@ pub(super) fn flags() -> Vec<Flag> {
         Flag::switch("send-conversation-id", |o| &mut o.spec.request.send_conversation_id).help(
             "Send the conversation's id as the field conversation_id and the header X-Session-ID",
         ),
+        Flag::switch("chain-responses", |o| &mut o.spec.request.chain_responses)
+            .help("With --api responses, send previous_response_id in place of the history"),
         Flag::choice("history", "HISTORY", |o| &mut o.spec.request.history)
             .help("Whose answers go into the history; dataset gives two runs identical prompts"),
         Flag::switch("keep-reasoning", |o| &mut o.spec.request.keep_reasoning)

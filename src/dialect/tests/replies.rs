@@ -10,7 +10,7 @@ use crate::dialect::sse::MAX_EVENT_BYTES;
 use crate::dialect::{Api, Codec, Reply, RequestOptions};
 
 /// The same answer in each dialect, streamed and whole, with every quirk that the dialect has.
-const SAMPLES: [(Api, &str); 8] = [
+const SAMPLES: [(Api, &str); 10] = [
     (Api::Chat, include_str!("../../../tests/replies/chat.sse")),
     (Api::Chat, include_str!("../../../tests/replies/chat.json")),
     (Api::Completions, include_str!("../../../tests/replies/completions.sse")),
@@ -19,6 +19,8 @@ const SAMPLES: [(Api, &str); 8] = [
     (Api::Dashscope, include_str!("../../../tests/replies/dashscope.json")),
     (Api::Anthropic, include_str!("../../../tests/replies/anthropic.sse")),
     (Api::Anthropic, include_str!("../../../tests/replies/anthropic.json")),
+    (Api::Responses, include_str!("../../../tests/replies/responses.sse")),
+    (Api::Responses, include_str!("../../../tests/replies/responses.json")),
 ];
 
 const STOP: &str = "data: {\"choices\":[{\"finish_reason\":\"length\"}]}\n\n";
@@ -65,6 +67,8 @@ fn every_dialect_gives_the_same_answer_and_usage() {
         ("f{}", 1, "tool_calls"),
         ("f{\"a\":1}", 5, "tool_use"),
         ("f{\"a\":1}", 1, "tool_use"),
+        ("f{}", 5, "completed"),
+        ("f{}", 1, "completed"),
     ];
     for ((api, sample), (other, chunks, finish_reason)) in SAMPLES.into_iter().zip(expected) {
         let mut reply = decode(api, [(0, sample)]).unwrap();

@@ -27,6 +27,7 @@ fn body_for(options: RequestOptions, messages: Value) -> Value {
             history: &history,
             question: &question,
             lengths,
+            previous_response_id: None,
         })
         .unwrap();
     serde_json::from_reader(body.reader()).unwrap()

@@ -101,6 +101,7 @@ fn measure(
     let mut record = Record {
         conversation_id: script.id.clone(),
         parent_conversation_id: script.parent_id.clone(),
+        chained: Some(script.request().previous_response_id.is_some()),
         client_id: context.client_id,
         turn: script.turn_number(),
         attempt: context.number,

@@ -118,6 +118,6 @@ pub fn all() -> Vec<Column> {
         cached_tokens approx_cached_percent ideal_cached_tokens reuse_distance_tokens
         cache_verdict cached_gpu_tokens cached_host_tokens cached_storage_tokens replica
         server_queue_ms cache_write_tokens earlier_attempts_ms hidden_tokens
-        answer_replaced parent_conversation_id
+        answer_replaced parent_conversation_id chained
     )
 }

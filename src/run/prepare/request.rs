@@ -17,6 +17,7 @@ pub fn codec(spec: &RunSpec) -> Result<Codec> {
         is_vendors_own: spec.server.is_vendors_own(),
         stream: request.stream,
         send_conversation_id: request.send_conversation_id,
+        chains_responses: request.chain_responses,
         openai_fields: sampling_fields(&request.sampling),
         lengths_are_given: request.min_tokens != AnswerLength::Recorded
             || request.max_tokens != AnswerLength::Recorded,

@@ -166,6 +166,9 @@ impl<'a> ServerSetup<'a> {
             let found =
                 self.with_probe(|probe| probe.try_samples(&samples, typical_lengths, timeout))?;
             self.warnings.extend(found);
+            if self.options.chains_responses {
+                self.with_probe(|probe| probe.check_chain(typical_lengths, timeout))?;
+            }
             if let Some(sample) = sample_of_roles(&workload.conversations)
                 && !self.spec.server.chosen_api().renders_prompt()
                 && self.with_probe(|probe| probe.refuses(&sample, typical_lengths, timeout))?

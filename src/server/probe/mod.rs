@@ -1,5 +1,6 @@
 //! Before the run: waiting for the server, and finding a request that it accepts.
 
+mod chain;
 mod diagnosis;
 mod symptoms;
 mod workload;
@@ -54,6 +55,7 @@ struct TestPrompt<'a> {
     messages: &'a [Message],
     lengths: Lengths,
     timeout: Duration,
+    previous_response_id: Option<&'a str>,
 }
 
 impl Probe<'_> {
@@ -92,6 +94,7 @@ impl Probe<'_> {
             messages: &[Message::new(Role::User, test_text())],
             lengths: resized(run_lengths, ANSWER_TOKENS),
             timeout: request_timeout,
+            previous_response_id: None,
         };
         let mut last = self.send_when_ready(test)?;
 
@@ -237,6 +240,7 @@ impl Probe<'_> {
                 fields: fields.as_bytes(),
                 history: &[codec.encode(&messages)],
                 question: &codec.question(&messages),
+                previous_response_id: test.previous_response_id,
                 lengths: test.lengths,
             };
             let mut exchange = client.exchange(&turn, test.timeout, pending::<()>()).await;

@@ -23,9 +23,9 @@ impl Probe<'_> {
         let mut warnings = Vec::new();
         let mut refused_share = 0.0;
         let mut with_tools = None;
-        for Sample { fields, messages, description, share } in samples {
-            let test =
-                TestPrompt { fields, messages, lengths: sample_lengths(run_lengths), timeout };
+        for sample in samples {
+            let Sample { fields, description, share, .. } = sample;
+            let test = test_of(sample, run_lengths, timeout);
             let last = self.adapt_to(test)?;
             if last.failure.is_none() {
                 if fields.contains_key("tools") {
@@ -59,9 +59,7 @@ impl Probe<'_> {
         run_lengths: Lengths,
         timeout: Duration,
     ) -> Result<bool> {
-        let Sample { fields, messages, .. } = sample;
-        let test = TestPrompt { fields, messages, lengths: sample_lengths(run_lengths), timeout };
-        Ok(is_refusal(&self.send_when_ready(test)?))
+        Ok(is_refusal(&self.send_when_ready(test_of(sample, run_lengths, timeout))?))
     }
 
     /// Returns the last exchange. Unless that succeeded, the adaptations are as they were.
@@ -116,7 +114,13 @@ impl Probe<'_> {
     }
 }
 
-fn sample_lengths(run_lengths: Lengths) -> Lengths {
+fn test_of(sample: &Sample, run_lengths: Lengths, timeout: Duration) -> TestPrompt<'_> {
     let min = resized(run_lengths, ANSWER_TOKENS).min;
-    Lengths { min, ..resized(run_lengths, LONGER_ANSWER_TOKENS) }
+    TestPrompt {
+        fields: &sample.fields,
+        messages: &sample.messages,
+        lengths: Lengths { min, ..resized(run_lengths, LONGER_ANSWER_TOKENS) },
+        timeout,
+        previous_response_id: None,
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::SimEndpoint;
+use super::endpoint::{SimEndpoint, named_event};
 use super::parse;
 use crate::sim::request::{SimMessage, SimRequest, SimSequence};
 
@@ -33,14 +33,15 @@ impl SimEndpoint for AnthropicEndpoint {
     fn opening_events(&self, request: &SimRequest, sequence: &SimSequence) -> String {
         let empty_message = message(request, sequence, json!([]), None, 1);
         let empty_block = json!({"type": "text", "text": ""});
-        let mut events = event("message_start", json!({"message": empty_message}));
-        events += &event("content_block_start", json!({"index": 0, "content_block": empty_block}));
+        let mut events = named_event("message_start", json!({"message": empty_message}));
+        events +=
+            &named_event("content_block_start", json!({"index": 0, "content_block": empty_block}));
         events
     }
 
     fn token_event(&self, _: &SimRequest, text: &str) -> String {
         let data = json!({"index": 0, "delta": {"type": "text_delta", "text": text}});
-        event("content_block_delta", data)
+        named_event("content_block_delta", data)
     }
 
     fn closing_events(&self, _: &SimRequest, sequence: &SimSequence) -> String {
@@ -48,9 +49,9 @@ impl SimEndpoint for AnthropicEndpoint {
             "delta": {"stop_reason": STOP_REASON},
             "usage": {"output_tokens": sequence.answer.len()},
         });
-        let mut events = event("content_block_stop", json!({"index": 0}));
-        events += &event("message_delta", ending);
-        events += &event("message_stop", json!({}));
+        let mut events = named_event("content_block_stop", json!({"index": 0}));
+        events += &named_event("message_delta", ending);
+        events += &named_event("message_stop", json!({}));
         events
     }
 
@@ -58,11 +59,6 @@ impl SimEndpoint for AnthropicEndpoint {
         let content = json!([{"type": "text", "text": sequence.answer.concat()}]);
         message(request, sequence, content, Some(STOP_REASON), sequence.answer.len())
     }
-}
-
-fn event(kind: &str, mut data: Value) -> String {
-    data["type"] = kind.into();
-    format!("event: {kind}\ndata: {data}\n\n")
 }
 
 fn message(

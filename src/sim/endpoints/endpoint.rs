@@ -23,3 +23,9 @@ pub trait SimEndpoint {
     /// The body of a response that is not streamed.
     fn whole_response(&self, request: &SimRequest, sequence: &SimSequence) -> Value;
 }
+
+/// An event that has its type both as its name and in its data.
+pub fn named_event(kind: &str, mut data: Value) -> String {
+    data["type"] = kind.into();
+    format!("event: {kind}\ndata: {data}\n\n")
+}

@@ -7,9 +7,11 @@ mod dashscope;
 mod endpoint;
 mod openai;
 mod parse;
+mod responses;
 
 pub use anthropic::AnthropicEndpoint;
 pub use chat::ChatEndpoint;
 pub use completions::CompletionsEndpoint;
 pub use dashscope::DashScopeEndpoint;
 pub use endpoint::SimEndpoint;
+pub use responses::ResponsesEndpoint;

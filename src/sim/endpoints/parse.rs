@@ -31,7 +31,7 @@ pub fn options(body: &Value) -> Result<SimRequest, String> {
 }
 
 /// Returns None if the key is absent or null.
-fn whole_number(body: &Value, key: &str) -> Result<Option<u32>, String> {
+pub fn whole_number(body: &Value, key: &str) -> Result<Option<u32>, String> {
     let value = &body[key];
     if value.is_null() {
         return Ok(None);
