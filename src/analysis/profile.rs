@@ -98,7 +98,10 @@ impl Sizer {
             ));
         }
         // A generated input or a trace states its sizes in tokens, and so needs no tokenizer.
-        if all_turns(conversations).all(|turn| turn.answer_tokens.is_some()) {
+        let has_sizes = |turn: &Turn| {
+            turn.traced_prompt.is_some() || turn.prompt.iter().any(|own| own.tokens.is_some())
+        };
+        if all_turns(conversations).all(has_sizes) {
             Self::Tokens(TokenCounts::default())
         } else {
             Self::Characters
@@ -165,18 +168,30 @@ impl ProfileSizes {
     }
 
     fn add_conversation(&mut self, conversation: &Conversation, sizer: &Sizer) {
+        let size_of = |messages: &[Message]| -> f64 {
+            messages.iter().map(|message| sizer.message_size(message)).sum()
+        };
         let mut history = 0.0;
+        // These are the sizes of the groups in a log's latest prompt.
+        let mut logged_groups = Vec::new();
         for turn in &conversation.turns {
-            let question: f64 = turn.prompt.iter().map(|message| sizer.message_size(message)).sum();
-            match &turn.traced_prompt {
-                // A traced prompt takes the place of the history.
-                Some(traced_prompt) => history = f64::from(traced_prompt.tokens),
-                None => self.questions.push(question),
+            let question = size_of(&turn.prompt);
+            // A traced or a logged prompt takes the place of the history.
+            if let Some(traced) = &turn.traced_prompt {
+                history = f64::from(traced.tokens);
+            } else if let Some(logged) = &turn.logged_prompt {
+                logged_groups.truncate(logged.kept);
+                logged_groups.extend(logged.added.iter().map(|group| size_of(group)));
+                history = logged_groups.iter().sum();
+                self.questions.extend(logged_groups.last());
+            } else {
+                self.questions.push(question);
             }
             history += question;
             self.inputs.push(history);
 
-            if turn.answer.is_some() || turn.answer_tokens.is_some() {
+            let has_stated_size = turn.answer_tokens.is_some() && sizer.unit() == SizeUnit::Tokens;
+            if turn.answer.is_some() || has_stated_size {
                 let text = turn.answer_text().unwrap_or_default();
                 self.answers.push(sizer.text_size(&text, turn.answer_tokens));
             }

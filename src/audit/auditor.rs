@@ -10,6 +10,7 @@ use super::output_file::with_live_answers;
 use super::server_prompts::{self, ServerPrompts};
 use super::transcript::{self, Transcript, TranscriptIndex, TreeTranscript};
 use super::verify::verify;
+use crate::base::conversation::Turn;
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
@@ -20,7 +21,7 @@ use crate::prefix::{
 };
 use crate::records::{Record, Run, Unaudited, Verification};
 use crate::transport::Secrets;
-use crate::workload::{HistoryRule, with_synthetic_text};
+use crate::workload::{HistoryRule, standalone_requests};
 
 pub struct Auditor<'a> {
     unaudited: &'a Unaudited,
@@ -189,7 +190,7 @@ impl<'a> Auditor<'a> {
             });
         let conversations = transcripts
             .flat_map(|own| with_live_answers(own, records, self.tokens.as_ref(), self.secrets))
-            .flat_map(|conversation| with_synthetic_text(conversation, synthesizer));
+            .flat_map(|conversation| standalone_requests(conversation, synthesizer));
         write_conversations(path, conversations)?;
         failure.map_or(Ok(()), Err)
     }
@@ -215,7 +216,8 @@ fn dialogue<'a>(
     history_rule: HistoryRule,
 ) -> Dialogue<'a> {
     let mut answers = Vec::new();
-    for (turn, answered) in transcript.conversation.turns.iter().zip(&transcript.answered) {
+    let turns = &transcript.conversation.turns;
+    for (index, (turn, answered)) in turns.iter().zip(&transcript.answered).enumerate() {
         let Some(answered) = answered else {
             answers.push(None);
             continue;
@@ -227,7 +229,9 @@ fn dialogue<'a>(
             || record.reasoning_tokens > Some(0)
             || record.hidden_tokens.is_some();
         let mut unseen_tokens = None;
-        if has_reasoned || is_tool_call || turn.traced_prompt.is_some() {
+        let is_thrown_away = turn.traced_prompt.is_some()
+            && turns.get(index + 1).and_then(Turn::traced_answer).is_none();
+        if has_reasoned || is_tool_call || is_thrown_away {
             unseen_tokens = Some(record.output_num_tokens.unwrap_or(0));
         }
         answers.push(Some(Generated {

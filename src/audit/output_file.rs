@@ -23,7 +23,10 @@ pub fn with_live_answers(
         stream.turns = answered.turns;
         stream.fields = answered.fields;
     }
-    let orphans = tree.prune();
+    let mut orphans = tree.prune();
+    for first in orphans.iter_mut().filter_map(|orphan| orphan.turns.first_mut()) {
+        first.delay = None;
+    }
     std::iter::once(tree).chain(orphans).filter(|own| !own.turns.is_empty()).collect()
 }
 
@@ -37,6 +40,8 @@ fn stream_with_live_answers(
     conversation.id = transcript.id;
     conversation.turns.truncate(transcript.answered.len());
     for (turn, answered) in conversation.turns.iter_mut().zip(transcript.answered) {
+        // The saved answer has its own length.
+        turn.answer_tokens = None;
         let Some(answered) = answered else { continue };
         if turn.is_before_entry || turn.recorded_tool_call().is_some() {
             continue;

@@ -13,10 +13,10 @@ pub struct Blocks(Box<[BlockRun]>);
 
 /// Blocks of one length, with consecutive seeds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct BlockRun {
-    first_seed: u64,
-    tokens_each: u32,
-    count: u32,
+pub struct BlockRun {
+    pub first_seed: u64,
+    pub tokens_each: u32,
+    pub count: u32,
 }
 
 /// Equal hashes mean equal blocks within one `scope`, and consecutive hashes get consecutive seeds.
@@ -32,6 +32,14 @@ impl BlockRun {
 }
 
 impl Blocks {
+    pub fn from_runs(runs: Vec<BlockRun>) -> Self {
+        Self(runs.into())
+    }
+
+    pub fn runs(&self) -> &[BlockRun] {
+        &self.0
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Block> {
         self.0.iter().flat_map(|&run| (0..run.count).map(move |index| run.block(index)))
     }

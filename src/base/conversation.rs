@@ -1,6 +1,7 @@
 //! A conversation, as every input format delivers it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +9,9 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::error::{Error, Result};
+use super::logged_prompt::LoggedPrompt;
 use super::text::grouped;
-use super::traced_prompt::{MOST_TOKENS, TracedPrompt};
+use super::traced_prompt::{MOST_TOKENS, TracedMessage, TracedPrompt};
 use super::tree::{Join, SubAgent};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,14 +30,20 @@ pub struct Conversation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub prompt: Vec<Message>,
-    /// A trace's messages, which follow `prompt`. They hold the answers too, so no live one is sent.
+    /// A trace's messages, which follow `prompt`. They hold the answers too.
     pub traced_prompt: Option<TracedPrompt>,
+    /// A log's messages, in place of `prompt`. They hold the answers too, so no live one is sent.
+    #[serde(default)]
+    pub logged_prompt: Option<LoggedPrompt>,
     pub answer: Option<Message>,
     /// The recorded answer's length with its reasoning, once it is known.
     pub answer_tokens: Option<u32>,
+    /// The limit that this one request puts on its answer.
+    #[serde(default)]
+    pub max_tokens: Option<u32>,
     /// The length that the answer was generated at, where tokenizing it again gives another.
     pub generated_tokens: Option<u32>,
-    /// The recorded wait after the previous answer. A trace's first turn has its time in the trace.
+    /// The recorded wait after the previous answer. A conversation's first turn has its start.
     pub delay: Option<Duration>,
     /// How long the recorded answer took.
     #[serde(default)]
@@ -160,17 +168,20 @@ impl Conversation {
         self.turns.iter().any(|turn| turn.traced_prompt.is_some())
     }
 
-    /// When the conversation began, if it is from a trace that has times.
+    /// When the conversation began, if it is from a trace or a log that has times.
     pub fn start(&self) -> Option<Duration> {
-        self.turns.first().filter(|turn| turn.traced_prompt.is_some())?.delay
+        self.turns.first()?.delay
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
-        self.turns.iter().flat_map(|turn| turn.prompt.iter().chain(&turn.answer))
+        self.turns.iter().flat_map(|turn| turn.new_messages().chain(&turn.answer))
     }
 
     pub fn messages_mut(&mut self) -> impl Iterator<Item = &mut Message> {
-        self.turns.iter_mut().flat_map(|turn| turn.prompt.iter_mut().chain(&mut turn.answer))
+        self.turns.iter_mut().flat_map(|turn| {
+            let groups = turn.logged_prompt.iter_mut().flat_map(|logged| &mut logged.added);
+            turn.prompt.iter_mut().chain(groups.flat_map(Arc::make_mut)).chain(&mut turn.answer)
+        })
     }
 }
 
@@ -225,6 +236,11 @@ impl Turn {
     pub fn answer_text(&self) -> Option<Cow<'_, str>> {
         let answer = self.answer.as_ref()?;
         Some(Cow::from(answer.reasoning_content.as_deref().unwrap_or("")) + answer.generated_text())
+    }
+
+    /// The traced message that stands for the answer to the turn before, if there is one.
+    pub fn traced_answer(&self) -> Option<&TracedMessage> {
+        self.traced_prompt.as_ref()?.added.first().filter(|first| first.is_answer)
     }
 
     /// A recorded tool call stays in the history, because the results after it refer to it.

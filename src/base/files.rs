@@ -17,6 +17,7 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) ->
 }
 
 fn try_replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) -> io::Result<()> {
+    let path = if is_standard_stream(path) { Path::new("/dev/stdout") } else { path };
     if is_device_or_pipe(path) {
         return write_buffered(&File::options().append(true).open(path)?, fill);
     }
@@ -101,7 +102,14 @@ pub fn folder_of(path: &Path) -> &Path {
 /// Renaming over `/dev/null` or `/dev/stdout` would destroy it, or the file behind it.
 pub fn is_device_or_pipe(path: &Path) -> bool {
     let descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|p| path.starts_with(p));
-    descriptor || fs::metadata(path).is_ok_and(|about| !about.is_file() && !about.is_dir())
+    descriptor
+        || is_standard_stream(path)
+        || fs::metadata(path).is_ok_and(|about| !about.is_file() && !about.is_dir())
+}
+
+/// Whether the path is `-`, which means standard input or standard output.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {

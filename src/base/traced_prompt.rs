@@ -29,6 +29,9 @@ pub struct TracedMessage {
     pub role: Role,
     /// Whether it is the user's first message in the prompt.
     pub is_first_question: bool,
+    /// It is the answer to the request before it, so the server's own answer may take its place.
+    #[serde(default)]
+    pub is_answer: bool,
     pub blocks: Blocks,
 }
 
@@ -86,7 +89,8 @@ impl TracedPrompt {
             BlockLayout::new(tokens, block_size, seeds.len(), |index| seeds[index], own_seed)?;
         let whole = seeds[..layout.whole_blocks].iter().map(|&seed| (seed, block_size));
         let blocks = whole.chain(layout.tail).collect();
-        let message = TracedMessage { role: Role::User, is_first_question: true, blocks };
+        let message =
+            TracedMessage { role: Role::User, is_first_question: true, is_answer: false, blocks };
         Ok(Self {
             tokens: message.tokens(),
             kept: 0,

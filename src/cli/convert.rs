@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Args, Command};
+use clap::{ArgMatches, Args, Command, ValueEnum};
 use rand::seq::SliceRandom;
 use serde_json::json;
 
@@ -14,11 +14,14 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::text::counted;
 use crate::base::warning::WarningCode;
 use crate::base::{files, seed};
-use crate::input::{Dataset, Notes, make_plain, write_conversations};
-use crate::model::Model;
+use crate::dialect::RequestOptions;
+use crate::input::{Dataset, Notes, make_plain, write_conversations, write_trace};
+use crate::model::{Model, TokenCache, Tokenizer};
+use crate::prefix::LayoutChoice;
 use crate::report::{console, print_json};
 use crate::run::InputReader;
-use crate::workload::{Isolation, Synthesizer, with_synthetic_text};
+use crate::spec::InputSpec;
+use crate::workload::{Isolation, Synthesizer, Tracer, standalone_requests};
 
 #[derive(Args)]
 struct ConvertFlags {
@@ -26,9 +29,13 @@ struct ConvertFlags {
     #[arg(value_name = "IN")]
     input: PathBuf,
 
-    /// The conversations JSON to write
+    /// The file to write, or - for stdout
     #[arg(value_name = "OUT")]
     output: PathBuf,
+
+    /// What to write
+    #[arg(long, value_name = "KIND", default_value = "conversations")]
+    to: Target,
 
     /// A folder, tokenizer.json or Hugging Face id, for generated text, traces and prompt lengths
     #[arg(short, long, alias = "tokenizer")]
@@ -51,7 +58,7 @@ struct ConvertFlags {
     max_content_len: Option<usize>,
 
     /// Write only what vLLM's multi-turn script can run: text, a question and an answer by turns
-    #[arg(long)]
+    #[arg(long, conflicts_with = "to")]
     plain: bool,
 
     /// Print the counts as JSON
@@ -59,17 +66,29 @@ struct ConvertFlags {
     json: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Target {
+    /// Conversations JSON
+    Conversations,
+    /// Only sizes, times and hashes, with no text
+    Trace,
+}
+
 pub fn command() -> Command {
     let command = ConvertFlags::augment_args(Command::new("convert"));
     with_flags(command, &reading_flags())
-        .about("Write any input as conversations JSON, with filters")
+        .about("Write any input as conversations JSON, or as a trace")
 }
 
 pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     let flags: ConvertFlags = own_flags(matches);
     let reading = read_options(&reading_flags(), matches)?.spec.input.reading;
     files::check_writable(&flags.output)?;
-    if files::resolve(&flags.output) == files::resolve(&flags.input) {
+    let is_to_stdout = files::is_standard_stream(&flags.output);
+    if is_to_stdout && flags.json {
+        return Err(Error::usage("--json would print into the output").hint("name a file to write"));
+    }
+    if !is_to_stdout && files::resolve(&flags.output) == files::resolve(&flags.input) {
         return Err(Error::usage(format!("{} would overwrite the input", flags.output.display()))
             .hint("name another file"));
     }
@@ -81,31 +100,39 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     reader.filter.max_content_len = flags.max_content_len;
     let Dataset { format, mut conversations, mut notes } = reader.dataset(&flags.input)?;
 
-    let synthesizer =
-        Synthesizer::if_needed(&conversations, tokenizer, reading.seed, Isolation::default())?;
-    let is_trace = synthesizer.is_some();
-    if tokenizer.is_none() && (is_trace || format == "generated") {
+    let is_trace = conversations.iter().any(Conversation::is_traced);
+    let changes_kind = if flags.to == Target::Trace { !is_trace } else { is_trace };
+    if tokenizer.is_none() && (changes_kind || format == "generated") {
         console::warning(
             WarningCode::NoTokenizer,
             "The text has its sizes by the simulator's tokenizer. For a real model's, pass -m.",
         );
     }
-    if flags.plain && !is_trace {
+    // The requests of a trace or a log are made whole only as they are written, and only then plain.
+    let is_made_plain_late = is_trace || conversations.iter().any(Conversation::is_logged);
+    if flags.plain && !is_made_plain_late {
         conversations = all_plain(conversations, &mut notes)?;
     }
-    // A trace's requests get their text only as they are written, and can be made plain only then.
+    let conversations = sample(conversations, flags.max_items, reading.seed);
     let mut num_written = 0;
-    let to_write = sample(conversations, flags.max_items, reading.seed)
-        .into_iter()
-        .flat_map(|conversation| with_synthetic_text(conversation, synthesizer.as_ref()))
-        .filter_map(|mut conversation| {
-            if flags.plain && is_trace {
-                conversation = make_plain(conversation, &mut notes)?;
-            }
-            num_written += 1;
-            Some(conversation)
-        });
-    write_conversations(&flags.output, to_write)?;
+    if flags.to == Target::Trace {
+        num_written = conversations.len();
+        write_trace(&flags.output, traced(conversations, model.as_ref())?)?;
+    } else {
+        let synthesizer =
+            Synthesizer::if_needed(&conversations, tokenizer, reading.seed, Isolation::default())?;
+        let to_write = conversations
+            .into_iter()
+            .flat_map(|conversation| standalone_requests(conversation, synthesizer.as_ref()))
+            .filter_map(|mut conversation| {
+                if flags.plain && is_made_plain_late {
+                    conversation = make_plain(conversation, &mut notes)?;
+                }
+                num_written += 1;
+                Some(conversation)
+            });
+        write_conversations(&flags.output, to_write)?;
+    }
 
     if flags.json {
         print_json(
@@ -119,6 +146,17 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
         }
     }
     Ok(Exit::Success)
+}
+
+fn traced(conversations: Vec<Conversation>, model: Option<&Model>) -> Result<Vec<Conversation>> {
+    let layout = match model {
+        Some(model) => LayoutChoice::of(model, &RequestOptions::default()).0,
+        None => LayoutChoice::ChatMl,
+    };
+    let builtin = Tokenizer::builtin();
+    let tokens = TokenCache::new(model.and_then(Model::tokenizer).unwrap_or(&builtin));
+    let patch_size = InputSpec::default().image_patch_size;
+    Tracer::new(&tokens, layout.compile()?.puts_tools_first(), patch_size).trace_all(conversations)
 }
 
 fn all_plain(conversations: Vec<Conversation>, notes: &mut Notes) -> Result<Vec<Conversation>> {

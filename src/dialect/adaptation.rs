@@ -27,6 +27,8 @@ pub enum Adaptation {
     ShortenCallIds,
     /// Sends to DashScope's path for multimodal models.
     UseMultimodalPath,
+    /// Leaves out the reasoning of each message of the history.
+    DropReasoning,
 }
 
 impl Adaptation {
@@ -47,7 +49,7 @@ impl Adaptation {
                 return words.any(|word| Some(word) == self.field());
             }
             Adaptation::ChooseNoTool => &["tool choice", "tool_choice"],
-            Adaptation::ReasonBeforeCalls => &["reasoning_content"],
+            Adaptation::ReasonBeforeCalls | Adaptation::DropReasoning => &["reasoning_content"],
             Adaptation::SignCalls => &["thought_signature"],
             Adaptation::ShortenCallIds => &["call id"],
             Adaptation::UseMultimodalPath => &["url error"],
@@ -55,10 +57,13 @@ impl Adaptation {
         phrases.iter().any(|phrase| error.to_lowercase().contains(phrase))
     }
 
-    /// Changes a message of the history, if the adaptation is about tool calls.
+    /// Changes a message of the history, if the adaptation is about messages.
     pub(super) fn apply_to(&self, message: &mut Message) {
         if *self == Adaptation::ReasonBeforeCalls && !message.tool_calls.is_empty() {
             message.reasoning_content.get_or_insert(PLACEHOLDER_REASONING.into());
+        }
+        if *self == Adaptation::DropReasoning {
+            message.reasoning_content = None;
         }
         if *self == Adaptation::ShortenCallIds {
             message.tool_call_id = message.tool_call_id.as_deref().map(short_call_id);

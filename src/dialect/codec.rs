@@ -127,6 +127,9 @@ impl Codec {
             use Adaptation::{ReasonBeforeCalls, ShortenCallIds, SignCalls};
             remedies.extend([ReasonBeforeCalls, SignCalls, ShortenCallIds]);
         }
+        if messages.iter().any(|message| message.reasoning_content.is_some()) {
+            remedies.push(Adaptation::DropReasoning);
+        }
         remedies.retain(|remedy| !self.options.adaptations.contains(remedy));
         remedies
     }

@@ -5,10 +5,10 @@ use serde::de::IgnoredAny;
 use super::json::stream_error;
 use super::pattern::EventPattern;
 use super::reply::Reply;
-use super::sse::{SseEvent, SseParser};
 use super::wire_format::WireFormat;
 use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
+use crate::base::sse::{SseEvent, SseParser};
 
 /// The limit on a stream, which stops an endless one. A million events of one token each still fit.
 pub const MAX_STREAM_BYTES: usize = 256 << 20;

@@ -23,7 +23,6 @@ mod pattern;
 mod placeholders;
 mod reply;
 mod responses;
-mod sse;
 mod turn_request;
 mod usage;
 mod wire_format;

@@ -2,7 +2,7 @@
 //! no JSON parsing.
 
 use super::reply::{OutputKind, Reply, TextAddition};
-use super::sse::SseEvent;
+use crate::base::sse::SseEvent;
 
 /// The bytes around the text of the last parsed event, if its only output was one JSON string.
 ///

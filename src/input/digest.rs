@@ -7,8 +7,9 @@ use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::filter::Filter;
-use super::folder::data_files;
+use super::folder;
 use super::reader::{Input, Reader};
+use super::source_file::ReadingRule;
 use crate::base::error::Result;
 use crate::base::files::cannot_read;
 
@@ -21,7 +22,7 @@ const MAX_CONFIG_BYTES: u64 = 1 << 20;
 /// that a generator draws on. A built-in workload has none.
 pub fn digest(path: &Path) -> Result<Option<u64>> {
     let files = if path.is_dir() {
-        data_files(path)?
+        folder::list(path)?.files
     } else if path.is_file() {
         vec![path.to_owned()]
     } else {
@@ -49,7 +50,7 @@ fn source_text_digest(path: &Path) -> Option<u64> {
     if !metadata.is_file() || metadata.len() > MAX_CONFIG_BYTES {
         return None;
     }
-    match Reader::new(None, false, Filter::default(), 1).read(path).ok()? {
+    match Reader::new(ReadingRule::default(), Filter::default(), 1).read(path).ok()? {
         Input::Generator(generator) => Some(xxh3_64_with_seed(generator.source_text.as_bytes(), 0)),
         Input::Dataset(_) => None,
     }

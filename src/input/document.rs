@@ -1,46 +1,97 @@
 //! A JSON array, JSON Lines or one JSON object, cut into records that are parsed on demand.
 
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::fmt;
 
 use rayon::prelude::*;
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
+use super::notes::{self, Notes};
+use super::record::{JsonObject, Record};
 use super::size_limit::check_records;
+use super::unused::has_telling_name;
 use crate::base::error::{Error, Result};
-
-pub type JsonObject = Map<String, Value>;
 
 /// The length of an escape such as `\ud83d`.
 const UNICODE_ESCAPE_LEN: usize = 6;
 
 pub struct Document<'a> {
     text: &'a str,
-    /// Whether the text's lines are those of a file that someone could open. Parquet has none.
-    has_lines: bool,
+    origin: Origin,
+    offset: Offset,
     /// Each record's JSON, as a slice of `text`.
     records: Vec<&'a RawValue>,
-    /// Whether a lone surrogate has been replaced since the last `take_mended`.
-    mended: Cell<bool>,
+    /// Whether the records are the items of one JSON array.
+    is_list: bool,
+    /// The error of a last line that stops in the middle.
+    cut: Option<Error>,
+}
+
+/// What the JSON was made from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Its lines are those of the file, as a table's are too.
+    Text,
+    Table,
+    Parquet,
+}
+
+/// How much of a file comes before a part of its text.
+#[derive(Clone, Copy, Default)]
+pub struct Offset {
+    pub lines: usize,
+    pub records: usize,
 }
 
 impl<'a> Document<'a> {
     /// Checks the syntax of the whole text. A document has at least one record.
-    pub fn parse(text: &'a str, has_lines: bool) -> Result<Self> {
-        let records: serde_json::Result<Vec<&RawValue>> = if text.trim_start().starts_with('[') {
-            serde_json::from_str(text)
-        } else {
-            serde_json::Deserializer::from_str(text).into_iter().collect()
-        };
-        let records = records.map_err(syntax_error)?;
-        if records.is_empty() {
-            return Err(Error::input("the file is empty: it holds no conversations"));
+    pub fn parse(text: &'a str, origin: Origin) -> Result<Self> {
+        let mut document = Self::parse_part(text, Offset::default())?;
+        document.origin = origin;
+        if document.records.is_empty() {
+            let empty = Error::input("the file is empty: it holds no conversations");
+            return Err(document.cut.unwrap_or(empty));
         }
-        check_records(records.len())?;
-        Ok(Self { text, has_lines, records, mended: Cell::new(false) })
+        Ok(document)
+    }
+
+    /// Parses some whole lines of a file, which may hold no record.
+    pub fn parse_part(text: &'a str, offset: Offset) -> Result<Self> {
+        let mut document = Self {
+            text,
+            origin: Origin::Text,
+            offset,
+            records: Vec::new(),
+            is_list: false,
+            cut: None,
+        };
+        // Most lists are the whole file, and are parsed only once.
+        if text.trim_start().starts_with('[')
+            && let Ok(items) = serde_json::from_str(text)
+        {
+            check_records(Vec::len(&items))?;
+            return Ok(Self { records: items, is_list: true, ..document });
+        }
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        while let Some(value) = values.next() {
+            match value {
+                Ok(record) => document.records.push(record),
+                Err(error) => {
+                    let is_last_line = !text[values.byte_offset()..].trim().contains('\n');
+                    let is_cut = error.is_eof() && is_last_line;
+                    let error = syntax_error(&error, offset);
+                    if !is_cut {
+                        return Err(error);
+                    }
+                    document.cut = Some(error);
+                    break;
+                }
+            }
+        }
+        check_records(document.records.len())?;
+        Ok(document)
     }
 
     /// The number of records.
@@ -48,57 +99,85 @@ impl<'a> Document<'a> {
         self.records.len()
     }
 
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.is_list
+    }
+
+    pub fn has_record_on_each_line(&self) -> bool {
+        self.cut.is_none() && self.records.iter().all(|record| !record.get().contains('\n'))
+    }
+
+    /// The error that a last line would be, if it stops in the middle. It is not among the records.
+    pub fn cut_error(&self) -> Option<&Error> {
+        self.cut.as_ref()
+    }
+
     /// Says where a record is, in the terms of someone who has the file open.
     pub fn place(&self, index: usize) -> String {
-        if !self.has_lines {
-            return format!("row {}", index + 1);
+        let number = self.offset.records + index + 1;
+        if self.origin == Origin::Parquet {
+            return format!("row {number}");
         }
         let offset = self.records[index].get().as_ptr().addr() - self.text.as_ptr().addr();
         let line = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count() + 1;
-        format!("record {} (line {line})", index + 1)
+        format!("record {number} (line {})", self.offset.lines + line)
     }
 
-    /// Returns whether a record has had to be mended since the last call.
-    pub fn take_mended(&self) -> bool {
-        self.mended.take()
-    }
-
-    /// Parses a whole record.
-    pub fn object(&self, index: usize) -> Result<JsonObject> {
-        self.deserialize(index)
+    /// Parses a record only to see what it is like. What is to be sent must come from `read`.
+    pub fn peek(&self, index: usize) -> Result<JsonObject> {
+        self.object(index, &Notes::default())
     }
 
     /// Parses a record and passes it to `read`. An error from `read` is given the record's place.
-    pub fn read_object<T>(
+    pub fn read<'n, T>(
         &self,
         index: usize,
-        read: impl FnOnce(JsonObject) -> Result<T>,
+        notes: &'n Notes,
+        read: impl FnOnce(Record<'n>) -> Result<T>,
     ) -> Result<T> {
-        let record = self.object(index)?;
+        let record = Record::new(self.object(index, notes)?, notes);
         read(record).map_err(|error| error.at(self.place(index)))
     }
 
-    /// Parses the fields of a record that `T` names, and passes quickly over the rest.
-    pub fn deserialize<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
+    /// A record that is a bare list is a conversation's messages, and a bare text is a prompt.
+    fn object(&self, index: usize, notes: &Notes) -> Result<JsonObject> {
         let json = self.records[index].get();
-        if !json.starts_with('{') {
-            return Err(Error::input("expected an object in braces").at(self.place(index)));
-        }
-        if let Ok(record) = serde_json::from_str(json) {
-            return Ok(record);
-        }
-        match serde_json::from_str(&replace_lone_surrogates(json)) {
-            Ok(record) => {
-                self.mended.set(true);
-                Ok(record)
-            }
-            Err(error) => Err(record_error(&error).at(self.place(index))),
-        }
+        let value = serde_json::from_str(json).or_else(|_| {
+            notes.add(notes::LONE_SURROGATE);
+            serde_json::from_str(&replace_lone_surrogates(json))
+        });
+        let (key, value) =
+            match value.map_err(|error| record_error(&error).at(self.place(index)))? {
+                Value::Object(fields) => return Ok(fields),
+                list @ Value::Array(_) if list[0].is_object() => ("messages", list),
+                text @ Value::String(_) if self.is_list => ("prompt", text),
+                _ => return Err(Error::input("expected an object in braces").at(self.place(index))),
+            };
+        Ok(JsonObject::from_iter([(key.to_owned(), value)]))
     }
 
-    /// Works as `deserialize` does, for a `T` that borrows from the text, which is not mended.
-    pub fn borrow_fields<T: Deserialize<'a>>(&self, index: usize) -> Result<T> {
-        serde_json::from_str(self.records[index].get())
+    /// Parses a large record into a `T` that borrows from the text, which is not mended. The keys that
+    /// `T` lacks are noted as a `Record` notes them, but for the `redundant` ones.
+    pub fn borrow_fields<T: Deserialize<'a>>(
+        &self,
+        index: usize,
+        redundant: &[&str],
+        notes: &Notes,
+    ) -> Result<T> {
+        let mut parser = serde_json::Deserializer::from_str(self.records[index].get());
+        let on_unused = |path: serde_ignored::Path| {
+            if let serde_ignored::Path::Map { key, .. } = path
+                && !redundant.contains(&key.as_str())
+                && has_telling_name(&key)
+            {
+                notes.add_unused(&key);
+            }
+        };
+        serde_ignored::deserialize(&mut parser, on_unused)
             .map_err(|error| record_error(&error).at(self.place(index)))
     }
 
@@ -117,14 +196,16 @@ pub fn first_record_has_key(text: &str, key: &str) -> bool {
     find_field(text.strip_prefix('[').unwrap_or(text), key, false).is_some()
 }
 
-fn syntax_error(error: serde_json::Error) -> Error {
+fn syntax_error(error: &serde_json::Error, offset: Offset) -> Error {
     let hint = if error.is_eof() {
         "the file ends too early; was its download cut short?"
     } else {
         "the file must be a JSON array or JSON Lines; for a prompt on each line, pass \
          --format lines"
     };
-    Error::input(format!("not valid JSON: {error}")).hint(hint)
+    let problem = record_error(error).message;
+    let (line, column) = (offset.lines + error.line(), error.column());
+    Error::input(format!("not valid JSON: {problem} at line {line} column {column}")).hint(hint)
 }
 
 /// Leaves out the parser's line number, which counts from the start of the record and not the file.

@@ -14,7 +14,7 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<String> {
         None => guess_encoding(&bytes),
     };
     if encoding == UTF_8 {
-        return decode_utf8(bytes);
+        return decode_utf8(bytes, 0);
     }
     match encoding.decode_without_bom_handling_and_without_replacement(&bytes) {
         Some(text) => Ok(text.into_owned()),
@@ -31,10 +31,15 @@ fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
     }
 }
 
-fn decode_utf8(bytes: Vec<u8>) -> Result<String> {
+/// Decodes some whole lines of a file of UTF-8.
+pub fn decode_part(bytes: Vec<u8>, lines_before: usize) -> Result<String> {
+    if lines_before == 0 { decode(bytes) } else { decode_utf8(bytes, lines_before) }
+}
+
+fn decode_utf8(bytes: Vec<u8>, lines_before: usize) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = memchr::memchr_iter(b'\n', valid).count() + 1;
+        let line = lines_before + memchr::memchr_iter(b'\n', valid).count() + 1;
         not_text(format!("line {line} is not UTF-8 text"))
     })
 }

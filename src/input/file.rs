@@ -1,28 +1,33 @@
-//! A file as text, whether it is plain, gzipped or Parquet. Its name is never consulted.
+//! A file as text, whether it is plain, packed or Parquet. Its name is never consulted.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
+use super::document::Origin;
 use super::size_limit::{MAX_TEXT_BYTES, max_unpacked_bytes, too_large};
 use super::{encoding, parquet};
 use crate::base::error::{Error, Result};
-use crate::base::files::cannot_read;
+use crate::base::files::{cannot_read, is_standard_stream};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// A file that was packed in parallel opens with a frame that is to be skipped.
+const ZSTD_SKIPPED_FRAME: &[u8] = b"\x50\x2a\x4d\x18";
+/// This allows the longest window, which `zstd --long=31` uses.
+const ZSTD_WINDOW_BITS: u32 = 31;
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 /// How much of a file's start is checked for binary data before the rest is read.
 const SNIFFED_BYTES: u64 = 4096;
 
 pub struct FileContents {
     pub text: String,
-    /// Whether the text's lines are the file's own, and not Parquet's rows.
-    pub has_lines: bool,
+    pub origin: Origin,
 }
 
-/// Reads a plain or gzipped text file.
+/// Reads a plain or packed text file.
 pub fn read_text(path: &Path) -> Result<String> {
     encoding::decode(read_bytes(path)?).map_err(|error| error.at(path.display()))
 }
@@ -34,12 +39,13 @@ pub fn read_contents(path: &Path) -> Result<FileContents> {
     let is_parquet = bytes.starts_with(PARQUET_MAGIC) && bytes.contains(&0);
     let text = if is_parquet { parquet::to_json_lines(bytes) } else { encoding::decode(bytes) };
     let text = text.map_err(|error| error.at(path.display()))?;
-    Ok(FileContents { text, has_lines: !is_parquet })
+    Ok(FileContents { text, origin: if is_parquet { Origin::Parquet } else { Origin::Text } })
 }
 
-/// Reads a file, and unpacks it if it is gzipped.
+/// Reads a file, and unpacks it if it is packed.
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let file = File::open(path).map_err(|error| cannot_read(path, &error))?;
+    let source = if is_standard_stream(path) { Path::new("/dev/stdin") } else { path };
+    let file = File::open(source).map_err(|error| cannot_read(path, &error))?;
     let size = file.metadata().map_err(|error| cannot_read(path, &error))?.len();
     if size > MAX_TEXT_BYTES {
         return Err(too_large(MAX_TEXT_BYTES).at(path.display()));
@@ -49,20 +55,51 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
         Err(ReadFailure::Io(error)) => return Err(cannot_read(path, &error)),
         Err(ReadFailure::Refused(error)) => return Err(error.at(path.display())),
     };
-    if bytes.starts_with(GZIP_MAGIC) {
-        return gunzip(&bytes).map_err(|error| error.at(path.display()));
-    }
-    Ok(bytes)
+    unpack(bytes).map_err(|error| error.at(path.display()))
 }
 
-fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
-    match read_up_to(MultiGzDecoder::new(packed), 0, max_unpacked_bytes(packed.len())) {
+/// Opens a file to be read a piece at a time, unpacked if it is packed.
+pub fn open_unpacked(path: &Path) -> io::Result<Box<dyn Read>> {
+    unpacker(BufReader::new(File::open(path)?))
+}
+
+/// Unpacks gzip and zstd, and returns any other bytes as they are.
+pub fn unpack(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    let Some(packing) = packing_of(&bytes) else { return Ok(bytes) };
+    let limit = max_unpacked_bytes(bytes.len());
+    match unpacker(&bytes[..])
+        .map_err(ReadFailure::Io)
+        .and_then(|source| read_up_to(source, 0, limit))
+    {
         Ok(bytes) => Ok(bytes),
         Err(ReadFailure::Io(error)) => {
-            Err(Error::input(format!("damaged gzip: {error}")).hint("was its download cut short?"))
+            Err(Error::input(format!("damaged {packing}: {error}"))
+                .hint("was its download cut short?"))
         }
         Err(ReadFailure::Refused(error)) => Err(error),
     }
+}
+
+fn packing_of(start: &[u8]) -> Option<&'static str> {
+    if start.starts_with(GZIP_MAGIC) {
+        Some("gzip")
+    } else if start.starts_with(ZSTD_MAGIC) || start.starts_with(ZSTD_SKIPPED_FRAME) {
+        Some("zstd")
+    } else {
+        None
+    }
+}
+
+fn unpacker<'a>(mut source: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match packing_of(source.fill_buf()?) {
+        Some("gzip") => Box::new(MultiGzDecoder::new(source)),
+        Some(_) => {
+            let mut decoder = zstd::Decoder::with_buffer(source)?;
+            decoder.window_log_max(ZSTD_WINDOW_BITS)?;
+            Box::new(decoder)
+        }
+        None => Box::new(source),
+    })
 }
 
 enum ReadFailure {
@@ -84,8 +121,8 @@ fn read_up_to(
 
     source.by_ref().take(SNIFFED_BYTES).read_to_end(&mut bytes).map_err(ReadFailure::Io)?;
     if is_unknown_binary(&bytes) {
-        let error = Error::input("it is neither text, gzip nor Parquet")
-            .hint("unpack it if it is an archive, and save text as UTF-8");
+        let error = Error::input("it is neither text, gzip, zstd nor Parquet")
+            .hint("unpack an archive, save a spreadsheet as CSV, and save text as UTF-8");
         return Err(ReadFailure::Refused(error));
     }
 
@@ -97,7 +134,7 @@ fn read_up_to(
 }
 
 fn is_unknown_binary(start: &[u8]) -> bool {
-    if start.starts_with(GZIP_MAGIC) || start.starts_with(PARQUET_MAGIC) {
+    if packing_of(start).is_some() || start.starts_with(PARQUET_MAGIC) {
         return false;
     }
     // UTF-16 text can have two zero bytes in a row, but not three.

@@ -6,6 +6,7 @@ use super::notes::{self, Notes};
 use super::trace_scale::scale_trace;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::Result;
+use crate::base::logged_prompt::MessageGroup;
 use crate::model::Tokenizer;
 
 #[derive(Clone, Default)]
@@ -38,14 +39,18 @@ pub type FitAll<'a> = dyn Fn(Vec<Conversation>, &mut Notes) -> Result<Vec<Conver
 impl Filter<'_> {
     /// Changes a conversation, which must have a turn, and returns whether it is kept. Each sub-agent
     /// is cut as a conversation is, but only the main agent decides what is skipped.
-    pub(super) fn apply(&self, tree: &mut Conversation, notes: &mut Notes) -> Result<bool> {
+    pub(super) fn apply(&self, tree: &mut Conversation, notes: &Notes) -> Result<bool> {
         for stream in 0..tree.num_streams() {
             let conversation = tree.stream_mut(stream);
             if let Some(scale) = self.trace_scale {
                 scale_trace(conversation, scale)?;
             }
             if let Some(text) = &self.system_prompt {
-                set_system_prompt(conversation, text);
+                if conversation.is_logged() {
+                    set_logged_system_prompt(conversation, text);
+                } else {
+                    set_system_prompt(conversation, text);
+                }
             }
             if let Some(max_messages) = self.max_messages {
                 conversation.turns.truncate(max_messages.div_ceil(2));
@@ -98,6 +103,8 @@ impl Filter<'_> {
             return Ok(all_turns);
         };
         let mut text_length = 0;
+        // These are the lengths of the groups in a log's latest prompt.
+        let mut logged_groups = Vec::new();
         for (index, turn) in conversation.turns.iter().enumerate() {
             let traced = turn.traced_prompt.as_ref();
             // A trace's only text is `--system-prompt`, which comes again when the history restarts.
@@ -106,6 +113,14 @@ impl Filter<'_> {
             }
             for message in &turn.prompt {
                 text_length += self.length_of(message)?;
+            }
+            if let Some(logged) = &turn.logged_prompt {
+                logged_groups.truncate(logged.kept);
+                for group in &logged.added {
+                    let lengths = group.iter().map(|message| self.length_of(message));
+                    logged_groups.push(lengths.sum::<Result<usize>>()?);
+                }
+                text_length = logged_groups.iter().sum();
             }
             let length = text_length + traced.map_or(0, |traced| traced.tokens as usize);
             if length > *allowed.end() || (index == 0 && length < *allowed.start()) {
@@ -172,6 +187,19 @@ fn set_system_prompt(conversation: &mut Conversation, text: &str) {
             let instructions =
                 turn.prompt.iter().take_while(|message| message.is_instruction()).count();
             turn.prompt.splice(..instructions, [Message::new(Role::System, text)]);
+        }
+    }
+}
+
+fn set_logged_system_prompt(conversation: &mut Conversation, text: &str) {
+    let system: MessageGroup = [Message::new(Role::System, text)].into();
+    let mut had_own = false;
+    for logged in conversation.turns.iter_mut().flat_map(|turn| &mut turn.logged_prompt) {
+        if logged.kept == 0 {
+            had_own = logged.added[0][0].is_instruction();
+            logged.added.splice(..usize::from(had_own), [system.clone()]);
+        } else if !had_own {
+            logged.kept += 1;
         }
     }
 }

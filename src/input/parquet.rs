@@ -7,6 +7,9 @@ use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
+use parquet::record::{Field, Row};
+use serde_json::Value;
+
 use super::size_limit::{max_unpacked_bytes, too_large};
 use crate::base::error::{Error, Result};
 
@@ -30,13 +33,27 @@ fn read_rows(bytes: Vec<u8>) -> Result<String> {
     let mut lines = String::new();
     for row in reader.get_row_iter(None).map_err(unreadable)? {
         let row = row.map_err(unreadable)?;
-        lines += &row.to_json_value().to_string();
+        lines += &row_json(&row).to_string();
         lines.push('\n');
         if lines.len() as u64 > limit {
             return Err(too_large(limit));
         }
     }
     Ok(lines)
+}
+
+fn row_json(row: &Row) -> Value {
+    row.get_column_iter().map(|(name, field)| (name.as_str(), field_json(field))).collect()
+}
+
+/// Some writers give text the binary type, which would otherwise come out in base64.
+fn field_json(field: &Field) -> Value {
+    match field {
+        Field::Bytes(bytes) => bytes.as_utf8().map_or_else(|_| field.to_json_value(), Value::from),
+        Field::Group(row) => row_json(row),
+        Field::ListInternal(list) => list.elements().iter().map(field_json).collect(),
+        other => other.to_json_value(),
+    }
 }
 
 /// The row reader makes a whole row before its size can be seen, and one row can name the same long

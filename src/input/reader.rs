@@ -1,21 +1,24 @@
 //! Gathering conversations from files, folders and built-in workloads.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::dataset::Dataset;
-use super::document::Document;
+use super::document::{Document, Origin};
 use super::filter::Filter;
-use super::formats::{FormatName, RecordGroup};
+use super::formats::{Filler, FormatName};
 use super::generator::Generator;
+use super::images::embed_images;
+use super::notes::Notes;
+use super::request_log::{LogChunks, RequestLog};
 use super::size_limit::check_conversations;
-use super::source_file::{OpenedFile, Records, SourceText, batches};
+use super::source_file::{OpenedFile, ReadingRule, Records, SourceText, batches};
 use super::{builtin, folder, notes};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
-use crate::base::files::folder_of;
+use crate::base::files::{folder_of, is_standard_stream};
 
 pub enum Input {
     Dataset(Dataset),
@@ -25,10 +28,7 @@ pub enum Input {
 
 /// Gathers the conversations that can be sent, each under an id of its own.
 pub struct Reader<'a> {
-    /// The format that the user named, or None to detect it.
-    format: Option<FormatName>,
-    /// Whether an irregular record is an error, instead of being mended or skipped.
-    strict: bool,
+    rule: ReadingRule,
     filter: Filter<'a>,
     /// Reading stops at this many conversations, since a run may use little of a large file.
     wanted: usize,
@@ -39,74 +39,107 @@ pub struct Reader<'a> {
     ids: HashSet<String>,
     /// The number of records in the files before the one being read.
     earlier_records: usize,
+    /// A conversation's requests may be in several files, so those of logs wait here until the end.
+    log: RequestLog,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(
-        format: Option<FormatName>,
-        strict: bool,
-        filter: Filter<'a>,
-        wanted: usize,
-    ) -> Self {
+    pub fn new(rule: ReadingRule, filter: Filter<'a>, wanted: usize) -> Self {
         Self {
-            format,
-            strict,
+            rule,
             filter,
             wanted,
             dataset: Dataset::default(),
             num_fitted: 0,
             ids: HashSet::new(),
             earlier_records: 0,
+            log: RequestLog::default(),
         }
     }
 
     /// Reads a file, a folder of files, or the built-in workload of that name.
     pub fn read(mut self, path: &Path) -> Result<Input> {
-        if !path.exists() {
+        if !path.exists() && !is_standard_stream(path) {
             return self.read_builtin(path);
         }
-        let files = if path.is_dir() { folder::data_files(path)? } else { vec![path.to_owned()] };
-        let named = self.format;
+        let mut files = vec![path.to_owned()];
+        if path.is_dir() {
+            let listing = folder::list(path)?;
+            let name =
+                |file: &PathBuf| file.strip_prefix(path).unwrap_or(file).display().to_string();
+            self.dataset.notes.unread_files = listing.left_out.iter().map(name).collect();
+            files = listing.files;
+        }
+        let filler = Filler::new(self.filter.tokenizer);
         for batch in batches(&files) {
             if self.is_full()? {
                 break;
             }
-            let texts: Vec<_> =
-                batch.par_iter().map(|file| SourceText::read(file, named)).collect();
-            let opened: Vec<_> =
-                texts.par_iter().map(|text| Some(text.as_ref().ok()?.open(named))).collect();
-            for ((file, text), opened) in batch.iter().zip(&texts).zip(opened) {
-                if self.is_full()? {
-                    break;
+            if let Some(generator) = self.add_files(batch, files.len() == 1, &filler)? {
+                return Ok(Input::Generator(Box::new(generator)));
+            }
+        }
+        let dataset = self.add_logged().and_then(|()| self.finish());
+        Ok(Input::Dataset(dataset.map_err(|error| error.at(path.display()))?))
+    }
+
+    /// Returns a generator if the input's only file is its config.
+    fn add_files(
+        &mut self,
+        batch: &[PathBuf],
+        is_only_file: bool,
+        filler: &Filler,
+    ) -> Result<Option<Generator>> {
+        let rule = self.rule.clone();
+        if let ([file], None) = (batch, &rule.template)
+            && let Some(chunks) = LogChunks::open(file, rule.format)
+        {
+            let added = chunks.read_all(|document| self.add_to_log(document, file));
+            return added.map(|()| None).map_err(|error| error.at(file.display()));
+        }
+        let texts: Vec<_> =
+            batch.par_iter().map(|file| SourceText::read(file, rule.format)).collect();
+        let open = |(file, text): (_, _)| {
+            Some(Result::<SourceText>::as_ref(text).ok()?.open(
+                PathBuf::as_path(file),
+                &rule,
+                filler,
+            ))
+        };
+        let opened: Vec<_> = batch.par_iter().zip(&texts).map(open).collect();
+        for ((file, text), opened) in batch.iter().zip(&texts).zip(opened) {
+            if self.is_full()? {
+                break;
+            }
+            text.as_ref().map_err(Error::clone)?;
+            let at_file = |error: Error| error.at(file.display());
+            match opened.expect("it has its text").map_err(at_file)? {
+                OpenedFile::Records(records) => {
+                    self.add_records(*records, file).map_err(at_file)?
                 }
-                let text = text.as_ref().map_err(Error::clone)?;
-                let at_file = |error: Error| error.at(file.display());
-                match opened.expect("it has its text").map_err(at_file)? {
-                    OpenedFile::Records(records) => {
-                        self.add_records(records, text.is_from_lines).map_err(at_file)?
-                    }
-                    OpenedFile::GeneratorConfig(config) if files.len() == 1 => {
-                        let generator = Generator::new(config, folder_of(file)).map_err(at_file)?;
-                        return Ok(Input::Generator(Box::new(generator)));
-                    }
-                    OpenedFile::GeneratorConfig(_) => {
-                        return Err(at_file(Error::input(
-                            "a generator config can't be one of a folder's files",
-                        )));
-                    }
+                OpenedFile::RequestLog(document) => {
+                    self.add_to_log(&document, file).map_err(at_file)?
+                }
+                OpenedFile::GeneratorConfig(config) if is_only_file => {
+                    return Generator::new(config, folder_of(file)).map(Some).map_err(at_file);
+                }
+                OpenedFile::GeneratorConfig(_) => {
+                    let problem = "a generator config can't be one of a folder's files";
+                    return Err(at_file(Error::input(problem)));
                 }
             }
         }
-        let dataset = self.finish().map_err(|error| error.at(path.display()))?;
-        Ok(Input::Dataset(dataset))
+        Ok(None)
     }
 
     pub fn read_builtin(self, name: &Path) -> Result<Input> {
-        let text = SourceText::new(builtin::config(name)?.to_owned(), true, self.format)?;
-        let OpenedFile::GeneratorConfig(config) = text.open(self.format)? else {
-            return Err(Error::usage("--format: a built-in workload is a generator config")
+        let config = Document::parse(builtin::config(name)?, Origin::Text)?.peek(0)?;
+        let is_other_format = self.rule.format.is_some_and(|name| name != FormatName::Generator);
+        if is_other_format || self.rule.template.is_some() {
+            let flag = if is_other_format { "--format" } else { "--prompt-template" };
+            return Err(Error::usage(format!("{flag}: a built-in workload is a generator config"))
                 .hint("leave it out"));
-        };
+        }
         Ok(Input::Generator(Box::new(Generator::new(config, Path::new("."))?)))
     }
 
@@ -130,11 +163,13 @@ impl<'a> Reader<'a> {
         self.finish()
     }
 
-    fn add_records(&mut self, records: Records, is_from_lines: bool) -> Result<()> {
-        let Records { document, format, mut read_ahead } = records;
-        self.add_format_name(if is_from_lines { "lines" } else { format.name() });
-        let groups = format.groups(&document)?;
+    fn add_records(&mut self, records: Records, file: &Path) -> Result<()> {
+        let Records { document, name, format, groups, mut read_ahead } = records;
+        self.add_format_name(name.into());
         check_conversations(self.wanted.min(self.dataset.conversations.len() + groups.len()))?;
+        if document.cut_error().is_some() {
+            self.dataset.notes.add(notes::CUT_LINE);
+        }
         for group in groups {
             if self.is_full()? {
                 break;
@@ -144,11 +179,45 @@ impl<'a> Reader<'a> {
                     self.dataset.notes.extend(notes);
                     conversation?
                 }
-                None => format.read(&document, &group.indices, &mut self.dataset.notes)?,
+                None => format.read(&document, &group.indices, &self.dataset.notes)?,
             };
-            self.add_group(conversation, &document, group)?;
+            let first_index = group.indices[0];
+            let at_record = |error: Error| error.at(document.place(first_index));
+            if let Some(mut conversation) = conversation {
+                if let Some(id) = group.id {
+                    conversation.id = id;
+                } else if conversation.id.is_empty() {
+                    conversation.id = format!("record-{}", self.earlier_records + first_index + 1);
+                }
+                embed_all_images(&mut conversation, file).map_err(at_record)?;
+                self.add_conversation(conversation).map_err(at_record)?;
+            }
+            check_regular(self.rule.strict, &self.dataset.notes).map_err(at_record)?;
         }
         self.earlier_records += document.len();
+        Ok(())
+    }
+
+    fn add_to_log(&mut self, document: &Document, file: &Path) -> Result<()> {
+        self.add_format_name(FormatName::RequestLog.into());
+        let notes = &self.dataset.notes;
+        let check = || check_regular(self.rule.strict, notes);
+        self.log.add(document, folder_of(file), notes, check)?;
+        if document.cut_error().is_some() {
+            notes.add(notes::CUT_LINE);
+        }
+        check()
+    }
+
+    fn add_logged(&mut self) -> Result<()> {
+        let conversations = std::mem::take(&mut self.log).into_conversations(&self.dataset.notes);
+        check_conversations(self.wanted.min(conversations.len()))?;
+        for conversation in conversations {
+            if self.is_full()? {
+                break;
+            }
+            self.add_conversation(conversation)?;
+        }
         Ok(())
     }
 
@@ -160,46 +229,14 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Adds the conversation that was read from a group of records, unless it was skipped.
-    fn add_group(
-        &mut self,
-        conversation: Option<Conversation>,
-        document: &Document,
-        group: RecordGroup,
-    ) -> Result<()> {
-        let first_index = group.indices[0];
-        let at_record = |error: Error| error.at(document.place(first_index));
-
-        if document.take_mended() {
-            self.dataset.notes.add(notes::LONE_SURROGATE);
-        }
-        if let Some(mut conversation) = conversation {
-            if let Some(id) = group.id {
-                conversation.id = id;
-            } else if conversation.id.is_empty() {
-                conversation.id = format!("record-{}", self.earlier_records + first_index + 1);
-            }
-            name_subagents(&mut conversation);
-            self.add_conversation(conversation).map_err(at_record)?;
-        }
-
-        if self.strict
-            && let Some(irregularity) = self.dataset.notes.first_irregularity()
-        {
-            let error = Error::input(format!("--strict refuses {irregularity}"))
-                .hint("mend the record, or leave --strict out");
-            return Err(at_record(error));
-        }
-        Ok(())
-    }
-
     /// Adds a conversation if it has a question and passes the filter, and makes its id unique.
     fn add_conversation(&mut self, mut conversation: Conversation) -> Result<()> {
         let Dataset { conversations, notes, .. } = &mut self.dataset;
-        if conversation.turns.is_empty() {
+        if !has_question(&conversation) {
             notes.add(notes::NO_QUESTION);
             return Ok(());
         }
+        name_subagents(&mut conversation);
         let is_kept = self.filter.apply(&mut conversation, notes)?;
         if !is_kept {
             return Ok(());
@@ -241,8 +278,49 @@ impl<'a> Reader<'a> {
                 self.dataset.notes.lines().join("; ")
             )));
         }
+        self.complete_starts();
+        check_regular(self.rule.strict, &self.dataset.notes)?;
         Ok(self.dataset)
     }
+
+    /// Recorded times are kept only if every conversation has one, and one gap must not lose them all.
+    fn complete_starts(&mut self) {
+        let Dataset { conversations, notes, .. } = &mut self.dataset;
+        let Some(mut latest) = conversations.iter().find_map(Conversation::start) else { return };
+        for conversation in conversations {
+            if conversation.start().is_none() {
+                notes.add(notes::NO_TIME);
+            }
+            latest = *conversation.turns[0].delay.get_or_insert(latest);
+        }
+    }
+}
+
+fn check_regular(is_strict: bool, notes: &Notes) -> Result<()> {
+    if is_strict && let Some(irregularity) = notes.first_irregularity() {
+        return Err(Error::input(format!("--strict refuses {irregularity}"))
+            .hint("mend the record, or leave --strict out"));
+    }
+    Ok(())
+}
+
+/// A request of no characters is no request.
+fn has_question(conversation: &Conversation) -> bool {
+    let is_blank = |message: &Message| {
+        let mut parts = message.content.as_array().into_iter().flatten();
+        message.generated_text().is_empty() && parts.all(|part| part["text"].is_string())
+    };
+    let mut messages = conversation.turns.iter().flat_map(|turn| turn.new_messages());
+    conversation.is_traced() || !messages.all(is_blank)
+}
+
+/// A log's and a transcript's messages are shared by now, and have had their images embedded.
+fn embed_all_images(tree: &mut Conversation, file: &Path) -> Result<()> {
+    let turns = tree.all_turns_mut();
+    embed_images(
+        turns.flat_map(|turn| turn.prompt.iter_mut().chain(&mut turn.answer)),
+        folder_of(file),
+    )
 }
 
 /// A sub-agent's name in a file need only tell it from the others of its conversation. Its id starts

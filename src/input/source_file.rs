@@ -4,11 +4,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::document::{Document, JsonObject};
-use super::file;
-use super::formats::{self, Format, FormatName};
+use super::document::{Document, Origin};
+use super::formats::{self, Filler, Format, FormatName, PromptTemplate, RecordGroup, weka};
 use super::generator::Generator;
 use super::notes::Notes;
+use super::record::JsonObject;
+use super::table::Table;
+use super::{file, folder, lines};
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
 
@@ -16,70 +18,120 @@ use crate::base::error::Result;
 /// if the run needs only the first of them.
 const MOST_BYTES_TOGETHER: u64 = 32 << 20;
 
+/// What the user has said of how records are to be read.
+#[derive(Clone, Default)]
+pub struct ReadingRule {
+    /// The format that the user named, or None to detect it.
+    pub format: Option<FormatName>,
+    pub template: Option<PromptTemplate>,
+    /// Whether an irregular record is an error, instead of being mended or skipped.
+    pub strict: bool,
+}
+
 /// A file's text, which is JSON by now.
 pub struct SourceText {
     text: String,
-    has_lines: bool,
-    /// Whether the file had a prompt on each line.
-    pub is_from_lines: bool,
+    origin: Origin,
     /// Some formats are known before the text is parsed.
-    format: Option<&'static dyn Format>,
+    format: Option<FormatName>,
 }
 
 pub enum OpenedFile<'a> {
     GeneratorConfig(JsonObject),
-    Records(Records<'a>),
+    RequestLog(Document<'a>),
+    Records(Box<Records<'a>>),
 }
 
 pub struct Records<'a> {
     pub document: Document<'a>,
-    pub format: &'static dyn Format,
-    /// What the format made of the only record, if the file has no other.
+    pub name: FormatName,
+    pub format: Box<dyn Format + 'a>,
+    pub groups: Vec<RecordGroup>,
+    /// What the format made of the only group, if the file has no other.
     pub read_ahead: Option<(Result<Option<Conversation>>, Notes)>,
 }
 
 impl SourceText {
-    pub fn read(path: &Path, format: Option<FormatName>) -> Result<Self> {
+    pub fn read(path: &Path, named: Option<FormatName>) -> Result<Self> {
         let contents = file::read_contents(path)?;
-        Self::new(contents.text, contents.has_lines, format)
+        Self::new(contents.text, contents.origin, folder::is_named_table(path), named)
             .map_err(|error| error.at(path.display()))
     }
 
-    pub fn new(text: String, has_lines: bool, format: Option<FormatName>) -> Result<Self> {
-        let converted = formats::lines_to_json(&text, format)?;
-        let is_from_lines = converted.is_some();
-        let mut text = converted.unwrap_or(text);
-        let format = formats::detect_in_text(format, &text);
-        if let Some(format) = format {
-            format.prepare_text(&mut text);
+    fn new(
+        mut text: String,
+        origin: Origin,
+        is_named_table: bool,
+        named: Option<FormatName>,
+    ) -> Result<Self> {
+        let of_lines = |text: &str| {
+            Ok(Self { text: lines::to_json_lines(text)?, origin, format: Some(FormatName::Lines) })
+        };
+        if named == Some(FormatName::Lines) {
+            return of_lines(&text);
         }
-        Ok(Self { text, has_lines, is_from_lines, format })
+        if !text.trim_start().starts_with(['[', '{']) && !text.trim().is_empty() {
+            lines::refuse_other_text(&text)?;
+            if let Some(table) = Table::recognise(&text, is_named_table) {
+                return Ok(Self {
+                    text: table.to_json_lines()?,
+                    origin: Origin::Table,
+                    format: None,
+                });
+            } else if matches!(named, None | Some(FormatName::Prompts)) {
+                return of_lines(&text);
+            }
+        }
+        let mut format = None;
+        // A WEKA trace's records are too large to parse just to tell what they are.
+        if matches!(named, None | Some(FormatName::Weka)) && weka::recognises_text(&text) {
+            weka::prepare_text(&mut text);
+            format = Some(FormatName::Weka);
+        }
+        Ok(Self { text, origin, format })
     }
 
-    /// `named` is the format that the user has named, if any.
-    pub fn open(&self, named: Option<FormatName>) -> Result<OpenedFile<'_>> {
-        let document = Document::parse(&self.text, self.has_lines)?;
-        let is_single = document.len() == 1;
-        let format = match self.format {
-            Some(format) => format,
-            None if is_single && is_generator_config(&document, named)? => {
-                return Ok(OpenedFile::GeneratorConfig(document.object(0)?));
+    pub fn open<'a>(
+        &'a self,
+        path: &'a Path,
+        rule: &ReadingRule,
+        filler: &'a Filler,
+    ) -> Result<OpenedFile<'a>> {
+        let document = Document::parse(&self.text, self.origin)?;
+        let name = match self.format {
+            Some(name) => Ok(name),
+            None if rule.template.is_some() => Ok(FormatName::Prompts),
+            None if document.len() == 1 && is_generator_config(&document, rule.format)? => {
+                return Ok(OpenedFile::GeneratorConfig(document.peek(0)?));
             }
-            None => formats::detect(named, &document)?,
+            None => formats::detect(rule.format, &document),
         };
-        let mut read_ahead = None;
-        if is_single {
-            let mut notes = Notes::default();
-            read_ahead = Some((format.read(&document, &[0], &mut notes), notes));
+        // Only a file that a program appends to as it runs may rightly end in the middle of a line.
+        let may_be_cut =
+            matches!(name, Ok(FormatName::RequestLog | FormatName::ClaudeCode | FormatName::Codex));
+        if let Some(error) = document.cut_error().filter(|_| !may_be_cut) {
+            return Err(error.clone());
         }
-        Ok(OpenedFile::Records(Records { document, format, read_ahead }))
+        let name = name?;
+        let format = match &rule.template {
+            Some(template) => Box::new(template.clone()),
+            None if name == FormatName::RequestLog => return Ok(OpenedFile::RequestLog(document)),
+            None => formats::implementation(name, &document, path, filler)?,
+        };
+        let groups = format.groups(&document)?;
+        let mut read_ahead = None;
+        if let [only] = &groups[..] {
+            let notes = Notes::default();
+            read_ahead = Some((format.read(&document, &only.indices, &notes), notes));
+        }
+        Ok(OpenedFile::Records(Box::new(Records { document, name, format, groups, read_ahead })))
     }
 }
 
 fn is_generator_config(document: &Document, named: Option<FormatName>) -> Result<bool> {
     match named {
         Some(name) => Ok(name == FormatName::Generator),
-        None => Ok(Generator::recognises(&document.object(0)?)),
+        None => Ok(Generator::recognises(&document.peek(0)?)),
     }
 }
 
@@ -89,9 +141,9 @@ pub fn batches(mut files: &[PathBuf]) -> impl Iterator<Item = &[PathBuf]> {
         let mut bytes = 0;
         let fits = |file: &&PathBuf| {
             // Only plain JSON is as large in memory as it is on disk.
-            let is_plain = file.extension().is_some_and(|own| own.eq_ignore_ascii_case("json"));
+            let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
             bytes += file.metadata().map_or(0, |about| about.len());
-            is_plain && bytes <= MOST_BYTES_TOGETHER
+            (extension == "json" || extension == "jsonl") && bytes <= MOST_BYTES_TOGETHER
         };
         let count = files.iter().take_while(fits).count().max(1);
         files.split_off(..count)

@@ -16,7 +16,7 @@ fn read_with(reader: Reader, bytes: impl AsRef<[u8]>) -> Result<Dataset> {
 }
 
 fn reader(format: Option<FormatName>, strict: bool) -> Reader<'static> {
-    Reader::new(format, strict, Filter::default(), usize::MAX)
+    Reader::new(ReadingRule { format, strict, template: None }, Filter::default(), usize::MAX)
 }
 
 fn try_load(text: &str) -> Result<Dataset> {
@@ -151,7 +151,7 @@ fn errors_name_the_place() {
         (format!("// exported\n{good}"), "JSON starts at line 2"),
         (format!("x{good}"), "JSON starts at line 1"),
         ("<!DOCTYPE html>\n<p>Sign in".into(), "a web page"),
-        ("\0\0\0\0weights".into(), "neither text, gzip nor Parquet"),
+        ("\0\0\0\0weights".into(), "neither text, gzip, zstd nor Parquet"),
         ("PAR1\0 cut short".into(), "unreadable Parquet"),
         (
             format!("{{\"messages\": {}{}}}", "[".repeat(200), "]".repeat(200)),
@@ -162,8 +162,8 @@ fn errors_name_the_place() {
             "may have up to 16,000,000 tokens",
         ),
         (
-            r#"{"input_length": 5, "hash_ids": []}"#.into(),
-            "record 1 (line 1): missing field `output_length`",
+            r#"{"input_length": 5, "output_length": "many", "hash_ids": []}"#.into(),
+            "record 1 (line 1): `output_length` is not a number of tokens",
         ),
         (
             r#"{"block_size": 8, "requests": [{"in": 5}]}"#.into(),
@@ -382,7 +382,11 @@ fn filters_skip_cut_and_count_towards_what_is_wanted() {
         max_prompt_len: Some(8),
         ..Filter::default()
     };
-    let dataset = read_with(Reader::new(None, true, filter, 2), records.to_string()).unwrap();
+    let dataset = read_with(
+        Reader::new(ReadingRule { strict: true, ..ReadingRule::default() }, filter, 2),
+        records.to_string(),
+    )
+    .unwrap();
     assert_eq!(outline(&dataset), ["record-2: s|four|5|67|8", "record-4: s|last"]);
     assert_eq!(
         dataset.notes.lines(),

@@ -93,6 +93,19 @@ impl Layout {
         }
     }
 
+    /// Whether a prompt has its tools before its system prompt.
+    pub fn puts_tools_first(&self) -> bool {
+        let [tool, system] = ["some_tool", "some instructions"];
+        let mut messages = LaidOutMessages::default();
+        self.add(&mut messages, Message::new(Role::System, system), 1);
+        self.add(&mut messages, Message::new(Role::User, "question"), 1);
+        let function = json!({"name": tool, "description": "", "parameters": {"properties": {}}});
+        let mut fields = Map::new();
+        fields.insert("tools".into(), json!([{"type": "function", "function": function}]));
+        let text = self.render(&messages, &fields).unwrap_or_default();
+        text.find(tool) < text.find(system)
+    }
+
     pub(super) fn add(
         &self,
         messages: &mut LaidOutMessages,

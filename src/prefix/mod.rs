@@ -19,7 +19,7 @@ pub use dialogue::{Dialogue, Generated};
 pub use layout::LayoutChoice;
 pub use prefixes::{Node, Path, Prefixes, ROOT, Rewrite, TemplateSource};
 pub use prompt_size::PromptSizer;
-pub use render::{PromptRenderer, TurnTokens};
+pub use render::{PromptRenderer, TurnTokens, traced_text};
 pub use served::{ServedTurn, served_turns};
 
 #[cfg(test)]

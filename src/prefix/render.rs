@@ -153,7 +153,7 @@ impl PromptRenderer<'_> {
         request.laid_out_ends.truncate(edit.kept);
         if edit.kept == 0 || edit.reopening.is_some() || tag != request.tag {
             request.laid_out_ends.clear();
-            request.fields.clone_from(&dialogue.conversation.fields);
+            request.fields.clone_from(edit.fields);
             if let Some(tag) = &tag {
                 tag_tools(&mut request.fields, tag);
             }
@@ -264,13 +264,15 @@ impl ResolvedSegment<'_> {
                 for words in tag.into_iter().chain(mark) {
                     text += &stand_in(xxh3_64(words.as_bytes()), 0..TAG_TOKENS);
                 }
-                for (seed, tokens) in traced.blocks.iter() {
-                    text += &stand_in(seed, 0..tokens);
-                }
-                vec![Message::new(traced.role, text)]
+                vec![Message::new(traced.role, text + &traced_text(traced))]
             }
         }
     }
+}
+
+/// The text that stands for a traced message's tokens.
+pub fn traced_text(traced: &TracedMessage) -> String {
+    traced.blocks.iter().map(|(seed, tokens)| stand_in(seed, 0..tokens)).collect()
 }
 
 impl Generated<'_> {

@@ -43,6 +43,7 @@ pub struct Settings {
     pub min_prompt_length: Option<usize>,
     pub max_prompt_length: Option<usize>,
     pub trace_scale: Option<f64>,
+    pub prompt_template: Option<String>,
     pub seed: u64,
     pub repeat: bool,
     pub fit_context: Option<String>,

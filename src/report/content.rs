@@ -15,7 +15,7 @@ pub fn scheduling_line(record: &Record, ends_conversation: bool) -> String {
 pub fn exchange_text(record: &Record, answer: &Answer, conversation: &Conversation) -> String {
     let turn = &conversation.turns[record.turn as usize - 1];
     let mut lines = vec![format!("--- {}", label(record))];
-    for message in &turn.prompt {
+    for message in turn.new_messages() {
         lines.push(format!("[{}] {}", name_of(&message.role), message.generated_text()));
     }
     if let Some(traced) = &turn.traced_prompt {

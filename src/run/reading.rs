@@ -4,13 +4,14 @@ use std::path::Path;
 
 use crate::analysis::Profile;
 use crate::base::error::Result;
-use crate::input::{Dataset, Filter, Generator, Input, Reader};
+use crate::input::{Dataset, Filter, Generator, Input, PromptTemplate, Reader, ReadingRule};
 use crate::model::{TokenCache, Tokenizer};
 use crate::report::{WorkBar, console, profile_text};
 use crate::spec::ReadingSpec;
 
 pub struct InputReader<'a> {
     spec: &'a ReadingSpec,
+    rule: ReadingRule,
     pub filter: Filter<'a>,
     /// Reading stops after this many conversations.
     wanted: usize,
@@ -37,11 +38,13 @@ impl<'a> InputReader<'a> {
             filter.system_prompt =
                 Some(source.read().map_err(|error| error.at("--system-prompt"))?);
         }
-        Ok(Self { spec, filter, wanted, may_print_stats: true })
+        let template = spec.prompt_template.as_deref().map(PromptTemplate::parse).transpose()?;
+        let rule = ReadingRule { format: spec.format, template, strict: spec.strict };
+        Ok(Self { spec, rule, filter, wanted, may_print_stats: true })
     }
 
     pub(super) fn reader(&self) -> Reader<'a> {
-        Reader::new(self.spec.format, self.spec.strict, self.filter.clone(), self.wanted)
+        Reader::new(self.rule.clone(), self.filter.clone(), self.wanted)
     }
 
     pub fn dataset(&self, path: &Path) -> Result<Dataset> {

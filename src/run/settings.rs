@@ -72,6 +72,7 @@ pub fn settings(spec: &RunSpec) -> Settings {
         min_prompt_length: reading.min_prompt_length,
         max_prompt_length: reading.max_prompt_length,
         trace_scale: reading.trace_scale,
+        prompt_template: reading.prompt_template.clone(),
         seed: reading.seed,
         repeat: input.repeat,
         fit_context: input.fit_context.as_ref().map(name_of),

@@ -80,6 +80,8 @@ pub enum Source {
 pub struct ReadingSpec {
     /// The input's format, which is otherwise detected.
     pub format: Option<FormatName>,
+    /// Build each prompt from a record's fields, as in `{context}\n\n{question}`.
+    pub prompt_template: Option<String>,
     /// Refuse an irregular record, in place of mending or skipping it.
     pub strict: bool,
     /// Open every conversation with this, in place of its own system prompt.

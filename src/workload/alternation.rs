@@ -46,10 +46,11 @@ pub fn alternate_roles(stream: &mut Conversation) {
             end += group.len();
             if end <= traced.kept && num_before[index] == group.len() {
                 kept += 1;
-            } else if let Some(is_answer) = side(&group[0]) {
+            } else if let Some(is_assistants) = side(&group[0]) {
                 traced.added.push(TracedMessage {
-                    role: if is_answer { Role::Assistant } else { Role::User },
+                    role: if is_assistants { Role::Assistant } else { Role::User },
                     is_first_question: group.iter().flatten().any(|own| own.is_first_question),
+                    is_answer: matches!(group, [Some(only)] if only.is_answer),
                     blocks: group.iter().flatten().flat_map(|own| own.blocks.iter()).collect(),
                 });
             }

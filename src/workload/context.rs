@@ -1,5 +1,7 @@
 //! Which requests are too long for the server's context, and making conversations fit it.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -67,16 +69,19 @@ impl ContextRule<'_> {
     /// makes more tokens of a text than it has bytes.
     pub fn is_in_doubt(&self, conversation: &Conversation) -> bool {
         // A template may set the tools out with more spaces than their JSON has.
-        let fields = conversation.fields.values().map(|field| 3 * field.to_string().len() as u64);
-        let mut most = MOST_TOKENS_OF_PREAMBLE + fields.sum::<u64>();
+        let most_of_fields = |fields: &Map<String, Value>| -> u64 {
+            fields.values().map(|field| 3 * field.to_string().len() as u64).sum()
+        };
+        let mut most = MOST_TOKENS_OF_PREAMBLE + most_of_fields(&conversation.fields);
         for turn in &conversation.turns {
+            most = most.saturating_add(turn.new_fields().map_or(0, most_of_fields));
             let traced = turn.traced_prompt.as_ref().map_or(0, |traced| traced.tokens);
             let answer = self.longest_answer(turn, conversation);
             most += u64::from(traced) + answer + answer / ANSWER_TOKENS_PER_SPARE;
             most += 2 * MOST_TOKENS_AROUND_MESSAGE;
             let recorded =
                 turn.answer.as_ref().filter(|_| !self.history_rule.sends_live_answer(turn));
-            for message in turn.prompt.iter().chain(recorded) {
+            for message in turn.new_messages().chain(recorded) {
                 most = most.saturating_add(most_tokens(message));
             }
         }
@@ -85,16 +90,16 @@ impl ContextRule<'_> {
 
     /// Takes each answer to be as long as the input's, within what is asked for.
     pub fn overflow(&self, conversation: &Conversation) -> Overflow {
-        let traced = self.traced_prompts(conversation);
+        let recorded = self.recorded_prompts(conversation);
         let mut overflow = Overflow::default();
         let mut prompt = 0;
         for (index, edit) in self.history_rule.edits(conversation).iter().enumerate() {
             let number = index as u64 + 1;
             prompt = match index.checked_sub(1) {
-                _ if index < traced.len() => traced[index],
+                _ if index < recorded.len() => recorded[index],
                 Some(previous) if edit.kept > 0 => {
                     let answer = self.likely_answer(&conversation.turns[previous], conversation);
-                    prompt + self.growth(edit, answer)
+                    prompt + self.growth(added_messages(edit, answer))
                 }
                 _ => (self.count_prompt)(&added_messages(edit, 0), &conversation.fields),
             };
@@ -153,18 +158,20 @@ impl ContextRule<'_> {
 
     /// The number of old turns that each request must drop, up to the first that cannot fit.
     fn windows(&self, conversation: &Conversation, may_slide: bool) -> Vec<usize> {
-        let traced = self.traced_prompts(conversation);
+        let recorded = self.recorded_prompts(conversation);
         let mut windows = Vec::new();
         // Each turn has the tokens that it adds to the request before it.
         let mut growths = Vec::new();
         let mut first = 0;
         let mut prompt = 0;
         for (index, edit) in self.history_rule.edits(conversation).iter().enumerate() {
-            if index < traced.len() {
-                prompt = traced[index];
+            if index < recorded.len() {
+                prompt = recorded[index];
             } else if edit.kept > 0 {
                 let answer = self.longest_answer(&conversation.turns[index - 1], conversation);
-                growths.push(self.growth(edit, answer + answer / ANSWER_TOKENS_PER_SPARE));
+                growths.push(
+                    self.growth(added_messages(edit, answer + answer / ANSWER_TOKENS_PER_SPARE)),
+                );
                 prompt += growths[index];
             } else {
                 growths.push(0);
@@ -174,8 +181,8 @@ impl ContextRule<'_> {
             let reserved =
                 self.longest_answer(&conversation.turns[index], conversation) + SPARE_TOKENS;
             while prompt + reserved > self.context_tokens {
-                // To drop a trace's old turns would change what its hashes say is shared.
-                if !may_slide || first == index || conversation.is_traced() {
+                // To drop the old turns of a trace or a log would change what its requests share.
+                if !may_slide || first == index || !recorded.is_empty() {
                     return windows;
                 }
                 first += 1;
@@ -189,12 +196,43 @@ impl ContextRule<'_> {
         windows
     }
 
-    /// The size of each prompt of a trace, and nothing for any other conversation. Only the prompts
-    /// that start afresh are rendered, as the rest differ by their tokens and messages alone.
-    fn traced_prompts(&self, conversation: &Conversation) -> Vec<u64> {
-        if !conversation.is_traced() {
-            return Vec::new();
+    /// The size of each prompt of a trace or a log, and nothing for any other conversation.
+    fn recorded_prompts(&self, conversation: &Conversation) -> Vec<u64> {
+        if conversation.is_traced() {
+            self.traced_prompts(conversation)
+        } else if conversation.is_logged() {
+            self.logged_prompts(conversation)
+        } else {
+            Vec::new()
         }
+    }
+
+    /// Each group of messages is rendered once, however many requests add it.
+    fn logged_prompts(&self, conversation: &Conversation) -> Vec<u64> {
+        let question = vec![sized_message(Role::User, 1)];
+        let of_question = self.growth(question.clone());
+        let mut sizes = Vec::new();
+        let mut size_of_group = HashMap::new();
+        let mut segments: Vec<u64> = Vec::new();
+        let mut overhead = 0;
+        for turn in &conversation.turns {
+            let Some(logged) = &turn.logged_prompt else { continue };
+            if let Some(fields) = &logged.fields {
+                overhead = (self.count_prompt)(&question, fields).saturating_sub(of_question);
+            }
+            segments.truncate(logged.kept);
+            for group in &logged.added {
+                let size = size_of_group.entry(group.as_ptr());
+                segments.push(*size.or_insert_with(|| self.growth(group.to_vec())));
+            }
+            sizes.push(overhead + segments.iter().sum::<u64>());
+        }
+        sizes
+    }
+
+    /// Only the prompts that start afresh are rendered, as the rest differ by their tokens and
+    /// messages alone.
+    fn traced_prompts(&self, conversation: &Conversation) -> Vec<u64> {
         let count = |messages: &[Message]| (self.count_prompt)(messages, &conversation.fields);
         let exchange = [Role::User, Role::Assistant, Role::User].map(|role| sized_message(role, 1));
         let per_message = count(&exchange).saturating_sub(count(&exchange[..1]) + 2).div_ceil(2);
@@ -212,12 +250,12 @@ impl ContextRule<'_> {
         sizes
     }
 
-    /// The tokens that an edit adds to a request. They are measured after a short question, so that
+    /// The tokens that messages add to a request. They are measured after a short question, so that
     /// each message is rendered once however long the conversation is.
-    fn growth(&self, edit: &RequestEdit, live_answer_tokens: u64) -> u64 {
+    fn growth(&self, added: Vec<Message>) -> u64 {
         let mut messages = vec![sized_message(Role::User, 1)];
         let before = (self.count_prompt)(&messages, &Map::new());
-        messages.extend(added_messages(edit, live_answer_tokens));
+        messages.extend(added);
         (self.count_prompt)(&messages, &Map::new()).saturating_sub(before)
     }
 
@@ -246,20 +284,16 @@ fn most_tokens(message: &Message) -> u64 {
 }
 
 fn added_messages(edit: &RequestEdit, live_answer_tokens: u64) -> Vec<Message> {
-    let mut messages = Vec::new();
-    for segment in &edit.added {
-        match segment {
-            Segment::Prompt(prompt) => messages.extend_from_slice(prompt),
-            Segment::LiveAnswer => {
-                messages.push(sized_message(Role::Assistant, live_answer_tokens))
-            }
-            Segment::RecordedAnswer(answer) => messages.push((**answer).clone()),
-            Segment::Traced(traced) => {
-                messages.push(sized_message(traced.role, traced.tokens().into()))
-            }
-        }
+    edit.added.iter().flat_map(|segment| messages_of(segment, live_answer_tokens)).collect()
+}
+
+fn messages_of(segment: &Segment, live_answer_tokens: u64) -> Vec<Message> {
+    match segment {
+        Segment::Prompt(prompt) => prompt.to_vec(),
+        Segment::LiveAnswer => vec![sized_message(Role::Assistant, live_answer_tokens)],
+        Segment::RecordedAnswer(answer) => vec![(**answer).clone()],
+        Segment::Traced(traced) => vec![sized_message(traced.role, traced.tokens().into())],
     }
-    messages
 }
 
 fn sized_message(role: Role, tokens: u64) -> Message {
@@ -311,10 +345,7 @@ mod tests {
         for (turn, edit) in conversation.turns.iter().zip(rule(0).history_rule.edits(conversation))
         {
             for segment in edit.added {
-                segments.push(added_messages(
-                    &RequestEdit { kept: 0, added: vec![segment], reopening: None },
-                    0,
-                ));
+                segments.push(messages_of(&segment, 0));
             }
             if let Some(Reopening { replaced, messages }) = edit.reopening {
                 segments.splice(..replaced, [messages]);

@@ -5,6 +5,7 @@
 //! renders, so the three cannot disagree.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::substitute::stand_in_for_skipped;
 use crate::base::conversation::{Conversation, Message, Role, Turn};
@@ -32,9 +33,9 @@ pub enum History {
 pub struct HistoryRule {
     pub history: History,
     pub keep_reasoning: bool,
-    /// The server demands the reasoning of tool calls, whatever becomes of the rest.
+    /// The server refuses reasoning, so even a recorded tool call goes without its own.
     #[serde(default)]
-    pub keep_reasoning_of_calls: bool,
+    pub drops_reasoning_of_calls: bool,
     /// The bounds that flags put on every answer.
     #[serde(default)]
     pub fixed_lengths: Lengths,
@@ -43,7 +44,11 @@ pub struct HistoryRule {
 /// A turn's request holds the first `kept` segments of the request before it, and then `added`.
 pub struct RequestEdit<'a> {
     pub kept: usize,
+    /// Whether those are all the segments of the request before it.
+    keeps_all: bool,
     pub added: Vec<Segment<'a>>,
+    /// The request's own fields, such as `tools`.
+    pub fields: &'a Map<String, Value>,
     /// This is made last, if the request leaves out more old turns than the one before it did.
     pub reopening: Option<Reopening>,
 }
@@ -72,23 +77,12 @@ impl HistoryRule {
         let mut previous: Option<&Turn> = None;
         // Each segment of the latest request has the index of the turn that added it.
         let mut origins: Vec<usize> = Vec::new();
+        let mut fields = &conversation.fields;
         for (index, turn) in conversation.turns.iter().enumerate() {
-            let mut edit = RequestEdit { kept: 0, added: Vec::new(), reopening: None };
-            // A traced prompt holds its own answers, and leaves no history for a turn of text.
-            if let Some(previous) = previous
-                && previous.traced_prompt.is_none()
-                && turn.traced_prompt.is_none()
-            {
-                edit.kept = origins.len();
-                edit.added.push(self.answer_segment(previous));
-            }
-            if !turn.prompt.is_empty() {
-                edit.added.push(Segment::Prompt(&turn.prompt));
-            }
-            if let Some(traced) = &turn.traced_prompt {
-                edit.kept = traced.kept;
-                edit.added.extend(traced.added.iter().map(Segment::Traced));
-            }
+            fields = turn.new_fields().unwrap_or(fields);
+            let (kept, added) = self.kept_and_added(turn, previous, origins.len());
+            let keeps_all = kept == origins.len();
+            let mut edit = RequestEdit { kept, keeps_all, added, fields, reopening: None };
             origins.truncate(edit.kept);
             origins.extend(edit.added.iter().map(|_| index));
             if previous.is_some_and(|previous| turn.dropped_turns > previous.dropped_turns) {
@@ -105,6 +99,43 @@ impl HistoryRule {
             edits.push(edit);
         }
         edits
+    }
+
+    /// `num_before` is the number of segments in the previous turn's request.
+    fn kept_and_added<'a>(
+        &self,
+        turn: &'a Turn,
+        previous: Option<&Turn>,
+        num_before: usize,
+    ) -> (usize, Vec<Segment<'a>>) {
+        if let Some(logged) = &turn.logged_prompt {
+            return (
+                logged.kept,
+                logged.added.iter().map(|group| Segment::Prompt(group)).collect(),
+            );
+        }
+        let mut added = Vec::new();
+        if !turn.prompt.is_empty() {
+            added.push(Segment::Prompt(&turn.prompt));
+        }
+        if let Some(traced) = &turn.traced_prompt {
+            added.extend(traced.added.iter().map(Segment::Traced));
+            if turn.traced_answer().is_some()
+                && traced.kept == num_before
+                && previous.is_some_and(|previous| self.sends_live_answer(previous))
+            {
+                added[0] = Segment::LiveAnswer;
+            }
+            return (traced.kept, added);
+        }
+        match previous {
+            // A traced prompt leaves no history for a turn of text.
+            Some(previous) if previous.traced_prompt.is_none() => {
+                added.insert(0, self.answer_segment(previous));
+                (num_before, added)
+            }
+            _ => (0, added),
+        }
     }
 
     /// Whether it is the server's own answer to this turn that goes into the history.
@@ -133,11 +164,16 @@ impl HistoryRule {
         let Some(mut message) = turn.answer.clone() else {
             return Message::new(Role::Assistant, PLACEHOLDER);
         };
-        let is_demanded = self.keep_reasoning_of_calls && !message.tool_calls.is_empty();
-        if !self.keep_reasoning && !is_demanded {
+        if !self.keeps_reasoning_of(&message) {
             message.reasoning_content = None;
+            message.thinking_blocks.clear();
         }
         message
+    }
+
+    /// A recorded tool call stays as it was recorded, since models reason on from it.
+    pub fn keeps_reasoning_of(&self, recorded: &Message) -> bool {
+        self.keep_reasoning || (!recorded.tool_calls.is_empty() && !self.drops_reasoning_of_calls)
     }
 
     /// The server's answer, as it goes into a history.
@@ -180,12 +216,21 @@ impl Opening {
 impl RequestEdit<'_> {
     /// Whether the request starts with the whole of the one before it. A traced one may not.
     pub fn extends_previous(&self) -> bool {
-        self.kept > 0 && self.reopening.is_none() && !matches!(self.added[0], Segment::Traced(_))
+        self.kept > 0
+            && self.keeps_all
+            && self.reopening.is_none()
+            && !matches!(self.added[0], Segment::Traced(_))
     }
 
     /// Whether the request holds the dataset's answer to the previous turn.
     pub fn adds_recorded_answer(&self) -> bool {
-        self.added.iter().any(|segment| matches!(segment, Segment::RecordedAnswer(_)))
+        match self.added.first() {
+            Some(Segment::RecordedAnswer(_)) => true,
+            Some(Segment::Prompt([first, ..])) => {
+                first.role == Role::Assistant && self.extends_previous()
+            }
+            _ => false,
+        }
     }
 }
 

@@ -117,14 +117,15 @@ impl LengthRule {
 
     /// `fields` are the conversation's own, whose limits count where the flags give none.
     pub fn for_turn(&self, turn: &Turn, fields: &Map<String, Value>) -> Lengths {
-        let [min, max, max_completion] =
-            LENGTH_FIELDS.map(|name| fields.get(name)?.as_u64()?.try_into().ok());
         let recorded = if self.reproduce {
             turn.generated_tokens.or(turn.answer_tokens)
         } else {
             turn.answer_tokens
         };
-        self.lengths(recorded, Lengths { min, max: max_completion.or(max) })
+        self.lengths(
+            recorded,
+            Lengths { min: length_field(fields, "min_tokens"), max: own_limit(turn, fields) },
+        )
     }
 
     fn lengths(&self, recorded: Option<u32>, own: Lengths) -> Lengths {
@@ -140,6 +141,17 @@ impl LengthRule {
             _ => Lengths { min, max },
         }
     }
+}
+
+/// The limit that the input puts on a turn's answer. `fields` are the conversation's own.
+pub fn own_limit(turn: &Turn, fields: &Map<String, Value>) -> Option<u32> {
+    turn.max_tokens
+        .or_else(|| length_field(fields, "max_completion_tokens"))
+        .or_else(|| length_field(fields, "max_tokens"))
+}
+
+fn length_field(fields: &Map<String, Value>, name: &str) -> Option<u32> {
+    fields.get(name)?.as_u64()?.try_into().ok()
 }
 
 #[cfg(test)]

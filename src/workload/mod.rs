@@ -9,8 +9,10 @@ mod lengths;
 mod samples;
 mod script;
 mod script_tree;
+mod standalone;
 mod substitute;
 mod synthesizer;
+mod tracer;
 
 pub use alternation::sample_of_roles;
 pub use context::{ContextRule, FitContext, Fitted, Overflow};
@@ -23,8 +25,10 @@ pub use lengths::{AnswerLength, LengthRule};
 pub use samples::{Sample, samples, test_text};
 pub use script::Script;
 pub use script_tree::ScriptTree;
+pub use standalone::standalone_requests;
 pub use substitute::Generation;
-pub use synthesizer::{Synthesizer, with_synthetic_text};
+pub use synthesizer::Synthesizer;
+pub use tracer::Tracer;
 
 use std::collections::BTreeMap;
 
@@ -188,7 +192,8 @@ impl Workload {
     /// Whether later passes need scripts with a place for a tag, which the first pass's lack. A trace's
     /// messages are tagged as they are written, and need no such place.
     pub fn has_own_scripts_to_repeat(&self) -> bool {
-        let has_text = |conversation: &Conversation| !conversation.turns[0].prompt.is_empty();
+        let has_text =
+            |conversation: &Conversation| conversation.turns[0].new_messages().next().is_some();
         self.isolation().tags(true) != self.isolation().tags(false)
             && self.conversations.iter().any(has_text)
     }

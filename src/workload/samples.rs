@@ -54,7 +54,7 @@ pub fn samples(conversations: &[Conversation], history_rule: HistoryRule) -> Vec
     for (names, (features, count)) in kinds.into_iter().take(MOST_SAMPLES) {
         samples.push(Sample {
             fields: features.sample_fields(),
-            messages: features.sample_messages(history_rule),
+            messages: features.sample_messages(),
             description: names.join(", "),
             share: count as f64 / conversations.len() as f64,
         });
@@ -69,10 +69,12 @@ impl<'a> Features<'a> {
         let num_sent = conversation.messages().count() - usize::from(unsent);
         let sent = || conversation.messages().take(num_sent);
         let mut parts = sent().filter_map(|message| message.content.as_array()).flatten();
-        let is_kept_reasoning =
-            |message: &&Message| history_rule.keep_reasoning && message.reasoning_content.is_some();
+        let is_kept_reasoning = |message: &&Message| {
+            (history_rule.keep_reasoning || conversation.is_logged())
+                && message.reasoning_content.is_some()
+        };
         Self {
-            fields: &conversation.fields,
+            fields: conversation.first_fields(),
             instruction: sent().find(|message| message.is_instruction()).map(|first| first.role),
             media: parts.find(|part| !part["text"].is_string()),
             call: sent().find(|message| !message.tool_calls.is_empty()),
@@ -114,7 +116,7 @@ impl<'a> Features<'a> {
         fields
     }
 
-    fn sample_messages(&self, history_rule: HistoryRule) -> Vec<Message> {
+    fn sample_messages(&self) -> Vec<Message> {
         let text = test_text();
         let mut messages = Vec::new();
         if let Some(role) = self.instruction {
@@ -131,11 +133,7 @@ impl<'a> Features<'a> {
             messages.push(Message::new(Role::User, text));
         }
         if let Some(recorded) = self.call {
-            let mut call = recorded.clone();
-            if !history_rule.keep_reasoning {
-                call.reasoning_content = None;
-            }
-            messages.push(call);
+            messages.push(recorded.clone());
             for call in &recorded.tool_calls {
                 let tool_call_id = call["id"].as_str().map(str::to_owned);
                 messages.push(Message { tool_call_id, ..Message::new(Role::Tool, "Done.") });

@@ -1,5 +1,7 @@
 //! One stream of a conversation as a worker gets it, with every message already in the server's format.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -27,8 +29,10 @@ pub struct Script {
     pub parent_id: Option<String>,
     pub(super) play: Play,
     history_rule: HistoryRule,
-    /// The conversation's own request fields, as a JSON object or as nothing.
+    /// The next request's own fields, as a JSON object or as nothing.
     fields: Bytes,
+    /// A log's messages, which several of its requests may add.
+    shared: Vec<Bytes>,
     turns: Vec<ScriptTurn>,
     num_answered: usize,
     /// The segments of the next request.
@@ -48,6 +52,8 @@ pub struct Script {
 pub struct ScriptTurn {
     kept: usize,
     added: Vec<EncodedSegment>,
+    /// A request that opens with new messages has its own fields.
+    fields: Option<Bytes>,
     /// This many of the first segments give way to this one.
     reopening: Option<(usize, Bytes)>,
     /// The last message's text, if the query template uses it.
@@ -62,6 +68,8 @@ pub struct ScriptTurn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum EncodedSegment {
     Ready(Bytes),
+    /// The position of a segment among the script's shared ones.
+    Shared(usize),
     LiveAnswer,
     Traced(TracedMessage),
 }
@@ -77,12 +85,8 @@ pub struct ScriptRules {
 
 impl Script {
     pub(super) fn new(conversation: &Conversation, rules: ScriptRules, codec: &Codec) -> Self {
-        let mut fields = conversation.fields.clone();
-        fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
-        if rules.is_isolated {
-            tag_tools(&mut fields, TAG_PLACEHOLDER);
-        }
-
+        let mut shared = Vec::new();
+        let mut position_of_shared = HashMap::new();
         let mut turns: Vec<ScriptTurn> = Vec::with_capacity(conversation.turns.len());
         // Each entry is the number of messages in a segment of the request.
         let mut message_counts: Vec<u32> = Vec::new();
@@ -90,14 +94,26 @@ impl Script {
             message_counts.truncate(edit.kept);
             let mut added = Vec::with_capacity(edit.added.len());
             let mut question = String::new();
+            let mut own_fields = None;
             for segment in edit.added {
                 let is_first = message_counts.is_empty();
                 message_counts.push(segment.num_messages());
                 added.push(match segment {
                     Segment::Prompt(messages) if is_first => {
+                        let mut fields = fields_to_send(edit.fields, rules);
                         let rest = opening(messages, rules, &mut fields, codec);
+                        own_fields = Some(encode_fields(fields));
                         question = codec.question(&rest);
                         EncodedSegment::Ready(codec.encode(&rest))
+                    }
+                    Segment::Prompt(messages) if turn.logged_prompt.is_some() => {
+                        question = codec.question(messages);
+                        let position =
+                            position_of_shared.entry(messages.as_ptr()).or_insert_with(|| {
+                                shared.push(codec.encode(messages));
+                                shared.len() - 1
+                            });
+                        EncodedSegment::Shared(*position)
                     }
                     Segment::Prompt(messages) => {
                         question = codec.question(messages);
@@ -118,7 +134,8 @@ impl Script {
             let mut reopening = None;
             if let Some(Reopening { replaced, messages }) = edit.reopening {
                 message_counts.splice(..replaced, [messages.len() as u32]);
-                let rest = opening(&messages, rules, &mut fields, codec);
+                // A window keeps the instructions, so the fields stay as they are.
+                let rest = opening(&messages, rules, &mut Map::new(), codec);
                 if message_counts.len() == 1 {
                     question = codec.question(&rest);
                 }
@@ -127,6 +144,7 @@ impl Script {
             turns.push(ScriptTurn {
                 kept: edit.kept,
                 added,
+                fields: own_fields,
                 reopening,
                 question,
                 num_messages: message_counts.iter().sum(),
@@ -142,7 +160,8 @@ impl Script {
             parent_id: None,
             play: Play { root_id: conversation.id.clone(), pass_suffix: String::new() },
             history_rule: rules.history_rule,
-            fields: encode_fields(fields),
+            fields: Bytes::new(),
+            shared,
             turns,
             num_answered: 0,
             segments: Vec::new(),
@@ -282,11 +301,15 @@ impl Script {
             Some(id) if goes_on_from_answer => Some((id.clone(), turn.kept + 1)),
             _ => None,
         };
+        if let Some(fields) = turn.fields.take() {
+            self.fields = fields;
+        }
         self.segments.truncate(turn.kept);
         self.unwritten.retain(|(position, _)| *position < turn.kept);
         for segment in std::mem::take(&mut turn.added) {
             let encoded = match segment {
                 EncodedSegment::Ready(encoded) => encoded,
+                EncodedSegment::Shared(position) => self.shared[position].clone(),
                 EncodedSegment::LiveAnswer => {
                     codec.encode(&[self.history_rule.live_message(answer)])
                 }
@@ -322,6 +345,16 @@ impl Script {
             lengths.max = Some(lengths.max.unwrap_or(cap).min(cap));
         }
     }
+}
+
+/// Leaves out the lengths, which are decided for each turn.
+fn fields_to_send(own: &Map<String, Value>, rules: ScriptRules) -> Map<String, Value> {
+    let mut fields = own.clone();
+    fields.retain(|name, _| !LENGTH_FIELDS.contains(&name.as_str()));
+    if rules.is_isolated {
+        tag_tools(&mut fields, TAG_PLACEHOLDER);
+    }
+    fields
 }
 
 fn encode_fields(fields: Map<String, Value>) -> Bytes {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::isolation::{Isolation, Play, TAG_TOKENS};
 use crate::base::blocks::Block;
-use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::conversation::{Conversation, Message};
 use crate::base::error::Result;
 use crate::base::seed;
 use crate::base::traced_prompt::TracedMessage;
@@ -67,7 +67,7 @@ impl Synthesizer {
         Message::new(traced.role, self.text(traced.blocks.iter()))
     }
 
-    fn text(&self, blocks: impl IntoIterator<Item = Block>) -> String {
+    pub(super) fn text(&self, blocks: impl IntoIterator<Item = Block>) -> String {
         let mut text = String::new();
         for (block_seed, tokens) in blocks {
             let mut rng = seed::rng(self.seed, "trace", &[block_seed]);
@@ -75,45 +75,4 @@ impl Synthesizer {
         }
         text
     }
-
-    /// `history` holds the previous turn's prompt, and then this one's.
-    fn turn_as_conversation(
-        &self,
-        id: String,
-        turn: Turn,
-        history: &mut Vec<Message>,
-    ) -> Conversation {
-        history.truncate(turn.traced_prompt.as_ref().map_or(0, |traced| traced.kept));
-        history.extend(turn.prompt);
-        if let Some(traced) = &turn.traced_prompt {
-            history.extend(traced.added.iter().map(|message| self.message(message)));
-        }
-        let mut messages = history.clone();
-        if let Some(answer) = turn.answer {
-            messages.push(answer);
-        } else if let Some(tokens) = turn.answer_tokens {
-            messages.push(Message::new(Role::Assistant, self.text([(0, tokens)])));
-        }
-        Conversation::cut(id, messages, &[history.len()])
-    }
-}
-
-/// Gives a trace its text, so that it can be saved. A traced request may rewrite its history, so
-/// each becomes a conversation of its own. They are made one at a time, as their text can be large.
-pub fn with_synthetic_text(
-    conversation: Conversation,
-    synthesizer: Option<&Synthesizer>,
-) -> Box<dyn Iterator<Item = Conversation> + '_> {
-    let synthesizer = match synthesizer {
-        Some(synthesizer) if conversation.is_traced() => synthesizer,
-        _ => return Box::new(std::iter::once(conversation)),
-    };
-    Box::new(conversation.into_streams().flat_map(move |Conversation { id, turns, .. }| {
-        let mut history = Vec::new();
-        let is_single = turns.len() == 1;
-        turns.into_iter().enumerate().map(move |(index, turn)| {
-            let own_id = if is_single { id.clone() } else { format!("{id}/{}", index + 1) };
-            synthesizer.turn_as_conversation(own_id, turn, &mut history)
-        })
-    }))
 }

@@ -4,9 +4,11 @@ use rayon::prelude::*;
 
 use super::audit::audit;
 use super::summary::Cache;
-use crate::base::conversation::{Conversation, Turn};
+use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::plan::{ClaimedTurn, Plan};
-use crate::prefix::{BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TurnTokens};
+use crate::prefix::{
+    BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TurnTokens, traced_text,
+};
 use crate::records::{Record, Run};
 use crate::workload::Play;
 
@@ -46,7 +48,10 @@ pub fn forecast(
 }
 
 fn tokenize(conversation: &Conversation, renderer: &PromptRenderer) -> Vec<TurnTokens> {
-    let answers = conversation.turns.iter().map(|turn| as_generated(turn, renderer)).collect();
+    let turns = &conversation.turns;
+    let answers = (0..turns.len())
+        .map(|index| as_generated(&turns[index], turns.get(index + 1), renderer))
+        .collect();
     renderer.tokenize(&Dialogue {
         id: &conversation.id,
         play: &Play::default(),
@@ -55,12 +60,17 @@ fn tokenize(conversation: &Conversation, renderer: &PromptRenderer) -> Vec<TurnT
     })
 }
 
-/// The server is taken to give the recorded answer. A trace's hashes say nothing of its answers.
-fn as_generated(turn: &Turn, renderer: &PromptRenderer) -> Option<Generated<'static>> {
-    if turn.traced_prompt.is_some() {
-        return None;
-    }
-    let message = renderer.history_rule.recorded_message(turn);
+/// The server is taken to give the recorded answer. Most traces say nothing of theirs.
+fn as_generated(
+    turn: &Turn,
+    next: Option<&Turn>,
+    renderer: &PromptRenderer,
+) -> Option<Generated<'static>> {
+    let message = if turn.traced_prompt.is_some() {
+        Message::new(Role::Assistant, traced_text(next?.traced_answer()?))
+    } else {
+        renderer.history_rule.recorded_message(turn)
+    };
     Some(Generated {
         content: message.text().into_owned().into(),
         reasoning: "",

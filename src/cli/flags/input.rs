@@ -21,7 +21,7 @@ pub(super) fn flags() -> Vec<Flag> {
             .short('i')
             .with(|arg| arg.value_parser(ValueParser::path_buf()))
             .help(
-                "A dataset, trace or generator config, a folder of them, or a built-in workload: \
+                "A dataset, log, trace or generator config, a folder of them, - for stdin, or a built-in workload: \
                  chat, small-chat, long-document, coding-agent, shared-prefix, prefill-ladder",
             ),
         Flag::custom("prompt", "TEXT|@FILE", set_prompt, spell_prompt)
@@ -55,8 +55,12 @@ pub fn reading_flags() -> Vec<Flag> {
     vec![
         Flag::optional_choice("format", "NAME", |o| &mut o.spec.input.reading.format)
             .help("The input's format [default: detected]"),
+        Flag::optional("prompt-template", "TEXT", values::text, |o| &mut o.spec.input.reading.prompt_template)
+            .secret()
+            .with(|arg| arg.conflicts_with("format"))
+            .help("Build each prompt from a record's fields, as in '{context}\\n\\n{question}'"),
         Flag::switch("strict", |o| &mut o.spec.input.reading.strict)
-            .help("Refuse an irregular record, in place of mending or skipping it"),
+            .help("Refuse an irregular record or an unused key, in place of noting it"),
         Flag::optional("system-prompt", "TEXT|@FILE", values::text_or_file, |o| {
             &mut o.spec.input.reading.system_prompt
         })

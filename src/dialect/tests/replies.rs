@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
 use crate::base::seed::property_config;
+use crate::base::sse::MAX_EVENT_BYTES;
 use crate::dialect::decoder::{MAX_STREAM_BYTES, MAX_TEXT_BYTES, MAX_WHOLE_BYTES};
-use crate::dialect::sse::MAX_EVENT_BYTES;
 use crate::dialect::{Api, Codec, Reply, RequestOptions};
 
 /// The same answer in each dialect, streamed and whole, with every quirk that the dialect has.

@@ -1,68 +1,41 @@
 //! Agent logs: a record for each message, tied together by `conversation_id` and ordered by `turn`.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::fields::{id_text, seconds, take_optional_list};
 use super::format::{Format, RecordGroup};
-use super::message::{parse_message, role_of, system_prompt};
-use super::request::take_tools_field;
 use crate::base::conversation::{Conversation, Message, Role, request_points};
 use crate::base::error::{Error, Result};
-use crate::input::document::{Document, JsonObject};
+use crate::input::api::{MessageList, instructions, role_of, take_tools_field};
+use crate::input::document::Document;
 use crate::input::notes::Notes;
+use crate::input::record::{JsonObject, Record};
+use crate::input::values::id_text;
 
 pub struct AgentLog;
 
-/// The fields that place a record in its conversation.
-#[derive(Deserialize)]
-struct AgentLogKey {
-    conversation_id: Value,
-    turn: Option<Value>,
+pub fn recognises(record: &JsonObject) -> bool {
+    record.contains_key("conversation_id") && record.contains_key("role")
 }
 
-impl AgentLogKey {
-    /// Returns None if `turn` is not a number. A record without one counts as turn 0.
-    fn turn_number(&self) -> Option<f64> {
-        match &self.turn {
-            Some(turn) => id_text(turn)?.trim().parse().ok(),
-            None => Some(0.0),
-        }
-    }
+/// Returns None if `turn` is not a number. A record without one counts as turn 0.
+fn turn_number(turn: &Value) -> Option<f64> {
+    if turn.is_null() { Some(0.0) } else { id_text(turn)?.trim().parse().ok() }
 }
 
 impl Format for AgentLog {
-    fn name(&self) -> &'static str {
-        "agent-log"
-    }
-
-    fn recognises(&self, record: &JsonObject) -> bool {
-        record.contains_key("conversation_id") && record.contains_key("role")
-    }
-
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
-        let mut groups = Vec::new();
-        let mut position_of_id = HashMap::new();
-        let mut turn_numbers = Vec::new();
-        for index in 0..document.len() {
-            let key: AgentLogKey = document.deserialize(index)?;
-            let Some(id) = id_text(&key.conversation_id) else {
-                return Err(Error::input("`conversation_id` is empty").at(document.place(index)));
-            };
-            let Some(turn_number) = key.turn_number() else {
-                return Err(Error::input("`turn` is not a number").at(document.place(index)));
-            };
-            turn_numbers.push(turn_number);
-
-            let position = *position_of_id.entry(id.clone()).or_insert(groups.len());
-            if position == groups.len() {
-                groups.push(RecordGroup { id: Some(id), indices: Vec::new() });
-            }
-            groups[position].indices.push(index);
+        let ids = Vec::from_iter(document.field_of_each("conversation_id").iter().map(id_text));
+        if let Some(index) = ids.iter().position(Option::is_none) {
+            return Err(Error::input("`conversation_id` is empty").at(document.place(index)));
         }
+        let mut turn_numbers = Vec::new();
+        for (index, turn) in document.field_of_each("turn").iter().enumerate() {
+            let not_number = || Error::input("`turn` is not a number").at(document.place(index));
+            turn_numbers.push(turn_number(turn).ok_or_else(not_number)?);
+        }
+        let mut groups = RecordGroup::by_id(ids);
         // The sort is stable, so the records of one turn keep the file's order.
         for group in &mut groups {
             group.indices.sort_by(|&a, &b| turn_numbers[a].total_cmp(&turn_numbers[b]));
@@ -74,11 +47,11 @@ impl Format for AgentLog {
         &self,
         document: &Document,
         indices: &[usize],
-        _: &mut Notes,
+        notes: &Notes,
     ) -> Result<Option<Conversation>> {
         let mut logged = LoggedConversation::default();
         for &index in indices {
-            document.read_object(index, |record| logged.add_record(record))?;
+            document.read(index, notes, |record| logged.add_record(record))?;
         }
         Ok(Some(logged.into_conversation()))
     }
@@ -87,7 +60,7 @@ impl Format for AgentLog {
 /// What has been read so far of one conversation's records.
 #[derive(Default)]
 struct LoggedConversation {
-    messages: Vec<Message>,
+    list: MessageList,
     /// The request fields, of which a log has only `tools`.
     fields: JsonObject,
     delays: Vec<LoggedDelay>,
@@ -100,35 +73,36 @@ struct LoggedDelay {
 }
 
 impl LoggedConversation {
-    fn add_record(&mut self, mut record: JsonObject) -> Result<()> {
-        let delay = record.shift_remove("delay_seconds").unwrap_or_default();
-        if let Some(duration) = seconds(&delay, "delay_seconds")? {
-            self.delays.push(LoggedDelay { messages_before: self.messages.len(), duration });
+    fn add_record(&mut self, mut record: Record) -> Result<()> {
+        record.ignore(&["conversation_id"]);
+        let messages_before = self.list.messages.len();
+        if let Some(duration) = record.seconds("delay_seconds")? {
+            self.delays.push(LoggedDelay { messages_before, duration });
         }
-        if self.messages.is_empty()
-            && let Some(system) = system_prompt(&record, "system")
+        // A log may repeat the system prompt in each record.
+        if let Some(system) =
+            instructions(&mut record, &["system"]).filter(|_| messages_before == 0)
         {
-            self.messages.push(system);
+            self.list.push(system);
         }
         self.fields.extend(take_tools_field(&mut record)?);
 
-        let results = take_optional_list(&mut record, "tool_results")?;
+        let results = record.optional_list("tool_results")?;
         let has_results = !results.is_empty();
-        self.messages.extend(results.into_iter().map(tool_result));
-        if has_results {
-            // Beside its results, a record is a message only if someone but a tool says something.
-            let has_content = record.get("content").is_some_and(|content| !content.is_null());
-            if !has_content || role_of(&record)? == Role::Tool {
-                return Ok(());
-            }
+        for result in results {
+            self.list.push(tool_result(result));
         }
-        self.messages.push(parse_message(record.into())?);
-        Ok(())
+        // Beside its results, a record is a message only if someone but a tool says something.
+        if has_results && (!record.has("content") || role_of(&record)? == Role::Tool) {
+            record.ignore(&["content"]);
+            return Ok(());
+        }
+        self.list.add(&mut record)
     }
 
     fn into_conversation(self) -> Conversation {
-        let points = request_points(&self.messages);
-        let mut conversation = Conversation::cut(String::new(), self.messages, &points);
+        let points = request_points(&self.list.messages);
+        let mut conversation = Conversation::cut(String::new(), self.list.messages, &points);
         conversation.fields = self.fields;
         // A delay is added to the first request that includes its record. A delay is a wait after
         // an answer, so the conversation's first request has none.

@@ -1,90 +1,165 @@
 //! Telling which format a document has.
 
-use strum::VariantArray;
+use std::path::Path;
 
-use super::agent_log::AgentLog;
-use super::conversations::ConversationsJson;
+use super::agent_log::{self, AgentLog};
+use super::conversations::{self, ConversationsJson, OneConversation};
 use super::format::Format;
-use super::mooncake::Mooncake;
 use super::name::FormatName;
-use super::prompts::Prompts;
-use super::questions::Questions;
+use super::prompts::{self, Prompts};
+use super::questions::{self, Questions};
 use super::sharegpt::ShareGpt;
-use super::ultrachat::UltraChat;
-use super::weka::Weka;
+use super::sizes::{self, Sizes};
+use super::trace::{self, Trace};
+use super::transcripts::{Atif, ClaudeCode, Codex, Filler};
+use super::ultrachat::{self, UltraChat};
+use super::weka::{self, Weka};
 use super::wildchat::WildChat;
+use super::{template, transcripts};
 use crate::base::error::{Error, Result};
-use crate::input::document::Document;
+use crate::base::text::excerpt;
+use crate::input::document::{Document, Origin};
+use crate::input::record::JsonObject;
+use crate::input::request_log;
 
-/// A file may open with a few records that say nothing of its format.
+/// A file may open with records that say nothing of its format.
 const MAX_RECORDS_CHECKED: usize = 20;
 /// The keys of an unrecognised record that the error lists.
 const MAX_KEYS_LISTED: usize = 20;
 
+/// The order matters, because a record with `messages` may have a `prompt` as well.
+const DETECTED: [FormatName; 16] = {
+    use FormatName::*;
+    [
+        Trace,
+        ClaudeCode,
+        Codex,
+        Atif,
+        RequestLog,
+        Conversations,
+        Sharegpt,
+        Wildchat,
+        Bailian,
+        Mooncake,
+        Weka,
+        AgentLog,
+        Questions,
+        Ultrachat,
+        Prompts,
+        Sizes,
+    ]
+};
+
 /// Returns the format that recognises the document. If the user `named` one, only that is tried.
-pub fn detect(named: Option<FormatName>, document: &Document) -> Result<&'static dyn Format> {
-    let first_record = document.object(0)?;
-    let found = first_to_recognise(&candidates(named), document);
-    // A record that was mended here is counted when it is parsed again for its conversation.
-    document.take_mended();
-    if let Some(format) = found {
-        return Ok(format);
-    }
-
-    let problem =
-        if named.is_some() { "not the format that --format names" } else { "unknown format" };
-    let keys: Vec<&str> = first_record.keys().map(String::as_str).take(MAX_KEYS_LISTED).collect();
-    let error = Error::input(format!("{problem}; its keys are: {}", keys.join(", ")));
-    Err(error.at(document.place(0)).hint(
-        "a record needs one of messages, conversations, conversation, data, turns, \
-         user_questions, question, instruction, prompt, hash_ids or requests; or \
-         conversation_id with role",
-    ))
-}
-
-/// Finds a format whose records are too large to parse just to tell what they are.
-pub fn detect_in_text(named: Option<FormatName>, text: &str) -> Option<&'static dyn Format> {
-    candidates(named).into_iter().find(|format| format.recognises_text(text))
-}
-
-fn candidates(named: Option<FormatName>) -> Vec<&'static dyn Format> {
-    let names = match named {
-        Some(name) => &[name],
-        None => FormatName::VARIANTS,
-    };
-    names.iter().copied().filter_map(implementation).collect()
-}
-
-/// Returns None for a generator config, which holds no conversations.
-fn implementation(name: FormatName) -> Option<&'static dyn Format> {
-    match name {
-        FormatName::Conversations => Some(&ConversationsJson { whole_requests: false }),
-        FormatName::Requests => Some(&ConversationsJson { whole_requests: true }),
-        FormatName::Sharegpt => Some(&ShareGpt),
-        FormatName::Wildchat => Some(&WildChat),
-        FormatName::Mooncake => Some(&Mooncake),
-        FormatName::Weka => Some(&Weka),
-        FormatName::AgentLog => Some(&AgentLog),
-        FormatName::Questions => Some(&Questions),
-        FormatName::Ultrachat => Some(&UltraChat),
-        // Lines of text have been turned into records of prompts by now.
-        FormatName::Prompts | FormatName::Lines => Some(&Prompts),
-        FormatName::Generator => None,
-    }
-}
-
-/// Tries the document's first records in order, and gives up at one that cannot be parsed.
-fn first_to_recognise(
-    candidates: &[&'static dyn Format],
-    document: &Document,
-) -> Option<&'static dyn Format> {
-    for index in 0..document.len().min(MAX_RECORDS_CHECKED) {
-        let record = document.object(index).ok()?;
-        for &format in candidates {
-            if format.recognises(&record) {
-                return Some(format);
+pub fn detect(named: Option<FormatName>, document: &Document) -> Result<FormatName> {
+    let first_record = document.peek(0)?;
+    let later =
+        (1..document.len().min(MAX_RECORDS_CHECKED)).map_while(|index| document.peek(index).ok());
+    let records: Vec<JsonObject> = std::iter::once(first_record).chain(later).collect();
+    for record in &records {
+        for &name in if named.is_some() { named.as_slice() } else { &DETECTED } {
+            let is_log = || match named {
+                Some(_) => request_log::holds_requests(record),
+                None => request_log::is_log(record, &records, document),
+            };
+            if (name == FormatName::RequestLog && is_log()) || recognises(name, record) {
+                return Ok(name);
             }
         }
     }
-    None
+    Err(unknown(&records[0], named.is_some(), document.origin() == Origin::Table)
+        .at(document.place(0)))
+}
+
+fn recognises(name: FormatName, record: &JsonObject) -> bool {
+    match name {
+        FormatName::Conversations => {
+            record.contains_key("messages") || conversations::is_message(record)
+        }
+        FormatName::Requests => record.contains_key("messages"),
+        FormatName::Sharegpt => record.contains_key("conversations"),
+        FormatName::Wildchat => record.contains_key("conversation"),
+        FormatName::Mooncake => sizes::is_mooncake(record),
+        FormatName::Bailian => sizes::is_bailian(record),
+        FormatName::Sizes => sizes::has_sizes(record),
+        FormatName::Weka => weka::recognises(record),
+        FormatName::Trace => trace::recognises(record),
+        FormatName::AgentLog => agent_log::recognises(record),
+        FormatName::Questions => questions::recognises(record),
+        FormatName::Ultrachat => ultrachat::recognises(record),
+        // Lines of text have been turned into records of prompts by now.
+        FormatName::Prompts | FormatName::Lines => prompts::recognises(record),
+        FormatName::ClaudeCode => transcripts::is_claude_code(record),
+        FormatName::Codex => transcripts::is_codex(record),
+        FormatName::Atif => transcripts::is_atif(record),
+        FormatName::RequestLog | FormatName::Generator => false,
+    }
+}
+
+/// Makes the reader of a file that has been recognised. A request log and a generator config have
+/// readers of another kind.
+pub fn implementation<'a>(
+    name: FormatName,
+    document: &Document,
+    path: &'a Path,
+    filler: &'a Filler,
+) -> Result<Box<dyn Format + 'a>> {
+    Ok(match name {
+        FormatName::Conversations if conversations::is_message(&document.peek(0)?) => {
+            Box::new(OneConversation)
+        }
+        FormatName::Conversations => Box::new(ConversationsJson { whole_requests: false }),
+        FormatName::Requests => Box::new(ConversationsJson { whole_requests: true }),
+        FormatName::Sharegpt => Box::new(ShareGpt),
+        FormatName::Wildchat => Box::new(WildChat),
+        FormatName::Mooncake | FormatName::Bailian | FormatName::Sizes => {
+            Box::new(Sizes::new(name, document))
+        }
+        FormatName::Weka => Box::new(Weka),
+        FormatName::Trace => Box::new(Trace),
+        FormatName::AgentLog => Box::new(AgentLog),
+        FormatName::Questions => Box::new(Questions),
+        FormatName::Ultrachat => Box::new(UltraChat),
+        FormatName::Prompts | FormatName::Lines => Box::new(Prompts),
+        FormatName::ClaudeCode => Box::new(ClaudeCode { path, filler }),
+        FormatName::Codex => Box::new(Codex { filler }),
+        FormatName::Atif => Box::new(Atif { path, filler }),
+        FormatName::RequestLog | FormatName::Generator => unreachable!("it holds no conversations"),
+    })
+}
+
+fn unknown(record: &JsonObject, is_named: bool, is_table: bool) -> Error {
+    let error = ["error", "detail"].iter().find_map(|key| record.get(*key));
+    if let Some(error) = error.filter(|error| !error.is_null() && record.len() <= 3) {
+        let problem = format!(
+            "it is a server's error, and not the dataset: {}",
+            excerpt(&error.to_string(), 200)
+        );
+        return Error::input(problem).hint("download it again");
+    }
+    if record.contains_key("custom_id")
+        && (record.contains_key("response") || record.contains_key("result"))
+    {
+        return Error::input("it holds a batch's results, and none of its requests")
+            .hint("give the file that the batch was made from");
+    }
+    let problem = if is_named { "not the format that --format names" } else { "unknown format" };
+    let keys = record.keys().take(MAX_KEYS_LISTED).map(|key| excerpt(key, 40));
+    let error =
+        Error::input(format!("{problem}; its keys are: {}", Vec::from_iter(keys).join(", ")));
+    if is_table {
+        return error.hint(format!(
+            "a table's first line must name its columns. Pass --prompt-template '{}' to build a \
+             prompt from them, or --format lines for a prompt on each line",
+            template::suggestion(record).unwrap_or("{COLUMN}".into())
+        ));
+    }
+    match template::suggestion(record) {
+        Some(text) => error.hint(format!(
+            "to make a prompt of each record, pass something like --prompt-template '{text}'"
+        )),
+        None => error.hint(
+            "a record needs messages, a prompt or counts of tokens; docs/inputs.md has the formats",
+        ),
+    }
 }

@@ -1,26 +1,11 @@
-//! What every input format provides.
+//! What every format of conversations provides.
 
 use crate::base::conversation::Conversation;
 use crate::base::error::Result;
-use crate::input::document::{Document, JsonObject};
+use crate::input::document::Document;
 use crate::input::notes::Notes;
 
-pub trait Format: Sync {
-    /// The format's name, as `--format` spells it.
-    fn name(&self) -> &'static str;
-
-    /// Whether a record looks like one of this format's.
-    fn recognises(&self, record: &JsonObject) -> bool;
-
-    /// Whether a file's text is in this format, for one whose records are too large to parse just to
-    /// find that out.
-    fn recognises_text(&self, _text: &str) -> bool {
-        false
-    }
-
-    /// Makes a text that it has recognised quicker to parse.
-    fn prepare_text(&self, _text: &mut String) {}
-
+pub trait Format: Send + Sync {
     /// Says which records make up each conversation. By default, each record is a conversation.
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
         Ok((0..document.len()).map(|index| RecordGroup::single(None, index)).collect())
@@ -32,7 +17,7 @@ pub trait Format: Sync {
         &self,
         document: &Document,
         indices: &[usize],
-        notes: &mut Notes,
+        notes: &Notes,
     ) -> Result<Option<Conversation>>;
 }
 
@@ -47,5 +32,27 @@ pub struct RecordGroup {
 impl RecordGroup {
     pub fn single(id: Option<String>, index: usize) -> Self {
         Self { id, indices: vec![index] }
+    }
+
+    /// All the records are one conversation.
+    pub fn whole(document: &Document) -> Vec<Self> {
+        vec![Self { id: None, indices: (0..document.len()).collect() }]
+    }
+
+    /// Gathers the records that have the same id. One without an id stands alone.
+    pub fn by_id(ids: impl IntoIterator<Item = Option<String>>) -> Vec<Self> {
+        let mut groups: Vec<Self> = Vec::new();
+        let mut position_of_id = std::collections::HashMap::new();
+        for (index, id) in ids.into_iter().enumerate() {
+            let position = match &id {
+                Some(id) => *position_of_id.entry(id.clone()).or_insert(groups.len()),
+                None => groups.len(),
+            };
+            match groups.get_mut(position) {
+                Some(group) => group.indices.push(index),
+                None => groups.push(Self::single(id, index)),
+            }
+        }
+        groups
     }
 }

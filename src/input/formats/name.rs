@@ -1,10 +1,10 @@
 //! The names that `--format` takes.
 
-// The variants are in the order of detection, which matters because a record with `messages` may
-// have a `prompt` as well.
-
 /// The format of an input file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::VariantArray, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum FormatName {
@@ -33,4 +33,19 @@ pub enum FormatName {
     Lines,
     /// A config for synthetic conversations, in the format of vLLM's multi-turn benchmark.
     Generator,
+    /// Whole requests with their times and answers: bare or wrapped bodies, a batch, LiteLLM's logs,
+    /// OpenTelemetry's spans or an HTTP archive.
+    RequestLog,
+    /// A session of Claude Code, with its sub-agents.
+    ClaudeCode,
+    /// A rollout of Codex.
+    Codex,
+    /// A trajectory in the Agent Trajectory Interchange Format.
+    Atif,
+    /// Qwen Bailian's traces, whose requests name their parents.
+    Bailian,
+    /// A table with the tokens of each request and no hashes, as Azure's and BurstGPT's traces are.
+    Sizes,
+    /// What `convbench convert --to trace` writes.
+    Trace,
 }

@@ -1,58 +1,84 @@
-//! Questions without answers, as in MT-Bench. Each is a turn of its own.
+//! Lists of questions, as in MT-Bench and AIPerf's `multi_turn`. Each is a turn of its own.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::fields::{first_id, take_list};
 use super::format::Format;
-use super::message::system_prompt;
-use crate::base::conversation::{Conversation, Message, Role};
+use super::sizes::{OUTPUT_KEYS, take_text};
+use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
-use crate::input::document::{Document, JsonObject};
+use crate::input::api::{instructions, role_of};
+use crate::input::document::Document;
+use crate::input::images::place_images;
 use crate::input::notes::{self, Notes};
+use crate::input::record::{JsonObject, Record};
+use crate::input::values::{MILLISECOND, Schedule};
 
 /// The keys that may hold the list of questions.
 const QUESTION_KEYS: [&str; 2] = ["turns", "user_questions"];
 
 pub struct Questions;
 
+pub fn recognises(record: &JsonObject) -> bool {
+    QUESTION_KEYS.iter().any(|key| record.get(*key).is_some_and(Value::is_array))
+}
+
 impl Format for Questions {
-    fn name(&self) -> &'static str {
-        "questions"
-    }
-
-    fn recognises(&self, record: &JsonObject) -> bool {
-        QUESTION_KEYS.iter().any(|key| record.get(*key).is_some_and(Value::is_array))
-    }
-
     fn read(
         &self,
         document: &Document,
         indices: &[usize],
-        notes: &mut Notes,
+        notes: &Notes,
     ) -> Result<Option<Conversation>> {
-        document.read_object(indices[0], |record| read_record(record, notes)).map(Some)
+        document.read(indices[0], notes, read_record).map(Some)
     }
 }
 
-fn read_record(mut record: JsonObject, notes: &mut Notes) -> Result<Conversation> {
-    let present_key = QUESTION_KEYS.into_iter().find(|key| record.contains_key(*key));
-    let questions = take_list(&mut record, present_key.unwrap_or(QUESTION_KEYS[0]))?;
-
-    let mut messages = Vec::new();
-    if let Some(system) = system_prompt(&record, "system_prompt") {
-        messages.push(system);
-    }
-    let mut request_points = Vec::new();
-    for (index, question) in questions.iter().enumerate() {
-        let Some(text) = question.as_str().or(question["content"].as_str()) else {
-            return Err(Error::input(format!("question {} is not text", index + 1)));
-        };
-        if text.trim().is_empty() {
-            notes.add(notes::EMPTY_MESSAGE);
-        } else {
-            messages.push(Message::new(Role::User, text));
-            request_points.push(messages.len());
+fn read_record(mut record: Record) -> Result<Conversation> {
+    let questions = record.list(record.first_of(&QUESTION_KEYS))?;
+    let id = record.id(&["question_id", "id", "session_id"]).unwrap_or_default();
+    let mut conversation = Conversation { id, ..Conversation::default() };
+    let mut waiting = Vec::from_iter(instructions(&mut record, &["system_prompt", "system"]));
+    let mut schedule = Schedule::default();
+    for (index, item) in questions.into_iter().enumerate() {
+        let at_item = |error: Error| error.at(format!("question {}", index + 1));
+        let mut item = record.child(if item.is_object() { item } else { json!({"text": item}) })?;
+        let Some(message) = read_message(&mut item).map_err(at_item)? else { continue };
+        match (message.role, conversation.turns.last_mut()) {
+            (Role::User, _) => {
+                waiting.push(message);
+                let turn = read_turn(std::mem::take(&mut waiting), &mut item, &mut schedule);
+                conversation.turns.push(turn.map_err(at_item)?);
+            }
+            (Role::Assistant, Some(last)) if last.answer.is_none() => last.answer = Some(message),
+            _ => waiting.push(message),
         }
     }
-    Ok(Conversation::cut(first_id(&record, &["question_id", "id"]), messages, &request_points))
+    // MT-Bench has answers for its judge here.
+    record.ignore(&["reference"]);
+    Ok(conversation)
+}
+
+/// Returns None for an empty message. One without a role is the user's.
+fn read_message(item: &mut Record) -> Result<Option<Message>> {
+    let role = if item.has("role") { role_of(item)? } else { Role::User };
+    let is_text = ["text", "content"].iter().any(|key| item.peek(key).is_string());
+    match take_text(item).or_else(|| item.text("content")) {
+        Some(text) => Ok(Some(Message::new(role, text))),
+        None if is_text => {
+            item.note(notes::EMPTY_MESSAGE);
+            Ok(None)
+        }
+        None => Err(Error::input("it is not text")),
+    }
+}
+
+fn read_turn(
+    mut prompt: Vec<Message>,
+    question: &mut Record,
+    schedule: &mut Schedule,
+) -> Result<Turn> {
+    place_images(question, &mut prompt)?;
+    let start = question.moment(&["timestamp"], MILLISECOND)?;
+    let delay = schedule.next(start, question.milliseconds("delay")?, None);
+    Ok(Turn { prompt, delay, answer_tokens: question.tokens(&OUTPUT_KEYS)?, ..Turn::default() })
 }

@@ -1,10 +1,17 @@
 //! Mending chats that were collected from the web, with every irregularity that brings.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::message::parse_role;
 use crate::base::conversation::{Conversation, Message, Role};
-use crate::input::notes::{self, InputNote, Notes};
+use crate::base::error::Result;
+use crate::input::api::{instructions, parse_role, read_messages};
+use crate::input::images::place_images;
+use crate::input::notes::{self, InputNote};
+use crate::input::record::Record;
+
+/// An item may hold a question and its answer, under one of these pairs of keys.
+const PAIRS: [[&str; 2]; 4] =
+    [["human", "assistant"], ["user", "assistant"], ["input", "output"], ["question", "answer"]];
 
 /// A message as a scraped dataset has it, before any check.
 #[derive(PartialEq)]
@@ -15,68 +22,83 @@ pub struct ScrapedMessage {
 }
 
 impl ScrapedMessage {
-    /// Takes the speaker and the content out of an item of a chat, and nothing else.
-    pub fn from_item(mut item: Value) -> Self {
-        let speaker = take_first(&mut item, ["from", "role"]);
-        Self {
-            speaker: speaker.as_str().unwrap_or("").trim().to_lowercase(),
-            content: take_first(&mut item, ["value", "content"]),
-        }
-    }
-
-    /// Converts to the API's message, or says why the conversation must be skipped.
-    pub fn into_message(self) -> Result<Message, InputNote> {
-        let role = parse_role(&self.speaker).ok_or(notes::UNKNOWN_ROLE)?;
-        match self.content {
-            Value::String(text) => Ok(Message::new(role, text)),
-            Value::Array(parts) if parts.iter().all(|part| part["type"].is_string()) => {
-                Ok(Message::new(role, parts))
+    /// Takes the speakers and the contents out of the items of a chat, and nothing else.
+    pub fn from_items(items: Vec<Value>, parent: &Record) -> Vec<Self> {
+        let said =
+            |speaker: &str, content| Self { speaker: speaker.trim().to_lowercase(), content };
+        let mut chat = Vec::new();
+        for item in items {
+            let Ok(mut item) = parent.child(item) else {
+                chat.push(said("", Value::Null));
+                continue;
+            };
+            let speaker = item.take_first(&["from", "role"]);
+            match PAIRS.iter().find(|[question, _]| speaker.is_null() && item.has(question)) {
+                Some([question, answer]) => {
+                    chat.extend(item.text("system").map(|text| said("system", text.into())));
+                    chat.push(said("user", item.take(question)));
+                    chat.push(said("assistant", item.take(answer)));
+                }
+                None => chat.push(said(
+                    speaker.as_str().unwrap_or(""),
+                    item.take_first(&["value", "content"]),
+                )),
             }
-            Value::Null => Ok(Message::new(role, "")),
-            Value::Number(number) => Ok(Message::new(role, number.to_string())),
-            _ => Err(notes::NOT_TEXT),
         }
+        chat
     }
-}
 
-/// Takes the value of the first key that the item has, or else returns null.
-fn take_first(item: &mut Value, keys: [&str; 2]) -> Value {
-    for key in keys {
-        if let Some(value) = item.get_mut(key) {
-            return value.take();
-        }
+    /// Converts to the API's messages, or says why the conversation must be skipped.
+    pub fn into_messages(self, parent: &Record) -> std::result::Result<Vec<Message>, InputNote> {
+        let role = parse_role(&self.speaker).ok_or(notes::UNKNOWN_ROLE)?;
+        let text = match self.content {
+            Value::String(text) => text,
+            Value::Array(parts) if parts.iter().all(|part| part["type"].is_string()) => {
+                let item = json!({"role": role, "content": parts});
+                return read_messages(vec![item], parent).map_err(|_| notes::NOT_TEXT);
+            }
+            Value::Null => String::new(),
+            Value::Number(number) => number.to_string(),
+            _ => return Err(notes::NOT_TEXT),
+        };
+        Ok(vec![Message::new(role, text)])
     }
-    Value::Null
 }
 
 /// Converts and mends a chat. It returns None, with a note of why, if a message can't be read.
 pub fn to_conversation(
-    id: String,
-    chat: impl IntoIterator<Item = ScrapedMessage>,
-    notes: &mut Notes,
-) -> Option<Conversation> {
-    match chat.into_iter().map(ScrapedMessage::into_message).collect() {
-        Ok(messages) => Some(mend(id, messages, notes)),
-        Err(reason) => {
-            notes.add(reason);
-            None
+    id: Option<String>,
+    chat: Vec<ScrapedMessage>,
+    record: &mut Record,
+) -> Result<Option<Conversation>> {
+    let mut messages = Vec::new();
+    for scraped in chat {
+        match scraped.into_messages(record) {
+            Ok(own) => messages.extend(own),
+            Err(reason) => {
+                record.note(reason);
+                return Ok(None);
+            }
         }
     }
+    mend(id.unwrap_or_default(), messages, record).map(Some)
 }
 
-/// Makes the sides take turns, starting with a question, as chat templates demand.
-pub fn mend(id: String, messages: Vec<Message>, notes: &mut Notes) -> Conversation {
+/// Makes the sides take turns, starting with a question, as chat templates demand. The record's
+/// system prompt and images go into the conversation too.
+pub fn mend(id: String, mut messages: Vec<Message>, record: &mut Record) -> Result<Conversation> {
+    messages.splice(..0, instructions(record, &["system", "system_prompt"]));
     let mut kept: Vec<Message> = Vec::new();
     let mut has_question = false;
     for message in messages {
         if is_empty(&message) {
-            notes.add(notes::EMPTY_MESSAGE);
+            record.note(notes::EMPTY_MESSAGE);
         } else if !has_question && matches!(message.role, Role::Assistant | Role::Tool) {
-            notes.add(notes::LEADING_ANSWER);
+            record.note(notes::LEADING_ANSWER);
         } else if let Some(previous) = kept.last_mut()
             && can_merge(previous, &message)
         {
-            notes.add(notes::SAME_SIDE);
+            record.note(notes::SAME_SIDE);
             merge(previous, message);
         } else {
             if message.role == Role::User {
@@ -85,7 +107,8 @@ pub fn mend(id: String, messages: Vec<Message>, notes: &mut Notes) -> Conversati
             kept.push(message);
         }
     }
-    Conversation::from_messages(id, kept)
+    place_images(record, &mut kept)?;
+    Ok(Conversation::from_messages(id, kept))
 }
 
 /// A tool's result never counts as empty, because its call needs a result.

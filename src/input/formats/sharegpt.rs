@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::fields::{id_text, take_list, text_or_json};
 use super::format::{Format, RecordGroup};
-use super::message::system_prompt;
-use super::request::take_tools_field;
 use super::scraped::{self, ScrapedMessage};
 use crate::base::conversation::{Conversation, Message, Role, short_call_id};
 use crate::base::error::Result;
-use crate::input::document::{Document, JsonObject};
+use crate::input::api::{take_tools_field, tool_call};
+use crate::input::document::Document;
 use crate::input::notes::{self, InputNote, Notes};
+use crate::input::record::Record;
+use crate::input::values::id_text;
 
 /// This many consecutive numbers after one base id are taken for serial numbers, and not for parts.
 const SERIAL_RUN_LEN: usize = 64;
@@ -34,14 +34,6 @@ struct NumberedRecord {
 }
 
 impl Format for ShareGpt {
-    fn name(&self) -> &'static str {
-        "sharegpt"
-    }
-
-    fn recognises(&self, record: &JsonObject) -> bool {
-        record.contains_key("conversations")
-    }
-
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
         let ids: Vec<Option<String>> = document.field_of_each("id").iter().map(id_text).collect();
         let mut groups = Vec::new();
@@ -63,27 +55,30 @@ impl Format for ShareGpt {
         &self,
         document: &Document,
         indices: &[usize],
-        notes: &mut Notes,
+        notes: &Notes,
     ) -> Result<Option<Conversation>> {
         let mut parts = Vec::new();
-        let mut records = Vec::new();
+        let mut first = None;
         for &index in indices {
-            document.read_object(index, |mut record| {
-                parts.push(take_list(&mut record, "conversations")?);
-                records.push(record);
+            document.read(index, notes, |mut record| {
+                parts.push(ScrapedMessage::from_items(record.list("conversations")?, &record));
+                // The tools and the system prompt are those of the first part.
+                match first {
+                    None => first = Some(record),
+                    Some(_) => record.ignore(&["tools", "system"]),
+                }
                 Ok(())
             })?;
         }
-
-        // The tools and the system prompt are those of the first part.
-        let Ok(fields) = take_tools_field(&mut records[0]) else {
+        let mut first = first.expect("a group has a record");
+        let Ok(fields) = take_tools_field(&mut first) else {
             notes.add(notes::BAD_TOOLS);
             return Ok(None);
         };
-        let system = system_prompt(&records[0], "system");
-        match to_messages(system, join_parts(parts, notes)) {
+        match to_messages(join_parts(parts, notes), &first) {
             Ok(messages) => {
-                let conversation = scraped::mend(String::new(), messages, notes);
+                let conversation = scraped::mend(String::new(), messages, &mut first)
+                    .map_err(|error| error.at(document.place(indices[0])))?;
                 Ok(Some(Conversation { fields, ..conversation }))
             }
             Err(reason) => {
@@ -130,14 +125,13 @@ fn is_serial_numbering(sorted_parts: &[NumberedRecord]) -> bool {
 }
 
 /// Joins a conversation's parts. A part's first message is dropped if it repeats the one before.
-fn join_parts(parts: Vec<Vec<Value>>, notes: &mut Notes) -> Vec<ScrapedMessage> {
+fn join_parts(parts: Vec<Vec<ScrapedMessage>>, notes: &Notes) -> Vec<ScrapedMessage> {
     let mut joined = Vec::new();
     for (part_index, part) in parts.into_iter().enumerate() {
         if part_index > 0 {
             notes.add(notes::JOINED_PART);
         }
-        for (position, item) in part.into_iter().enumerate() {
-            let message = ScrapedMessage::from_item(item);
+        for (position, message) in part.into_iter().enumerate() {
             if position == 0 && joined.last() == Some(&message) {
                 notes.add(notes::OVERLAP);
             } else {
@@ -150,13 +144,10 @@ fn join_parts(parts: Vec<Vec<Value>>, notes: &mut Notes) -> Vec<ScrapedMessage> 
 
 /// Converts to the API's messages, or says why the conversation must be skipped.
 fn to_messages(
-    system: Option<Message>,
     scraped_messages: Vec<ScrapedMessage>,
+    record: &Record,
 ) -> std::result::Result<Vec<Message>, InputNote> {
     let mut messages = Vec::new();
-    if let Some(system) = system {
-        messages.push(system);
-    }
     // These are the ids of the tool calls since the last message of any other kind.
     let mut open_call_ids = Vec::new();
     for scraped in scraped_messages {
@@ -167,8 +158,10 @@ fn to_messages(
             messages.push(Message { tool_calls, ..Message::new(Role::Assistant, Value::Null) });
             continue;
         }
-        let message = scraped.into_message()?;
-        if message.role != Role::Tool {
+        let mut own = scraped.into_messages(record)?;
+        let Some(message) = own.pop() else { continue };
+        messages.extend(own);
+        if message.role != Role::Tool || message.tool_call_id.is_some() {
             messages.push(message);
         } else if open_call_ids.is_empty() {
             // Servers refuse a tool result that answers no call.
@@ -197,16 +190,9 @@ fn parse_tool_calls(content: Value, message_position: usize) -> Option<Vec<Value
     };
     let mut tool_calls = Vec::new();
     for (index, call) in calls.iter().enumerate() {
-        let name = call["name"].as_str()?;
-        let arguments = match call.get("arguments") {
-            Some(arguments) => text_or_json(arguments),
-            None => "{}".to_owned(),
-        };
-        tool_calls.push(json!({
-            "id": short_call_id(&format!("{message_position}_{index}")),
-            "type": "function",
-            "function": {"name": name, "arguments": arguments},
-        }));
+        call["name"].as_str()?;
+        let id = short_call_id(&format!("{message_position}_{index}"));
+        tool_calls.push(tool_call(&id.into(), &call["name"], &call["arguments"]));
     }
     Some(tool_calls)
 }

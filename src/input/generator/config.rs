@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::base::error::{Error, Result};
 use crate::base::text::{grouped, suggestion};
-use crate::input::document::JsonObject;
+use crate::input::record::JsonObject;
 
 pub struct ConfigSection<'a> {
     /// The section's path with a trailing dot, such as `prompt_input.`. The root's is empty.

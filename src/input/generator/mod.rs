@@ -19,8 +19,8 @@ use limits::MAX_MESSAGES;
 use sizes::{ConversationSizes, SizeDistributions, TurnSizes};
 use text::TextGenerator;
 
-use super::document::JsonObject;
 use super::file::read_text;
+use super::record::JsonObject;
 use super::size_limit::check_conversations;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};

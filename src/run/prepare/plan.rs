@@ -130,6 +130,11 @@ fn timing(spec: &RunSpec) -> Plan {
     }
 }
 
+/// Whether it is from a trace of sizes, or from any input that says when its conversations began.
+pub fn is_recorded_traffic(conversation: &Conversation) -> bool {
+    conversation.is_traced() || conversation.start().is_some()
+}
+
 /// A trace keeps its own times, unless `-p` alone is given, which sends it as fast as it can go.
 pub fn keeps_trace_times(load: &LoadSpec, conversations: &[Conversation]) -> bool {
     let is_sent_flat_out = load.num_clients.is_some() && load.trace_speed.is_none();
@@ -169,7 +174,7 @@ fn think_rule(
     let is_trace_sent_flat_out = !is_open_loop
         && load.users.is_none()
         && load.trace_speed.is_none()
-        && conversations.iter().any(Conversation::is_traced);
+        && conversations.iter().any(is_recorded_traffic);
     Ok(match load.think_time.as_ref().map(|given| given.value) {
         Some(ThinkTime::Fixed(time)) => ThinkRule::Between(time.as_secs_f64(), time.as_secs_f64()),
         Some(ThinkTime::Uniform(min, max)) => {

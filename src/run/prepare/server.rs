@@ -176,8 +176,8 @@ impl<'a> ServerSetup<'a> {
                 self.alternate_traced_roles(workload);
             }
         }
-        workload.history_rule.keep_reasoning_of_calls =
-            self.options.has_adaptation(Adaptation::ReasonBeforeCalls);
+        workload.history_rule.drops_reasoning_of_calls =
+            self.options.has_adaptation(Adaptation::DropReasoning);
         self.warn_of_adaptations();
         Ok(())
     }
@@ -260,8 +260,9 @@ fn explain(adaptation: &Adaptation) -> String {
              --tool-call-parser"
         }
         Adaptation::ReasonBeforeCalls => {
-            "refuses a tool call without its reasoning, so the input's or a placeholder goes with each"
+            "refuses a tool call without its reasoning, so a placeholder goes with each that has none"
         }
+        Adaptation::DropReasoning => "refuses reasoning in a history, so messages go without it",
         Adaptation::SignCalls => {
             "refuses a tool call without a signature, so a placeholder goes with each that has none"
         }

@@ -27,7 +27,7 @@ pub fn history_rule(spec: &RunSpec) -> HistoryRule {
     HistoryRule {
         history: spec.request.history,
         keep_reasoning: spec.request.keep_reasoning,
-        keep_reasoning_of_calls: false,
+        drops_reasoning_of_calls: false,
         fixed_lengths: length_rule(spec).fixed(),
     }
 }
@@ -94,7 +94,7 @@ pub fn read(spec: &RunSpec, tokenizer: Option<&Tokenizer>, fit: Option<&FitAll>)
 fn check_enough_conversations(spec: &RunSpec, dataset: &Dataset) -> Result<()> {
     // In an open loop the clients are only a limit, and a trace is sent by as many of them as it
     // can keep busy.
-    let is_trace = dataset.conversations.iter().any(Conversation::is_traced);
+    let is_trace = dataset.conversations.iter().any(plan::is_recorded_traffic);
     let needs_none = spec.load.arrival_rate.is_some() || (is_trace && spec.load.users.is_none());
     if spec.input.repeat || needs_none {
         return Ok(());
@@ -137,6 +137,12 @@ pub fn workload(
         }
     };
     let mut conversations = dataset.conversations;
+    if spec.load.preset.is_some() && conversations.iter().any(Conversation::is_logged) {
+        return Err(Error::usage(
+            "--preset changes prompts, and this input's are sent as recorded",
+        )
+        .hint("make a trace of it with `convbench convert --to trace`, or use --users"));
+    }
     // Warming up more conversations than there are requests to measure would be wasted.
     if let Some(requests) = spec.load.max_num_requests
         && spec.load.warmup_step

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::base::blocks::block_seed;
 use crate::base::error::{Error, Result};
 use crate::base::text::shared_bytes;
-use crate::input::formats::fields::normalize_numbers;
+use crate::input::values::normalize_numbers;
 
 /// A list of hashes. The default is the empty one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -59,6 +59,7 @@ impl<'a> History<'a> {
             added.push(TracedMessage {
                 role,
                 is_first_question: first_question == Some(index),
+                is_answer: false,
                 blocks: whole_blocks.chain(tail).collect(),
             });
             start = end;

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use super::blocks::{BlockList, BlockTree, items_of};
 use crate::base::error::{Error, Result};
-use crate::input::formats::fields::{id_text, milliseconds, normalize_numbers, seconds};
+use crate::input::values::{id_text, milliseconds, normalize_numbers, seconds};
 
 /// The whole trace, a request and a sub-agent all have some of these fields.
 #[derive(Default, Deserialize)]

@@ -6,12 +6,13 @@ use crate::base::conversation::Role;
 use crate::base::seed::property_config;
 use crate::base::traced_prompt::TracedMessage;
 use crate::base::tree::TurnId;
+use crate::input::document::Origin;
 
 fn read(trace: &str) -> Result<Conversation> {
     let mut trace = trace.to_owned();
-    Weka.prepare_text(&mut trace);
-    let document = Document::parse(&trace, true)?;
-    Ok(Weka.read(&document, &[0], &mut Notes::default())?.unwrap())
+    super::prepare_text(&mut trace);
+    let document = Document::parse(&trace, Origin::Text)?;
+    Ok(Weka.read(&document, &[0], &Notes::default())?.unwrap())
 }
 
 /// Blocks have 4 tokens, and the system prompt has 5.

@@ -1,0 +1,208 @@
+//! One logged request, read from its body and its reply.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::pool::{GroupId, Pool};
+use crate::base::conversation::{Message, Role};
+use crate::base::error::{Error, Result};
+use crate::base::logged_prompt::into_groups;
+use crate::base::traced_prompt::MOST_TOKENS;
+use crate::input::api::{RecordedReply, instructions, read_messages, take_request_fields};
+use crate::input::images::embed_images;
+use crate::input::notes::{self, InputNote};
+use crate::input::record::{JsonObject, Record};
+use crate::input::values::{id_text, parse_if_json};
+
+const OTHER_ENDPOINTS: [&str; 12] = [
+    "embed",
+    "count_tokens",
+    "input_tokens",
+    "moderation",
+    "rerank",
+    "tokenize",
+    "/score",
+    "/audio/",
+    "speech",
+    "transcription",
+    "/images/",
+    "image_generation",
+];
+/// These say how a reply is delivered, stored or billed, or who asked for it.
+const NOT_OF_LOAD: [&str; 9] = [
+    "stream_options",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    "cache_control",
+    "extra_headers",
+    "timeout",
+    "max_retries",
+    "return_cached_tokens_details",
+    "client_metadata",
+];
+
+/// What a container knows of a request.
+#[derive(Default)]
+pub struct Exchange {
+    pub url: String,
+    pub body: JsonObject,
+    pub reply: Value,
+    /// A reply was saved, even if `reply` is null because it could not be decoded.
+    pub has_reply: bool,
+    pub has_failed: bool,
+    pub was_not_sent: bool,
+    pub id: Option<String>,
+    pub session: Option<String>,
+    pub start: Option<Duration>,
+    pub latency: Option<Duration>,
+    /// The time from the previous answer, where that is given in place of the start.
+    pub wait: Option<Duration>,
+    pub output_tokens: Option<u32>,
+}
+
+pub struct Entry {
+    pub id: Option<String>,
+    pub session: Option<String>,
+    pub groups: Vec<GroupId>,
+    pub fields: Arc<JsonObject>,
+    pub answer: Option<GroupId>,
+    pub answer_tokens: Option<u32>,
+    pub max_tokens: Option<u32>,
+    pub start: Option<Duration>,
+    pub latency: Option<Duration>,
+    pub wait: Option<Duration>,
+    pub response_id: Option<String>,
+    /// The request named this response in place of its history.
+    pub previous_response_id: Option<String>,
+    /// Its first group is the field `instructions`, which a chain does not carry on.
+    pub has_instructions: bool,
+}
+
+impl Entry {
+    /// Returns None for an exchange that is skipped, with a note of why.
+    pub fn read(
+        exchange: Exchange,
+        parent: &Record,
+        pool: &Pool,
+        folder: &Path,
+    ) -> Result<Option<Self>> {
+        let Exchange { url, body, reply, .. } = exchange;
+        let mut body = parent.child(body.into())?;
+        let has_reply = exchange.has_reply
+            || ![Value::Null, "".into(), "{}".into(), json!({}), json!([])].contains(&reply);
+        let reply = RecordedReply::read(reply);
+        // A bare body for embeddings has the same keys as one for the Responses API.
+        let model = body.peek("model").as_str().unwrap_or("");
+        let is_for_embeddings = model.contains("embed") && body.has("input");
+        let skip = |mut body: Record, note: InputNote| {
+            body.note(note);
+            body.ignore_rest();
+            Ok(None)
+        };
+        if is_other_endpoint(&url) || is_for_embeddings {
+            return skip(body, notes::NOT_GENERATION);
+        } else if exchange.has_failed || reply.is_error {
+            return skip(body, notes::FAILED_REQUEST);
+        } else if exchange.was_not_sent {
+            return skip(body, notes::GATEWAYS_OWN);
+        }
+
+        let system = instructions(&mut body, &["system", "instructions"]);
+        let has_instructions = system.is_some();
+        let mut messages = match take_messages(&mut body)? {
+            Ok(messages) => messages,
+            Err(why) => return skip(body, why),
+        };
+        embed_images(messages.iter_mut(), folder)?;
+        drop_cache_marks(&mut messages);
+        let groups = system.map(|own| vec![own]).into_iter().chain(into_groups(messages));
+        let mut groups: Vec<Vec<Message>> = groups.collect();
+        // The instructions that open a request are one group.
+        if has_instructions && groups.get(1).is_some_and(|second| second[0].is_instruction()) {
+            let second = groups.remove(1);
+            groups[0].extend(second);
+        }
+
+        let mut fields = take_request_fields(&mut body)?;
+        let [_, max_tokens, max_completion_tokens] =
+            ["min_tokens", "max_tokens", "max_completion_tokens"]
+                .map(|name| fields.shift_remove(name)?.as_u64()?.try_into().ok());
+        let answer_tokens = exchange.output_tokens.or(reply.usage.output);
+        if answer_tokens > Some(MOST_TOKENS) {
+            return Err(Error::input("its answer is over 16,000,000 tokens"));
+        }
+        // The count is of all the choices together.
+        let choices = fields.get("n").and_then(Value::as_u64).unwrap_or(1).clamp(1, 1024) as u32;
+        let is_answer_known = answer_tokens.is_some() || reply.answer.is_some();
+        if has_reply && !is_answer_known {
+            body.note(notes::UNREADABLE_REPLY);
+        }
+        body.ignore(&NOT_OF_LOAD);
+        let own_session = id_text(&body.take("metadata")["session_id"]);
+        Ok(Some(Self {
+            id: exchange.id,
+            session: exchange
+                .session
+                .or(body.id(&["session_id", "conversation_id"]))
+                .or(own_session),
+            groups: groups.into_iter().map(|group| pool.add_group(group)).collect(),
+            fields: pool.add_fields(fields),
+            answer: reply.answer.map(|answer| pool.add_group(vec![answer])),
+            answer_tokens: answer_tokens.map(|tokens| tokens.div_ceil(choices)),
+            // An answer is asked for at its recorded length, and a limit counts only without one.
+            max_tokens: if is_answer_known { None } else { max_completion_tokens.or(max_tokens) },
+            start: exchange.start,
+            latency: exchange.latency,
+            wait: exchange.wait,
+            response_id: reply.id,
+            previous_response_id: body.id(&["previous_response_id"]),
+            has_instructions,
+        }))
+    }
+}
+
+/// Whether a URL, or LiteLLM's name for a call, is known to ask for no text.
+pub fn is_other_endpoint(url: &str) -> bool {
+    let path = url.split('?').next().unwrap_or("").to_lowercase();
+    // The name of a host or of a deployment may have any word in it.
+    let is_for_text =
+        ["/completions", "/messages", "/responses"].iter().any(|end| path.ends_with(end));
+    !is_for_text && OTHER_ENDPOINTS.iter().any(|word| path.contains(word))
+}
+
+/// Takes the messages of a Chat, Messages, Responses or Completions body, or says why it has none.
+fn take_messages(body: &mut Record) -> Result<std::result::Result<Vec<Message>, InputNote>> {
+    let key = body.first_of(&["messages", "input", "prompt", "text_input"]);
+    let content = body.take(key);
+    let messages = match if key == "messages" { parse_if_json(content) } else { content } {
+        Value::Array(items) if items.iter().all(Value::is_object) => read_messages(items, body)?,
+        Value::Array(items) if key != "messages" => match &items[..] {
+            [Value::String(text)] => vec![Message::new(Role::User, text.as_str())],
+            _ => return Ok(Err(notes::SEVERAL_PROMPTS)),
+        },
+        Value::Array(items) => read_messages(items, body)?,
+        Value::String(text) => vec![Message::new(Role::User, text)],
+        Value::Null if body.has("contents") => return Ok(Err(notes::OTHER_API)),
+        Value::Null if !body.has("model") => return Ok(Err(notes::NOT_GENERATION)),
+        _ => Vec::new(),
+    };
+    let is_redacted = |message: &Message| message.content == "redacted-by-litellm";
+    if messages.is_empty() || messages.iter().any(is_redacted) {
+        return Ok(Err(notes::NO_MESSAGES));
+    }
+    if key == "prompt" {
+        body.note(notes::TEXT_COMPLETION);
+    }
+    Ok(Ok(messages))
+}
+
+/// An application moves its cache breakpoints with each turn, and convbench sets its own.
+fn drop_cache_marks(messages: &mut [Message]) {
+    let parts = messages.iter_mut().filter_map(|message| message.content.as_array_mut()).flatten();
+    for part in parts.filter_map(Value::as_object_mut) {
+        part.shift_remove("cache_control");
+    }
+}

@@ -1,0 +1,127 @@
+//! A record that is a request's body, or has one inside: the lines of `convbench record`, of a batch,
+//! of LiteLLM's logs, and of any application's own.
+
+use serde_json::Value;
+
+use super::entry::Exchange;
+use crate::base::error::Result;
+use crate::input::api::RecordedUsage;
+use crate::input::formats::OUTPUT_KEYS;
+use crate::input::notes;
+use crate::input::record::{JsonObject, Record};
+use crate::input::values::{
+    MILLISECOND, SECOND, is_since_epoch, moment, normalize_numbers, parse_if_json,
+};
+
+pub const BODY_KEYS: [&str; 7] =
+    ["request", "body", "request_body", "params", "payload", "proxy_server_request", "modelInput"];
+const START_KEYS: [&str; 6] = ["startTime", "start_time", "timestamp", "time", "ts", "created_at"];
+/// These repeat what other keys say, or describe the server that was recorded.
+const REDUNDANT: [&str; 17] = [
+    "ttft_ms",
+    "completionStartTime",
+    "response_time",
+    "request_duration_ms",
+    "total_tokens",
+    "prompt_tokens",
+    "input_tokens",
+    "input_length",
+    "response_cost",
+    "request_tags",
+    "error_str",
+    "response_cost_failure_debug_info",
+    "standard_built_in_tools_params",
+    "total_cost",
+    "guardrail_information",
+    "requester_metadata",
+    "saved_cache_cost",
+];
+
+pub fn is_body(value: &Value) -> bool {
+    let value = if value.is_string() { &parse_if_json(value.clone()) } else { value };
+    ["messages", "input", "prompt"].iter().any(|key| !value[key].is_null())
+        || value.get("body").is_some_and(is_body)
+}
+
+pub fn read(record: &mut Record) -> Result<Exchange> {
+    let url = record.take_first(&["url", "path", "endpoint", "call_type"]);
+    let status = record.take_first(&["status", "status_code"]);
+    let mut exchange = Exchange {
+        url: url.as_str().unwrap_or("").to_owned(),
+        id: record.id(&["custom_id", "id", "request_id", "recordId"]),
+        session: record.id(&["session_id", "conversation_id", "thread_id", "trace_id"]),
+        has_failed: is_failure(&status)
+            || record.peek("error").is_string()
+            || record.peek("error").is_object(),
+        reply: record.take_first(&["response", "response_body"]),
+        ..Exchange::default()
+    };
+    // A request that LiteLLM answered from its own cache never reached a server.
+    exchange.was_not_sent = record.take("cache_hit").to_string().to_lowercase().contains("true");
+    read_times(record, &mut exchange)?;
+    let of_usage = RecordedUsage::read(&record.take("usage")).output;
+    exchange.output_tokens = record.tokens(&OUTPUT_KEYS)?.filter(|&tokens| tokens > 0).or(of_usage);
+    record.ignore(&REDUNDANT);
+    exchange.body = take_body(record, &mut exchange)?;
+    unwrap_reply(&mut exchange)?;
+    Ok(exchange)
+}
+
+fn is_failure(status: &Value) -> bool {
+    match normalize_numbers(status.clone()) {
+        Value::Number(code) => code.as_u64() >= Some(400),
+        other => matches!(other.as_str(), Some("failure" | "failed" | "error")),
+    }
+}
+
+fn read_times(record: &mut Record, exchange: &mut Exchange) -> Result<()> {
+    // AIPerf's traces count milliseconds from their start.
+    let is_trace = record.has("output_length") || record.has("delay");
+    exchange.start = record.moment(&START_KEYS, if is_trace { MILLISECOND } else { SECOND })?;
+    if !is_trace && exchange.start.is_some_and(|start| !start.is_zero() && !is_since_epoch(start)) {
+        record.note(notes::TIME_IN_SECONDS);
+    }
+    exchange.wait = record.milliseconds("delay")?;
+    let end = record.moment(&["endTime", "end_time"], SECOND)?;
+    let stated = record.milliseconds(record.first_of(&["latency_ms", "duration_ms"]))?;
+    exchange.latency =
+        end.zip(exchange.start).map(|(end, start)| end.saturating_sub(start)).or(stated);
+    Ok(())
+}
+
+/// A reply may be given with its status and the time of its end around its body.
+fn unwrap_reply(exchange: &mut Exchange) -> Result<()> {
+    let reply = &mut exchange.reply;
+    let Some(key) = ["body", "body_raw"].into_iter().find(|key| !reply[key].is_null()) else {
+        return Ok(());
+    };
+    exchange.has_failed |= is_failure(&reply["status_code"]) || is_failure(&reply["status"]);
+    let end = moment(&reply["timestamp"], "timestamp", SECOND)?;
+    let of_end = end.zip(exchange.start).map(|(end, start)| end.saturating_sub(start));
+    exchange.latency = exchange.latency.or(of_end);
+    *reply = reply[key].take();
+    Ok(())
+}
+
+fn take_body(record: &mut Record, exchange: &mut Exchange) -> Result<JsonObject> {
+    if let Some(key) = BODY_KEYS.iter().find(|key| is_body(record.peek(key))) {
+        let request = record.take(key);
+        let mut request = record.child(request)?;
+        // LiteLLM's spend logs have the messages a second time.
+        record.ignore(&["messages"]);
+        if !is_body(request.peek("body")) {
+            return Ok(request.take_rest());
+        }
+        // A request may be given with its URL, its time and its headers around its body.
+        exchange.url = request.text("url").unwrap_or(std::mem::take(&mut exchange.url));
+        exchange.start = exchange.start.or(request.moment(&START_KEYS, SECOND)?);
+        let body = request.take("body");
+        return Ok(request.child(body)?.take_rest());
+    }
+    let mut body = JsonObject::new();
+    if let Value::Object(parameters) = parse_if_json(record.take("model_parameters")) {
+        body = parameters;
+    }
+    body.extend(record.take_rest());
+    Ok(body)
+}

@@ -1,0 +1,146 @@
+//! CSV and its kin as JSON Lines, so that every format reads a table as it reads any other records.
+
+use std::collections::HashSet;
+
+use csv::{ReaderBuilder, StringRecord};
+use serde_json::Value;
+
+use super::record::JsonObject;
+use super::size_limit::check_records;
+use super::unused::has_telling_name;
+use crate::base::error::{Error, Result};
+
+/// Spreadsheets use a semicolon where a comma is the decimal mark.
+const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
+const ROWS_CHECKED: usize = 20;
+/// A column's name is a few words, and a prompt is more.
+const MOST_WORDS_IN_NAME: usize = 4;
+
+pub struct Table<'a> {
+    text: &'a str,
+    delimiter: u8,
+    /// The lines that come before the header.
+    lines_before: usize,
+}
+
+impl<'a> Table<'a> {
+    /// Finds a table by its header. One whose file `is_named_table` needs no other sign.
+    pub fn recognise(text: &'a str, is_named_table: bool) -> Option<Self> {
+        // Excel understands a first line that names the delimiter.
+        if let Some((first, rest)) = text.split_once('\n')
+            && let Some(&[delimiter]) =
+                first.trim_end_matches('\r').strip_prefix("sep=").map(str::as_bytes)
+        {
+            return Some(Self { text: rest, delimiter, lines_before: 1 });
+        }
+        let tables = DELIMITERS.map(|delimiter| Self { text, delimiter, lines_before: 0 });
+        let width =
+            |table: &Self| table.rows().next().and_then(|row| row.ok()).map(|row| row.len());
+        let widest = tables.into_iter().rev().max_by_key(width)?;
+        if is_named_table || widest.looks_like_table() { Some(widest) } else { None }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = csv::Result<StringRecord>> {
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(self.delimiter).has_headers(false).flexible(true);
+        builder.from_reader(self.text.as_bytes()).into_records()
+    }
+
+    fn looks_like_table(&self) -> bool {
+        let rows: Vec<StringRecord> = self.rows().take(ROWS_CHECKED).flatten().collect();
+        let [header, rest @ ..] = &rows[..] else { return false };
+        let is_name = |cell: &str| {
+            cell.split_whitespace().count() <= MOST_WORDS_IN_NAME && !cell.contains(['?', '!'])
+        };
+        if rest.is_empty() || !header.iter().all(is_name) {
+            return false;
+        }
+        let is_known = |cell: &str| !cell.trim().contains(' ') && has_telling_name(cell);
+        // A comma in a sentence has a space after it.
+        let is_bare = header.len() > 1 && header.iter().all(|cell| !cell.starts_with(' '));
+        header.iter().any(is_known) || (is_bare && rest.iter().all(|row| row.len() == header.len()))
+    }
+
+    /// Each row stays on its line, so that an error's line number is that of the file. The columns'
+    /// names are put in lower case, and an empty cell is null.
+    pub fn to_json_lines(&self) -> Result<String> {
+        check_records(memchr::memchr_iter(b'\n', self.text.as_bytes()).count())?;
+        let mut names: Vec<String> = Vec::new();
+        let mut json = String::new();
+        let mut line = 1;
+        let mut last_start = 0;
+        for row in self.rows() {
+            let row = row.map_err(|error| Error::input(format!("not a valid table: {error}")))?;
+            // A spreadsheet saves the empty rows that were once used.
+            if row.iter().all(|cell| cell.trim().is_empty()) {
+                continue;
+            }
+            let position = row.position().expect("a row that was read has one");
+            last_start = position.byte() as usize;
+            if names.is_empty() {
+                names = column_names(&row)?;
+                continue;
+            }
+            // The position of a row that follows CRLF is that of the LF.
+            let breaks = self.text[last_start..].bytes().take_while(|byte| b"\r\n".contains(byte));
+            let own_line = self.lines_before
+                + position.line() as usize
+                + breaks.filter(|&byte| byte == b'\n').count();
+            let record =
+                to_record(&names, &row).map_err(|error| error.at(format!("line {own_line}")))?;
+            json += &"\n".repeat(own_line.saturating_sub(line));
+            line = line.max(own_line);
+            json += &Value::from(record).to_string();
+        }
+        self.check_last_row(last_start, line)?;
+        if json.is_empty() {
+            return Err(Error::input("the table has a header and no rows"));
+        }
+        Ok(json)
+    }
+
+    /// A quote that is never closed takes the rest of the file into one cell.
+    fn check_last_row(&self, start: usize, line: usize) -> Result<()> {
+        let row = self.text[start..].trim_start();
+        let opening = [char::from(self.delimiter), '"'].iter().collect::<String>();
+        let has_quoted_cell = row.starts_with('"') || row.contains(&opening);
+        if has_quoted_cell && row.matches('"').count() % 2 == 1 {
+            return Err(Error::input(format!("line {line}: a quote is never closed"))
+                .hint("was the file cut short? A quote inside a cell is written twice"));
+        }
+        Ok(())
+    }
+}
+
+fn column_names(header: &StringRecord) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut seen = HashSet::new();
+    for (index, cell) in header.iter().enumerate() {
+        let name = match cell.trim() {
+            "" => format!("column {}", index + 1),
+            name => name.to_lowercase(),
+        };
+        if !seen.insert(name.clone()) {
+            return Err(Error::input(format!("the table has two columns named {name:?}"))
+                .hint("its first line must give each column a name of its own"));
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn to_record(names: &[String], row: &StringRecord) -> Result<JsonObject> {
+    if row.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
+        let problem = format!("the row has {} cells, and the header {}", row.len(), names.len());
+        return Err(
+            Error::input(problem).hint("put quotes around a cell that has the delimiter in it")
+        );
+    }
+    let mut record = JsonObject::new();
+    for (index, name) in names.iter().enumerate() {
+        let cell = row.get(index).filter(|cell| !cell.trim().is_empty());
+        // Saving a file for Windows also changes the line breaks inside its cells.
+        record.insert(name.clone(), cell.map(|text| text.replace("\r\n", "\n")).into());
+    }
+    Ok(record)
+}
