@@ -43,6 +43,7 @@ mod transport;
 
 mod server;
 
+mod recorder;
 mod records;
 
 mod load;

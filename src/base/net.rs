@@ -1,9 +1,12 @@
 //! Small facts about the network, which the hub's client, the server's and shards all need.
 
+use std::net::TcpListener;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use url::{Host, Url};
+
+use super::error::{Error, Result};
 
 /// Returns the cryptography for TLS. It also becomes the process's default, which is where reqwest
 /// looks for it.
@@ -30,4 +33,14 @@ pub fn is_loopback(url: &Url) -> bool {
 
 pub fn this_host() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn listen(host: &str, port: u16) -> Result<TcpListener> {
+    let listener = TcpListener::bind((host, port)).map_err(|error| {
+        Error::usage(format!("cannot listen on {host}:{port}: {error}"))
+            .hint("--port 0 picks a free port")
+    })?;
+    // The default backlog would drop connections when thousands of clients start together.
+    let _ = nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN);
+    Ok(listener)
 }

@@ -8,7 +8,7 @@ use crate::base::error::{Exit, Result};
 use crate::report::console;
 
 /// Each command has its examples. The program itself shows those of `run`, which come first.
-const EXAMPLES: [(&str, &str); 8] = [
+const EXAMPLES: [(&str, &str); 9] = [
     (
         "run",
         "\
@@ -35,7 +35,21 @@ const EXAMPLES: [(&str, &str); 8] = [
     ("compare", "  convbench compare runs/before runs/after --fail-on-regression 10%"),
     ("determinism", "  convbench determinism -i sharegpt.json -m ./model --evict"),
     ("inspect", "  convbench inspect -i sharegpt.json -m ./model -k 64"),
-    ("convert", "  convbench convert sharegpt.json chats.json --min-turns 6 --max-items 500"),
+    (
+        "record",
+        "\
+  # Point the application at http://127.0.0.1:8001, and then replay what it sent
+  convbench record --upstream http://localhost:8000 -o traffic.jsonl
+  convbench -i traffic.jsonl -m ./model",
+    ),
+    (
+        "convert",
+        "\
+  convbench convert sharegpt.json chats.json --min-turns 6 --max-items 500
+
+  # The shape of your traffic, without its text
+  convbench convert traffic.jsonl shape.jsonl --to trace -m ./model",
+    ),
     ("report", "  convbench report runs/before --export csv,xlsx --slo 'ttft_ms.p90<=500'"),
     (
         "completions",
@@ -80,10 +94,10 @@ pub fn brief(mut root: Command) -> Command {
         let footer = "--help has every flag, with examples.";
         root = root.mut_subcommand(name, |command| shortened(command, footer));
     }
-    for name in ["run", "completions"] {
+    for name in ["run", "sim", "completions"] {
         root = root.mut_subcommand(name, |command| command.hide(true));
     }
-    shortened(root, "Try `convbench demo`. --help has every flag, with examples.")
+    shortened(root, "Try `convbench demo`. --help has every command and flag, with examples.")
         .disable_help_subcommand(true)
         .override_usage("convbench [COMMAND] [OPTIONS]")
 }

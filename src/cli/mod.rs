@@ -10,6 +10,7 @@ mod flags;
 mod help;
 mod inspect;
 mod print;
+mod record;
 mod report;
 mod run;
 mod signals;
@@ -57,6 +58,7 @@ fn command() -> Command {
         run::command(),
         demo::command(),
         sim::command(),
+        record::command(),
         convert::command(),
         inspect::command(),
         report::command(),
@@ -75,6 +77,7 @@ fn execute(matches: &ArgMatches) -> Result<Exit> {
         "run" => run::execute(matches),
         "demo" => demo::execute(matches),
         "sim" => sim::execute(matches),
+        "record" => record::execute(matches),
         "convert" => convert::execute(matches),
         "inspect" => inspect::execute(matches),
         "report" => report::execute(matches),

@@ -15,6 +15,7 @@ use super::engine::Engine;
 use super::http::respond;
 use super::model::SimModel;
 use crate::base::error::{Error, Result};
+use crate::base::net;
 use crate::model::{Renderer, Tokenizer};
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
@@ -33,12 +34,7 @@ impl Simulator {
         template: Option<Renderer>,
     ) -> Result<Self> {
         let engine = Engine::new(config, SimModel::new(tokenizer, template)?);
-        let listener = TcpListener::bind((host, port)).map_err(|error| {
-            Error::usage(format!("cannot listen on {host}:{port}: {error}"))
-                .hint("--port 0 picks a free port")
-        })?;
-        // The default backlog would drop connections when thousands of clients start together.
-        let _ = nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN);
+        let listener = net::listen(host, port)?;
         Ok(Self { listener, engine })
     }
 

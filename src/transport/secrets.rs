@@ -72,6 +72,24 @@ impl Secrets {
         if let Some(proxy) = &http.proxy {
             found.extend(proxy_secrets(proxy));
         }
+        Self::new(found)
+    }
+
+    /// The credentials that another program's request holds. `in_body` are those found there.
+    pub fn of_request(headers: &http::HeaderMap, url: &url::Url, in_body: Vec<String>) -> Self {
+        let mut found = Self::in_url(url);
+        let credentials = headers.iter().filter(|(name, _)| names_secret(name.as_str()));
+        let of_headers =
+            credentials.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        for value in of_headers.chain(in_body) {
+            // A key may be echoed without its scheme, and a cookie without its name.
+            found.extend(value.split([' ', ';', '=']).map(str::to_owned));
+            found.push(value);
+        }
+        Self::new(found)
+    }
+
+    fn new(found: Vec<String>) -> Self {
         let mut secrets: Vec<String> = found.into_iter().flat_map(spellings).collect();
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
@@ -154,16 +172,25 @@ impl Secrets {
 
     /// Masks every string in the value.
     pub fn scrub_json(&self, value: &mut Value) {
+        self.replace_in_json(value, SHORTEST_IN_ERRORS);
+    }
+
+    /// Masks every string of a value that holds prompts or answers.
+    pub fn scrub_prose_json(&self, value: &mut Value) {
+        self.replace_in_json(value, SHORTEST_IN_ANSWERS);
+    }
+
+    fn replace_in_json(&self, value: &mut Value, shortest: usize) {
         match value {
-            Value::String(text) => *text = self.scrub(text),
+            Value::String(text) => self.replace(text, shortest),
             Value::Array(items) => {
                 for item in items {
-                    self.scrub_json(item);
+                    self.replace_in_json(item, shortest);
                 }
             }
             Value::Object(fields) => {
                 for field in fields.values_mut() {
-                    self.scrub_json(field);
+                    self.replace_in_json(field, shortest);
                 }
             }
             _ => {}
