@@ -129,7 +129,7 @@ fn a_whole_request_is_sent_once_with_its_fields_and_flags_win() {
 }
 
 #[test]
-fn a_recorded_tool_call_stays_in_the_history_without_its_reasoning() {
+fn a_recorded_tool_call_stays_in_the_history_with_its_reasoning() {
     let (bench, server) = (Bench::new(), Mock::start(|_, wire| wire.stream(token("live") + DONE)));
     let calls =
         json!([{"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}]);
@@ -145,7 +145,7 @@ fn a_recorded_tool_call_stays_in_the_history_without_its_reasoning() {
         (&json!(3), &json!("f"))
     );
     let expected = [
-        json!({"role": "assistant", "content": null, "tool_calls": calls}),
+        json!({"role": "assistant", "content": null, "tool_calls": calls, "reasoning_content": "two words "}),
         json!({"role": "tool", "content": "r", "tool_call_id": "1"}),
     ];
     assert_eq!(sent[1].body["messages"].as_array().unwrap()[1..], expected);

@@ -6,7 +6,8 @@ use crate::outages::{interruption, wait_for_records};
 use crate::support::*;
 use crate::vendors::agent_conversation;
 
-const TOOLS_TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/engines/tools.jinja");
+pub const TOOLS_TEMPLATE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/engines/tools.jinja");
 
 fn start_vllm() -> Engine {
     let flags =
@@ -14,7 +15,7 @@ fn start_vllm() -> Engine {
     Engine::start("vllm", 8000, &format!("100000 {flags}"))
 }
 
-fn with_tools_template(bench: Bench) -> Bench {
+pub fn with_tools_template(bench: Bench) -> Bench {
     std::fs::copy(TOOLS_TEMPLATE, bench.path("model/chat_template.jinja")).unwrap();
     bench
 }

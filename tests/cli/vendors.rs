@@ -230,7 +230,7 @@ fn calls(body: &Value) -> impl Iterator<Item = &Value> {
 #[test]
 fn the_probe_finds_what_a_server_demands_of_tools_however_it_words_it() {
     type Demand = (&'static str, fn(&Value) -> bool, &'static str, Value);
-    let demands: [Demand; 4] = [
+    let demands: [Demand; 5] = [
         (
             "\"auto\" tool choice requires --enable-auto-tool-choice",
             |body| body["tools"].is_array() && body["tool_choice"] != "none",
@@ -241,7 +241,13 @@ fn the_probe_finds_what_a_server_demands_of_tools_however_it_words_it() {
             "Missing `reasoning_content` field in the assistant message",
             |body| calls(body).any(|message| message["reasoning_content"].is_null()),
             "/messages/2/reasoning_content",
-            json!("I should look."),
+            json!("I will call a tool."),
+        ),
+        (
+            "property 'reasoning_content' is unsupported",
+            |body| calls(body).any(|message| message["reasoning_content"].is_string()),
+            "/messages/2/role",
+            json!("assistant"),
         ),
         (
             "Function call is missing a thought_signature",
@@ -259,6 +265,9 @@ fn the_probe_finds_what_a_server_demands_of_tools_however_it_words_it() {
     for (own_words, is_refused, pointer, expected) in demands {
         for words in [own_words, "invalid request"] {
             let (bench, server) = (agent_bench(), demanding(words, is_refused));
+            if own_words.starts_with("Missing") {
+                bench.write("in.json", bench.read("in.json").replace("I should look.", ""));
+            }
             bench.replay(&server.url, "");
             assert_eq!(bench.column("outcome"), ["ok"; 3], "{words}");
             let body = &server.requests()[2].body;
