@@ -44,9 +44,11 @@ impl Conversation {
         self.turns.first().is_some_and(|turn| turn.logged_prompt.is_some())
     }
 
-    /// The fields of its first request.
-    pub fn first_fields(&self) -> &Map<String, Value> {
-        self.turns.first().and_then(Turn::new_fields).unwrap_or(&self.fields)
+    /// The fields of its first request that has tools, or else those of its very first.
+    pub fn richest_fields(&self) -> &Map<String, Value> {
+        let mut logged = self.turns.iter().filter_map(Turn::new_fields);
+        let with_tools = logged.clone().find(|fields| fields.contains_key("tools"));
+        with_tools.or_else(|| logged.next()).unwrap_or(&self.fields)
     }
 }
 

@@ -75,6 +75,7 @@ pub const LONGER_THAN_RECORDED: InputNote =
     routine("read", "request", "with far more text than the recorded count of tokens");
 pub const SHORT_COUNT: InputNote =
     routine("sized", "answer", "by the text, as the recorded count is far too low");
+pub const EMPTY_SPAN: InputNote = routine("skipped", "span", "with a call of a model but not its messages");
 pub const FAILED_REQUEST: InputNote = routine("skipped", "request", "that had failed");
 pub const GATEWAYS_OWN: InputNote =
     routine("skipped", "request", "that the gateway answered from its cache");

@@ -453,6 +453,54 @@ proptest! {
     }
 
     #[test]
+    fn a_log_gives_exactly_its_requests_however_they_link(
+        requests in prop::collection::vec(
+            (prop::collection::vec((0..4usize, 0..2u8), 1..6), prop::option::of(0..3u8), 0..4u32, 0..2u8),
+            1..12,
+        ),
+    ) {
+        let body = |(messages, _, _, seed): &(Vec<(usize, u8)>, _, _, u8)| {
+            let roles = ["system", "user", "assistant", "tool"];
+            let message = |&(role, text): &(usize, u8)| json!({"role": roles[role], "content": text.to_string()});
+            json!({"messages": Vec::from_iter(messages.iter().map(message)), "seed": seed})
+        };
+        let line = |own: &(_, Option<u8>, u32, _)| {
+            json!({"request": body(own), "session_id": own.1, "timestamp": own.2, "latency_ms": 1500})
+        };
+        let mut sent = Vec::new();
+        for stream in load(requests.iter().map(line).collect()).conversations.iter().flat_map(Conversation::streams) {
+            let mut groups = Vec::new();
+            let mut seed = &Value::Null;
+            for turn in &stream.turns {
+                let logged = turn.logged_prompt.as_ref().unwrap();
+                groups.truncate(logged.kept);
+                groups.extend_from_slice(&logged.added);
+                seed = turn.new_fields().map_or(seed, |fields| &fields["seed"]);
+                sent.push(json!({"messages": groups.concat(), "seed": seed}).to_string());
+            }
+        }
+        let mut expected = Vec::from_iter(requests.iter().map(|own| body(own).to_string()));
+        sent.sort();
+        expected.sort();
+        prop_assert_eq!(sent, expected);
+    }
+
+    #[test]
+    fn a_table_gives_back_the_cells_that_were_written(
+        prompts in prop::collection::vec("[a,;\"\t\n é]{0,5}a", 1..5),
+        delimiter in prop::sample::select(&b",;\t"[..]),
+        terminator in prop::sample::select(&[csv::Terminator::CRLF, csv::Terminator::Any(b'\n')][..]),
+    ) {
+        let mut table = csv::WriterBuilder::new().delimiter(delimiter).terminator(terminator).from_writer(Vec::new());
+        table.write_record(["prompt", "label"]).unwrap();
+        for prompt in &prompts {
+            table.write_record([prompt, "x"]).unwrap();
+        }
+        let dataset = read_with(reader(None, true), table.into_inner().unwrap()).unwrap();
+        prop_assert_eq!(Vec::from_iter(dataset.conversations.iter().map(|own| own.turns[0].prompt[0].text())), prompts);
+    }
+
+    #[test]
     fn a_damaged_file_loads_or_is_a_usage_error(cut in 0..90usize, junk in "[\\[\\]{}\",:\\\\ud8é0]{0,4}") {
         let mut text = json!([part("a_0", &[("human", "question"), ("gpt", "answer")])]).to_string();
         text.insert_str(cut.min(text.len()), &junk);

@@ -74,7 +74,7 @@ impl<'a> Features<'a> {
                 && message.reasoning_content.is_some()
         };
         Self {
-            fields: conversation.first_fields(),
+            fields: conversation.richest_fields(),
             instruction: sent().find(|message| message.is_instruction()).map(|first| first.role),
             media: parts.find(|part| !part["text"].is_string()),
             call: sent().find(|message| !message.tool_calls.is_empty()),

@@ -96,7 +96,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     );
     if messages.is_null() || (operation.is_string() && !is_call) {
         if is_call {
-            record.note(notes::NO_MESSAGES);
+            record.note(notes::EMPTY_SPAN);
         }
         attributes.ignore_rest();
         return Ok(None);
