@@ -179,7 +179,11 @@ impl ProfileSizes {
             // A traced or a logged prompt takes the place of the history.
             if let Some(traced) = &turn.traced_prompt {
                 // A trace has no characters to count.
- history = if sizer.unit() == SizeUnit::Tokens { f64::from(traced.tokens) } else { f64::NAN };
+                history = if sizer.unit() == SizeUnit::Tokens {
+                    f64::from(traced.tokens)
+                } else {
+                    f64::NAN
+                };
             } else if let Some(logged) = &turn.logged_prompt {
                 logged_groups.truncate(logged.kept);
                 logged_groups.extend(logged.added.iter().map(|group| size_of(group)));

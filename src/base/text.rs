@@ -79,6 +79,20 @@ pub fn shared_bytes(one: &str, other: &str) -> usize {
     STEP * steps.take_while(|(one, other)| one == other).count()
 }
 
+/// Cuts `startTime` and `start_time` alike into `start` and `time`.
+pub fn words_of(key: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut follows_lower_case = false;
+    for character in key.chars() {
+        if character.is_uppercase() && follows_lower_case {
+            spaced.push(' ');
+        }
+        follows_lower_case = character.is_lowercase();
+        spaced.push(if character.is_alphabetic() { character.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -50,6 +50,11 @@ impl Codec {
             .find(|field| !self.format.supports(field))
     }
 
+    /// Whether the API has an equivalent of this field of OpenAI's chat API.
+    pub fn supports(&self, field: &str) -> bool {
+        self.format.supports(field)
+    }
+
     /// Whether the query template is the whole body, for a server with a layout of its own.
     pub fn has_own_body(&self) -> bool {
         envelope::is_whole_body(&self.options.query_template, &*self.format)

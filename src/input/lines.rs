@@ -1,5 +1,7 @@
 //! Plain text with a prompt on each line, which is turned into records of the `prompts` format.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::size_limit::check_records;
@@ -96,7 +98,8 @@ fn is_download_error(line: &str) -> bool {
     is_status || DOWNLOAD_ERRORS.iter().any(|start| line.starts_with(start))
 }
 
-/// Prompts may each start with a word and a colon, so YAML is known by its nesting or its mark.
+/// Prompts may each start with a word and a colon, so YAML is known by its mark, its distinct keys or
+/// its nesting.
 fn is_yaml(lines: &[&str]) -> bool {
     let is_key = |line: &str| {
         let (key, rest) = line.split_once(':').unwrap_or_default();
@@ -107,8 +110,9 @@ fn is_yaml(lines: &[&str]) -> bool {
     let is_nested = |line: &str| line.starts_with(' ') || line.starts_with("- ");
     let lines: Vec<&str> = lines.iter().copied().filter(|line| !line.starts_with('#')).collect();
     let is_lower_case = |line: &&str| is_key(line) && line.starts_with(char::is_lowercase);
+    let keys: HashSet<_> = lines.iter().map(|line| line.split(':').next()).collect();
     lines.first() == Some(&"---")
-        || (lines.len() > 1 && lines.iter().all(is_lower_case))
+        || (lines.len() > 1 && keys.len() == lines.len() && lines.iter().all(is_lower_case))
         || (lines.iter().all(|line| is_key(line) || is_nested(line))
             && lines.iter().any(|line| is_nested(line))
             && lines.iter().any(|line| is_key(line.trim_start_matches(['-', ' ']))))

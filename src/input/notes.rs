@@ -40,7 +40,7 @@ pub const SAME_SIDE: InputNote =
     irregular("merged", "message", "from the same side as the one before");
 pub const EMPTY_REQUEST: InputNote = irregular("skipped", "request", "with an empty prompt");
 pub const NO_MESSAGES: InputNote =
-    irregular("skipped", "request", "whose messages were not logged");
+    irregular("skipped", "request", "for which the log has no messages");
 pub const OTHER_API: InputNote =
     irregular("skipped", "request", "in Gemini's API, which is not read");
 pub const SEVERAL_PROMPTS: InputNote =
@@ -54,10 +54,17 @@ pub const LOST_HISTORY: InputNote =
     irregular("kept only the new input of", "request", "whose previous response is not in the log");
 pub const UNREADABLE_REPLY: InputNote =
     irregular("could not read", "recorded answer", "in an unknown form");
-pub const VENDORS_ITEM: InputNote = irregular("left out", "item", "that only the vendor can read");
+pub const VENDORS_ITEM: InputNote = irregular(
+    "left out",
+    "item",
+    "that only the vendor can read, such as a stored file or a call of its own tools",
+);
 pub const VENDORS_TOOL: InputNote = irregular("left out", "tool", "that only the vendor can run");
-pub const VENDORS_PART: InputNote =
-    irregular("made text of", "part", "that only the vendor can read");
+pub const VENDORS_PART: InputNote = irregular(
+    "made plain text of",
+    "block",
+    "in a form that only Anthropic has, such as a search's results",
+);
 pub const LOST_SUBAGENT: InputNote =
     irregular("skipped", "sub-agent", "whose parent never called a model");
 pub const SUBAGENT_ELSEWHERE: InputNote =
@@ -68,14 +75,15 @@ pub const NO_USAGE: InputNote =
 pub const FEW_HASHES: InputNote = irregular(
     "read",
     "request",
-    "with fewer hashes than blocks; the rest of the text is shared with no other",
+    "with fewer hashes than blocks, so no other request can share the rest",
 );
 
 pub const LONGER_THAN_RECORDED: InputNote =
     routine("read", "request", "with far more text than the recorded count of tokens");
 pub const SHORT_COUNT: InputNote =
     routine("sized", "answer", "by the text, as the recorded count is far too low");
-pub const EMPTY_SPAN: InputNote = routine("skipped", "span", "with a call of a model but not its messages");
+pub const EMPTY_SPAN: InputNote =
+    routine("skipped", "span", "with a call of a model but not its messages");
 pub const FAILED_REQUEST: InputNote = routine("skipped", "request", "that had failed");
 pub const GATEWAYS_OWN: InputNote =
     routine("skipped", "request", "that the gateway answered from its cache");
@@ -87,12 +95,22 @@ pub const TEXT_COMPLETION: InputNote = routine(
     "(--api completions --no-chat-template sends the bare text)",
 );
 pub const TIME_IN_SECONDS: InputNote = routine("took", "time", "without a unit to be in seconds");
+pub const TIME_IN_MILLISECONDS: InputNote =
+    routine("took", "time", "without a unit to be in milliseconds");
+pub const ADDS_TO_SESSION: InputNote =
+    routine("took", "row", "of a session to hold only the new input, as AIPerf does");
 pub const NO_HASHES: InputNote =
-    routine("read", "request", "without hashes, whose own text is shared with no other");
-pub const OTHER_BLOCK_SIZE: InputNote =
-    routine("sized the blocks of", "request", "by their number of hashes");
-pub const ANSWER_UNUSED: InputNote =
-    routine("left out the answer of", "prompt", "(`output_tokens` would set a length)");
+    routine("read", "request", "without prefix hashes, so no other request can share the input");
+pub const OTHER_BLOCK_SIZE: InputNote = routine(
+    "sized the blocks of",
+    "request",
+    "to fit the number of hashes; a `block_size` in each row would settle that",
+);
+pub const ANSWER_UNUSED: InputNote = routine(
+    "left out",
+    "recorded answer",
+    "of single prompts; to ask for a length, give each record `output_tokens`",
+);
 pub const FILLED: InputNote = routine(
     "added filler to",
     "request",

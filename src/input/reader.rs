@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
         if let ([file], None) = (batch, &rule.template)
             && let Some(chunks) = LogChunks::open(file, rule.format)
         {
-            let added = chunks.read_all(|document| self.add_to_log(document, file));
+            let added = chunks.read_all(|document| self.add_to_log(document));
             return added.map(|()| None).map_err(|error| error.at(file.display()));
         }
         let texts: Vec<_> =
@@ -117,9 +117,7 @@ impl<'a> Reader<'a> {
                 OpenedFile::Records(records) => {
                     self.add_records(*records, file).map_err(at_file)?
                 }
-                OpenedFile::RequestLog(document) => {
-                    self.add_to_log(&document, file).map_err(at_file)?
-                }
+                OpenedFile::RequestLog(document) => self.add_to_log(&document).map_err(at_file)?,
                 OpenedFile::GeneratorConfig(config) if is_only_file => {
                     return Generator::new(config, folder_of(file)).map(Some).map_err(at_file);
                 }
@@ -198,11 +196,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn add_to_log(&mut self, document: &Document, file: &Path) -> Result<()> {
+    fn add_to_log(&mut self, document: &Document) -> Result<()> {
         self.add_format_name(FormatName::RequestLog.into());
         let notes = &self.dataset.notes;
         let check = || check_regular(self.rule.strict, notes);
-        self.log.add(document, folder_of(file), notes, check)?;
+        self.log.add(document, notes, check)?;
         if document.cut_error().is_some() {
             notes.add(notes::CUT_LINE);
         }
@@ -273,10 +271,9 @@ impl<'a> Reader<'a> {
     fn finish(mut self) -> Result<Dataset> {
         self.fit_latest()?;
         if self.dataset.conversations.is_empty() {
-            return Err(Error::input(format!(
-                "no conversation is left to use: {}",
-                self.dataset.notes.lines().join("; ")
-            )));
+            let notes = self.dataset.notes.lines().join("; ");
+            let why = if notes.is_empty() { "it holds no request to a model" } else { &notes };
+            return Err(Error::input(format!("no conversation is left to use: {why}")));
         }
         self.complete_starts();
         check_regular(self.rule.strict, &self.dataset.notes)?;
@@ -314,7 +311,7 @@ fn has_question(conversation: &Conversation) -> bool {
     conversation.is_traced() || !messages.all(is_blank)
 }
 
-/// A log's and a transcript's messages are shared by now, and have had their images embedded.
+/// A log's requests are sent as they were, since the paths in them are not the user's own.
 fn embed_all_images(tree: &mut Conversation, file: &Path) -> Result<()> {
     let turns = tree.all_turns_mut();
     embed_images(

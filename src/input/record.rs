@@ -90,6 +90,13 @@ impl<'a> Record<'a> {
         self.fields.clear();
     }
 
+    /// Notes every key that is left, for an object that has no labels.
+    pub fn note_rest(&mut self) {
+        for (key, _) in self.take_rest().iter().filter(|(_, value)| !value.is_null()) {
+            self.notes.add_unused(key);
+        }
+    }
+
     /// Takes a text, unless it is blank. Any other value stays.
     pub fn text(&mut self, key: &str) -> Option<String> {
         let text = self.peek(key).as_str()?;

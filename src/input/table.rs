@@ -19,6 +19,8 @@ const MOST_WORDS_IN_NAME: usize = 4;
 pub struct Table<'a> {
     text: &'a str,
     delimiter: u8,
+    /// Whether a quote opens a cell. In a plain TSV it is a character like any other.
+    has_quoting: bool,
     /// The lines that come before the header.
     lines_before: usize,
 }
@@ -31,18 +33,26 @@ impl<'a> Table<'a> {
             && let Some(&[delimiter]) =
                 first.trim_end_matches('\r').strip_prefix("sep=").map(str::as_bytes)
         {
-            return Some(Self { text: rest, delimiter, lines_before: 1 });
+            return Some(Self::new(rest, delimiter, 1));
         }
-        let tables = DELIMITERS.map(|delimiter| Self { text, delimiter, lines_before: 0 });
-        let width =
-            |table: &Self| table.rows().next().and_then(|row| row.ok()).map(|row| row.len());
-        let widest = tables.into_iter().rev().max_by_key(width)?;
+        let header = text.trim_start_matches(['\r', '\n']).split(['\r', '\n']).next()?;
+        let count = |delimiter: &u8| header.bytes().filter(|byte| byte == delimiter).count();
+        let widest = Self::new(text, DELIMITERS.into_iter().rev().max_by_key(count)?, 0);
         if is_named_table || widest.looks_like_table() { Some(widest) } else { None }
+    }
+
+    fn new(text: &'a str, delimiter: u8, lines_before: usize) -> Self {
+        let has_quoting = delimiter != b'\t' || first_bad_quote(text, delimiter).is_none();
+        Self { text, delimiter, has_quoting, lines_before }
     }
 
     fn rows(&self) -> impl Iterator<Item = csv::Result<StringRecord>> {
         let mut builder = ReaderBuilder::new();
-        builder.delimiter(self.delimiter).has_headers(false).flexible(true);
+        builder
+            .delimiter(self.delimiter)
+            .quoting(self.has_quoting)
+            .has_headers(false)
+            .flexible(true);
         builder.from_reader(self.text.as_bytes()).into_records()
     }
 
@@ -55,20 +65,35 @@ impl<'a> Table<'a> {
         if rest.is_empty() || !header.iter().all(is_name) {
             return false;
         }
-        let is_known = |cell: &str| !cell.trim().contains(' ') && has_telling_name(cell);
-        // A comma in a sentence has a space after it.
-        let is_bare = header.len() > 1 && header.iter().all(|cell| !cell.starts_with(' '));
-        header.iter().any(is_known) || (is_bare && rest.iter().all(|row| row.len() == header.len()))
+        if header.len() == 1 {
+            return ["prompt", "question", "instruction", "query", "text"]
+                .contains(&&*header[0].trim().to_lowercase());
+        }
+        let signs = [
+            header.iter().any(|cell| !cell.trim().contains(' ') && has_telling_name(cell)),
+            // A comma in a sentence has a space after it.
+            header.iter().all(|cell| !cell.starts_with(' ')),
+            rest.iter().all(|row| row.len() == header.len()),
+        ];
+        signs.into_iter().filter(|&sign| sign).count() >= 2
     }
 
     /// Each row stays on its line, so that an error's line number is that of the file. The columns'
     /// names are put in lower case, and an empty cell is null.
     pub fn to_json_lines(&self) -> Result<String> {
         check_records(memchr::memchr_iter(b'\n', self.text.as_bytes()).count())?;
+        if let Some(position) =
+            first_bad_quote(self.text, self.delimiter).filter(|_| self.has_quoting)
+        {
+            let line = self.lines_before + self.text[..position].matches('\n').count() + 1;
+            return Err(Error::input(format!(
+                "line {line}: a cell's quote is not closed at its end"
+            ))
+            .hint("a quote inside a quoted cell is written twice; or was the file cut short?"));
+        }
         let mut names: Vec<String> = Vec::new();
         let mut json = String::new();
         let mut line = 1;
-        let mut last_start = 0;
         for row in self.rows() {
             let row = row.map_err(|error| Error::input(format!("not a valid table: {error}")))?;
             // A spreadsheet saves the empty rows that were once used.
@@ -76,13 +101,14 @@ impl<'a> Table<'a> {
                 continue;
             }
             let position = row.position().expect("a row that was read has one");
-            last_start = position.byte() as usize;
             if names.is_empty() {
                 names = column_names(&row)?;
                 continue;
             }
             // The position of a row that follows CRLF is that of the LF.
-            let breaks = self.text[last_start..].bytes().take_while(|byte| b"\r\n".contains(byte));
+            let breaks = self.text[position.byte() as usize..]
+                .bytes()
+                .take_while(|byte| b"\r\n".contains(byte));
             let own_line = self.lines_before
                 + position.line() as usize
                 + breaks.filter(|&byte| byte == b'\n').count();
@@ -92,24 +118,35 @@ impl<'a> Table<'a> {
             line = line.max(own_line);
             json += &Value::from(record).to_string();
         }
-        self.check_last_row(last_start, line)?;
         if json.is_empty() {
             return Err(Error::input("the table has a header and no rows"));
         }
         Ok(json)
     }
+}
 
-    /// A quote that is never closed takes the rest of the file into one cell.
-    fn check_last_row(&self, start: usize, line: usize) -> Result<()> {
-        let row = self.text[start..].trim_start();
-        let opening = [char::from(self.delimiter), '"'].iter().collect::<String>();
-        let has_quoted_cell = row.starts_with('"') || row.contains(&opening);
-        if has_quoted_cell && row.matches('"').count() % 2 == 1 {
-            return Err(Error::input(format!("line {line}: a quote is never closed"))
-                .hint("was the file cut short? A quote inside a cell is written twice"));
+/// Finds a cell that opens with a quote and does not end with one. The parser says nothing of such a
+/// cell, and takes the rows up to the next quote into it.
+fn first_bad_quote(text: &str, delimiter: u8) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let is_edge =
+        |byte: Option<&u8>| byte.is_none_or(|byte| [delimiter, b'\r', b'\n'].contains(byte));
+    let mut quotes = memchr::memchr_iter(b'"', bytes).peekable();
+    while let Some(opening) = quotes.next() {
+        if !is_edge(bytes[..opening].last()) {
+            continue;
         }
-        Ok(())
+        let closing = loop {
+            let Some(quote) = quotes.next() else { return Some(opening) };
+            if quotes.next_if_eq(&(quote + 1)).is_none() {
+                break quote;
+            }
+        };
+        if !is_edge(bytes.get(closing + 1)) {
+            return Some(opening);
+        }
     }
+    None
 }
 
 fn column_names(header: &StringRecord) -> Result<Vec<String>> {

@@ -2,8 +2,13 @@
 
 use serde_json::Value;
 
+use crate::base::text::words_of;
+
 /// A key matters if its name has one of these words, or its plural.
-const TELLING_WORDS: [&str; 50] = [
+const TELLING_WORDS: [&str; 53] = [
+    "at",
+    "date",
+    "datetime",
     "answer",
     "attachment",
     "audio",
@@ -105,20 +110,6 @@ pub fn has_telling_name(key: &str) -> bool {
         Some(last) if LABEL_WORDS.contains(&last) => false,
         _ => has_one_of(&TELLING_WORDS),
     }
-}
-
-/// Cuts `startTime` and `start_time` alike into `start` and `time`.
-fn words_of(key: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut follows_lower_case = false;
-    for character in key.chars() {
-        if character.is_uppercase() && follows_lower_case {
-            spaced.push(' ');
-        }
-        follows_lower_case = character.is_lowercase();
-        spaced.push(if character.is_alphabetic() { character.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 #[cfg(test)]

@@ -17,6 +17,23 @@ const MAX_SECONDS: f64 = 1e13;
 /// A Unix time of the years 2001 to 2096 is in this range. Each unit's range is far from the others'.
 const UNIX_SECONDS: Range<f64> = 1e9..4e9;
 
+/// The keys under which logs and traces have the moment at which a request was sent.
+pub const START_KEYS: [&str; 14] = [
+    "startTime",
+    "start_time",
+    "started_at",
+    "timestamp",
+    "arrived_at",
+    "arrival_time",
+    "sent_at",
+    "time",
+    "ts",
+    "t",
+    "created_at",
+    "created",
+    "datetime",
+    "date",
+];
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -103,9 +120,7 @@ pub fn moment(value: &Value, key: &str, unit: Duration) -> Result<Option<Duratio
         return Ok(None);
     }
     if let Ok(number) = text.parse::<f64>() {
-        // A trace in milliseconds gets to the size of a Unix time in seconds after twelve days.
-        let mut units =
-            [1.0, 1e-3, 1e-6, 1e-9].into_iter().filter(|&own| own <= unit.as_secs_f64());
+        let mut units = [1.0, 1e-3, 1e-6, 1e-9].into_iter();
         let of_unix_time = units.find(|own| UNIX_SECONDS.contains(&(number * own)));
         return duration(value, key, of_unix_time.unwrap_or(unit.as_secs_f64()));
     }

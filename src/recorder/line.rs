@@ -3,28 +3,17 @@
 use serde_json::{Map, Value, json};
 
 use super::capture::Capture;
+use super::credentials::take_credentials;
 use crate::base::clock::millis;
 use crate::base::text::excerpt;
 use crate::input::{unpack, whole_reply};
 use crate::transport::Secrets;
 
 /// Each line starts so, which tells a log that may be added to from any other file.
-pub const LINE_START: &str = "{\"timestamp\":";
+pub const LINE_START: &str = "{\"convbench_record\":";
 /// Applications name their sessions to a router in these headers.
 const SESSION_HEADERS: [&str; 4] =
     ["x-session-id", "session_id", "session-id", "x-claude-code-session-id"];
-/// These fields are what the model reads, where a name such as `password` is only a word.
-const PROMPT_FIELDS: [&str; 9] = [
-    "messages",
-    "input",
-    "prompt",
-    "system",
-    "instructions",
-    "tools",
-    "functions",
-    "response_format",
-    "text",
-];
 /// The rest of a reply repeats the request, with whatever that held.
 const REPLY_FIELDS: [&str; 10] = [
     "id",
@@ -47,7 +36,7 @@ pub fn to_line(capture: &Capture, request: &[u8], response: &[u8]) -> Option<Val
     let secrets =
         Secrets::of_request(&capture.headers, &capture.url, take_credentials(&mut request));
 
-    let mut line = json!({"timestamp": capture.timestamp.to_string(), "url": capture.url.path()});
+    let mut line = json!({"convbench_record": 1, "timestamp": capture.timestamp.to_string(), "url": capture.url.path()});
     let session = SESSION_HEADERS.iter().find_map(|name| capture.headers.get(*name)?.to_str().ok());
     if let Some(session) = session {
         line["session_id"] = session.into();
@@ -72,23 +61,4 @@ pub fn to_line(capture: &Capture, request: &[u8], response: &[u8]) -> Option<Val
     }
     secrets.scrub_prose_json(&mut line);
     Some(line)
-}
-
-/// Gateways and remote tools take keys in the body. Returns those that were there.
-fn take_credentials(request: &mut Map<String, Value>) -> Vec<String> {
-    let mut found = Vec::new();
-    let mut is_kept = |name: &str, value: &Value| {
-        let own = Secrets::in_json(&json!({name: value}), name.ends_with("headers"));
-        let is_kept = own.is_empty();
-        found.extend(own);
-        is_kept
-    };
-    request.retain(|name, value| PROMPT_FIELDS.contains(&name.as_str()) || is_kept(name, value));
-    let tools = request.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
-    for tool in
-        tools.filter_map(Value::as_object_mut).filter(|tool| tool.contains_key("server_label"))
-    {
-        tool.retain(|name, value| is_kept(name, value));
-    }
-    found
 }

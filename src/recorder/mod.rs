@@ -4,6 +4,7 @@
 //! parsing and writing happen on another thread, whose failures lose nothing but lines of the log.
 
 mod capture;
+mod credentials;
 mod line;
 mod log_file;
 mod proxy;

@@ -83,7 +83,11 @@ impl Secrets {
             credentials.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned());
         for value in of_headers.chain(in_body) {
             // A key may be echoed without its scheme, and a cookie without its name.
-            found.extend(value.split([' ', ';', '=']).map(str::to_owned));
+            let words = value.split(';').filter_map(|part| part.rsplit(' ').next());
+            for word in words {
+                let of_cookie = word.split_once('=').map_or("", |(_, own)| own);
+                found.extend([word.to_owned(), of_cookie.to_owned()]);
+            }
             found.push(value);
         }
         Self::new(found)

@@ -21,7 +21,7 @@ pub use images::{image_tokens, patches};
 pub use isolation::{
     Isolation, IsolationScope, Play, TAG_TOKENS, mark_question, tag_message, tag_tools,
 };
-pub use lengths::{AnswerLength, LengthRule};
+pub use lengths::{AnswerLength, LENGTH_FIELDS, LengthRule};
 pub use samples::{Sample, samples, test_text};
 pub use script::Script;
 pub use script_tree::ScriptTree;

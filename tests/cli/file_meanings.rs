@@ -221,7 +221,7 @@ fn text_that_is_no_list_of_prompts_is_called_what_it_is() {
         ("<?xml version=\"1.0\"?>\n<Error/>", "it is XML"),
         ("prompts:\n  - Name a river.\n  - Name a hill.\n", "it is YAML"),
         ("city,size\nBrest,3\nLyon,9\n", "its keys are: city, size"),
-        ("id,prompt\n1,\"never closed\n2,more\n", "line 2: a quote is never closed"),
+        ("id,prompt\n1,\"never closed\n2,a 5\" nail\n", "line 2: a cell's quote is not closed"),
         ("id,prompt\n1,fine\n2,one, two\n", "line 3: the row has 3 cells"),
         ("{\"prompt\": \"\"}", "no question"),
     ];
@@ -232,6 +232,8 @@ fn text_that_is_no_list_of_prompts_is_called_what_it_is() {
     let prompts = [
         "Hello, how are you?\nWell, name a river.\n",
         "Q: one\nQ: two\n",
+        "summarize: a\nsummarize: b\n",
+        "History\nHello, questions\n",
         "Translate this\nSum this up\n",
     ];
     for text in prompts {
@@ -322,4 +324,48 @@ fn a_dataset_folder_zstd_and_standard_streams_are_read() {
     assert_eq!(bench.json("out.json")[0]["messages"][0]["content"], "one");
     std::fs::write(bench.path("cut.zst"), &packed[..packed.len() - 3]).unwrap();
     assert_has(&bench.refusal("-i cut.zst"), "damaged zstd");
+}
+
+#[test]
+fn a_time_has_its_unit_under_any_usual_name() {
+    let bench = Bench::new();
+    let span = |name: &str, text: String| {
+        bench.write(name, text);
+        let plan = bench.convbench(&format!("-i {name} --dry-run")).expect_code(0).stdout;
+        assert_has(&plan, "over 120");
+    };
+    for key in ["timestamp", "created_at", "t"] {
+        for [first, last] in
+            [["1700000000", "1700000120"], ["1700000000000", "1700000120000"], ["0", "120"]]
+        {
+            span("in.csv", format!("{key},input_length,output_length\n{first},9,1\n{last},9,1\n"));
+            let line = |time| format!(r#"{{"{key}": {time}, "request": {{"input": "q"}}}}"#);
+            span("in.jsonl", line(first) + "\n" + &line(last));
+        }
+    }
+    let row = |time: u64| json!({"timestamp": time, "input_length": 9, "output_length": 1, "hash_ids": [1]});
+    span("in.json", json!([row(999_940_000), row(1_000_060_000)]).to_string());
+}
+
+#[test]
+fn a_dataset_stays_one_whatever_labels_it_shares_with_a_log() {
+    let bench = Bench::new();
+    let chat = json!([{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]);
+    let records = [
+        json!({"question": "q", "context": "", "attributes": {"a": 1}}),
+        json!({"type": "chat", "sessionId": "s", "messages": chat}),
+        json!({"id": 1, "timestamp": 1, "instructions": "i", "messages": chat}),
+        json!({"prompt": "q", "text": "a", "timestamp": 1}),
+        json!({"instruction": "q", "input": "", "model": "m", "tools": []}),
+        json!({"stream": false, "messages": chat}),
+    ];
+    for record in records {
+        bench.write("in.json", &record);
+        assert_eq!(outlines(&bench.bodies("in.json", "")), ["user: q"], "{record}");
+    }
+    bench.write("in.tsv", "prompt\tkind\n\"Hello\" is a word\tx\n\"Open\tx\nA 5\" nail\tx\n");
+    assert_eq!(
+        outlines(&bench.bodies("in.tsv", "")),
+        ["user: \"Hello\" is a word", "user: \"Open", "user: A 5\" nail"]
+    );
 }

@@ -117,7 +117,7 @@ fn a_key_reaches_the_server_and_no_output_and_only_the_owner_can_read_the_log() 
         _ => wire.stream(token(&KEY[..9]) + &token(&KEY[9..]) + &ending(2)),
     });
     let bench = Bench::new();
-    bench.write("log.jsonl", "{\"timestamp\":\"half a li");
+    bench.write("log.jsonl", "{\"convbench_record\":1,\"half a li");
     let (proxy, url) = bench.recorder(&server.url.replace("//", "//me:other-planted-key@"), "");
     let mut body = asking(&format!("my key is {KEY}"));
     body["extra_body"] = json!({"api_key": "third-planted-key"});
@@ -133,11 +133,11 @@ fn a_key_reaches_the_server_and_no_output_and_only_the_owner_can_read_the_log() 
     assert_eq!(bench.path("log.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(outlines(&bench.bodies("log.jsonl", "")), ["user: my key is ***"]);
 
-    bench.write("notes.txt", "mine");
+    bench.write("notes.txt", "{\"timestamp\":0}");
     let refused =
         bench.convbench("record --upstream localhost:1 --port 0 -o notes.txt").expect_code(2);
     assert_has(&refused.stderr, "is not a log");
-    assert_eq!(bench.read("notes.txt"), "mine");
+    assert_eq!(bench.read("notes.txt"), "{\"timestamp\":0}");
 }
 
 #[test]

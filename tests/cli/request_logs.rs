@@ -334,3 +334,19 @@ fn the_trace_of_a_tree_keeps_its_subagents_and_its_live_answers() {
     assert_eq!(of_text.0, of_trace.0);
     assert!((of_text.1 - of_trace.1).abs() < 0.02, "{} {}", of_text.1, of_trace.1);
 }
+
+#[test]
+fn a_field_of_a_logged_body_is_sent_or_named() {
+    let bench = Bench::new();
+    let body = json!({"messages": [said("user", "q")], "n": 2, "extra_body": {"top_k": 3}, "best_of": 4, "novel": false});
+    bench.write(
+        "in.json",
+        json!({"request": body, "error": "", "response": r#"{"error": "none"}"#}),
+    );
+    let sent = bench.bodies("in.json", "").remove(0);
+    assert_eq!([&sent["n"], &sent["top_k"], &sent["best_of"]], [2, 3, 4]);
+    assert_eq!(bench.notes(), r#"["left out `novel` (1 time)"]"#);
+    let (_simulator, url) = bench.simulator(INSTANT);
+    bench.replay(&url, "--api anthropic");
+    assert_has(&bench.warning("field_refused").unwrap(), "the input's best_of, n,");
+}

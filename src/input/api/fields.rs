@@ -52,6 +52,9 @@ pub fn take_request_fields(record: &mut Record) -> Result<JsonObject> {
             _ => return Err(Error::input(format!("`{key}` is not a number"))),
         }
     }
+    if record.peek("tool_choice")["disable_parallel_tool_use"] == true {
+        fields.insert("parallel_tool_calls".into(), false.into());
+    }
     let choice = tool_choice(record.take_first(&["tool_choice", "function_call"]));
     // Servers refuse a choice without tools.
     if fields.contains_key("tools") || choice == "none" {
@@ -65,6 +68,13 @@ pub fn take_request_fields(record: &mut Record) -> Result<JsonObject> {
         fields.insert(
             "response_format".into(),
             response_format(record.take("text")["format"].take()),
+        );
+    }
+    if record.peek("output_format")["schema"].is_object() {
+        let schema = json!({"name": "output", "schema": record.take("output_format")["schema"]});
+        fields.insert(
+            "response_format".into(),
+            json!({"type": "json_schema", "json_schema": schema}),
         );
     }
     fields.retain(|_, value| !value.is_null());

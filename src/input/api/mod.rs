@@ -11,5 +11,5 @@ mod stream;
 
 pub use fields::{default_request_points, take_request_fields, take_tools_field};
 pub use messages::{MessageList, instructions, parse_role, read_messages, role_of, tool_call};
-pub use reply::{RecordedReply, RecordedUsage};
+pub use reply::{RecordedReply, RecordedUsage, is_error};
 pub use stream::whole_reply;

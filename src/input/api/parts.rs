@@ -61,7 +61,13 @@ impl Content {
 
     fn add(&mut self, part: &mut Record) -> Result<()> {
         let kind = part.peek("type").as_str().unwrap_or("").to_owned();
+        let file_ids =
+            [part.peek("file_id"), &part.peek("file")["file_id"], &part.peek("source")["file_id"]];
         match kind.as_str() {
+            _ if file_ids.iter().any(|id| id.is_string()) => {
+                part.note(notes::VENDORS_ITEM);
+                part.ignore_rest();
+            }
             "text" if part.has("text") => self.pass_on(part),
             "" if part.has("text") => self.add_text(text_of(part)),
             "text" | "input_text" | "output_text" | "refusal" => self.add_text(text_of(part)),
@@ -73,14 +79,15 @@ impl Content {
                 self.add_result(id, result, part)?;
             }
             "image" | "input_image" | "image_url" | "uri" | "blob" => self.add_image(part),
+            "document" if part.peek("source")["type"] == "text" => {
+                part.note(notes::VENDORS_PART);
+                self.add_text(text_or_json(&part.take("source")["data"]));
+            }
             _ if is_only_anthropics(&kind) => {
                 part.note(notes::VENDORS_PART);
-                let text = match part.peek("source")["type"] == "text" {
-                    true => text_or_json(&part.peek("source")["data"]),
-                    false => part.take_first(&["content", "input", "tool_name"]).to_string(),
-                };
+                let content = part.take_first(&["content", "input", "tool_name"]);
                 part.ignore_rest();
-                self.add_text(text);
+                self.add_text(text_or_json(&content));
             }
             _ => self.pass_on(part),
         }
@@ -156,20 +163,17 @@ impl Content {
         };
         match url {
             Some(url) => self.parts.push(json!({"type": "image_url", "image_url": {"url": url}})),
-            None if part.has("file_id") || source["file_id"].is_string() => {
-                part.note(notes::VENDORS_ITEM);
-            }
             // It marks the place of one of the record's `images`.
             None => self.add_text("<image>".into()),
         }
     }
 }
 
-/// These parts come from tools that Anthropic runs itself, or are documents that it reads itself.
+/// These parts come from tools that Anthropic runs itself.
 fn is_only_anthropics(kind: &str) -> bool {
     kind.ends_with("_tool_use")
         || kind.ends_with("_tool_result")
-        || matches!(kind, "document" | "search_result" | "tool_reference")
+        || matches!(kind, "search_result" | "tool_reference")
 }
 
 fn text_of(part: &mut Record) -> String {

@@ -50,13 +50,15 @@ impl RecordedReply {
     /// Takes a reply of any API: whole, as the text of its stream, or only its messages or its text.
     pub fn read(reply: Value) -> Self {
         let reply = match reply {
-            Value::String(text) => whole_reply(text.as_bytes()).unwrap_or(text.into()),
+            Value::String(text) => {
+                whole_reply(text.as_bytes()).filter(is_of_api).unwrap_or(text.into())
+            }
             other => other,
         };
         let mut read = Self {
             id: id_text(&reply["id"]),
             usage: RecordedUsage::read(&reply["usage"]),
-            is_error: reply["error"].is_object() || reply["error"].is_string(),
+            is_error: is_error(&reply["error"]),
             answer: None,
         };
         // The answer is never sent, so whatever is left out of it changes no request.
@@ -67,6 +69,22 @@ impl RecordedReply {
         }
         read
     }
+}
+
+/// Logs also write the field empty.
+pub fn is_error(field: &Value) -> bool {
+    field.as_str().is_some_and(|text| !text.is_empty())
+        || field.as_object().is_some_and(|own| !own.is_empty())
+}
+
+/// The text of an answer may be JSON too.
+fn is_of_api(reply: &Value) -> bool {
+    let has = |key: &str| !reply[key].is_null();
+    ["choices", "usage", "role", "object"].into_iter().any(has)
+        || reply["output"][0]["type"].is_string()
+        || reply["error"]["message"].is_string()
+        || reply[0]["role"].is_string()
+        || *reply == json!({})
 }
 
 fn items_of(mut reply: Value) -> Vec<Value> {

@@ -71,6 +71,22 @@ pub fn detect(named: Option<FormatName>, document: &Document) -> Result<FormatNa
         .at(document.place(0)))
 }
 
+/// Whether a record has a key under which datasets have their text. Its other keys are then labels,
+/// even if a log or a transcript has the same ones.
+pub fn has_dataset_key(has: &dyn Fn(&str) -> bool) -> bool {
+    let keys = [
+        "messages",
+        "conversations",
+        "conversation",
+        "turns",
+        "question",
+        "instruction",
+        "prompt",
+        "query",
+    ];
+    keys.into_iter().any(has)
+}
+
 fn recognises(name: FormatName, record: &JsonObject) -> bool {
     match name {
         FormatName::Conversations => {
@@ -89,6 +105,11 @@ fn recognises(name: FormatName, record: &JsonObject) -> bool {
         FormatName::Ultrachat => ultrachat::recognises(record),
         // Lines of text have been turned into records of prompts by now.
         FormatName::Prompts | FormatName::Lines => prompts::recognises(record),
+        FormatName::ClaudeCode | FormatName::Codex
+            if has_dataset_key(&|key| record.contains_key(key)) =>
+        {
+            false
+        }
         FormatName::ClaudeCode => transcripts::is_claude_code(record),
         FormatName::Codex => transcripts::is_codex(record),
         FormatName::Atif => transcripts::is_atif(record),

@@ -2,10 +2,12 @@
 //! tables such as Azure's and BurstGPT's.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::detect::has_dataset_key;
 use super::format::{Format, RecordGroup};
 use super::name::FormatName;
 use crate::base::blocks::block_seed;
@@ -13,11 +15,13 @@ use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
 use crate::base::text::grouped;
 use crate::base::traced_prompt::{MOST_TOKENS, TracedMessage, TracedPrompt};
-use crate::input::document::Document;
+use crate::input::document::{Document, Origin};
 use crate::input::images::place_images;
 use crate::input::notes::{self, Notes};
 use crate::input::record::{JsonObject, Record};
-use crate::input::values::{MILLISECOND, SECOND, Schedule, id_text, normalize_numbers};
+use crate::input::values::{
+    MILLISECOND, SECOND, START_KEYS, Schedule, id_text, is_since_epoch, moment, normalize_numbers,
+};
 
 const INPUT_KEYS: [&str; 8] = [
     "input_length",
@@ -39,7 +43,6 @@ pub const OUTPUT_KEYS: [&str; 8] = [
     "expected_output_len",
     "num_decode_tokens",
 ];
-const TIME_KEYS: [&str; 5] = ["timestamp", "arrived_at", "arrival_time", "start_time", "startTime"];
 const SESSION_KEYS: [&str; 2] = ["session_id", "session id"];
 const TEXT_KEYS: [&str; 3] = ["text_input", "input_text", "text"];
 const MOONCAKE_BLOCK_SIZE: u32 = 512;
@@ -48,7 +51,11 @@ const BAILIAN_BLOCK_SIZE: u32 = 16;
 const ROWS_CHECKED: usize = 200;
 
 pub struct Sizes {
-    is_bailian: bool,
+    name: FormatName,
+    /// As AIPerf has it, a row holds only what is new in its session, and times are in milliseconds.
+    is_aiperfs: bool,
+    /// The times count from the trace's start. In milliseconds, they look like Unix times after twelve days.
+    has_relative_times: bool,
     /// The tokens that each hash stands for, unless a row has a `block_size`.
     block_size: u32,
     is_block_size_usual: bool,
@@ -59,10 +66,11 @@ pub fn is_mooncake(record: &JsonObject) -> bool {
     // Any corpus has a `text`, so that alone is no sign.
     let is_timed_text = TEXT_KEYS.iter().any(|key| record.contains_key(*key))
         && ["timestamp", "delay", "output_length"].iter().any(is_number);
-    (record.contains_key("input_length") && record.contains_key("hash_ids"))
-        || record.contains_key("text_input")
+    let has_text = record.contains_key("text_input")
         || record.get("texts").is_some_and(|texts| texts[0]["contents"].is_array())
-        || is_timed_text
+        || is_timed_text;
+    (record.contains_key("input_length") && record.contains_key("hash_ids"))
+        || (has_text && !has_dataset_key(&|key| record.contains_key(key)))
 }
 
 pub fn is_bailian(record: &JsonObject) -> bool {
@@ -75,8 +83,16 @@ pub fn has_sizes(record: &JsonObject) -> bool {
 
 impl Sizes {
     pub fn new(name: FormatName, document: &Document) -> Self {
-        let is_bailian = name == FormatName::Bailian;
-        let usual = if is_bailian { BAILIAN_BLOCK_SIZE } else { MOONCAKE_BLOCK_SIZE };
+        let first = document.peek(0).unwrap_or_default();
+        let is_aiperfs = name == FormatName::Mooncake
+            || (name == FormatName::Sizes
+                && first.contains_key("input_length")
+                && document.origin() != Origin::Table);
+        let first_time =
+            START_KEYS.iter().find_map(|key| moment(first.get(*key)?, key, MILLISECOND).ok()?);
+        let has_relative_times = first_time.is_some_and(|time| !is_since_epoch(time));
+        let usual =
+            if name == FormatName::Bailian { BAILIAN_BLOCK_SIZE } else { MOONCAKE_BLOCK_SIZE };
         let counts = |index| {
             let row = document.peek(index).ok().filter(|row| !row.contains_key("block_size"))?;
             let tokens = normalize_numbers(row.get("input_length")?.clone()).as_u64()?;
@@ -96,16 +112,18 @@ impl Sizes {
             block_size =
                 (0..=usual.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(usual);
         }
-        Self { is_bailian, block_size, is_block_size_usual: block_size == usual }
+        Self {
+            name,
+            is_aiperfs,
+            has_relative_times,
+            block_size,
+            is_block_size_usual: block_size == usual,
+        }
     }
 
     /// Returns None for a row that is skipped. `seed` is that of the tokens which no hash covers.
     fn read_row(&self, row: &mut Record, seed: u64, earlier: &mut Earlier) -> Result<Option<Turn>> {
-        // AIPerf gives only what is new in a session's request, and the others the whole prompt.
-        let adds_to_history = !row.has("request tokens") && !self.is_bailian;
-        let is_aiperfs =
-            row.has("input_length") || row.has("texts") || row.has(row.first_of(&TEXT_KEYS));
-        let unit = if is_aiperfs && !self.is_bailian { MILLISECOND } else { SECOND };
+        let start = self.start_of(row)?;
         let is_failure = normalize_numbers(row.peek("response tokens").clone()) == 0;
         if is_failure || normalize_numbers(row.peek(row.first_of(&INPUT_KEYS)).clone()) == 0 {
             row.note(if is_failure { notes::FAILED_REQUEST } else { notes::EMPTY_REQUEST });
@@ -121,9 +139,8 @@ impl Sizes {
             }
             None => {
                 let mut prompt = self.traced_prompt(row, seed)?;
-                if let Some(previous) =
-                    earlier.turns.last().filter(|_| adds_to_history && is_aiperfs)
-                {
+                if let Some(previous) = earlier.turns.last().filter(|_| self.is_aiperfs) {
+                    row.note(notes::ADDS_TO_SESSION);
                     add_history(&mut prompt, previous, seed)?;
                 }
                 let turn = Turn::traced(prompt, answer_tokens.unwrap_or(0), None)?;
@@ -142,7 +159,6 @@ impl Sizes {
                 .hint("give every row the same kind"));
         }
         turn.recorded_latency = row.seconds("elapsed time")?;
-        let start = row.moment(&TIME_KEYS, unit)?;
         let wait = if earlier.turns.is_empty() { None } else { row.milliseconds("delay")? };
         turn.delay = earlier.schedule.next(start, wait, turn.recorded_latency);
         row.ignore(&[
@@ -154,6 +170,22 @@ impl Sizes {
             "total_tokens",
         ]);
         Ok(Some(turn))
+    }
+
+    fn start_of(&self, row: &mut Record) -> Result<Option<Duration>> {
+        let key = row.first_of(&START_KEYS);
+        if !self.has_relative_times {
+            return row.moment(&[key], if self.is_aiperfs { MILLISECOND } else { SECOND });
+        }
+        // Mooncake, Bailian and BurstGPT each have a unit, and any other table may have any.
+        if self.name == FormatName::Sizes && row.has(key) && !row.has("request tokens") {
+            row.note(if self.is_aiperfs {
+                notes::TIME_IN_MILLISECONDS
+            } else {
+                notes::TIME_IN_SECONDS
+            });
+        }
+        if self.is_aiperfs { row.milliseconds(key) } else { row.seconds(key) }
     }
 
     fn traced_prompt(&self, row: &mut Record, seed: u64) -> Result<TracedPrompt> {
@@ -199,7 +231,7 @@ struct Earlier {
 impl Format for Sizes {
     fn groups(&self, document: &Document) -> Result<Vec<RecordGroup>> {
         let ids = |key| Vec::from_iter(document.field_of_each(key).iter().map(id_text));
-        if self.is_bailian {
+        if self.name == FormatName::Bailian {
             return Ok(chains(ids("chat_id"), ids("parent_chat_id")));
         }
         let [sessions, table_sessions] = SESSION_KEYS.map(ids);

@@ -1,6 +1,5 @@
 //! One logged request, read from its body and its reply.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,6 @@ use crate::base::error::{Error, Result};
 use crate::base::logged_prompt::into_groups;
 use crate::base::traced_prompt::MOST_TOKENS;
 use crate::input::api::{RecordedReply, instructions, read_messages, take_request_fields};
-use crate::input::images::embed_images;
 use crate::input::notes::{self, InputNote};
 use crate::input::record::{JsonObject, Record};
 use crate::input::values::{id_text, parse_if_json};
@@ -31,8 +29,33 @@ const OTHER_ENDPOINTS: [&str; 12] = [
     "/images/",
     "image_generation",
 ];
+/// Engines take these beside OpenAI's own. In a dataset, a key of such a name may be a label.
+const ENGINE_FIELDS: [&str; 12] = [
+    "guided_json",
+    "guided_regex",
+    "guided_choice",
+    "guided_grammar",
+    "best_of",
+    "use_beam_search",
+    "length_penalty",
+    "bad_words",
+    "skip_special_tokens",
+    "enable_thinking",
+    "priority",
+    "verbosity",
+];
 /// These say how a reply is delivered, stored or billed, or who asked for it.
-const NOT_OF_LOAD: [&str; 9] = [
+const NOT_OF_LOAD: [&str; 19] = [
+    "model",
+    "stream",
+    "user",
+    "store",
+    "service_tier",
+    "safety_identifier",
+    "include",
+    "anthropic_version",
+    "anthropic_beta",
+    "request_id",
     "stream_options",
     "prompt_cache_key",
     "prompt_cache_retention",
@@ -52,8 +75,10 @@ pub struct Exchange {
     pub reply: Value,
     /// A reply was saved, even if `reply` is null because it could not be decoded.
     pub has_reply: bool,
-    pub has_failed: bool,
-    pub was_not_sent: bool,
+    /// Why it is not to be sent, if the container knows a reason.
+    pub skipped: Option<InputNote>,
+    /// The body is the whole record, so a key that no API has may be a label of the log's.
+    pub has_labels: bool,
     pub id: Option<String>,
     pub session: Option<String>,
     pub start: Option<Duration>,
@@ -83,13 +108,12 @@ pub struct Entry {
 
 impl Entry {
     /// Returns None for an exchange that is skipped, with a note of why.
-    pub fn read(
-        exchange: Exchange,
-        parent: &Record,
-        pool: &Pool,
-        folder: &Path,
-    ) -> Result<Option<Self>> {
-        let Exchange { url, body, reply, .. } = exchange;
+    pub fn read(exchange: Exchange, parent: &Record, pool: &Pool) -> Result<Option<Self>> {
+        let Exchange { url, mut body, reply, .. } = exchange;
+        // OpenAI's client merges this into the body, and a log may have it from before that.
+        if let Some(Value::Object(extra)) = body.shift_remove("extra_body") {
+            body.extend(extra);
+        }
         let mut body = parent.child(body.into())?;
         let has_reply = exchange.has_reply
             || ![Value::Null, "".into(), "{}".into(), json!({}), json!([])].contains(&reply);
@@ -104,10 +128,10 @@ impl Entry {
         };
         if is_other_endpoint(&url) || is_for_embeddings {
             return skip(body, notes::NOT_GENERATION);
-        } else if exchange.has_failed || reply.is_error {
+        } else if let Some(why) = exchange.skipped {
+            return skip(body, why);
+        } else if reply.is_error {
             return skip(body, notes::FAILED_REQUEST);
-        } else if exchange.was_not_sent {
-            return skip(body, notes::GATEWAYS_OWN);
         }
 
         let system = instructions(&mut body, &["system", "instructions"]);
@@ -116,7 +140,6 @@ impl Entry {
             Ok(messages) => messages,
             Err(why) => return skip(body, why),
         };
-        embed_images(messages.iter_mut(), folder)?;
         drop_cache_marks(&mut messages);
         let groups = system.map(|own| vec![own]).into_iter().chain(into_groups(messages));
         let mut groups: Vec<Vec<Message>> = groups.collect();
@@ -127,6 +150,11 @@ impl Entry {
         }
 
         let mut fields = take_request_fields(&mut body)?;
+        for name in ENGINE_FIELDS {
+            if body.has(name) {
+                fields.insert(name.into(), body.take(name));
+            }
+        }
         let [_, max_tokens, max_completion_tokens] =
             ["min_tokens", "max_tokens", "max_completion_tokens"]
                 .map(|name| fields.shift_remove(name)?.as_u64()?.try_into().ok());
@@ -140,14 +168,17 @@ impl Entry {
         if has_reply && !is_answer_known {
             body.note(notes::UNREADABLE_REPLY);
         }
-        body.ignore(&NOT_OF_LOAD);
         let own_session = id_text(&body.take("metadata")["session_id"]);
+        let session =
+            exchange.session.or(body.id(&["session_id", "conversation_id"])).or(own_session);
+        let previous_response_id = body.id(&["previous_response_id"]);
+        body.ignore(&NOT_OF_LOAD);
+        if !exchange.has_labels {
+            body.note_rest();
+        }
         Ok(Some(Self {
             id: exchange.id,
-            session: exchange
-                .session
-                .or(body.id(&["session_id", "conversation_id"]))
-                .or(own_session),
+            session,
             groups: groups.into_iter().map(|group| pool.add_group(group)).collect(),
             fields: pool.add_fields(fields),
             answer: reply.answer.map(|answer| pool.add_group(vec![answer])),
@@ -158,7 +189,7 @@ impl Entry {
             latency: exchange.latency,
             wait: exchange.wait,
             response_id: reply.id,
-            previous_response_id: body.id(&["previous_response_id"]),
+            previous_response_id,
             has_instructions,
         }))
     }
@@ -166,11 +197,16 @@ impl Entry {
 
 /// Whether a URL, or LiteLLM's name for a call, is known to ask for no text.
 pub fn is_other_endpoint(url: &str) -> bool {
-    let path = url.split('?').next().unwrap_or("").to_lowercase();
     // The name of a host or of a deployment may have any word in it.
-    let is_for_text =
-        ["/completions", "/messages", "/responses"].iter().any(|end| path.ends_with(end));
-    !is_for_text && OTHER_ENDPOINTS.iter().any(|word| path.contains(word))
+    !is_text_endpoint(url) && OTHER_ENDPOINTS.iter().any(|word| path_of(url).contains(word))
+}
+
+pub fn is_text_endpoint(url: &str) -> bool {
+    ["/completions", "/messages", "/responses"].iter().any(|end| path_of(url).ends_with(end))
+}
+
+fn path_of(url: &str) -> String {
+    url.split('?').next().unwrap_or("").to_lowercase()
 }
 
 /// Takes the messages of a Chat, Messages, Responses or Completions body, or says why it has none.
@@ -186,7 +222,6 @@ fn take_messages(body: &mut Record) -> Result<std::result::Result<Vec<Message>, 
         Value::Array(items) => read_messages(items, body)?,
         Value::String(text) => vec![Message::new(Role::User, text)],
         Value::Null if body.has("contents") => return Ok(Err(notes::OTHER_API)),
-        Value::Null if !body.has("model") => return Ok(Err(notes::NOT_GENERATION)),
         _ => Vec::new(),
     };
     let is_redacted = |message: &Message| message.content == "redacted-by-litellm";

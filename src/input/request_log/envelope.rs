@@ -5,17 +5,16 @@ use serde_json::Value;
 
 use super::entry::Exchange;
 use crate::base::error::Result;
-use crate::input::api::RecordedUsage;
+use crate::input::api::{RecordedUsage, is_error};
 use crate::input::formats::OUTPUT_KEYS;
 use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
 use crate::input::values::{
-    MILLISECOND, SECOND, is_since_epoch, moment, normalize_numbers, parse_if_json,
+    MILLISECOND, SECOND, START_KEYS, is_since_epoch, moment, normalize_numbers, parse_if_json,
 };
 
 pub const BODY_KEYS: [&str; 7] =
     ["request", "body", "request_body", "params", "payload", "proxy_server_request", "modelInput"];
-const START_KEYS: [&str; 6] = ["startTime", "start_time", "timestamp", "time", "ts", "created_at"];
 /// These repeat what other keys say, or describe the server that was recorded.
 const REDUNDANT: [&str; 17] = [
     "ttft_ms",
@@ -50,14 +49,14 @@ pub fn read(record: &mut Record) -> Result<Exchange> {
         url: url.as_str().unwrap_or("").to_owned(),
         id: record.id(&["custom_id", "id", "request_id", "recordId"]),
         session: record.id(&["session_id", "conversation_id", "thread_id", "trace_id"]),
-        has_failed: is_failure(&status)
-            || record.peek("error").is_string()
-            || record.peek("error").is_object(),
         reply: record.take_first(&["response", "response_body"]),
         ..Exchange::default()
     };
-    // A request that LiteLLM answered from its own cache never reached a server.
-    exchange.was_not_sent = record.take("cache_hit").to_string().to_lowercase().contains("true");
+    if is_failure(&status) || is_error(record.peek("error")) {
+        exchange.skipped = Some(notes::FAILED_REQUEST);
+    } else if record.take("cache_hit").to_string().to_lowercase().contains("true") {
+        exchange.skipped = Some(notes::GATEWAYS_OWN);
+    }
     read_times(record, &mut exchange)?;
     let of_usage = RecordedUsage::read(&record.take("usage")).output;
     exchange.output_tokens = record.tokens(&OUTPUT_KEYS)?.filter(|&tokens| tokens > 0).or(of_usage);
@@ -95,7 +94,9 @@ fn unwrap_reply(exchange: &mut Exchange) -> Result<()> {
     let Some(key) = ["body", "body_raw"].into_iter().find(|key| !reply[key].is_null()) else {
         return Ok(());
     };
-    exchange.has_failed |= is_failure(&reply["status_code"]) || is_failure(&reply["status"]);
+    if is_failure(&reply["status_code"]) || is_failure(&reply["status"]) {
+        exchange.skipped = Some(notes::FAILED_REQUEST);
+    }
     let end = moment(&reply["timestamp"], "timestamp", SECOND)?;
     let of_end = end.zip(exchange.start).map(|(end, start)| end.saturating_sub(start));
     exchange.latency = exchange.latency.or(of_end);
@@ -122,6 +123,7 @@ fn take_body(record: &mut Record, exchange: &mut Exchange) -> Result<JsonObject>
     if let Value::Object(parameters) = parse_if_json(record.take("model_parameters")) {
         body = parameters;
     }
+    exchange.has_labels = true;
     body.extend(record.take_rest());
     Ok(body)
 }

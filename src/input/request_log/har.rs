@@ -5,11 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::OnExchange;
-use super::entry::Exchange;
+use super::entry::{Exchange, is_text_endpoint};
 use crate::base::error::Result;
 use crate::input::api::whole_reply;
 use crate::input::file::unpack;
-use crate::input::record::Record;
+use crate::input::notes;
+use crate::input::record::{JsonObject, Record};
 use crate::input::values::{SECOND, milliseconds, moment};
 
 pub fn read(record: &mut Record, on_exchange: OnExchange) -> Result<()> {
@@ -24,16 +25,29 @@ pub fn read(record: &mut Record, on_exchange: OnExchange) -> Result<()> {
 
 fn read_entry(entry: &Value) -> Result<Exchange> {
     let (request, response) = (&entry["request"], &entry["response"]);
-    let body =
+    let url = request["url"].as_str().unwrap_or("");
+    let body: Option<JsonObject> =
         request["postData"]["text"].as_str().and_then(|text| serde_json::from_str(text).ok());
     let content = &response["content"];
     let reply = bytes_of(content).and_then(|bytes| whole_reply(&bytes));
+    // A page sends much else, and a browser gives the status 0 where no reply came.
+    let names_model = body.as_ref().is_some_and(|body| body.contains_key("model"));
+    let skipped = if request["method"] == "GET"
+        || request["method"] == "OPTIONS"
+        || !(names_model || is_text_endpoint(url))
+    {
+        Some(notes::NOT_GENERATION)
+    } else if response["status"] == 0 || response["status"].as_u64() >= Some(400) {
+        Some(notes::FAILED_REQUEST)
+    } else {
+        None
+    };
     Ok(Exchange {
-        url: request["url"].as_str().unwrap_or("").to_owned(),
+        url: url.to_owned(),
         body: body.unwrap_or_default(),
         has_reply: content["text"].as_str().is_some_and(|text| !text.is_empty()),
         reply: reply.unwrap_or_default(),
-        has_failed: response["status"].as_u64() >= Some(400),
+        skipped,
         start: moment(&entry["startedDateTime"], "startedDateTime", SECOND)?,
         latency: milliseconds(&entry["time"], "time")?,
         ..Exchange::default()

@@ -13,8 +13,6 @@ mod otel;
 mod pool;
 mod recognise;
 
-use std::path::Path;
-
 use rayon::prelude::*;
 
 pub use chunks::LogChunks;
@@ -41,7 +39,6 @@ impl RequestLog {
     pub fn add(
         &mut self,
         document: &Document,
-        folder: &Path,
         notes: &Notes,
         check: impl Fn() -> Result<()>,
     ) -> Result<()> {
@@ -51,7 +48,7 @@ impl RequestLog {
             let entries = document.read(index, &own_notes, |mut record| {
                 let mut entries = Vec::new();
                 for_each_exchange(&mut record, &mut |exchange, parent| {
-                    entries.extend(Entry::read(exchange, parent, &self.pool, folder)?);
+                    entries.extend(Entry::read(exchange, parent, &self.pool)?);
                     Ok(())
                 })?;
                 Ok(entries)

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::OnExchange;
 use super::entry::Exchange;
 use crate::base::error::Result;
+use crate::input::formats::has_dataset_key;
 use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
 use crate::input::values::{SECOND, id_text, moment, normalize_numbers, parse_if_json};
@@ -14,8 +15,8 @@ use crate::input::values::{SECOND, id_text, moment, normalize_numbers, parse_if_
 /// OTLP, Tempo and Jaeger nest their spans in lists under these keys.
 const LIST_KEYS: [&str; 6] =
     ["resourceSpans", "batches", "data", "scopeSpans", "instrumentationLibrarySpans", "spans"];
-/// An agent's own span repeats the messages of the calls inside it, so only these are requests.
-const CALLS: [&str; 4] = ["chat", "text_completion", "generate_content", "completion"];
+/// An agent's or a workflow's span repeats the messages of the calls inside it.
+const NOT_CALLS: [&str; 6] = ["agent", "workflow", "tool", "embed", "retriev", "rerank"];
 /// Each attribute under `gen_ai.request.` with one of these names is the body's field of that name.
 const REQUEST_FIELDS: [&str; 8] = [
     "max_tokens",
@@ -38,6 +39,9 @@ pub fn recognises<'a>(field: &dyn Fn(&str) -> &'a Value) -> bool {
         let first = &field(key)[0];
         first.is_object() && recognises(&|key| &first[key])
     };
+    if has_dataset_key(&has) {
+        return false;
+    }
     (has_id && (has("attributes") || has("operationName")))
         || has("resourceSpans")
         || has("gen_ai.input.messages")
@@ -89,7 +93,8 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let mut attributes = record.child(attributes.into())?;
 
     let operation = attributes.take_first(&["gen_ai.operation.name", "llm.request.type"]);
-    let is_call = operation.as_str().is_some_and(|name| CALLS.contains(&name));
+    let is_call =
+        operation.as_str().is_some_and(|name| !NOT_CALLS.iter().any(|word| name.contains(word)));
     let messages = take_list(
         &mut attributes,
         &["gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages"],
@@ -113,6 +118,16 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     for name in REQUEST_FIELDS {
         body.insert(name.into(), attributes.take(&format!("gen_ai.request.{name}")));
     }
+    body.insert("n".into(), attributes.take("gen_ai.request.choice.count"));
+    if attributes.take("gen_ai.output.type") == "json" {
+        body.insert("response_format".into(), json!({"type": "json_object"}));
+    }
+    body.retain(|_, value| !value.is_null());
+    if let Value::Object(parameters) = parse_if_json(attributes.take("llm.invocation_parameters")) {
+        for (name, value) in parameters {
+            body.entry(name).or_insert(value);
+        }
+    }
     let output_keys = [
         "gen_ai.output.messages",
         "gen_ai.output.text",
@@ -134,12 +149,13 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let trace =
         [&span["traceID"], &span["trace_id"], &span["traceId"], &span["context"]["trace_id"]];
     let status = normalize_numbers(span["status"].clone());
+    let has_failed = status["code"] == 2 || status.to_string().contains("ERROR\"");
     let exchange = Exchange {
         body,
         reply: take_list(&mut attributes, &output_keys),
         output_tokens: attributes.tokens(&usage_keys)?.filter(|&tokens| tokens > 0),
         session: session.or(trace.into_iter().find_map(id_text)),
-        has_failed: status["code"] == 2 || status.to_string().contains("ERROR\""),
+        skipped: if has_failed { Some(notes::FAILED_REQUEST) } else { None },
         start,
         latency: end.zip(start).map(|(end, start)| end.saturating_sub(start)).or(jaegers_latency),
         ..Exchange::default()

@@ -5,12 +5,25 @@ use serde_json::Value;
 use super::envelope::{BODY_KEYS, is_body};
 use super::otel;
 use crate::input::document::Document;
+use crate::input::formats::has_dataset_key;
 use crate::input::record::JsonObject;
 use crate::input::values::parse_if_json;
 
 /// A request that ends on a question and has one of these keys was sent as it stands.
-const SIGNS_OF_REQUEST: [&str; 6] =
-    ["model", "timestamp", "response", "session_id", "output_length", "startTime"];
+const SIGNS_OF_REQUEST: [&str; 7] =
+    ["model", "stream", "timestamp", "response", "session_id", "output_length", "startTime"];
+const RESPONSES_FIELDS: [&str; 10] = [
+    "instructions",
+    "max_output_tokens",
+    "previous_response_id",
+    "tools",
+    "temperature",
+    "reasoning",
+    "store",
+    "stream",
+    "text",
+    "timestamp",
+];
 /// A busy server's log may have this many requests before any conversation's second.
 const MOST_COMPARED: usize = 500;
 
@@ -23,15 +36,16 @@ pub fn holds_requests(record: &JsonObject) -> bool {
 /// Whether the record, which is among the `first_records`, shows that the document is a log.
 pub fn is_log(record: &JsonObject, first_records: &[JsonObject], document: &Document) -> bool {
     let has = |key: &str| record.get(key).is_some_and(|value| !value.is_null());
-    if is_container(record) || (has("stream") && holds_requests(record)) {
+    if is_container(record) {
         return true;
     }
     if !has("messages") {
         // Datasets have an `input` too, and the `model` that answered it.
-        let is_of_api = ["instructions", "max_output_tokens", "previous_response_id", "tools"];
-        let is_bare =
-            record.keys().all(|key| ["model", "input", "timestamp"].contains(&key.as_str()));
-        return has("input") && has("model") && (is_bare || is_of_api.into_iter().any(has));
+        let is_of_responses = has("input")
+            && !has_dataset_key(&has)
+            && has("model")
+            && (record.len() == 2 || RESPONSES_FIELDS.into_iter().any(has));
+        return is_of_responses || (has("prompt") && has("model") && has("stream"));
     }
     // A dataset's conversations end on their answers.
     let num_open = first_records.iter().filter(|own| open_messages(own).is_some()).count();

@@ -1,10 +1,12 @@
 //! Getting the server ready: launching it, waiting for it, and probing it.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::cancel::CancelToken;
+use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
 use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions};
@@ -16,7 +18,7 @@ use crate::run::session::Session;
 use crate::server::{AdminClient, Probe, ServerInfo, ServerProcess};
 use crate::spec::RunSpec;
 use crate::transport::{HttpConfig, Secrets};
-use crate::workload::{Workload, sample_of_roles, samples};
+use crate::workload::{LENGTH_FIELDS, Workload, sample_of_roles, samples};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A large model takes minutes to load, and a launched server that dies is noticed at once.
@@ -179,6 +181,25 @@ impl<'a> ServerSetup<'a> {
         workload.history_rule.drops_reasoning_of_calls =
             self.options.has_adaptation(Adaptation::DropReasoning);
         self.warn_of_adaptations();
+        self.warn_of_unsupported_fields(workload)
+    }
+
+    fn warn_of_unsupported_fields(&mut self, workload: &Workload) -> Result<()> {
+        let codec = Codec::new(self.options.clone())?;
+        let mut names: BTreeSet<&str> = BTreeSet::new();
+        for stream in workload.conversations.iter().flat_map(Conversation::streams) {
+            let all = stream.turns.iter().filter_map(Turn::new_fields).chain([&stream.fields]);
+            names.extend(all.flat_map(|fields| fields.keys()).map(String::as_str));
+        }
+        names.retain(|name| !codec.supports(name) && !LENGTH_FIELDS.contains(name));
+        if !names.is_empty() {
+            let message = format!(
+                "This --api has no place for the input's {}, so requests go without. --api chat sends \
+                 every field.",
+                Vec::from_iter(names).join(", ")
+            );
+            self.warnings.push(Warning::new(WarningCode::FieldRefused, message));
+        }
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::base::error::{Error, Result};
+use crate::base::files::is_standard_stream;
 use crate::records::NamedValue;
 use crate::report::DryRun;
 use crate::run::prepare;
@@ -73,6 +74,12 @@ impl SweepPoint {
         if self.spec.load.shard.is_some() {
             return Err(Error::usage("--shard: a sweep runs on one machine")
                 .hint("start a sharded run for each value, with --cache-isolation run"));
+        }
+        if self.spec.input.path().is_some_and(is_standard_stream) {
+            return Err(Error::usage(
+                "-i: each run of a sweep reads the input, so it can't be stdin",
+            )
+            .hint("save it in a file"));
         }
         prepare::check(&self.resolved_spec())?;
         Ok(())

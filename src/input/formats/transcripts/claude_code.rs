@@ -54,7 +54,8 @@ enum Step {
         usage: RecordedUsage,
         end: Option<Duration>,
     },
-    Compaction,
+    /// The history starts afresh, after a compaction or an edit of the first message.
+    Restart,
 }
 
 #[derive(Default)]
@@ -132,6 +133,9 @@ impl Session {
         }
         let parent = line.id(&["parentUuid"]);
         let agent = self.agent_of(line, parent.as_deref());
+        if parent.is_none() && uuid.is_some() && line.peek("type") == "user" {
+            agent.steps.push(Step::Restart);
+        }
         let after = parent.and_then(|parent| agent.step_of_line.get(&parent).copied());
         let step = agent.add_line(line, after)?.or(after);
         agent.step_of_line.extend(uuid.zip(step));
@@ -175,7 +179,7 @@ impl Agent {
             let time = line.moment(&["timestamp"], SECOND)?;
             self.steps.push(Step::Input { messages: list.messages, time, after });
         } else if line.peek("subtype") == "compact_boundary" {
-            self.steps.push(Step::Compaction);
+            self.steps.push(Step::Restart);
         } else {
             return Ok(None);
         }
@@ -213,12 +217,12 @@ impl Agent {
         let mut positions = Vec::new();
         // A user's message that follows a step before this one has undone the calls after that step.
         let mut latest_call = 0;
-        let mut latest_compaction = 0;
+        let mut latest_restart = 0;
         for (index, step) in self.steps.into_iter().enumerate() {
             match step {
                 Step::Input { messages, time, after } => {
                     if let Some(after) =
-                        after.filter(|after| (latest_compaction..latest_call).contains(after))
+                        after.filter(|after| (latest_restart..latest_call).contains(after))
                     {
                         transcript.rewind(positions[after]);
                         latest_call = after;
@@ -229,9 +233,9 @@ impl Agent {
                     transcript.call(Call { answer: parts.messages.pop(), usage, end })?;
                     latest_call = index;
                 }
-                Step::Compaction => {
+                Step::Restart => {
                     transcript.rewind(0);
-                    latest_compaction = index;
+                    latest_restart = index;
                 }
             }
             positions.push(transcript.position());
