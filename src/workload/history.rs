@@ -45,7 +45,7 @@ pub struct HistoryRule {
 pub struct RequestEdit<'a> {
     pub kept: usize,
     /// Whether those are all the segments of the request before it.
-    keeps_all: bool,
+    pub(super) keeps_all: bool,
     pub added: Vec<Segment<'a>>,
     /// The request's own fields, such as `tools`.
     pub fields: &'a Map<String, Value>,

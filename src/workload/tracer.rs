@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::history::{History, HistoryRule, Segment};
+use super::history::{History, HistoryRule, RequestEdit, Segment};
 use super::images::patches;
 use super::lengths::own_limit;
 use crate::base::blocks::Block;
@@ -70,7 +70,9 @@ impl<'a> Tracer<'a> {
         let rule = HistoryRule { history: History::Dataset, ..HistoryRule::default() };
         let mut ends: Vec<PromptEnd> = Vec::new();
         let mut turns: Vec<Turn> = Vec::new();
-        for (index, (turn, edit)) in stream.turns.iter().zip(rule.edits(stream)).enumerate() {
+        let mut edits = rule.edits(stream);
+        keep_across_changes_of_fields(&mut edits);
+        for (index, (turn, edit)) in stream.turns.iter().zip(edits).enumerate() {
             ends.truncate(edit.kept);
             let mut end = ends.last().copied().unwrap_or_default();
             let kept = end.messages;
@@ -205,6 +207,30 @@ impl<'a> Tracer<'a> {
             tokens.extend_from_slice(&own);
         }
         Ok(tokens)
+    }
+}
+
+/// A logged request whose fields change keeps nothing of the one before it. Of the fields, a trace
+/// has only the tools, so a new `tool_choice` or temperature must not restart its history.
+fn keep_across_changes_of_fields(edits: &mut [RequestEdit]) {
+    let mut prompt: Vec<Option<&[Message]>> = Vec::new();
+    let mut tools = None;
+    for edit in edits {
+        let added = Vec::from_iter(edit.added.iter().map(|segment| match segment {
+            Segment::Prompt(messages) => Some(*messages),
+            _ => None,
+        }));
+        let mut repeated = 0;
+        if edit.kept == 0 && edit.fields.get("tools") == tools {
+            let pairs = prompt.iter().zip(&added).take(added.len().saturating_sub(1));
+            repeated = pairs.take_while(|(old, new)| old.is_some() && old == new).count();
+            edit.keeps_all = repeated == prompt.len();
+        }
+        prompt.truncate(edit.kept);
+        prompt.extend(added);
+        edit.kept += repeated;
+        edit.added.drain(..repeated);
+        tools = edit.fields.get("tools");
     }
 }
 

@@ -317,6 +317,30 @@ fn a_trace_has_no_text_and_the_sizes_times_and_hit_rate_of_its_log() {
 }
 
 #[test]
+fn a_trace_shares_tools_across_apis_and_keeps_its_history_when_a_choice_changes() {
+    let bench = Bench::new();
+    let schema = json!({"type": "object"});
+    let tool = json!({"name": "tide", "parameters": schema, "strict": true});
+    let history = [said("user", "When?"), said("assistant", "At noon."), said("user", "Where?")];
+    let chat = |count: usize, choice: &str| {
+        let tools = json!([{"type": "function", "function": tool}]);
+        let body = json!({"messages": history[..count], "tools": tools, "tool_choice": choice});
+        json!({"request": body, "response": {"usage": {"completion_tokens": 2}}})
+    };
+    let tools = json!([{"name": "tide", "input_schema": schema, "strict": true}]);
+    let other = json!({"request": {"messages": [said("user", "Why?")], "tools": tools}});
+    bench.write("log.jsonl", lines(vec![chat(1, "auto"), chat(3, "required"), other]));
+    bench.convbench("convert log.jsonl trace.jsonl --to trace -m ./model").expect_code(0);
+
+    let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["requests"].take();
+    let trace = bench.read("trace.jsonl");
+    let requests: Vec<_> = trace.lines().map(parse).collect();
+    assert_eq!(requests[0][0]["added"][0], requests[1][0]["added"][0]);
+    assert_eq!(requests[0][1]["kept"], 2);
+    assert_eq!(requests[0][1]["added"][0]["is_answer"], true);
+}
+
+#[test]
 fn the_trace_of_a_tree_keeps_its_subagents_and_its_live_answers() {
     let bench = crate::agents::generated_agents();
     bench.convbench("convert in.json trace.jsonl --to trace -m ./model").expect_code(0);

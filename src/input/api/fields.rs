@@ -110,8 +110,10 @@ fn chat_tool(tool: Value) -> Option<Value> {
         return Some(fields.into());
     }
     let kind = fields.shift_remove("type").unwrap_or("function".into());
-    if let Some(schema) = fields.shift_remove("input_schema") {
-        fields.insert("parameters".into(), schema);
+    // The schema keeps its place, since a chat template writes the keys in their order.
+    if let Some(place) = fields.keys().position(|key| key == "input_schema") {
+        let schema = fields.shift_remove("input_schema")?;
+        fields.shift_insert(place, "parameters".into(), schema);
     } else if kind == "custom" {
         // Chat has no tool that takes bare text.
         fields.shift_remove("format");
