@@ -63,13 +63,14 @@ fn a_recording_of_each_api_replays_as_the_same_requests_with_the_same_hits() {
         let (_simulator, upstream) = bench.simulator(&format!("{INSTANT} -m model"));
         let (proxy, url) = bench.recorder(&upstream, "");
         let figures = |url: &str, flags: &str| {
-            bench.replay(url, &format!("-p 1 --reset-cache --no-test-connection {flags}"));
+            bench.replay(url, &format!("-p 1 --no-test-connection {flags}"));
             ["input_num_tokens", "cached_tokens", "output_num_tokens"]
                 .map(|name| bench.column(name))
         };
         let recorded = figures(&url, &format!("--api {api} --system-prompt 'be brief'"));
         assert_has(&stop(proxy).expect_code(0).stderr, "Saved 12 requests");
-        assert_eq!(figures(&upstream, "-i log.jsonl --strict"), recorded, "{api}");
+        let (_simulator, fresh) = bench.simulator(&format!("{INSTANT} -m model"));
+        assert_eq!(figures(&fresh, "-i log.jsonl --strict"), recorded, "{api}");
         assert_eq!(bench.summary()["input"]["conversations"], 3, "{api}");
     }
 }

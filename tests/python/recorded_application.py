@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 URL, KEY = sys.argv[1:]
-WORDS = "harbour river stone bridge lantern market winter garden copper meadow ladder".split()
+WORDS = ["harbour", "river", "stone", "bridge", "lantern", "market", "winter", "garden", "copper"]
 SYSTEM = "A planted sentence opens every prompt. " + "Keep each answer short and plain. " * 30
 SCHEMA = {
     "type": "object",
@@ -23,6 +24,11 @@ SCHEMA = {
 }
 TURNS = 6
 CALLING_TURN = 2
+
+
+def sampling(rng, is_call):
+    """Gives a limit and a temperature. Greedy random weights fill a call with endless spaces."""
+    return (2000, 1) if is_call else (rng.randint(20, 50), 0)
 
 
 def question(rng):
@@ -35,18 +41,21 @@ def chat_through_openai(rng):
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question(rng)}]
     for turn in range(TURNS):
         is_call = turn == CALLING_TURN
-        with client.chat.completions.stream(
+        max_tokens, temperature = sampling(rng, is_call)
+        stream = client.chat.completions.create(
             model="smol",
             messages=messages,
             tools=[{"type": "function", "function": function}],
             tool_choice={"type": "function", "function": {"name": "tide"}} if is_call else "auto",
-            max_tokens=200 if is_call else rng.randint(20, 50),
-            temperature=0,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            stream=True,
             stream_options={"include_usage": True},
-        ) as stream:
-            for _ in stream:
-                pass
-            reply = stream.current_completion_snapshot
+        )
+        state = ChatCompletionStreamState()
+        for chunk in stream:
+            state.handle_chunk(chunk)
+        reply = state.current_completion_snapshot
         yield reply.usage.prompt_tokens, reply.usage.prompt_tokens_details.cached_tokens
         answer = reply.choices[0].message
         if is_call:
@@ -64,17 +73,19 @@ def chat_through_openai(rng):
 
 def chat_through_anthropic(rng):
     client = anthropic.Anthropic(base_url=URL, auth_token=KEY, max_retries=0)
+    tool = {"name": "tide", "description": "Tide times", "input_schema": SCHEMA, "strict": True}
     messages = [{"role": "user", "content": question(rng)}]
     for turn in range(TURNS):
         is_call = turn == CALLING_TURN
+        max_tokens, temperature = sampling(rng, is_call)
         with client.messages.stream(
             model="smol",
             system=SYSTEM,
             messages=messages,
-            tools=[{"name": "tide", "description": "Tide times", "input_schema": SCHEMA}],
+            tools=[tool],
             tool_choice={"type": "tool", "name": "tide"} if is_call else {"type": "auto"},
-            max_tokens=200 if is_call else rng.randint(20, 50),
-            extra_body={"temperature": 0},
+            max_tokens=max_tokens,
+            extra_body={"temperature": temperature},
         ) as stream:
             reply = stream.get_final_message()
         cached = reply.usage.cache_read_input_tokens or 0
