@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::history::{History, HistoryRule, RequestEdit, Segment};
@@ -176,7 +176,8 @@ impl<'a> Tracer<'a> {
 
     fn pieces_of(&self, message: &Message) -> Result<Vec<Block>> {
         let reasoning = message.reasoning_content.as_deref().unwrap_or("");
-        let mut pieces = self.pieces_of_text(&[reasoning, &message.generated_text()].concat())?;
+        let calls: String = message.tool_calls.iter().map(call_as_written).collect();
+        let mut pieces = self.pieces_of_text(&[reasoning, &message.text(), &calls].concat())?;
         for part in message.content.as_array().into_iter().flatten() {
             if !part["text"].is_string() {
                 let digest = xxh3_64_with_seed(part.to_string().as_bytes(), 0);
@@ -232,6 +233,14 @@ fn keep_across_changes_of_fields(edits: &mut [RequestEdit]) {
         edit.added.drain(..repeated);
         tools = edit.fields.get("tools");
     }
+}
+
+/// Servers parse a call's arguments and the template writes them anew, so their spacing is lost.
+fn call_as_written(call: &Value) -> String {
+    let function = &call["function"];
+    let parsed = function["arguments"].as_str().and_then(|text| serde_json::from_str(text).ok());
+    let arguments: Value = parsed.unwrap_or_else(|| function["arguments"].clone());
+    spaced_json(&json!({"name": function["name"], "arguments": arguments}))
 }
 
 /// Chat templates write JSON as Python does, with a space after each comma and colon.

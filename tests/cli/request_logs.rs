@@ -341,6 +341,23 @@ fn a_trace_shares_tools_across_apis_and_keeps_its_history_when_a_choice_changes(
 }
 
 #[test]
+fn the_spacing_of_a_calls_arguments_adds_nothing_to_a_trace() {
+    let bench = Bench::new();
+    let traced_tokens = |arguments: &str| {
+        let function = json!({"name": "tide", "arguments": arguments});
+        let calls = json!([{"id": "1", "type": "function", "function": function}]);
+        let result = json!({"role": "tool", "tool_call_id": "1", "content": "Noon."});
+        let messages =
+            [said("user", "When?"), json!({"role": "assistant", "tool_calls": calls}), result];
+        bench.write("log.jsonl", json!({"request": {"messages": messages}}));
+        bench.convbench("convert log.jsonl trace.jsonl --to trace -m ./model").expect_code(0);
+        let trace: serde_json::Value = serde_json::from_str(&bench.read("trace.jsonl")).unwrap();
+        number(&trace["requests"][0]["input_length"])
+    };
+    assert_eq!(traced_tokens("{ \n \n \"port\" : 1 \n }"), traced_tokens(r#"{"port":1}"#));
+}
+
+#[test]
 fn the_trace_of_a_tree_keeps_its_subagents_and_its_live_answers() {
     let bench = crate::agents::generated_agents();
     bench.convbench("convert in.json trace.jsonl --to trace -m ./model").expect_code(0);
