@@ -63,6 +63,10 @@ pub struct StreamOutline {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub streams: Vec<StreamEntry>,
+    /// The time from the conversation's previous request to the moment of the entry.
+    pub since_previous: Duration,
+    /// The time from that moment to its next request.
+    pub until_next: Duration,
 }
 
 #[derive(Clone, Debug)]

@@ -31,8 +31,11 @@ impl Staging<'_> {
     /// Stores the scripts, and fits the plan to them.
     pub fn store(&self, mut plan: Plan, shared: &SharedState) -> Result<StoredPhase> {
         let Job { workload, codec, warmup_step, .. } = self.job;
-        let in_play: Vec<usize> =
-            workload.opening().into_iter().filter(|&index| self.turns_to_send(index) > 0).collect();
+        let mut in_play = match self.phase {
+            Phase::Warmup => workload.priming_order(),
+            Phase::Measure => workload.opening(),
+        };
+        in_play.retain(|&index| self.turns_to_send(index) > 0);
         plan.num_conversations = in_play.len();
 
         // Later passes use the first pass's scripts, unless those differ from theirs.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rand::RngExt;
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pacing::{Pacing, ThinkRule, duration_or_max};
 use super::phase::Plan;
@@ -92,7 +93,13 @@ impl Plan {
         for (id, start) in &requests[first_measured..] {
             streams[id.stream].wait.get_or_insert(*start - requests[first_measured].1);
         }
-        Entry { streams }
+        let previous_sec =
+            entered.checked_sub(1).map_or(-gap_sec, |own| requests[own].1.as_secs_f64());
+        Entry {
+            streams,
+            since_previous: duration_or_max((instant_sec - previous_sec).max(0.0)),
+            until_next: duration_or_max((requests[entered].1.as_secs_f64() - instant_sec).max(0.0)),
+        }
     }
 
     /// The time that a turn's answer took when it was recorded, at the speed that it is played at.
@@ -123,7 +130,8 @@ impl Plan {
             num_clients: 1,
             num_open: 1,
             has_users: true,
-            seed: self.seed,
+            // Otherwise every conversation would have the think times of the plan's first one.
+            seed: xxh3_64_with_seed(tree.id.as_bytes(), self.seed),
             pacing: Pacing { idle_cap, ..self.pacing },
             ..Plan::default()
         };

@@ -30,6 +30,7 @@ pub use substitute::Generation;
 pub use synthesizer::Synthesizer;
 pub use tracer::Tracer;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use history::PLACEHOLDER;
@@ -106,11 +107,25 @@ impl Workload {
 
     /// The indices of the conversations that have scripts of their own. With entries, some of those
     /// may be from later passes.
+    ///
+    /// They are in the order in which they start. The user who is in a quick exchange comes back first.
     pub fn opening(&self) -> Vec<usize> {
-        if self.are_entries_drawn {
-            return self.entries.keys().copied().collect();
+        if !self.are_entries_drawn {
+            return (0..self.index_after_opening()).collect();
         }
-        (0..self.index_after_opening()).collect()
+        let mut indexes: Vec<usize> = self.entries.keys().copied().collect();
+        indexes.sort_by_key(|index| self.entries[index].until_next);
+        indexes
+    }
+
+    /// The same conversations, in the order in which they fill the cache. The user who has been away
+    /// longest goes first, so that a cache which can't hold them all evicts whom it would have by now.
+    pub fn priming_order(&self) -> Vec<usize> {
+        let mut indexes = self.opening();
+        if self.are_entries_drawn {
+            indexes.sort_by_key(|index| Reverse(self.entries[index].since_previous));
+        }
+        indexes
     }
 
     /// Where a repeated input goes on. A draw favours long conversations and leaves the short ones,

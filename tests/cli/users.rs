@@ -264,3 +264,26 @@ fn a_search_says_between_which_points_chance_could_have_decided() {
     assert_has(&search(6), "chance could have turned the verdict");
     assert!(!search(5000).contains("chance"));
 }
+
+#[test]
+fn users_in_a_quick_exchange_fill_the_cache_last_and_come_back_first() {
+    let (bench, server) = (Bench::new(), Mock::healthy());
+    let chat = |id: &str, turns: usize, wait: f64| {
+        let messages =
+            [json!({"role": "user", "content": id}), json!({"role": "assistant", "content": "a"})];
+        json!({"id": id, "messages": vec![messages; turns].concat(), "delays_sec": vec![wait; turns]})
+    };
+    bench.write(
+        "in.json",
+        json!([chat("quick", 1000, 0.1), chat("slow", 20, 5.0), chat("brisk", 1000, 0.1)]),
+    );
+    bench.replay(&server.url, "--users 3 --start-at 0%..100% --workers 1 -n 2");
+    let order = |phase: &str| {
+        let mut records = bench.records();
+        records.retain(|own| own["phase"] == phase);
+        records.sort_by_key(|own| own["client_id"].as_u64());
+        Vec::from_iter(records.iter().map(|own| own["conversation_id"] == "slow"))
+    };
+    assert_eq!(order("warmup"), [true, false, false]);
+    assert_eq!(order("measure"), [false, false]);
+}

@@ -93,6 +93,19 @@ fn users_start_evenly_over_the_time_of_their_conversations() {
 }
 
 #[test]
+fn random_think_times_favour_no_turn_as_a_start() {
+    let mut plan = Plan { has_users: true, open_loop: None, ..one_arrival() };
+    plan.pacing.think_time = ThinkRule::Exponential { mean: 2.0 };
+    let mut counts = [0u32; 4];
+    for user in 0..4000 {
+        let tree = Conversation { id: user.to_string(), ..chat([0; 4]) };
+        let rule = EntryRule { to: 1.0, ..EntryRule::default() };
+        counts[plan.entry(rule, user, &tree).primed_turns(0).end] += 1;
+    }
+    assert!(counts.iter().all(|count| count.abs_diff(1000) < 100), "{counts:?}");
+}
+
+#[test]
 fn users_start_in_long_conversations_as_often_as_a_long_run_has_them_there() {
     let first_conversations = |users| {
         let plan = Plan { has_users: true, num_clients: users, num_open: users, ..one_arrival() };
