@@ -92,6 +92,7 @@ impl<'a> Table<'a> {
             .hint("a quote inside a quoted cell is written twice; or was the file cut short?"));
         }
         let mut names: Vec<String> = Vec::new();
+        let mut is_padded = false;
         let mut json = String::new();
         let mut line = 1;
         for row in self.rows() {
@@ -103,6 +104,7 @@ impl<'a> Table<'a> {
             let position = row.position().expect("a row that was read has one");
             if names.is_empty() {
                 names = column_names(&row)?;
+                is_padded = row.iter().skip(1).all(|name| name.starts_with(' '));
                 continue;
             }
             // The position of a row that follows CRLF is that of the LF.
@@ -112,8 +114,10 @@ impl<'a> Table<'a> {
             let own_line = self.lines_before
                 + position.line() as usize
                 + breaks.filter(|&byte| byte == b'\n').count();
-            let record =
-                to_record(&names, &row).map_err(|error| error.at(format!("line {own_line}")))?;
+            let row = if is_padded { without_padding(&row) } else { Ok(row) };
+            let record = row
+                .and_then(|row| to_record(&names, &row))
+                .map_err(|error| error.at(format!("line {own_line}")))?;
             json += &"\n".repeat(own_line.saturating_sub(line));
             line = line.max(own_line);
             json += &Value::from(record).to_string();
@@ -164,6 +168,18 @@ fn column_names(header: &StringRecord) -> Result<Vec<String>> {
         names.push(name);
     }
     Ok(names)
+}
+
+/// Takes out the space that a table typed by hand has after each delimiter.
+fn without_padding(row: &StringRecord) -> Result<StringRecord> {
+    let later = row.iter().skip(1);
+    // The parser takes such a quote for text, and splits the cell at any delimiter inside it.
+    if later.clone().any(|cell| cell.starts_with(" \"")) {
+        return Err(Error::input("a space comes before a cell's opening quote")
+            .hint("remove the space after each delimiter"));
+    }
+    let bare = later.map(|cell| cell.strip_prefix(' ').unwrap_or(cell));
+    Ok(row.iter().take(1).chain(bare).collect())
 }
 
 fn to_record(names: &[String], row: &StringRecord) -> Result<JsonObject> {

@@ -265,6 +265,14 @@ fn a_table_is_the_same_however_a_spreadsheet_saved_it() {
     }
     bench.write("input", "prompt,output_tokens\r\n\"a\r\nb\",1\r\n\r\nc,many\r\n");
     assert_has(&bench.refusal("-i input"), "(line 5): `output_tokens` is not a number");
+
+    bench.write("typed.csv", "output_tokens, prompt\n7, a b\n");
+    assert_eq!(outlines(&bench.bodies("typed.csv", "--strict")), ["user: a b"]);
+    bench.write("typed.csv", "output_tokens, prompt\n7, \"a b\"\n");
+    assert_has(
+        &bench.refusal("-i typed.csv"),
+        "line 2: a space comes before a cell's opening quote",
+    );
 }
 
 #[test]
