@@ -173,3 +173,18 @@ fn a_trajectory_has_its_tools_its_results_and_its_subagent_between_two_calls() {
     );
     assert_eq!(bodies[2]["tools"][0]["function"]["name"], "ask");
 }
+
+#[test]
+fn a_step_without_a_call_is_no_request_however_its_zero_is_written() {
+    let bench = Bench::new();
+    for zero in [json!(0), json!(0.0), json!("0")] {
+        let steps = json!([
+            {"source": "user", "message": "q"},
+            {"source": "agent", "message": "scripted", "llm_call_count": zero},
+            {"source": "user", "message": "r"},
+            {"source": "agent", "message": "a"},
+        ]);
+        bench.write("in.json", json!({"schema_version": "ATIF-v1.7", "steps": steps}));
+        assert_eq!(outlines(&bench.bodies("in.json", "")), ["user: q|assistant: scripted|user: r"]);
+    }
+}

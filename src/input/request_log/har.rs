@@ -11,7 +11,7 @@ use crate::input::api::whole_reply;
 use crate::input::file::unpack;
 use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
-use crate::input::values::{SECOND, milliseconds, moment};
+use crate::input::values::{SECOND, milliseconds, moment, normalize_numbers};
 
 pub fn read(record: &mut Record, on_exchange: OnExchange) -> Result<()> {
     let log = record.take("log");
@@ -32,12 +32,13 @@ fn read_entry(entry: &Value) -> Result<Exchange> {
     let reply = bytes_of(content).and_then(|bytes| whole_reply(&bytes));
     // A page sends much else, and a browser gives the status 0 where no reply came.
     let names_model = body.as_ref().is_some_and(|body| body.contains_key("model"));
+    let status = normalize_numbers(response["status"].clone());
     let skipped = if request["method"] == "GET"
         || request["method"] == "OPTIONS"
         || !(names_model || is_text_endpoint(url))
     {
         Some(notes::NOT_GENERATION)
-    } else if response["status"] == 0 || response["status"].as_u64() >= Some(400) {
+    } else if status == 0 || status.as_u64() >= Some(400) {
         Some(notes::FAILED_REQUEST)
     } else {
         None

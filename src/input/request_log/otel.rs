@@ -145,11 +145,13 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     };
     let start = time(["start_time", "startTimeUnixNano", "startTime"])?;
     let end = time(["end_time", "endTimeUnixNano", "endTime"])?;
-    let jaegers_latency = span["duration"].as_u64().map(Duration::from_micros);
+    let jaegers_latency =
+        normalize_numbers(span["duration"].clone()).as_u64().map(Duration::from_micros);
     let trace =
         [&span["traceID"], &span["trace_id"], &span["traceId"], &span["context"]["trace_id"]];
     let status = normalize_numbers(span["status"].clone());
-    let has_failed = status["code"] == 2 || status.to_string().contains("ERROR\"");
+    let has_failed =
+        normalize_numbers(status["code"].clone()) == 2 || status.to_string().contains("ERROR\"");
     let exchange = Exchange {
         body,
         reply: take_list(&mut attributes, &output_keys),

@@ -16,7 +16,7 @@ use crate::input::images::embed_images;
 use crate::input::notes::{self, Notes};
 use crate::input::record::{JsonObject, Record};
 use crate::input::timed_tree::{TimedStream, TimedTree};
-use crate::input::values::SECOND;
+use crate::input::values::{SECOND, normalize_numbers};
 
 pub struct Atif<'a> {
     pub path: &'a Path,
@@ -143,7 +143,8 @@ impl Atif<'_> {
         embed_images(list.messages.iter_mut(), folder_of(self.path))?;
 
         let mut messages: Vec<Message> = list.messages;
-        let is_call = step.take("llm_call_count") != 0 && step.peek("is_copied_context") != true;
+        let num_calls = normalize_numbers(step.take("llm_call_count"));
+        let is_call = num_calls != 0 && step.peek("is_copied_context") != true;
         if step.peek("extra")["context_management"]["boundary"] == "replace" {
             // The step's own message only says that the context was replaced.
             messages.remove(0);
