@@ -150,8 +150,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let trace =
         [&span["traceID"], &span["trace_id"], &span["traceId"], &span["context"]["trace_id"]];
     let status = normalize_numbers(span["status"].clone());
-    let has_failed =
-        normalize_numbers(status["code"].clone()) == 2 || status.to_string().contains("ERROR\"");
+    let has_failed = status["code"] == 2 || status.to_string().contains("ERROR\"");
     let exchange = Exchange {
         body,
         reply: take_list(&mut attributes, &output_keys),
