@@ -223,6 +223,17 @@ impl Outline {
 }
 
 impl Entry {
+    /// The entry after a conversation's end, which leaves only its last prompt in the cache.
+    pub fn after_end(tree: &Conversation, since_previous: Duration) -> Self {
+        let mut streams = Vec::new();
+        for (number, stream) in tree.streams().enumerate() {
+            let end = stream.turns.len();
+            let start = if number == 0 { end - 1 } else { end };
+            streams.push(StreamEntry { primed: start..end, wait: None });
+        }
+        Self { streams, since_previous, until_next: Duration::ZERO }
+    }
+
     pub fn primed_turns(&self, stream: usize) -> Range<usize> {
         self.streams[stream].primed.clone()
     }

@@ -71,7 +71,8 @@ impl Staging<'_> {
         match (self.phase, workload.entries.get(&index)) {
             (Phase::Warmup, Some(entry)) => entry.num_primed(),
             (Phase::Warmup, None) => u64::from(self.job.warmup_step),
-            (Phase::Measure, _) => self
+            (Phase::Measure, Some(_)) => workload.measured_outline(index, false).turns_to_send(),
+            (Phase::Measure, None) => self
                 .tally
                 .turns
                 .left_in(Account { index, turns: workload.conversation(index).num_turns() }),

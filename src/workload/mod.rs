@@ -118,7 +118,24 @@ impl Workload {
         indexes
     }
 
-    /// The same conversations, in the order in which they fill the cache. The user who has been away
+    /// A user who is before a first turn has just ended another conversation, which still takes up
+    /// room in the cache. A copy from a later pass stands in for it. Without those, a cache would seem
+    /// larger than it is until it had turned over.
+    pub fn add_ended_conversations(&mut self) {
+        for mut index in self.opening() {
+            let entry = &self.entries[&index];
+            if entry.primed_turns(0).end > 0 {
+                continue;
+            }
+            let ended = Entry::after_end(self.conversation(index), entry.since_previous);
+            while self.entries.contains_key(&index) {
+                index += self.conversations.len();
+            }
+            self.entries.insert(index, ended);
+        }
+    }
+
+    /// The opening conversations, in the order in which they fill the cache. The user who has been away
     /// longest goes first, so that a cache which can't hold them all evicts whom it would have by now.
     pub fn priming_order(&self) -> Vec<usize> {
         let mut indexes = self.opening();

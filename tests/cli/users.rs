@@ -266,6 +266,21 @@ fn a_search_says_between_which_points_chance_could_have_decided() {
 }
 
 #[test]
+fn a_user_before_a_first_turn_leaves_an_ended_conversation_in_the_cache() {
+    let (bench, server) = (Bench::with_turns(&[3]), Mock::healthy());
+    bench.replay(&server.url, "--users 1 --start-at 0% --think-time 1ms -n 4");
+    let sent = |own: &Value| json!([own["phase"], own["conversation_id"], own["turn"]]);
+    let expected = json!([
+        ["warmup", "c0@2", 3],
+        ["measure", "c0", 1],
+        ["measure", "c0", 2],
+        ["measure", "c0", 3],
+        ["measure", "c0@3", 1]
+    ]);
+    assert_eq!(bench.records().iter().map(sent).collect::<Value>(), expected);
+}
+
+#[test]
 fn users_in_a_quick_exchange_fill_the_cache_last_and_come_back_first() {
     let (bench, server) = (Bench::new(), Mock::healthy());
     let chat = |id: &str, turns: usize, wait: f64| {

@@ -118,6 +118,9 @@ pub fn enter_users(spec: &RunSpec, plan: &Plan, workload: &mut Workload) {
         let entry = plan.entry(rule, user, workload.conversation(index));
         workload.entries.insert(index, entry);
     }
+    if workload.are_entries_drawn {
+        workload.add_ended_conversations();
+    }
 }
 
 /// The part of the plan that needs no input.
