@@ -173,7 +173,7 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
         summary.warnings.iter().any(|warning| warning.code == WarningCode::OpeningBurst)
     };
     let mut close_calls =
-        points.iter().filter(|point| runs_of(point, summaries).into_iter().all(is_close_call));
+        points.iter().filter(|point| runs_of(point, summaries).into_iter().any(is_close_call));
     let within_noise = match (close_calls.next(), close_calls.next_back()) {
         (Some(lowest), Some(highest)) => {
             Some([lowest, highest].map(|end| typed_values(&end.varied)))
@@ -191,7 +191,7 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
 }
 
 /// Whether some SLO is within its noise, and none has failed by more.
-fn is_close_call(summary: &Summary) -> bool {
+pub fn is_close_call(summary: &Summary) -> bool {
     summary.slos.iter().any(SloVerdict::is_within_noise)
         && summary.slos.iter().all(|verdict| verdict.passed || verdict.is_within_noise())
 }

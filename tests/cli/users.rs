@@ -263,6 +263,25 @@ fn a_search_says_between_which_points_chance_could_have_decided() {
     };
     assert_has(&search(6), "chance could have turned the verdict");
     assert!(!search(5000).contains("chance"));
+    assert_eq!(bench.json("5000/summary.json")["points"][0]["runs"], json!(["users=3"]));
+}
+
+#[test]
+fn a_narrow_pass_counts_only_if_other_seeds_pass_too() {
+    let bench = Bench::with_turns(&[2; 8]);
+    let number = std::sync::atomic::AtomicUsize::new(0);
+    let is_third_run = bench.path("sweep/users=1,seed=1/summary.json");
+    let server = Mock::start(move |_, wire| {
+        // One stretch of each run has long answers, which gives its mean of 7 a wide margin.
+        let is_long = number.fetch_add(1, std::sync::atomic::Ordering::SeqCst) % 50 < 10;
+        wire.stream(token("text") + &ending(if is_long || is_third_run.exists() { 31 } else { 1 }))
+    });
+    let flags = "--search --vary users=1 --think-time 5ms -n 50 --no-test-connection --start-at 0%";
+    let line = format!("sweep -i in.json -m model -u {} {flags} --out-dir sweep", server.url);
+    bench.convbench(&format!("{line} --slo 'output_num_tokens.mean<=10'")).expect_code(3);
+    let point = &bench.json("sweep/summary.json")["points"][0];
+    assert_eq!(point["runs"], json!(["users=1", "users=1,seed=1", "users=1,seed=2"]));
+    assert_eq!(point["passed"], false);
 }
 
 #[test]

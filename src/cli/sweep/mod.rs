@@ -17,7 +17,7 @@ use crate::base::text::{counted, printable};
 use crate::records::Status;
 use crate::report::{console, dry_run_text, print_json};
 use crate::run::masked_spec;
-use crate::run::sweep::{self, SweepEnd, SweepPoint, SweepSpec, most_runs};
+use crate::run::sweep::{self, FURTHER_SEEDS, SweepEnd, SweepPoint, SweepSpec, most_runs};
 
 fn flags() -> Vec<Flag> {
     let mut flags = vec![
@@ -114,7 +114,12 @@ fn print_plan(spec: &SweepSpec, largest: &SweepPoint, json: bool) -> Result<()> 
     let labels: Vec<String> = spec.points().map(SweepPoint::label).collect();
     let steps = spec.series[0].len();
     let steps_tried = if spec.is_search { most_runs(steps) } else { steps };
-    let runs = spec.series.len() * steps_tried * spec.repeats;
+    let mut runs_of_point = spec.repeats;
+    // Only a run of users knows its margin, and so can pass narrowly.
+    if spec.is_search && largest.spec.load.users.is_some() {
+        runs_of_point += FURTHER_SEEDS as usize;
+    }
+    let runs = spec.series.len() * steps_tried * runs_of_point;
     if json {
         let label = largest.label();
         return print_json(

@@ -6,7 +6,7 @@ mod search;
 mod spec;
 
 pub use runner::{PublishedSweep, SweepEnd, execute, publish};
-pub use search::most_runs;
+pub use search::{FURTHER_SEEDS, most_runs};
 pub use spec::{SweepPoint, SweepSpec, label};
 
 #[cfg(test)]

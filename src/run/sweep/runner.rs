@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::folder;
-use super::search::Bisection;
+use super::search::{Bisection, FURTHER_SEEDS};
 use super::spec::{SweepPoint, SweepSpec};
-use crate::analysis::sweep::{SweepSummary, passes};
+use crate::analysis::sweep::{SweepSummary, is_close_call, passes};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
@@ -82,7 +82,7 @@ impl SweepRunner<'_> {
             // Going round by round lets a drift of the server touch all points alike.
             for repeat in 0..self.spec.repeats {
                 for step in 0..self.spec.series[series].len() {
-                    self.run_point(series, step, repeat)?;
+                    self.run_repeat(series, step, repeat)?;
                 }
             }
         }
@@ -92,23 +92,52 @@ impl SweepRunner<'_> {
     fn search(&mut self, series: usize) -> Result<()> {
         let mut bisection = Bisection::new(self.spec.series[series].len());
         while let Some(step) = bisection.next_point() {
-            let mut has_passed = true;
-            for repeat in 0..self.spec.repeats {
-                has_passed = self.run_point(series, step, repeat)?;
-                // One miss settles a point.
-                if !has_passed {
-                    break;
-                }
-            }
-            bisection.record(step, has_passed);
+            bisection.record(step, self.settle(series, step)?);
         }
         Ok(())
     }
 
-    /// Returns whether the run passed. One that an earlier try has completed is not run again.
-    fn run_point(&mut self, series: usize, step: usize, repeat: usize) -> Result<bool> {
+    /// Returns whether all of a point's runs passed. One miss settles it.
+    ///
+    /// The highest point that passes once has most often been lucky, and would fail a long run. So a
+    /// narrow pass is tried again with other seeds, which give other users.
+    fn settle(&mut self, series: usize, step: usize) -> Result<bool> {
+        let mut is_narrow = false;
+        for repeat in 0..self.spec.repeats {
+            let summary = self.run_repeat(series, step, repeat)?;
+            if !passes(summary) {
+                return Ok(false);
+            }
+            is_narrow |= is_close_call(summary);
+        }
+        if !is_narrow {
+            return Ok(true);
+        }
+        for offset in 1..=FURTHER_SEEDS {
+            let point = self.spec.series[series][step].with_seed_raised(offset);
+            let mut choices = point.choices();
+            choices.push(("seed".into(), point.spec.input.reading.seed.to_string()));
+            let name = folder::run_name(&choices, 0, 1);
+            if !passes(self.run_point((series, step), &point, name)?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn run_repeat(&mut self, series: usize, step: usize, repeat: usize) -> Result<&Summary> {
         let point = &self.spec.series[series][step];
         let name = folder::run_name(&point.choices(), repeat, self.spec.repeats);
+        self.run_point((series, step), point, name)
+    }
+
+    /// A run that an earlier try has completed is not run again.
+    fn run_point(
+        &mut self,
+        place: (usize, usize),
+        point: &SweepPoint,
+        name: PathBuf,
+    ) -> Result<&Summary> {
         let summary = match self.completed_earlier(point, &name)? {
             Some(summary) => {
                 self.note(&format!("{}: done before", name.display()));
@@ -116,15 +145,14 @@ impl SweepRunner<'_> {
             }
             None => self.send_load(point, &name).map_err(|error| error.at(point.label()))?,
         };
-        let has_passed = passes(&summary);
 
         let new = SavedPoint {
             crossed: point.crossed.clone(),
             varied: point.varied.clone(),
             runs: Vec::new(),
         };
-        self.points.entry((series, step)).or_insert(new).runs.push(name.clone());
-        self.summaries.insert(name, summary);
+        self.points.entry(place).or_insert(new).runs.push(name.clone());
+        self.summaries.insert(name.clone(), summary);
         self.info.points = self.points.values().cloned().collect();
         self.info.write(&self.folder)?;
         // A cancelled sweep still has its table to write.
@@ -132,7 +160,7 @@ impl SweepRunner<'_> {
         self.session.set_state(SessionState::Preparing);
         // A signal between the last two lines has found the old state, and so has not ended the process.
         self.session.cancel.check()?;
-        Ok(has_passed)
+        Ok(&self.summaries[&name])
     }
 
     /// The summary of the run that an earlier try has left, if it can be used.

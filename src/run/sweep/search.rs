@@ -1,5 +1,9 @@
 //! The order in which a search tries a series of points.
 
+/// A narrow pass is tried again with this many other seeds. A point that is right at the limit then
+/// passes all four of its runs only one time in sixteen.
+pub const FURTHER_SEEDS: u64 = 3;
+
 /// A binary search for the last point that passes, given that none passes after one has failed.
 pub struct Bisection {
     /// Every point before `low` passes, and every point from `high` on fails.

@@ -21,6 +21,7 @@ pub struct SweepSpec {
     pub pause: Duration,
 }
 
+#[derive(Clone)]
 pub struct SweepPoint {
     /// The crossed and the varied values only label the point. Its spec already has them.
     pub crossed: Vec<NamedValue>,
@@ -53,6 +54,12 @@ impl SweepPoint {
 
     pub fn label(&self) -> String {
         label(&self.choices())
+    }
+
+    pub(super) fn with_seed_raised(&self, offset: u64) -> Self {
+        let mut point = self.clone();
+        point.spec.input.reading.seed = point.spec.input.reading.seed.wrapping_add(offset);
+        point
     }
 
     /// Runs are isolated by default, since each would otherwise hit what the one before it sent.
