@@ -82,7 +82,7 @@ pub use library::{
     Benchmark, CacheFigures, Request, RequestCounts, Results, RunResults, RunSummary, Runner,
     SloOutcome, TimeDistribution, TokenFigures,
 };
-pub use plan::Sampling;
+pub use plan::{Route, Sampling};
 pub use records::{ExportFormat, Status};
 pub use report::VisualizerKind;
 pub use serde_json;

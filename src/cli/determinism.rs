@@ -52,6 +52,7 @@ fn has_effect(group: FlagGroup, name: &str) -> bool {
     match group {
         FlagGroup::Input | FlagGroup::Server | FlagGroup::Request | FlagGroup::Sampling => ![
             "repeat",
+            "route",
             "history",
             "chain-responses",
             "max-retries",

@@ -78,7 +78,7 @@ impl Coordinator<'_> {
             self.meet(Barrier::WarmedUp)?;
             self.collector.tally.skip_to_entries(&self.job.workload);
         }
-        if let Some(reset) = &self.job.reset_after_warmup {
+        for reset in &self.job.resets_after_warmup {
             if let Err(error) = reset.send(ResetDepth::GpuTier) {
                 self.collector.cut_short = Some(Reason::ResetFailed.because(error.message));
                 return None;

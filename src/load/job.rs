@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rendezvous::Rendezvous;
 use crate::dialect::Codec;
-use crate::plan::Plan;
+use crate::plan::{Plan, Route};
 use crate::server::{Reset, Scraper, ServerProcess, ServerTokenizer};
 use crate::transport::{HttpConfig, Secrets};
 use crate::workload::Workload;
@@ -25,11 +25,12 @@ pub struct Job {
     pub num_workers: usize,
     pub worker_kind: WorkerKind,
     pub http: HttpConfig,
+    pub route: Route,
     pub secrets: Secrets,
     pub codec: Codec,
     pub scraper: Scraper,
-    /// This empties the GPU tier between the phases.
-    pub reset_after_warmup: Option<Reset>,
+    /// Each of these empties one server's GPU tier between the phases.
+    pub resets_after_warmup: Vec<Reset>,
     /// The audit turns to this after the load, if its own tokens are not the server's.
     pub server_tokenizer: Option<ServerTokenizer>,
     pub launched: Option<Arc<ServerProcess>>,

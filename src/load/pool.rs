@@ -126,6 +126,7 @@ impl WorkerHandle {
             index,
             num_workers: job.num_workers,
             http: job.http.clone(),
+            route: job.route,
             options: job.codec.options().clone(),
             synthesizer: job.workload.synthesizer.clone(),
             pass_marks: job.workload.pass_marks,

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use super::phase::Plan;
+use super::route::ReplicaLoads;
 
 /// How far a phase is from its end. The stage only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +46,7 @@ pub struct Counters {
     pub in_flight: TicketQueue,
     /// The line for an open loop's limit on open conversations.
     pub open: TicketQueue,
+    pub replicas: ReplicaLoads,
 }
 
 /// A ticket semaphore, which gives out a limited number of places first come, first served.

@@ -11,6 +11,7 @@ mod pacing;
 mod phase;
 mod progress;
 mod rehearsal;
+mod route;
 mod spread;
 mod timetable;
 mod waits;
@@ -25,6 +26,7 @@ pub use open_loop::{Arrivals, OpenLoop};
 pub use pacing::{Pacing, ThinkRule};
 pub use phase::{Plan, Repeat, Sampling, WARMUP_CLIENTS};
 pub use rehearsal::Reply;
+pub use route::{MOST_ROUTED_REPLICAS, ReplicaLoads, Route, RoutedRequest, Router};
 pub use spread::Spread;
 
 #[cfg(test)]

@@ -33,6 +33,8 @@ pub struct Settings {
     pub cache_block_size: Option<u32>,
     pub cache_sizes: Vec<u64>,
     pub replica_header: Option<String>,
+    pub replica_url: Vec<String>,
+    pub route: Option<String>,
     pub verbose: bool,
 
     pub model: Option<String>,

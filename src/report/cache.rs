@@ -124,7 +124,14 @@ fn tiers_table(cache: &Cache) -> Table {
 
 /// Lists the replicas, unless there are too many to read.
 fn replicas_table(cache: &Cache) -> Table {
-    let mut table = Table::new("Replicas (measured)", ["replica", "requests", "hit rate"]);
+    let heading = [
+        "replica",
+        "requests",
+        "hit (measured)",
+        "could hit there (modelled)",
+        "capacity (modelled)",
+    ];
+    let mut table = Table::new("Replicas", heading);
     if let Some(routing) = &cache.routing
         && routing.replicas.len() <= MOST_REPLICA_ROWS
     {
@@ -133,6 +140,8 @@ fn replicas_table(cache: &Cache) -> Table {
                 replica.name.clone(),
                 grouped(replica.requests as u64),
                 percent_or(replica.hit_rate, "-"),
+                percent_or(replica.ideal_hit_rate, "-"),
+                capacity_text(&replica.capacity).unwrap_or(UNKNOWN.into()),
             ]);
         }
     }

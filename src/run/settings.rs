@@ -17,6 +17,7 @@ pub fn masked(spec: &RunSpec, http: &HttpConfig, options: &RequestOptions) -> Ru
 
     let server = &mut spec.server;
     server.url = http.address.masked();
+    server.replica_urls = http.replicas.iter().map(|replica| replica.address.masked()).collect();
     server.api_key = http.api_key.as_ref().map(|_| MASK.to_owned());
     server.proxy = http.proxy.as_ref().map(|proxy| proxy.url.to_string());
     server.launch = server.launch.as_ref().map(|command| secrets.scrub(command));
@@ -79,6 +80,8 @@ pub fn settings(spec: &RunSpec) -> Settings {
         image_patch_size: input.image_patch_size,
 
         url: server.url.clone(),
+        replica_url: server.replica_urls.clone(),
+        route: server.route.as_ref().map(name_of),
         api: server.api.as_ref().map(name_of),
         served_model_name: server.served_model_name.clone().unwrap_or_default(),
         context_length: server.context_length,

@@ -28,7 +28,8 @@ type PageResult = std::result::Result<String, String>;
 pub struct PageClient {
     server: Address,
     client: Client,
-    headers: HeaderMap,
+    /// Each server under test has the headers that its requests carry.
+    servers: Vec<(Address, HeaderMap)>,
     secrets: Secrets,
 }
 
@@ -47,17 +48,21 @@ impl PageClient {
             .map_err(|error| {
                 Error::server(format!("cannot set up HTTP: {}", root_cause(&error)))
             })?;
-        Ok(Self {
-            server: config.address.clone(),
-            client,
-            headers: config.header_map(codec)?,
-            secrets: Secrets::of(config),
-        })
+        let mut servers = Vec::new();
+        for server in config.of_each_server() {
+            servers.push((server.address.clone(), server.header_map(codec)?));
+        }
+        Ok(Self { server: config.address.clone(), client, servers, secrets: Secrets::of(config) })
     }
 
     /// The URL of one of the server's pages outside its API, such as `/version`.
     pub(super) fn page_url(&self, path: &str) -> Url {
         self.server.page(path)
+    }
+
+    /// The URL of that page on each of the servers that get requests.
+    pub(super) fn page_urls(&self, path: &str) -> Vec<Url> {
+        self.servers.iter().map(|(server, _)| server.page(path)).collect()
     }
 
     pub(super) fn get(&self, url: Url) -> PageResult {
@@ -96,9 +101,9 @@ impl PageClient {
         body: Option<&Value>,
         timeout: Duration,
     ) -> PageResult {
-        // Keys go to the server under test alone.
-        let is_server = url.origin() == self.server.url().origin();
-        let headers = if is_server { self.headers.clone() } else { HeaderMap::new() };
+        // Keys go to the servers under test alone.
+        let server = self.servers.iter().find(|(own, _)| own.url().origin() == url.origin());
+        let headers = server.map(|(_, headers)| headers.clone()).unwrap_or_default();
         let mut request = self.client.request(method, url).headers(headers).timeout(timeout);
         if let Some(body) = body {
             request = request.json(body);

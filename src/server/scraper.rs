@@ -24,7 +24,7 @@ pub struct Scraper {
 }
 
 impl Scraper {
-    /// Uses the `given` pages, all of which must work, or else the server's own page if it has one.
+    /// Uses the `given` pages, all of which must work, or else each server's own page if it has one.
     /// Also adds to `server` what the pages say of the cache.
     pub fn find(
         pages: PageClient,
@@ -40,9 +40,10 @@ impl Scraper {
                 }
             }
         } else {
-            let own_page = scraper.pages.page_url(server.engine_spec().metrics_path);
-            // A server need not have metrics.
-            let _ = scraper.add_source(&Address::from_url(own_page), server);
+            for own_page in scraper.pages.page_urls(server.engine_spec().metrics_path) {
+                // A server need not have metrics.
+                let _ = scraper.add_source(&Address::from_url(own_page), server);
+            }
         }
         Ok(scraper)
     }

@@ -10,6 +10,7 @@ use crate::analysis::{GivenFlags, Slo};
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
 use crate::dialect::Api;
+use crate::plan::{MOST_ROUTED_REPLICAS, Route};
 use crate::workload::{AnswerLength, History, IsolationScope};
 
 impl RunSpec {
@@ -20,6 +21,7 @@ impl RunSpec {
         self.check_users()?;
         self.check_load()?;
         self.check_shard()?;
+        self.check_replicas()?;
 
         let checks = &self.checks;
         let slos = checks.slo_texts();
@@ -155,6 +157,8 @@ impl RunSpec {
             "--warmup-max-tokens needs --warmup-step"
         } else if self.cache.reset_after_warmup && !load.warmup_step {
             "--reset-after-warmup needs --warmup-step"
+        } else if self.server.route.is_some() && self.server.replica_urls.is_empty() {
+            "--route needs --replica-url, once for each server"
         } else if load.shard_timeout.is_some() && load.shard.is_none() {
             "--shard-timeout needs --shard"
         } else {
@@ -206,6 +210,35 @@ impl RunSpec {
                 .hint("add -n (--max-num-requests) or --duration"));
         }
         Ok(())
+    }
+
+    fn check_replicas(&self) -> Result<()> {
+        let server = &self.server;
+        let route = server.route.unwrap_or_default();
+        let num_replicas = server.replica_urls.len();
+        if num_replicas > MOST_ROUTED_REPLICAS {
+            let problem = format!("--replica-url may name {MOST_ROUTED_REPLICAS} servers at most");
+            return Err(Error::usage(problem));
+        }
+        let (problem, hint) = if num_replicas > 0 && self.cache.replica_header.is_some() {
+            (
+                "--replica-header is for another router, and with --replica-url convbench routes",
+                "give one of them",
+            )
+        } else if self.request.chain_responses && route != Route::Sticky {
+            (
+                "--chain-responses needs --route sticky",
+                "only one replica knows the previous response",
+            )
+        } else if route == Route::LeastLoaded && self.load.own_shard().count > 1 {
+            (
+                "--route least_loaded does not go with --shard",
+                "a shard cannot see the others' requests: choose another route",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(problem).hint(hint))
     }
 
     fn check_shard(&self) -> Result<()> {

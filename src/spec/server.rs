@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::dialect::{Api, OwnDialect};
+use crate::plan::Route;
 use crate::transport::Address;
+
+const DEFAULT_URL: &str = "http://localhost:8000";
 
 /// Where requests are sent, and how long they may take.
 #[derive(Clone)]
@@ -13,6 +16,10 @@ use crate::transport::Address;
 pub struct ServerSpec {
     /// The server, with or without the scheme, `/v1` or the endpoint's path.
     pub url: String,
+    /// Spread the requests over these servers, in place of `url` (`--replica-url`).
+    pub replica_urls: Vec<String>,
+    /// How they are spread. The default is sticky.
+    pub route: Option<Route>,
     /// The server's API. The default is that of the endpoint in the URL, or else chat.
     pub api: Option<Api>,
     /// The model's name in the API. The default is the input's `model`.
@@ -56,7 +63,9 @@ pub struct ServerSpec {
 impl Default for ServerSpec {
     fn default() -> Self {
         Self {
-            url: "http://localhost:8000".into(),
+            url: DEFAULT_URL.into(),
+            replica_urls: Vec::new(),
+            route: None,
             api: None,
             served_model_name: None,
             context_length: None,
@@ -80,6 +89,15 @@ impl Default for ServerSpec {
 }
 
 impl ServerSpec {
+    /// One replica stands for them all where the model and the API are learnt.
+    pub(crate) fn take_url_from_replicas(&mut self) {
+        if let Some(first) = self.replica_urls.first()
+            && self.url == DEFAULT_URL
+        {
+            self.url.clone_from(first);
+        }
+    }
+
     pub(crate) fn chosen_api(&self) -> Api {
         let in_url = || Address::parse(&self.url).ok()?.named_api();
         self.api.or_else(in_url).unwrap_or_default()

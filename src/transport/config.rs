@@ -23,6 +23,8 @@ const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HttpConfig {
     pub address: Address,
+    /// The servers that convbench itself routes between, if it does. `address` is one of them.
+    pub replicas: Vec<Replica>,
     pub api_key: Option<String>,
     /// The names and values from `--header`.
     pub headers: Vec<(String, String)>,
@@ -48,7 +50,32 @@ pub struct HttpConfig {
     pub keeps_connections: Option<bool>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Replica {
+    pub address: Address,
+    pub proxy: Option<Proxy>,
+}
+
 impl HttpConfig {
+    /// A config for each server that gets requests.
+    pub fn of_each_server(&self) -> Vec<Self> {
+        if self.replicas.is_empty() {
+            return vec![self.clone()];
+        }
+        let mut configs = Vec::new();
+        for Replica { address, proxy } in self.replicas.iter().cloned() {
+            let is_probed_one = address.url() == self.address.url();
+            let keeps_connections = if is_probed_one { self.keeps_connections } else { None };
+            configs.push(Self { address, proxy, keeps_connections, ..self.clone() });
+        }
+        configs
+    }
+
+    /// The name that the records give this server, if it is one of several.
+    pub fn replica_name(&self) -> Option<String> {
+        if self.replicas.is_empty() { None } else { Some(self.address.masked()) }
+    }
+
     /// The URL that prompts are sent to.
     pub fn endpoint(&self, codec: &Codec) -> Url {
         if self.url_is_endpoint {

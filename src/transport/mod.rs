@@ -24,7 +24,7 @@ pub mod tls;
 
 pub use address::{Address, MASK};
 pub use client::HttpClient;
-pub use config::{HttpConfig, parse_header};
+pub use config::{HttpConfig, Replica, parse_header};
 pub use exchange::{ConnectErrorKind, Exchange};
 pub use http1::ResponseReader;
 pub use proxy::Proxy;

@@ -60,17 +60,16 @@ impl Secrets {
         }
         values.extend(http.other_secrets.iter().map(String::as_str));
 
-        let mut found = Self::in_url(http.address.url());
+        let mut found = Vec::new();
         for value in values {
             // The key in `Bearer KEY` may be echoed without its scheme.
             let last_word = value.rsplit(' ').next().unwrap_or("");
             found.extend([value.to_owned(), last_word.to_owned()]);
         }
-        if let Some(credentials) = http.basic_credentials() {
-            found.push(credentials);
-        }
-        if let Some(proxy) = &http.proxy {
-            found.extend(proxy_secrets(proxy));
+        for server in http.of_each_server() {
+            found.extend(Self::in_url(server.address.url()));
+            found.extend(server.basic_credentials());
+            found.extend(server.proxy.iter().flat_map(proxy_secrets));
         }
         Self::new(found)
     }

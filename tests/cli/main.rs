@@ -40,6 +40,7 @@ mod real_troubles;
 mod record;
 mod recorded_runs;
 mod released;
+mod replicas;
 mod request_logs;
 mod requests;
 mod responses;

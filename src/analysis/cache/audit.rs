@@ -6,7 +6,7 @@ use super::granularity::Granularity;
 use super::hit_rate::{hit_rate, ideal_hit_rate};
 use super::method::{self, AuditMethod, ModelSummary};
 use super::models::{self, FittedModel, Lookups};
-use super::replicas::Routing;
+use super::replicas::{self, Routing};
 use super::request::{AuditedRequest, audited_requests};
 use super::summary::Cache;
 use super::tiers::TierEvidence;
@@ -45,11 +45,17 @@ impl Cache {
 /// Audits the run as a whole, and each record whose prompt is known.
 pub fn audit(run: &Run) -> (Cache, Vec<RecordAudit>) {
     let granularity = Granularity::of(run);
-    let Explanation { requests, model } = explain(run, granularity);
+    let Explanation { requests, mut model } = explain(run, granularity);
+    let replica_models = replicas::fit_each(run, &requests, granularity);
+    if replicas::differ_in_size(&replica_models) {
+        model = None;
+    }
     let mut cache = describe(run, &requests, granularity, model.as_ref());
+    cache.routing = Routing::of(&requests, &replica_models);
 
     let opening_tokens = run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens);
-    let judge = Judge { model: model.as_ref(), granularity, opening_tokens };
+    let models = model.iter().chain(replica_models.values()).collect();
+    let judge = Judge { models, granularity, opening_tokens };
     let record_audits = judge_requests(&requests, &judge, &mut cache);
     cache.basis = cache.bases();
     let prewarmed =
@@ -158,7 +164,6 @@ fn describe(
         cost: tiers.cost,
         tiers: tiers.list,
         tiers_from: tiers.source,
-        routing: Routing::of(requests),
         counters,
         ..Cache::default()
     };

@@ -53,7 +53,8 @@ impl Missed {
 }
 
 pub struct Judge<'a> {
-    pub model: Option<&'a FittedModel>,
+    /// The model of the whole run comes before those of single replicas.
+    pub models: Vec<&'a FittedModel>,
     pub granularity: Granularity,
     /// The length of the template's own start, which even the probe leaves in the cache.
     pub opening_tokens: u32,
@@ -134,10 +135,10 @@ impl Judge<'_> {
         missed
     }
 
-    /// The model and what it makes of this request, if the model is to be believed.
+    /// The first model that is to be believed on this request, and what it makes of it.
     fn explanation(&self, place: usize) -> Option<(&FittedModel, &Prediction)> {
-        let model = self.model.filter(|model| model.fit.is_trusted)?;
-        Some((model, model.prediction(place)?))
+        let mut trusted = self.models.iter().filter(|model| model.fit.is_trusted);
+        trusted.find_map(|&model| Some((model, model.prediction(place)?)))
     }
 }
 

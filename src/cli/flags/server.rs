@@ -10,6 +10,11 @@ pub(super) fn flags() -> Vec<Flag> {
             .short('u')
             .secret()
             .help("The server, with or without the scheme, /v1 or the endpoint's path"),
+        Flag::list("replica-url", "URL", values::text, |o| &mut o.spec.server.replica_urls)
+            .secret()
+            .help("Spread the requests over several servers, in place of --url; once for each"),
+        Flag::optional_choice("route", "ROUTE", |o| &mut o.spec.server.route)
+            .help("How requests are spread over those servers [default: sticky]"),
         Flag::optional_choice("api", "API", |o| &mut o.spec.server.api)
             .help("The server's dialect [default: that of the endpoint in --url, or chat]"),
         Flag::optional("served-model-name", "NAME", values::text, |o| {

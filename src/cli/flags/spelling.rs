@@ -13,7 +13,7 @@ use crate::base::shard::Shard;
 use crate::base::text::name_of;
 use crate::dialect::Api;
 use crate::input::FormatName;
-use crate::plan::Sampling;
+use crate::plan::{Route, Sampling};
 use crate::records::ExportFormat;
 use crate::report::VisualizerKind;
 use crate::spec::{JsonSource, Spelled, TextSource};
@@ -126,6 +126,17 @@ impl NamedChoice for FormatName {
             Self::Lines => &["text", "line_by_line"],
             _ => &[],
         }
+    }
+}
+
+impl NamedChoice for Route {
+    fn help(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Sticky => "Each conversation stays on one replica",
+            Self::RoundRobin => "Requests go to the replicas in turn",
+            Self::Random => "Each request goes to any replica",
+            Self::LeastLoaded => "Each request goes where the fewest are in flight",
+        })
     }
 }
 

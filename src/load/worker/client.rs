@@ -125,12 +125,17 @@ async fn run(id: usize, start: Time, worker: Rc<Worker>, phase: Rc<StartPhase>) 
                 Some(turn) = in_flight.next() => ended.push(turn),
             }
         };
-        let Some((sender, permit)) = admitted else { break };
+        let Some((mut sender, permit)) = admitted else { break };
         let Some((claimed, script)) = client.claim_turn(due)? else { break };
-        let connection = client.kept_connection.take().unwrap_or_else(|| worker.take_connection());
+        let server = worker.servers.claim(&script, &counters.replicas, phase.plan.seed);
+        sender.server = server;
+        let kept = client.kept_connection.take();
+        let connection = kept.unwrap_or_else(|| worker.servers.take_connection(server));
         in_flight.push(async move {
             let _permit = permit;
-            (claimed, sender.send_turn(connection, script).await)
+            let turn = sender.send_turn(connection, script).await;
+            counters.replicas.release(server);
+            (claimed, turn)
         });
     }
     while in_flight.next().await.is_some() {}
@@ -176,6 +181,7 @@ impl<'a> Client<'a> {
         let (ended, freed) = self.latest_end;
         TurnSender {
             client_id: self.id,
+            server: 0,
             worker: self.worker,
             phase: self.phase,
             due,
@@ -219,8 +225,10 @@ impl<'a> Client<'a> {
         }
         self.latest_end = (turn.ended, turn.connection_freed);
         // A connection for each arrival would soon use up the machine's ports.
-        if self.phase.plan.open_loop.is_some() || self.kept_connection.is_some() {
-            self.worker.return_connection(turn.connection);
+        let servers = &self.worker.servers;
+        let shares_connections = self.phase.plan.open_loop.is_some() || servers.are_several();
+        if shares_connections || self.kept_connection.is_some() {
+            servers.return_connection(turn.server, turn.connection);
         } else {
             self.kept_connection = Some(turn.connection);
         }

@@ -6,6 +6,7 @@ mod client;
 mod limiter;
 mod protocol;
 mod serve;
+mod servers;
 mod shared;
 mod state;
 mod turn;

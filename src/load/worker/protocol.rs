@@ -12,7 +12,7 @@ use super::availability::Pulse;
 use super::shared::ScriptTable;
 use crate::base::clock::Time;
 use crate::dialect::RequestOptions;
-use crate::plan::{Counters, Plan, Stage};
+use crate::plan::{Counters, Plan, Route, Stage};
 use crate::records::Phase;
 use crate::transport::HttpConfig;
 use crate::workload::Synthesizer;
@@ -23,6 +23,7 @@ pub struct WorkerSetup {
     pub index: usize,
     pub num_workers: usize,
     pub http: HttpConfig,
+    pub route: Route,
     pub options: RequestOptions,
     pub synthesizer: Option<Synthesizer>,
     pub pass_marks: usize,

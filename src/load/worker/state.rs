@@ -10,12 +10,13 @@ use tokio::sync::watch;
 use super::availability::Availability;
 use super::limiter::Limiter;
 use super::protocol::{Batch, WorkerSetup};
+use super::servers::Servers;
 use super::shared::SharedState;
 use crate::base::clock::Time;
 use crate::base::error::Result;
 use crate::dialect::{Codec, OwnDialect, RequestOptions};
 use crate::plan::Stage;
-use crate::transport::{HttpClient, Secrets, Target};
+use crate::transport::Secrets;
 use crate::workload::Synthesizer;
 
 pub struct Worker {
@@ -26,9 +27,7 @@ pub struct Worker {
     pub codec: Rc<Codec>,
     pub synthesizer: Option<Synthesizer>,
     pub pass_marks: usize,
-    target: Rc<Target>,
-    /// The one that was used last is taken first, so that no more stay in use than are needed.
-    idle_connections: RefCell<Vec<HttpClient>>,
+    pub servers: Servers,
     pub open_limiter: Limiter,
     pub in_flight_limiter: Limiter,
     pub availability: Availability,
@@ -48,20 +47,19 @@ impl Worker {
         shared: SharedState,
         own_dialect: Option<OwnDialect>,
     ) -> Result<Self> {
-        let codec = Codec::new(RequestOptions { own_dialect, ..setup.options })?;
+        let codec = Rc::new(Codec::new(RequestOptions { own_dialect, ..setup.options })?);
         let secrets = Secrets::of(&setup.http);
-        let target = Target::new(setup.http, &codec)?;
+        let servers = Servers::new(&setup.http, setup.route, codec.clone())?;
         Ok(Self {
             index: setup.index,
             num_workers: setup.num_workers,
             shared,
             secrets,
-            availability: Availability::new(target.signs_of_life.clone(), setup.was_probed),
-            target: target.into(),
-            codec: codec.into(),
+            availability: Availability::new(servers.signs_of_life.clone(), setup.was_probed),
+            servers,
+            codec,
             synthesizer: setup.synthesizer,
             pass_marks: setup.pass_marks,
-            idle_connections: RefCell::default(),
             open_limiter: Limiter::default(),
             in_flight_limiter: Limiter::default(),
             outbox: RefCell::default(),
@@ -69,15 +67,6 @@ impl Worker {
             skipped: watch::Sender::default(),
             next_dues: RefCell::default(),
         })
-    }
-
-    pub fn take_connection(&self) -> HttpClient {
-        let idle = self.idle_connections.borrow_mut().pop();
-        idle.unwrap_or_else(|| HttpClient::new(self.target.clone(), self.codec.clone()))
-    }
-
-    pub fn return_connection(&self, connection: HttpClient) {
-        self.idle_connections.borrow_mut().push(connection);
     }
 
     /// Returns false if the run gets to the stage `give_up_at` first.

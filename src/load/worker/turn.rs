@@ -30,6 +30,7 @@ pub(super) enum TurnEnd {
 pub(super) struct EndedTurn {
     pub end: TurnEnd,
     pub script: Script,
+    pub server: usize,
     pub connection: HttpClient,
     pub ended: Time,
     pub connection_freed: Time,
@@ -37,6 +38,8 @@ pub(super) struct EndedTurn {
 
 pub(super) struct TurnSender<'a> {
     pub client_id: usize,
+    /// The number of the server that the turn goes to.
+    pub server: usize,
     pub worker: &'a Worker,
     pub phase: &'a StartPhase,
     /// The next attempt should leave at this time. Any time past it is send lag.
@@ -61,6 +64,7 @@ impl TurnSender<'_> {
         EndedTurn {
             end,
             script,
+            server: self.server,
             connection,
             ended: self.due,
             connection_freed: self.connection_freed,
@@ -174,6 +178,9 @@ impl TurnSender<'_> {
         let plan = &self.phase.plan;
         // Time for which the server held the connection, or was away, is no lag of the client's.
         exchange.connecting += (self.connection_freed - self.due) + self.held_by_server;
+        if let Some(name) = self.worker.servers.name(self.server) {
+            exchange.replica = Some(name.to_owned());
+        }
         let context = AttemptContext {
             client_id: plan.shard.global(self.client_id) as u32,
             number,

@@ -33,6 +33,9 @@ fn range_text(min: Option<String>, max: Option<String>) -> Option<String> {
 
 /// Says what the run shows of the capacity, and how to learn more.
 pub fn estimated_capacity(cache: &Cache) -> Option<String> {
+    if cache.routing.as_ref().is_some_and(|routing| routing.sizes_differ) {
+        return Some("The replicas' caches differ in size, and their table gives each.".into());
+    }
     let mut sentences = Vec::new();
     match &cache.model {
         Some(model) if model.kind == ModelKind::Slots => sentences.extend(slots(model)),

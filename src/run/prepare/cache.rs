@@ -1,12 +1,14 @@
 //! Leaving the server's cache as the run is to meet it.
 
-use super::server::ServerSetup;
+use super::server::{ServerSetup, admin_client};
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::dialect::{Codec, Lengths};
 use crate::model::{Model, Vocabulary};
-use crate::server::{Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo, ServerTokenizer};
+use crate::server::{
+    AdminClient, Canary, PageClient, Reset, ResetDepth, Scraper, ServerInfo, ServerTokenizer,
+};
 use crate::spec::RunSpec;
 
 /// A router that spreads conversations over two replicas sends all of these to the one that was
@@ -16,7 +18,7 @@ const NUM_CANARIES: usize = 8;
 /// What the load uses to watch the cache and to act on it.
 pub struct CacheTools {
     pub scraper: Scraper,
-    pub reset_after_warmup: Option<Reset>,
+    pub resets_after_warmup: Vec<Reset>,
     pub server_tokenizer: Option<ServerTokenizer>,
 }
 
@@ -36,7 +38,7 @@ pub fn get_ready(
     // The first shard resets the server and reads its metrics for all.
     if spec.load.own_shard().index > 0 {
         let scraper = Scraper::find(pages, Some(Vec::new()), server)?;
-        return Ok(CacheTools { scraper, reset_after_warmup: None, server_tokenizer: None });
+        return Ok(CacheTools { scraper, resets_after_warmup: Vec::new(), server_tokenizer: None });
     }
 
     let scraper = Scraper::find(pages.clone(), spec.cache.metrics_pages()?, server)?;
@@ -46,39 +48,50 @@ pub fn get_ready(
     } else {
         None
     };
-    let reset = Reset::new(pages, server);
-    if spec.cache.reset_cache {
-        let vocabulary = Vocabulary::new_or_builtin(model.tokenizer())?;
-        reset_and_check(setup, &reset, server, &vocabulary, typical_lengths)
-            .map_err(|error| error.at("--reset-cache"))?;
-    } else if spec.cache.reset_after_warmup {
-        // It is better to learn now than after the warm-up that the server refuses.
-        reset.send(ResetDepth::GpuTier).map_err(|error| error.at("--reset-after-warmup"))?;
+    let mut resets_after_warmup = Vec::new();
+    for http in setup.http.of_each_server() {
+        let reset = Reset::new(PageClient::new(&http, &codec)?, server);
+        let place = |flag: &str| match http.replica_name() {
+            Some(name) => format!("{flag} on {name}"),
+            None => flag.to_owned(),
+        };
+        if spec.cache.reset_cache {
+            let vocabulary = Vocabulary::new_or_builtin(model.tokenizer())?;
+            let admin = admin_client(spec, &http, &setup.options);
+            reset_and_check(setup, &admin, &reset, server, &vocabulary, typical_lengths)
+                .map_err(|error| error.at(place("--reset-cache")))?;
+        } else if spec.cache.reset_after_warmup {
+            // It is better to learn now than after the warm-up that the server refuses.
+            let sent = reset.send(ResetDepth::GpuTier);
+            sent.map_err(|error| error.at(place("--reset-after-warmup")))?;
+        }
+        if spec.cache.reset_after_warmup {
+            resets_after_warmup.push(reset);
+        }
     }
-    let reset_after_warmup = if spec.cache.reset_after_warmup { Some(reset) } else { None };
-    Ok(CacheTools { scraper, reset_after_warmup, server_tokenizer })
+    Ok(CacheTools { scraper, resets_after_warmup, server_tokenizer })
 }
 
 fn reset_and_check(
     setup: &mut ServerSetup,
+    admin: &AdminClient,
     reset: &Reset,
     server: &ServerInfo,
     vocabulary: &Vocabulary,
     typical_lengths: Lengths,
 ) -> Result<()> {
     reset.send(ResetDepth::AllTiers)?;
-    let admin = setup.admin_client();
     // A server with slots would lose one test prompt to the next.
     let num_wanted = if server.cache.slots.is_some() { 1 } else { NUM_CANARIES };
     let mut canaries = Vec::new();
     while canaries.len() < num_wanted
-        && let Some(canary) = Canary::plant(&admin, vocabulary, server, typical_lengths)?
+        && let Some(canary) = Canary::plant(admin, vocabulary, server, typical_lengths)?
     {
         canaries.push(canary);
     }
     reset.send(ResetDepth::AllTiers)?;
     for canary in &canaries {
-        if canary.is_cached(&admin)? {
+        if canary.is_cached(admin)? {
             return Err(Error::server(
                 "the server accepted the reset, and still had a test prompt cached after it",
             )
@@ -97,6 +110,9 @@ fn reset_and_check(
             "The server accepted the reset, but reported no hit on a test prompt to check it by, as \
              happens behind a router too. --cache-isolation run needs no check.",
         ));
+    } else if let Some(name) = admin.config.replica_name() {
+        let prompts = counted(num_wanted, "test prompt");
+        setup.note(&format!("Reset the cache of {name}, and saw {prompts} gone from it"));
     } else {
         setup.note(&format!(
             "Reset the server's cache, and saw {} gone from it. Behind a router, that speaks only \

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::dialect::Codec;
 use crate::spec::{RunSpec, ServerSpec};
-use crate::transport::{Address, HttpConfig, Proxy, Secrets, Target, read_ca_file};
+use crate::transport::{Address, HttpConfig, Proxy, Replica, Secrets, Target, read_ca_file};
 
 pub fn config(spec: &RunSpec, codec: &Codec) -> Result<HttpConfig> {
     let server = &spec.server;
@@ -15,6 +15,7 @@ pub fn config(spec: &RunSpec, codec: &Codec) -> Result<HttpConfig> {
         None => Vec::new(),
     };
     let config = HttpConfig {
+        replicas: replicas(server, &address)?,
         api_key: api_key(server),
         headers: server.headers.clone(),
         affinity_header: server.affinity_header.clone(),
@@ -32,8 +33,30 @@ pub fn config(spec: &RunSpec, codec: &Codec) -> Result<HttpConfig> {
         address,
     };
     // Workers make a target of it, and what they would object to is better found now.
-    Target::new(config.clone(), codec)?;
+    for server in config.of_each_server() {
+        Target::new(server, codec)?;
+    }
     Ok(config)
+}
+
+fn replicas(server: &ServerSpec, main: &Address) -> Result<Vec<Replica>> {
+    let mut replicas: Vec<Replica> = Vec::new();
+    let is_among = |replicas: &[Replica], address: &Address| {
+        replicas.iter().any(|known| known.address.page("") == address.page(""))
+    };
+    for url in &server.replica_urls {
+        let address = Address::parse(url).map_err(|error| error.at("--replica-url"))?;
+        if is_among(&replicas, &address) {
+            return Err(Error::usage(format!("--replica-url names {} twice", address.masked())));
+        }
+        let proxy = Proxy::choose(server.proxy.as_deref(), address.url())?;
+        replicas.push(Replica { address, proxy });
+    }
+    if !replicas.is_empty() && !is_among(&replicas, main) {
+        return Err(Error::usage("--replica-url takes the place of --url")
+            .hint("name every server with --replica-url"));
+    }
+    Ok(replicas)
 }
 
 fn api_key(server: &ServerSpec) -> Option<String> {

@@ -158,9 +158,10 @@ fn prepare_with(
         worker_kind: session.worker_kind,
         secrets,
         http: setup.http,
+        route: spec.server.route.unwrap_or_default(),
         codec: Codec::new(setup.options)?,
         scraper: cache.scraper,
-        reset_after_warmup: cache.reset_after_warmup,
+        resets_after_warmup: cache.resets_after_warmup,
         server_tokenizer: cache.server_tokenizer,
         launched: setup.launched,
         rendezvous,
@@ -209,6 +210,10 @@ fn announce(spec: &RunSpec, setup: &ServerSetup, server: &ServerInfo, load: &Pla
     let input = &load.input;
     let about = server.describe().unwrap_or("it gives no version or models".into());
     setup.note(&format!("Server {}: {about}", setup.http.address.masked()));
+    if let num_replicas @ 2.. = setup.http.replicas.len() {
+        let route = name_of(&spec.server.route.unwrap_or_default());
+        setup.note(&format!("  It is one of {num_replicas} replicas, with --route {route}"));
+    }
     let is_read_in_part = input.conversations >= plan::conversations_wanted(spec);
     setup.note(&format!(
         "Input: {} ({}{})",

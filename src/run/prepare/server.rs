@@ -60,10 +60,6 @@ impl<'a> ServerSetup<'a> {
         }
     }
 
-    pub fn admin_client(&self) -> AdminClient<'_> {
-        admin_client(self.spec, &self.http, &self.options)
-    }
-
     /// Launches the server, if the spec says to. Call it before anything talks to the server. A
     /// second call does nothing.
     pub fn start(&mut self, session: &Session) -> Result<()> {
@@ -121,7 +117,23 @@ impl<'a> ServerSetup<'a> {
         }
         probed?;
         self.options.is_lenient_engine = server.is_lenient();
+        self.probe_other_replicas(typical_lengths)?;
         Ok(server)
+    }
+
+    fn probe_other_replicas(&mut self, typical_lengths: Lengths) -> Result<()> {
+        for replica in self.http.of_each_server() {
+            if replica.address.url() == self.http.address.url() {
+                continue;
+            }
+            let place = format!("--replica-url {}", replica.address.masked());
+            let main = std::mem::replace(&mut self.http, replica);
+            let probed = self.send_test_prompt(typical_lengths);
+            self.http = main;
+            self.cancel.check()?;
+            probed.map_err(|error| error.at(place))?;
+        }
+        Ok(())
     }
 
     fn send_test_prompt(&mut self, typical_lengths: Lengths) -> Result<()> {
