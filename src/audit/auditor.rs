@@ -141,7 +141,11 @@ impl<'a> Auditor<'a> {
                 builder.add(&transcript.id, turns);
             }
         }
-        run.prefixes = Some(builder.finish_as(TemplateSource::Server, opening_tokens, false));
+        let mut prefixes = builder.finish_as(TemplateSource::Server, opening_tokens, false);
+        if let Some(local) = &run.prefixes {
+            prefixes.take_resent_from(local);
+        }
+        run.prefixes = Some(prefixes);
         Ok(())
     }
 
@@ -240,6 +244,7 @@ fn dialogue<'a>(
             unseen_tokens,
             ended_by_itself: record.ended_by_itself(),
             is_tool_call,
+            is_recorded: false,
             has_substitute: answer.substitute.is_some(),
             message: history_rule.live_message(answer),
         }));

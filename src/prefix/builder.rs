@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::merge;
 use super::prefixes::{Path, Prefixes, ROOT, Rewrite, TemplateSource};
 use super::render::{PromptRenderer, TurnTokens};
+use super::resent::{LatestTurn, Openings};
 use super::tree::{Tree, compact};
 
 /// This many conversations are tokenized side by side before they join the tree.
@@ -13,6 +14,7 @@ pub const BATCH_SIZE: usize = 128;
 #[derive(Default)]
 pub struct PrefixBuilder {
     tree: Tree,
+    openings: Openings,
     conversations: BTreeMap<String, Vec<Path>>,
 }
 
@@ -22,23 +24,30 @@ impl PrefixBuilder {
         let mut trail = vec![ROOT];
         let mut paths: Vec<Path> = Vec::with_capacity(turns.len());
         let mut previous_fate = None;
+        let mut latest = LatestTurn::default();
+        let mut stranded = 0;
         for turn in turns {
             trail.truncate(turn.prompt.kept + 1);
             let mut prompt = trail[turn.prompt.kept];
-            for span in turn.prompt.added {
-                prompt = self.tree.extend(prompt, span);
+            let mut uncached = Vec::with_capacity(turn.prompt.added.len());
+            for span in &turn.prompt.added {
+                let extension = self.tree.extend(prompt, span.clone());
+                prompt = extension.node;
+                uncached.push(extension.new_tokens);
                 trail.push(prompt);
             }
+            let resent = stranded + latest.count_resent(&turn, &uncached, &mut self.openings);
             let mut answered = trail[turn.answer.kept];
             for span in turn.answer.added {
-                answered = self.tree.extend(answered, span);
+                answered = self.tree.extend(answered, span).node;
             }
             let forfeited = match (paths.last(), previous_fate) {
                 (Some(previous), Some(fate)) => self.forfeited(previous, fate, prompt),
                 _ => None,
             };
-            paths.push(Path { prompt, answered, forfeited });
+            paths.push(Path { prompt, answered, forfeited, resent });
             previous_fate = turn.answer_fate;
+            stranded = turn.stranded_tokens;
         }
         if !paths.is_empty() {
             self.conversations.insert(conversation_id.to_owned(), paths);
@@ -70,6 +79,13 @@ impl PrefixBuilder {
     ) -> Prefixes {
         let (nodes, kept) = compact(&self.tree.nodes(), &mut self.conversations);
         let hashes = if is_shard { merge::hashes(&self.tree, &nodes, &kept) } else { Vec::new() };
-        Prefixes { template, opening_tokens, nodes, conversations: self.conversations, hashes }
+        Prefixes {
+            template,
+            opening_tokens,
+            counts_resent: template != TemplateSource::Server,
+            nodes,
+            conversations: self.conversations,
+            hashes,
+        }
     }
 }

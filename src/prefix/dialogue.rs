@@ -27,6 +27,8 @@ pub struct Generated<'a> {
     pub ended_by_itself: bool,
     /// The server's own tool call never goes into a history.
     pub is_tool_call: bool,
+    /// It is the very answer that a log recorded, and that its next request holds.
+    pub is_recorded: bool,
     /// Reasoning left too little of it, so the history holds another text.
     pub has_substitute: bool,
     /// The message that stands for it where a request holds the live answer.
@@ -81,6 +83,6 @@ impl Generated<'_> {
     pub(super) fn is_replaced_in(&self, next_edit: Option<&RequestEdit>) -> bool {
         self.is_tool_call
             || self.has_substitute
-            || next_edit.is_some_and(RequestEdit::adds_recorded_answer)
+            || (!self.is_recorded && next_edit.is_some_and(RequestEdit::adds_recorded_answer))
     }
 }

@@ -51,7 +51,8 @@ fn chained_hash(prefix_hash: u64, symbol: Symbol) -> u64 {
 impl Prefixes {
     /// Joins the shards' trees into one. Returns `None` unless all of them have hashes.
     pub fn merge(shards: Vec<Self>) -> Option<Self> {
-        let mut merged = Self::default();
+        let counts_resent = shards.iter().all(|shard| shard.counts_resent);
+        let mut merged = Self { counts_resent, ..Self::default() };
         let mut tree =
             MergedTree { nodes: vec![Node { parent: ROOT, length: 0 }], by_prefix: HashMap::new() };
         for mut shard in shards {

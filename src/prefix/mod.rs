@@ -10,6 +10,7 @@ mod merge;
 mod prefixes;
 mod prompt_size;
 mod render;
+mod resent;
 mod served;
 mod span;
 mod tree;

@@ -13,6 +13,9 @@ pub struct Prefixes {
     pub template: TemplateSource,
     /// The length of the template's own start, which even the probe leaves in the cache.
     pub opening_tokens: u32,
+    /// Whether the paths say how many tokens were sent again. That takes the prompts' text.
+    #[serde(default)]
+    pub counts_resent: bool,
     /// The first node is the empty prefix, and each comes after its parent.
     pub nodes: Vec<Node>,
     /// Each conversation's id has a path for each turn that was sent.
@@ -64,6 +67,13 @@ pub struct Path {
     /// Why this prompt does not start with all of the previous turn, and how many tokens it lacks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forfeited: Option<(Rewrite, u32)>,
+    /// The prompt's tokens that the server had met before, and that lie behind a change.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub resent: u32,
+}
+
+fn is_zero(tokens: &u32) -> bool {
+    *tokens == 0
 }
 
 /// Why a prompt does not start with what the server computed for the turn before.
@@ -80,6 +90,16 @@ pub enum Rewrite {
 impl Prefixes {
     pub fn path(&self, conversation_id: &str, turn: u32) -> Option<Path> {
         self.conversations.get(conversation_id)?.get(turn.checked_sub(1)? as usize).copied()
+    }
+
+    /// Takes the counts of tokens that were sent again from another tree of the same requests.
+    pub fn take_resent_from(&mut self, other: &Self) {
+        self.counts_resent = other.counts_resent;
+        for (id, paths) in &mut self.conversations {
+            for (path, turn) in paths.iter_mut().zip(1..) {
+                path.resent = other.path(id, turn).map_or(0, |own| own.resent);
+            }
+        }
     }
 
     pub fn length(&self, node: u32) -> u32 {

@@ -16,6 +16,9 @@ use crate::workload::{
     tag_message, tag_tools,
 };
 
+/// This much of a question is enough to find it in a prompt.
+const QUESTION_CHARS: usize = 32;
+
 /// Renders and tokenizes requests as the server is taken to.
 pub struct PromptRenderer<'a> {
     pub layout: Layout,
@@ -26,6 +29,7 @@ pub struct PromptRenderer<'a> {
 }
 
 /// The tokens of one turn.
+#[derive(Default)]
 pub struct TurnTokens {
     /// This is a change to the previous turn's prompt.
     pub(super) prompt: SpanEdit,
@@ -33,9 +37,16 @@ pub struct TurnTokens {
     pub(super) answer: SpanEdit,
     /// Why the next prompt may not start with the answer. It is None if it is not meant to.
     pub(super) answer_fate: Option<Rewrite>,
+    /// The tokens of the answer's text, if the next prompt holds that without the reasoning before it.
+    pub(super) stranded_tokens: u32,
+    /// The number of the prompt's spans that hold only instructions and tools.
+    pub(super) opening_spans: usize,
+    /// The hash of the isolation tag.
+    pub(super) tag: u64,
 }
 
 /// The first `kept` spans of a prompt, and then others.
+#[derive(Default)]
 pub(super) struct SpanEdit {
     pub kept: usize,
     pub added: Vec<Span>,
@@ -58,6 +69,8 @@ struct RenderedRequest<'a> {
     laid_out_ends: Vec<usize>,
     fields: Map<String, Value>,
     tag: Option<String>,
+    /// The start of its first message that is no instruction, and that message's position.
+    question: Option<(String, usize)>,
 }
 
 /// A segment in which the live answer is known.
@@ -83,6 +96,8 @@ impl PromptRenderer<'_> {
         let mut next_text = self.render(dialogue, &edits, 0, &mut request);
         while let Some(text) = next_text {
             let index = turns.len();
+            let opening_bytes = request.opening_bytes(&text);
+            let tag = xxh3_64(request.tag.as_deref().unwrap_or("").as_bytes());
             next_text = self.render(dialogue, &edits, index + 1, &mut request);
             let Some((kept, added)) = self.retokenize(&prompt, &text) else { break };
             prompt.text = text;
@@ -92,6 +107,7 @@ impl PromptRenderer<'_> {
             let turn = &dialogue.conversation.turns[index];
             let next_edit = edits.get(index + 1);
             let answer_fate = dialogue.answer_fate(index, next_edit, self.synthesizer);
+            let mut stranded_tokens = 0;
             let answer = match &dialogue.answers[index] {
                 None => self.unanswered(&prompt, turn),
                 Some(generated) => {
@@ -99,12 +115,24 @@ impl PromptRenderer<'_> {
                         prompt: next_text.as_deref(),
                         replaces_answer: generated.is_replaced_in(next_edit),
                     };
+                    if answer_fate == Some(Rewrite::DroppedReasoning)
+                        && !sequel.replaces_answer
+                        && generated.with_kept_reasoning(&prompt.text, &sequel).is_none()
+                    {
+                        stranded_tokens = self.tokens.count(&generated.content).unwrap_or(0);
+                    }
                     self.answered(&prompt, generated, &sequel, dialogue.name_of_answer(index))
                 }
             };
             let Some(answer) = answer else { break };
-            let prompt = SpanEdit { kept, added: without_offsets(added) };
-            turns.push(TurnTokens { prompt, answer, answer_fate });
+            turns.push(TurnTokens {
+                prompt: SpanEdit { kept, added: without_offsets(added) },
+                answer,
+                answer_fate,
+                stranded_tokens,
+                opening_spans: prompt.spans.partition_point(|(end, _)| *end <= opening_bytes),
+                tag,
+            });
         }
         turns
     }
@@ -161,6 +189,7 @@ impl PromptRenderer<'_> {
         }
         let mut num_messages = request.laid_out_ends.last().copied().unwrap_or(0);
         request.laid_out.truncate(num_messages);
+        request.question.take_if(|(_, position)| *position >= num_messages);
         if dialogue.was_skipped(turn_index) {
             return Some(String::new());
         }
@@ -174,6 +203,10 @@ impl PromptRenderer<'_> {
             };
             let mark = if holds_first_question { mark.as_deref() } else { None };
             for message in segment.messages(tag, mark) {
+                if request.question.is_none() && !message.is_instruction() {
+                    let start = message.text().trim_start().chars().take(QUESTION_CHARS).collect();
+                    request.question = Some((start, num_messages));
+                }
                 self.layout.add(&mut request.laid_out, message, self.image_patch_size);
                 num_messages += 1;
             }
@@ -243,6 +276,14 @@ impl PromptRenderer<'_> {
             *last = last.take_front(last.len().saturating_sub(1));
         }
         Some(edit)
+    }
+}
+
+impl RenderedRequest<'_> {
+    /// The length of what stands before the first question in the request's text.
+    fn opening_bytes(&self, text: &str) -> usize {
+        let Some((question, _)) = &self.question else { return 0 };
+        memchr::memmem::find(text.as_bytes(), question.trim_end().as_bytes()).unwrap_or(0)
     }
 }
 

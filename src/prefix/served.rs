@@ -42,6 +42,7 @@ pub fn served_turns(
             prompt: SpanEdit { kept, added: vec![added] },
             answer: SpanEdit { kept: span_ends.len(), added: vec![answer] },
             answer_fate: dialogue.answer_fate(index, next_edit, synthesizer),
+            ..TurnTokens::default()
         });
     }
     turns

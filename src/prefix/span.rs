@@ -38,6 +38,13 @@ pub enum Symbol {
     Named { name: u64, offset: u32 },
 }
 
+/// Spans that one `TokenCache` has made of the same text have the same id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SpanId {
+    source: u64,
+    len: u32,
+}
+
 /// Spells the text that stands for a range of the named tokens.
 pub fn stand_in(name: u64, tokens: Range<u32>) -> String {
     format!("{STAND_IN_START}{}{name:x}:{}:{}{STAND_IN_END}", *NONCE, tokens.start, tokens.end)
@@ -104,6 +111,15 @@ impl Span {
     /// Tokens that are known only by a name.
     pub fn named(name: u64, count: u32) -> Self {
         Self { source: SpanSource::Named(name), range: 0..count }
+    }
+
+    pub fn id(&self) -> SpanId {
+        let source = match &self.source {
+            // The cache keeps one copy of each piece's tokens for as long as it lives.
+            SpanSource::Tokens(tokens) => tokens.as_ptr().addr() as u64,
+            SpanSource::Named(name) => *name,
+        };
+        SpanId { source, len: self.len() }
     }
 
     pub fn len(&self) -> u32 {

@@ -56,6 +56,7 @@ fn build(
                 unseen_tokens: None,
                 ended_by_itself: false,
                 is_tool_call: false,
+                is_recorded: false,
                 has_substitute: false,
                 message,
             };

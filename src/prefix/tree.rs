@@ -21,6 +21,12 @@ struct Branch {
     span: Span,
 }
 
+pub struct Extension {
+    pub node: u32,
+    /// The tokens that the tree did not have yet.
+    pub new_tokens: u32,
+}
+
 impl Default for Tree {
     fn default() -> Self {
         let root = Branch { parent: ROOT, length: 0, span: Span::empty() };
@@ -39,11 +45,13 @@ impl Tree {
 
     /// Finds or adds the node for `node`'s prefix with the span after it. A node's number always
     /// stands for the same prefix, whatever is added later.
-    pub fn extend(&mut self, mut node: u32, mut span: Span) -> u32 {
+    pub fn extend(&mut self, mut node: u32, mut span: Span) -> Extension {
         loop {
-            let Some(first) = span.symbols().next() else { return node };
+            let Some(first) = span.symbols().next() else {
+                return Extension { node, new_tokens: 0 };
+            };
             let Some(&child) = self.children.get(&(node, first)) else {
-                return self.add(node, span);
+                return Extension { new_tokens: span.len(), node: self.add(node, span) };
             };
             let child_span = &self.branches[child as usize].span;
             let shared = child_span.shared_with(&span);

@@ -92,6 +92,8 @@ pub struct InputInfo {
     pub conversations: usize,
     pub subagents: usize,
     pub requests: u64,
+    /// Whether it is a file of prompts, and not a trace or generated.
+    pub has_own_text: bool,
     /// What was mended or skipped.
     pub notes: Vec<String>,
     pub generator: Option<Map<String, Value>>,

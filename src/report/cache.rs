@@ -13,6 +13,7 @@ const MOST_REPLICA_ROWS: usize = 16;
 /// Makes the tables that have something to show.
 pub fn tables(cache: &Cache) -> Vec<Table> {
     let mut tables = vec![
+        account_table(cache),
         verdicts_table(cache),
         groups_table("By turn", "turn", &cache.by_turn),
         groups_table("By reuse distance", "tokens", &cache.by_reuse_distance),
@@ -23,6 +24,37 @@ pub fn tables(cache: &Cache) -> Vec<Table> {
     ];
     tables.retain(|table| !table.rows.is_empty());
     tables
+}
+
+/// Lists what became of the input's tokens, if there was a server to show it.
+fn account_table(cache: &Cache) -> Table {
+    let mut table =
+        Table::new("Every input token (modelled, but for hits)", ["", "tokens", "share"]);
+    let Some(account) = cache.token_account else { return table };
+    if cache.verdicts.is_empty() {
+        return table;
+    }
+    let parts = [
+        ("hit", account.hit),
+        ("new", account.new),
+        ("lost to the application", account.application.unwrap_or(0)),
+        ("lost to the chat template", account.template),
+        ("lost to rounding", account.rounding),
+        ("lost to the router", account.router),
+        ("lost to capacity", account.capacity),
+        ("lost for want of a checkpoint", account.checkpoint),
+        ("lost to expiry", account.expiry),
+        ("lost to a restart", account.restart),
+        ("answers computed again", account.answer_recomputed),
+        ("unknown", account.unknown),
+        ("all", account.input),
+    ];
+    for (name, tokens) in parts {
+        if tokens > 0 {
+            table.rows.push(vec![name.into(), grouped(tokens), percent(account.share(tokens))]);
+        }
+    }
+    table
 }
 
 fn verdicts_table(cache: &Cache) -> Table {

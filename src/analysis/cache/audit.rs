@@ -1,5 +1,6 @@
 //! Runs the steps of the cache audit in order, and assembles their results.
 
+use super::account::TokenAccount;
 use super::counters::ServerCounters;
 use super::curve::Curve;
 use super::granularity::Granularity;
@@ -13,7 +14,7 @@ use super::tiers::TierEvidence;
 use super::verdict::Judge;
 use super::visit::AdmissionClue;
 use super::{groups, next_run, warnings};
-use crate::records::{Record, Run, Verdict};
+use crate::records::{Record, Run, RunInfo, Verdict};
 
 /// The values of one record's audit fields.
 pub struct RecordAudit {
@@ -103,8 +104,15 @@ fn judge_requests(
 ) -> Vec<RecordAudit> {
     let mut record_audits = Vec::new();
     for (place, request) in requests.iter().enumerate() {
-        let Some(ideal_hit) = &request.ideal_hit else { continue };
-        let Some((verdict, missed)) = judge.judge(place, request) else { continue };
+        let judged = judge.judge(place, request);
+        if request.is_measured_success()
+            && let Some(account) = &mut cache.token_account
+        {
+            account.add(request, judged.map(|(_, missed)| missed).unwrap_or_default());
+        }
+        let (Some(ideal_hit), Some((verdict, missed))) = (&request.ideal_hit, judged) else {
+            continue;
+        };
         record_audits.push(RecordAudit {
             index: request.index,
             ideal_cached_tokens: ideal_hit.tokens,
@@ -172,10 +180,19 @@ fn describe(
         cache.curve = curve.points(capacity.capacity_tokens, &run.info.settings.cache_sizes);
     }
     if let Some(prefixes) = run.whole_prefixes() {
+        cache.token_account = Some(TokenAccount::new(prefixes.counts_resent));
+        cache.can_be_diagnosed = can_be_diagnosed(run);
         cache.forfeited = method::forfeits(prefixes, &measured);
         cache.audit = Some(AuditMethod::of(run, prefixes, requests, granularity));
     }
     cache
+}
+
+fn can_be_diagnosed(run: &Run) -> bool {
+    let RunInfo { input, settings, .. } = &run.info;
+    let is_kept_apart =
+        matches!(settings.cache_isolation.as_deref(), Some("conversation" | "request"));
+    input.has_own_text && !is_kept_apart
 }
 
 /// Whether one size explains the hits and misses, or None if the run shows nothing either way.

@@ -77,6 +77,7 @@ fn as_generated(
         unseen_tokens: None,
         ended_by_itself: false,
         is_tool_call: false,
+        is_recorded: false,
         has_substitute: false,
         message,
     })

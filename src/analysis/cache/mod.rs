@@ -1,5 +1,6 @@
 //! The cache audit: what could have hit, what did, and why not. `docs/cache.md` gives the method.
 
+mod account;
 mod audit;
 mod basis;
 mod capacity;

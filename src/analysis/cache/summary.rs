@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::account::TokenAccount;
 use super::basis::{Bases, Basis};
 use super::capacity::Capacity;
 use super::cost::Cost;
@@ -45,6 +46,11 @@ pub struct Cache {
     pub verdicts: BTreeMap<Verdict, u64>,
     pub missed_tokens: Option<Missed>,
     pub forfeited: Vec<Forfeit>,
+    /// It is None without the prompts' tokens.
+    pub token_account: Option<TokenAccount>,
+    /// Whether the prompts are text that `diagnose` can read, and were free to share a prefix.
+    #[serde(skip)]
+    pub can_be_diagnosed: bool,
     pub by_turn: Vec<Group>,
     pub by_reuse_distance: Vec<Group>,
     #[serde(flatten)]
@@ -83,6 +89,7 @@ impl Cache {
             ("curve", Modelled.if_known(self.curve.first())),
             ("verdicts", Modelled.if_known(self.missed_tokens)),
             ("missed_tokens", Modelled.if_known(self.missed_tokens)),
+            ("token_account", Modelled.if_known(self.token_account)),
             ("forfeited", Modelled.if_known(self.audit.as_ref())),
             ("uncached_ms_per_1k_tokens", Modelled.if_known(cost.uncached_ms_per_1k_tokens)),
             ("cached_ms_per_1k_tokens", Modelled.if_known(cost.cached_ms_per_1k_tokens)),

@@ -37,6 +37,12 @@ impl Missed {
         }
     }
 
+    pub fn total(&self) -> u64 {
+        let Self { evicted, no_checkpoint, expired, other_replica, restarted, .. } = self;
+        let of_verdicts = evicted + no_checkpoint + expired + other_replica + restarted;
+        of_verdicts + self.answer_recomputed + self.rounding + self.unknown
+    }
+
     /// The cause that cost the most tokens, among those that make a request a miss.
     fn main_cause(&self) -> Option<Verdict> {
         let causes = [

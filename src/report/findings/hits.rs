@@ -55,6 +55,33 @@ pub fn difference_from_ideal(cache: &Cache) -> Option<String> {
     }
 }
 
+/// Points to `diagnose` where the requests themselves keep the ideal low.
+pub fn pointer_to_diagnosis(cache: &Cache) -> Option<String> {
+    /// Compaction and retries cost a sound application less than this.
+    const NOTABLE_LOSS: f64 = 0.05;
+    /// A conversation of only two turns has a higher ideal than this.
+    const LOW_IDEAL: f64 = 0.2;
+    if !cache.can_be_diagnosed {
+        return None;
+    }
+    let account = cache.token_account?;
+    let lost = account.share(account.application.unwrap_or(0));
+    if lost >= NOTABLE_LOSS {
+        return Some(format!(
+            "{} of the input had been sent before, and lies behind something that the application \
+             changed (modelled). `convbench diagnose` on the same input says what, and how to fix it.",
+            percent(lost)
+        ));
+    }
+    if cache.ideal_hit_rate? < LOW_IDEAL {
+        return Some(String::from(
+            "The prompts share little. If they are meant to, `convbench diagnose` on the same input \
+             finds where they part.",
+        ));
+    }
+    None
+}
+
 fn causes_of_misses(cache: &Cache) -> Option<String> {
     let missed = cache.missed_tokens?;
     let causes = [

@@ -23,6 +23,7 @@ pub fn main_findings(cache: &Cache) -> Vec<String> {
 pub fn explanations(cache: &Cache) -> Vec<String> {
     let findings = [
         hits::difference_from_ideal(cache),
+        hits::pointer_to_diagnosis(cache),
         capacity::estimated_capacity(cache),
         capacity::sufficient_capacity(cache),
     ];

@@ -162,6 +162,9 @@ pub fn workload(
         conversations: workload.conversations.len(),
         subagents: workload.conversations.iter().map(|own| own.subagents.len()).sum(),
         requests: workload.num_turns(),
+        has_own_text: spec.input.path().is_some()
+            && generator.is_none()
+            && !workload.conversations.iter().any(Conversation::is_traced),
         notes: dataset.notes.lines(),
         generator,
     };

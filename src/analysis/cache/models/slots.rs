@@ -28,7 +28,7 @@ impl Slots {
                 conversations.nodes.push(Node { parent: ROOT, length: 1 });
                 conversations.nodes.len() as u32 - 1
             });
-            let path = Path { prompt: node, answered: node, forfeited: None };
+            let path = Path { prompt: node, answered: node, ..Path::default() };
             visits.push(Visit { path, final_tokens: 1, hit: None, ..lookup.ideal.visit });
         }
 

@@ -60,7 +60,7 @@ impl RunBuilder {
         turns.push(Path {
             prompt: path[prompt - 1],
             answered: path[units.len() - 1],
-            forfeited: None,
+            ..Path::default()
         });
         let start = 1e6 * self.run.records.len() as f64;
         self.run.records.push(Record {

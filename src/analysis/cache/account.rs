@@ -1,0 +1,77 @@
+//! What became of every input token.
+
+use serde::Serialize;
+
+use super::request::AuditedRequest;
+use super::verdict::Missed;
+use crate::prefix::Rewrite;
+
+/// The other fields add up to `input`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct TokenAccount {
+    pub input: u64,
+    /// No earlier request held them, so no cache could have.
+    pub new: u64,
+    pub hit: u64,
+    /// They were sent before, and the application has changed something in front of them. It is None
+    /// if the run's folder does not show that, and they are then among the new ones.
+    pub application: Option<u64>,
+    pub template: u64,
+    /// A hit ends at a whole block or chunk, and never has a prompt's last token.
+    pub rounding: u64,
+    pub router: u64,
+    pub capacity: u64,
+    pub checkpoint: u64,
+    pub expiry: u64,
+    pub restart: u64,
+    pub answer_recomputed: u64,
+    pub unknown: u64,
+}
+
+impl TokenAccount {
+    pub fn new(counts_resent: bool) -> Self {
+        Self { application: if counts_resent { Some(0) } else { None }, ..Self::default() }
+    }
+
+    /// Each part takes its tokens from what the parts before it have left, the surest one first.
+    pub(super) fn add(&mut self, request: &AuditedRequest, missed: Missed) {
+        self.input += u64::from(request.input);
+        let mut left = u64::from(request.input);
+        let mut take = |tokens: u64| {
+            let taken = tokens.min(left);
+            left -= taken;
+            taken
+        };
+        let cached = request.cached.unwrap_or(0);
+        self.hit += take(cached.into());
+        let Some(ideal) = &request.ideal_hit else {
+            self.unknown += take(u64::MAX);
+            return;
+        };
+
+        self.router += take(missed.other_replica);
+        self.capacity += take(missed.evicted);
+        self.checkpoint += take(missed.no_checkpoint);
+        self.expiry += take(missed.expired);
+        self.restart += take(missed.restarted);
+        self.answer_recomputed += take(missed.answer_recomputed);
+        self.rounding += take(missed.rounding);
+        self.rounding += take(ideal.computed.saturating_sub(ideal.tokens.max(cached)).into());
+        // This is also all of the ideal of a request that the server gave no count for.
+        let short_of_ideal = u64::from(ideal.tokens.saturating_sub(cached));
+        self.unknown += take(short_of_ideal.saturating_sub(missed.total() - missed.unknown));
+
+        let path = ideal.visit.path;
+        if let Some((Rewrite::Template, tokens)) = path.forfeited {
+            self.template += take(tokens.into());
+        }
+        if let Some(application) = &mut self.application {
+            *application += take(path.resent.into());
+        }
+        self.new += take(u64::MAX);
+    }
+
+    pub fn share(&self, tokens: u64) -> f64 {
+        tokens as f64 / self.input.max(1) as f64
+    }
+}
