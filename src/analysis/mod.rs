@@ -10,6 +10,7 @@ mod interruptions;
 mod interval;
 mod load;
 mod metrics;
+pub mod offline;
 mod preset;
 mod profile;
 mod shards;

@@ -8,7 +8,7 @@ use crate::base::error::{Exit, Result};
 use crate::report::console;
 
 /// Each command has its examples. The program itself shows those of `run`, which come first.
-const EXAMPLES: [(&str, &str); 9] = [
+const EXAMPLES: [(&str, &str); 10] = [
     (
         "run",
         "\
@@ -35,6 +35,15 @@ const EXAMPLES: [(&str, &str); 9] = [
     ("compare", "  convbench compare runs/before runs/after --fail-on-regression 10%"),
     ("determinism", "  convbench determinism -i sharegpt.json -m ./model --evict"),
     ("inspect", "  convbench inspect -i sharegpt.json -m ./model -k 64"),
+    (
+        "forecast",
+        "\
+  # Which change to the server would help this run most?
+  convbench forecast runs/before
+
+  # Every combination of these, from the input alone
+  convbench forecast -i trace.jsonl --cache-tokens 1M,4M --replicas 2,4 --route sticky,random",
+    ),
     (
         "record",
         "\

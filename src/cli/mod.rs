@@ -7,6 +7,7 @@ mod convert;
 mod demo;
 mod determinism;
 mod flags;
+mod forecast;
 mod help;
 mod inspect;
 mod print;
@@ -61,6 +62,7 @@ fn command() -> Command {
         record::command(),
         convert::command(),
         inspect::command(),
+        forecast::command(),
         report::command(),
         sweep::command(),
         compare::command(),
@@ -80,6 +82,7 @@ fn execute(matches: &ArgMatches) -> Result<Exit> {
         "record" => record::execute(matches),
         "convert" => convert::execute(matches),
         "inspect" => inspect::execute(matches),
+        "forecast" => forecast::execute(matches),
         "report" => report::execute(matches),
         "sweep" => sweep::execute(matches),
         "compare" => compare::execute(matches),

@@ -31,6 +31,12 @@ pub struct EntryRule {
     pub extra_primed: usize,
 }
 
+/// A conversation's turns in their recorded order, each with its time from the first.
+pub fn recorded_times(tree: &Conversation) -> Vec<(TurnId, Duration)> {
+    let pacing = Pacing { think_time: ThinkRule::Recorded { speed: 1.0 }, ..Pacing::default() };
+    Plan { pacing, ..Plan::default() }.play_alone(tree, None)
+}
+
 impl Plan {
     /// The index of the conversation that each user starts in, given one lap of the input.
     ///

@@ -19,7 +19,7 @@ mod waits;
 pub use breaker::{Breaker, Outage, SignsOfLife};
 pub use client_queue::{ClaimedTurn, ClientQueue};
 pub use counters::{Counters, Stage, TicketQueue};
-pub use entry::EntryRule;
+pub use entry::{EntryRule, recorded_times};
 pub use idle_watch::IdleWatch;
 pub use ledger::{Account, Ledger};
 pub use open_loop::{Arrivals, OpenLoop};

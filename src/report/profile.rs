@@ -33,7 +33,7 @@ pub fn profile_text(profile: &Profile, is_for_stdout: bool) -> String {
 
 /// Describes what a cache could do for the input. `order` is a sentence that says how the
 /// conversations were taken to be interleaved.
-pub fn forecast_text(cache: &Cache, order: String) -> String {
+pub fn prediction_text(cache: &Cache, order: String) -> String {
     let mut sentences = Vec::new();
     if let Some(ideal) = cache.ideal_hit_rate {
         sentences.push(format!("{} of input tokens could hit (modelled).", percent(ideal)));

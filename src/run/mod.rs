@@ -4,6 +4,7 @@
 mod determinism;
 mod execute;
 mod finish;
+mod offline;
 mod prepare;
 mod publish;
 mod reading;
@@ -14,6 +15,7 @@ pub mod sweep;
 
 pub use determinism::{DEFAULT_PROMPTS, check_determinism};
 pub use execute::{dry_run, execute, masked_spec};
+pub use offline::{Offline, with_offline};
 pub use publish::Published;
 pub use reading::{InputReader, profile};
 pub use rebuild::{RebuildSpec, Rebuilt, rebuild};

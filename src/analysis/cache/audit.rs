@@ -46,33 +46,38 @@ impl Cache {
 /// Audits the run as a whole, and each record whose prompt is known.
 pub fn audit(run: &Run) -> (Cache, Vec<RecordAudit>) {
     let granularity = Granularity::of(run);
-    let Explanation { requests, mut model } = explain(run, granularity);
-    let replica_models = replicas::fit_each(run, &requests, granularity);
-    if replicas::differ_in_size(&replica_models) {
-        model = None;
-    }
-    let mut cache = describe(run, &requests, granularity, model.as_ref());
-    cache.routing = Routing::of(&requests, &replica_models);
+    audit_explained(run, granularity, &explain(run, granularity))
+}
+
+pub(super) fn audit_explained(
+    run: &Run,
+    granularity: Granularity,
+    Explanation { requests, model }: &Explanation,
+) -> (Cache, Vec<RecordAudit>) {
+    let replica_models = replicas::fit_each(run, requests, granularity);
+    let model = if replicas::differ_in_size(&replica_models) { None } else { model.as_ref() };
+    let mut cache = describe(run, requests, granularity, model);
+    cache.routing = Routing::of(requests, &replica_models);
 
     let opening_tokens = run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens);
-    let models = model.iter().chain(replica_models.values()).collect();
+    let models = model.into_iter().chain(replica_models.values()).collect();
     let judge = Judge { models, granularity, opening_tokens };
-    let record_audits = judge_requests(&requests, &judge, &mut cache);
+    let record_audits = judge_requests(requests, &judge, &mut cache);
     cache.basis = cache.bases();
     let prewarmed =
         record_audits.iter().filter(|audit| audit.verdict == Verdict::Prewarmed).count();
-    cache.warnings = warnings::find(run, &cache, &requests, prewarmed);
+    cache.warnings = warnings::find(run, &cache, requests, prewarmed);
     (cache, record_audits)
 }
 
 /// The requests as they met the cache, and the model that suits them best.
-struct Explanation<'a> {
-    requests: Vec<AuditedRequest<'a>>,
-    model: Option<FittedModel>,
+pub(super) struct Explanation<'a> {
+    pub requests: Vec<AuditedRequest<'a>>,
+    pub model: Option<FittedModel>,
 }
 
 /// Where the server gives queue times, they are used if they reproduce more than first tokens do.
-fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
+pub(super) fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
     let going_by = |clue| {
         let requests = audited_requests(run, granularity, clue);
         let lookups = Lookups::of(run, &requests, granularity, |request| request.cached);

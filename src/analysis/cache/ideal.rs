@@ -119,11 +119,8 @@ impl IdealHit {
 
     /// How much of the prefix a GPU tier of this size would hold.
     pub fn held_within(&self, capacity: u64) -> u32 {
-        let mut held = 0;
-        for stretch in self.stretches.iter().take_while(|stretch| !stretch.is_flushed) {
-            held += capacity.saturating_sub(stretch.before).min(stretch.tokens.into()) as u32;
-        }
-        held
+        let unflushed = self.stretches.iter().take_while(|stretch| !stretch.is_flushed);
+        unflushed.map(|stretch| stretch.held_within(capacity)).sum()
     }
 }
 

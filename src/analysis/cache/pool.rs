@@ -34,6 +34,13 @@ pub struct Stretch {
     pub is_flushed: bool,
 }
 
+impl Stretch {
+    /// How many of its tokens a pool of this size would hold.
+    pub fn held_within(&self, capacity: u64) -> u32 {
+        capacity.saturating_sub(self.before).min(self.tokens.into()) as u32
+    }
+}
+
 /// The reuse distance of a prefix's n-th token, and the stretch that it is in.
 pub fn locate(stretches: &[Stretch], token: u32) -> Option<(u64, &Stretch)> {
     let mut tokens_before = 0;

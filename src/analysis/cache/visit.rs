@@ -88,8 +88,17 @@ impl Visit {
 /// replica's. `restarts_ms` ascend.
 pub fn group_by_cache(records: &[&Record], restarts_ms: &[f64]) -> Vec<Vec<usize>> {
     let names: Vec<_> = records.iter().map(|record| record.replica.as_deref()).collect();
+    split_at_restarts(group_by_replica(&names), records, restarts_ms)
+}
+
+/// Cuts each replica's places in `records` into those of each of its lives.
+pub fn split_at_restarts(
+    replicas: Vec<Vec<usize>>,
+    records: &[&Record],
+    restarts_ms: &[f64],
+) -> Vec<Vec<usize>> {
     let mut caches = Vec::new();
-    for places in group_by_replica(&names) {
+    for places in replicas {
         let mut by_life = vec![Vec::new(); restarts_ms.len() + 1];
         for place in places {
             let sent_ms = records[place].began_ms();

@@ -38,16 +38,20 @@ pub(super) fn flags() -> Vec<Flag> {
 /// Every command that makes a cache audit takes these.
 pub fn audit_flags() -> Vec<Flag> {
     vec![
-        Flag::optional("cache-block-size", "N", values::block_size, |o| {
-            &mut o.spec.cache.audit.cache_block_size
-        })
-        .help("The step in which the server's cache hits [default: the server's own figure, or 1]"),
+        block_size(),
         Flag::list("cache-sizes", "TOKENS", values::tokens, |o| {
             &mut o.spec.cache.audit.cache_sizes
         })
         .comma_separated()
         .help("Also predict the hit rate of caches of these sizes, such as 400k,3M"),
     ]
+}
+
+pub fn block_size() -> Flag {
+    Flag::optional("cache-block-size", "N", values::block_size, |o| {
+        &mut o.spec.cache.audit.cache_block_size
+    })
+    .help("The step in which the server's cache hits [default: the server's own figure, or 1]")
 }
 
 /// An empty URL names no page, so `--metrics-url ''` leaves the list empty.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::analysis::cache::forecast::Question;
 use crate::determinism::Eviction;
 use crate::spec::RunSpec;
 
@@ -16,6 +17,7 @@ pub struct Options {
     pub dry_run: bool,
     pub json: bool,
     pub sweep: SweepOptions,
+    pub forecast: Question,
     pub eviction: Option<Eviction>,
     pub fail_on_inconclusive: bool,
 }
@@ -47,6 +49,7 @@ impl Default for Options {
             dry_run: false,
             json: false,
             sweep,
+            forecast: Question::default(),
             eviction: None,
             fail_on_inconclusive: false,
         }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use crate::analysis::Preset;
+use crate::analysis::cache::forecast::OffloadKind;
 use crate::base::error::{Error, Result};
 use crate::base::shard::Shard;
 use crate::base::text::name_of;
@@ -136,6 +137,15 @@ impl NamedChoice for Route {
             Self::RoundRobin => "Requests go to the replicas in turn",
             Self::Random => "Each request goes to any replica",
             Self::LeastLoaded => "Each request goes where the fewest are in flight",
+        })
+    }
+}
+
+impl NamedChoice for OffloadKind {
+    fn help(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Lmcache => "It keeps prompts in chunks, and evicts a fifth when it is 80% full",
+            Self::Lru => "It uses all of its room, and evicts what was used longest ago",
         })
     }
 }

@@ -5,7 +5,7 @@ mod details;
 mod hits;
 mod method;
 
-pub use capacity::capacity_text;
+pub use capacity::{capacity_text, estimated_capacity};
 pub use details::forfeits;
 pub use method::method;
 

@@ -10,6 +10,7 @@ use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
 use crate::analysis::cache::pool::{PoolLayout, Stretch, locate};
 use crate::analysis::cache::replay::replay;
 use crate::analysis::cache::visit::Visit;
+use crate::prefix::Prefixes;
 
 const CHUNK_SIZES: [u32; 7] = [64, 128, 256, 512, 1024, 2048, 4096];
 
@@ -90,23 +91,33 @@ fn chunk_size(lookups: &Lookups) -> Option<u32> {
     candidates.max_by(|&a, &b| excess(a).total_cmp(&excess(b)))
 }
 
-/// The second tier stores the whole chunks of each prompt as it is computed, and pins nothing.
 fn second_tier_stretches(lookups: &Lookups, chunk_size: u32) -> Vec<Vec<Stretch>> {
+    let mut stretches = vec![Vec::new(); lookups.all.len()];
+    for places in &lookups.replicas {
+        let visits = places.iter().map(|&place| lookups.all[place].ideal.visit);
+        for (&place, own) in places.iter().zip(replay_chunks(lookups.prefixes, visits, chunk_size))
+        {
+            stretches[place] = own;
+        }
+    }
+    stretches
+}
+
+/// Where each visit's prefix was in one replica's second tier. That stores the whole chunks of each
+/// prompt as it is computed, and pins nothing.
+pub fn replay_chunks(
+    prefixes: &Prefixes,
+    visits: impl Iterator<Item = Visit>,
+    chunk_size: u32,
+) -> Vec<Vec<Stretch>> {
     let layout = PoolLayout { block_size: chunk_size, has_partial_blocks: false, reset_at: None };
-    let without_answer = |&place: &usize| {
-        let mut visit: Visit = lookups.all[place].ideal.visit;
+    let without_answer = |mut visit: Visit| {
         visit.path.answered = visit.path.prompt;
-        visit.final_tokens = lookups.prefixes.length(visit.path.prompt);
+        visit.final_tokens = prefixes.length(visit.path.prompt);
         visit.ended = visit.computed.unwrap_or(visit.ended);
         visit.hit = None;
         visit
     };
-    let mut stretches = vec![Vec::new(); lookups.all.len()];
-    for places in &lookups.replicas {
-        let visits: Vec<Visit> = places.iter().map(without_answer).collect();
-        for (&place, reach) in places.iter().zip(replay(lookups.prefixes, &visits, layout)) {
-            stretches[place] = reach.stretches;
-        }
-    }
-    stretches
+    let visits: Vec<Visit> = visits.map(without_answer).collect();
+    replay(prefixes, &visits, layout).into_iter().map(|reach| reach.stretches).collect()
 }

@@ -15,5 +15,6 @@ mod radix_tree;
 mod slots;
 
 pub use choice::{Chunks, FittedModel, choose, fit_one_tier};
+pub use chunked_tier::replay_chunks;
 pub use lookups::Lookups;
-pub use model::{ModelKind, Prediction};
+pub use model::{ModelKind, Prediction, UNLIMITED};

@@ -1,0 +1,142 @@
+//! The set-ups that a forecast covers.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+use strum::VariantArray;
+
+use crate::analysis::cache::models::UNLIMITED;
+use crate::plan::Route;
+
+/// A second tier is in the host's memory, which is several times the GPU's.
+const OFFLOAD_FACTOR: u64 = 4;
+/// Hosted APIs offer these two times.
+const USUAL_TTLS_SEC: [f64; 2] = [300.0, 3600.0];
+
+/// Sizes are of one replica. JSON has null for one without a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Setup {
+    #[serde(serialize_with = "limit_or_null")]
+    pub cache_tokens: u64,
+    #[serde(serialize_with = "limit_or_null")]
+    pub offload_tokens: u64,
+    pub replicas: usize,
+    /// It is None for one replica, and where requests go to the replicas that they went to in the run.
+    pub route: Option<Route>,
+    pub ttl_sec: Option<f64>,
+}
+
+/// The values to combine. An empty list leaves that setting as it is.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub cache_tokens: Vec<u64>,
+    pub offload_tokens: Vec<u64>,
+    pub replicas: Vec<usize>,
+    pub routes: Vec<Route>,
+    pub ttls: Vec<Duration>,
+}
+
+fn limit_or_null<S: Serializer>(tokens: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    if *tokens == UNLIMITED { serializer.serialize_none() } else { tokens.serialize(serializer) }
+}
+
+impl Setup {
+    pub const WITHOUT_LIMIT: Self = Self {
+        cache_tokens: UNLIMITED,
+        offload_tokens: 0,
+        replicas: 1,
+        route: None,
+        ttl_sec: None,
+    };
+
+    /// Set-ups sort by this from the cheapest. The GPUs' memory costs the most.
+    pub(super) fn expense(&self) -> (u64, usize, u64, u64) {
+        let on_gpus = self.cache_tokens.saturating_mul(self.replicas as u64);
+        let ttl_sec = self.ttl_sec.map_or(UNLIMITED, |seconds| seconds as u64);
+        (on_gpus, self.replicas, self.offload_tokens, ttl_sec)
+    }
+
+    /// The changes that are worth a look, one at a time.
+    pub(super) fn usual_changes(self) -> Vec<Self> {
+        let mut setups = Vec::new();
+        if self.cache_tokens != UNLIMITED {
+            let sizes = [self.cache_tokens / 2, self.cache_tokens.saturating_mul(2)];
+            setups.extend(sizes.map(|cache_tokens| Self { cache_tokens, ..self }));
+            let offload_tokens = match self.offload_tokens {
+                0 => self.cache_tokens.saturating_mul(OFFLOAD_FACTOR),
+                tokens => tokens.saturating_mul(2),
+            };
+            setups.push(Self { offload_tokens, ..self });
+        }
+        if let Some(own_sec) = self.ttl_sec {
+            let times = [2.0 * own_sec].into_iter().chain(USUAL_TTLS_SEC);
+            let longer = times.filter(|&seconds| seconds > own_sec);
+            setups.extend(longer.map(|seconds| Self { ttl_sec: Some(seconds), ..self }));
+        }
+        for replicas in [self.replicas, 2 * self.replicas].into_iter().filter(|&count| count > 1) {
+            let routed = |&route| Self { replicas, route: Some(route), ..self };
+            setups.extend(Route::VARIANTS.iter().map(routed));
+        }
+        setups.retain(|setup| *setup != self);
+        setups
+    }
+}
+
+impl Choices {
+    fn lengths(&self) -> [usize; 5] {
+        let Self { cache_tokens, offload_tokens, replicas, routes, ttls } = self;
+        [cache_tokens.len(), offload_tokens.len(), replicas.len(), routes.len(), ttls.len()]
+    }
+
+    pub fn are_empty(&self) -> bool {
+        self.lengths() == [0; 5]
+    }
+
+    /// The product of the lists' lengths.
+    pub fn count(&self) -> usize {
+        self.lengths().into_iter().fold(1, |product, length| product.saturating_mul(length.max(1)))
+    }
+
+    /// Every combination, with the settings of `base` where there is no choice.
+    pub(super) fn combinations(&self, base: Setup) -> Vec<Setup> {
+        let ttls = Vec::from_iter(self.ttls.iter().map(|ttl| Some(ttl.as_secs_f64())));
+        let mut setups = Vec::new();
+        for (replicas, route) in self.routings(base) {
+            for cache_tokens in or_own(&self.cache_tokens, base.cache_tokens) {
+                for offload_tokens in or_own(&self.offload_tokens, base.offload_tokens) {
+                    for ttl_sec in or_own(&ttls, base.ttl_sec) {
+                        setups.push(Setup {
+                            cache_tokens,
+                            offload_tokens,
+                            replicas,
+                            route,
+                            ttl_sec,
+                        });
+                    }
+                }
+            }
+        }
+        setups
+    }
+
+    fn routings(&self, base: Setup) -> Vec<(usize, Option<Route>)> {
+        if self.replicas.is_empty() && self.routes.is_empty() {
+            return vec![(base.replicas, base.route)];
+        }
+        let routes = if self.routes.is_empty() { Route::VARIANTS } else { &self.routes };
+        let mut routings = Vec::new();
+        // A route needs two replicas to choose from.
+        for replicas in or_own(&self.replicas, base.replicas.max(2)) {
+            if replicas == 1 {
+                routings.push((1, None));
+            } else {
+                routings.extend(routes.iter().map(|&route| (replicas, Some(route))));
+            }
+        }
+        routings
+    }
+}
+
+fn or_own<T: Copy>(chosen: &[T], own: T) -> Vec<T> {
+    if chosen.is_empty() { vec![own] } else { chosen.to_vec() }
+}
