@@ -54,6 +54,8 @@ mod determinism;
 
 mod analysis;
 
+mod diagnosis;
+
 mod report;
 
 mod sim;

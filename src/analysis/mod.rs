@@ -27,6 +27,7 @@ mod value;
 mod warnings;
 mod window;
 
+pub use bound::Bound;
 pub use cache::Cache;
 pub use failures::{FailureCause, FailureGroup};
 pub use figure::Figure;

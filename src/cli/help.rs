@@ -8,7 +8,7 @@ use crate::base::error::{Exit, Result};
 use crate::report::console;
 
 /// Each command has its examples. The program itself shows those of `run`, which come first.
-const EXAMPLES: [(&str, &str); 10] = [
+const EXAMPLES: [(&str, &str); 11] = [
     (
         "run",
         "\
@@ -35,6 +35,14 @@ const EXAMPLES: [(&str, &str); 10] = [
     ("compare", "  convbench compare runs/before runs/after --fail-on-regression 10%"),
     ("determinism", "  convbench determinism -i sharegpt.json -m ./model --evict"),
     ("inspect", "  convbench inspect -i sharegpt.json -m ./model -k 64"),
+    (
+        "diagnose",
+        "\
+  convbench diagnose -i traffic.jsonl -m ./model --write-fixed fixed.jsonl
+
+  # A gate in an application's CI
+  convbench diagnose -i traffic.jsonl -m ./model --slo 'ideal_hit_rate>=80%'",
+    ),
     (
         "forecast",
         "\
@@ -103,7 +111,7 @@ pub fn brief(mut root: Command) -> Command {
         let footer = "--help has every flag, with examples.";
         root = root.mut_subcommand(name, |command| shortened(command, footer));
     }
-    for name in ["run", "sim", "completions"] {
+    for name in ["run", "sim", "report", "determinism", "completions"] {
         root = root.mut_subcommand(name, |command| command.hide(true));
     }
     shortened(root, "Try `convbench demo`. --help has every command and flag, with examples.")

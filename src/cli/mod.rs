@@ -6,6 +6,7 @@ mod config;
 mod convert;
 mod demo;
 mod determinism;
+mod diagnose;
 mod flags;
 mod forecast;
 mod help;
@@ -62,6 +63,7 @@ fn command() -> Command {
         record::command(),
         convert::command(),
         inspect::command(),
+        diagnose::command(),
         forecast::command(),
         report::command(),
         sweep::command(),
@@ -82,6 +84,7 @@ fn execute(matches: &ArgMatches) -> Result<Exit> {
         "record" => record::execute(matches),
         "convert" => convert::execute(matches),
         "inspect" => inspect::execute(matches),
+        "diagnose" => diagnose::execute(matches),
         "forecast" => forecast::execute(matches),
         "report" => report::execute(matches),
         "sweep" => sweep::execute(matches),

@@ -93,8 +93,18 @@ impl Layout {
         }
     }
 
-    /// Whether a prompt has its tools before its system prompt.
+    /// Whether a prompt has its tools before its system prompt, or has none at all.
     pub fn puts_tools_first(&self) -> bool {
+        let [tools, system] = self.places_of_tools_and_system();
+        tools < system
+    }
+
+    pub fn shows_tools(&self) -> bool {
+        let [tools, _] = self.places_of_tools_and_system();
+        tools.is_some()
+    }
+
+    fn places_of_tools_and_system(&self) -> [Option<usize>; 2] {
         let [tool, system] = ["some_tool", "some instructions"];
         let mut messages = LaidOutMessages::default();
         self.add(&mut messages, Message::new(Role::System, system), 1);
@@ -103,7 +113,7 @@ impl Layout {
         let mut fields = Map::new();
         fields.insert("tools".into(), json!([{"type": "function", "function": function}]));
         let text = self.render(&messages, &fields).unwrap_or_default();
-        text.find(tool) < text.find(system)
+        [text.find(tool), text.find(system)]
     }
 
     pub(super) fn add(

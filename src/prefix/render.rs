@@ -1,12 +1,14 @@
 //! One conversation's requests as spans of tokens, each given as a change to the one before.
 
+use std::hash::{Hash, Hasher};
+
 use serde_json::{Map, Value};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::dialogue::{Dialogue, Generated};
 use super::layout::{LaidOutMessages, Layout};
 use super::prefixes::Rewrite;
-use super::span::{Span, spans, stand_in};
+use super::span::{Span, spans, stand_in, without_stand_ins};
 use crate::base::conversation::{Message, Role, Turn};
 use crate::base::text::shared_bytes;
 use crate::base::traced_prompt::TracedMessage;
@@ -86,7 +88,27 @@ struct Sequel<'a> {
     replaces_answer: bool,
 }
 
+impl TurnTokens {
+    /// Goes on from the hash of the prompts before it. Only hashes from one `TokenCache` compare.
+    pub fn hash_prompt(&self, seed: u64) -> u64 {
+        let mut hasher = Xxh3::with_seed(seed);
+        self.prompt.kept.hash(&mut hasher);
+        for span in &self.prompt.added {
+            span.id().hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
 impl PromptRenderer<'_> {
+    /// The text of each request that can be rendered, for a person to read.
+    pub fn prompt_texts(&self, dialogue: &Dialogue) -> Vec<String> {
+        let edits = self.history_rule.edits(dialogue.conversation);
+        let mut request = RenderedRequest::default();
+        let texts = (0..).map_while(|index| self.render(dialogue, &edits, index, &mut request));
+        texts.map(|text| without_stand_ins(&text)).collect()
+    }
+
     /// Follows the conversation up to the first request that can't be rendered or tokenized.
     pub fn tokenize(&self, dialogue: &Dialogue) -> Vec<TurnTokens> {
         let edits = self.history_rule.edits(dialogue.conversation);

@@ -77,6 +77,11 @@ pub fn count_stand_ins(text: &str) -> (u64, usize) {
     (tokens, other_bytes)
 }
 
+pub fn without_stand_ins(text: &str) -> String {
+    let ordinary = |piece| trailing_stand_in(piece).map_or(piece, |(start, _)| &piece[..start]);
+    text.split_inclusive(STAND_IN_END).map(ordinary).collect()
+}
+
 /// Cuts the text into spans, and gives each after the number of bytes of text that it takes.
 /// Returns `None` if the tokenizer fails.
 pub fn spans(text: &str, token_cache: &TokenCache) -> Option<Vec<(usize, Span)>> {

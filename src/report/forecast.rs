@@ -133,7 +133,10 @@ fn row(label: &str, outcome: &Outcome, baseline: &Outcome) -> Vec<String> {
         setup.replicas.to_string(),
         setup.route.map_or("-".into(), |route| name_of(&route)),
         setup.ttl_sec.map_or("-".into(), |seconds| format!("{} s", figure(seconds))),
-        percent(outcome.hit_rate),
+        match outcome.hit_rate_out_of_step {
+            Some(rate) => format!("{} ({})", percent(outcome.hit_rate), percent(rate)),
+            None => percent(outcome.hit_rate),
+        },
         grouped(outcome.prefill_tokens),
         format!("{:+.0}%", 100.0 * prefill_change(outcome, baseline)),
     ]
@@ -167,6 +170,12 @@ fn assumptions(forecast: &Forecast) -> Vec<String> {
         sentences.push(String::from(
             "The offload tier is taken to be LMCache, which keeps whole chunks and uses about three \
              quarters of its room. For another, pass --offload-kind lru.",
+        ));
+    }
+    if options.iter().any(|option| option.hit_rate_out_of_step.is_some()) {
+        sentences.push(String::from(
+            "A hit rate with another in brackets depends on the requests' timing, which decides the \
+             replica that each one meets. With other timing, expect the one in brackets.",
         ));
     }
     if options.iter().any(|option| option.is_overloaded) {

@@ -7,6 +7,7 @@ pub mod console;
 mod content;
 mod course;
 mod determinism;
+mod diagnosis;
 mod dry_run;
 mod export;
 mod findings;
@@ -27,6 +28,7 @@ mod visualizer;
 
 pub use comparison::comparison_text;
 pub use determinism::determinism_text;
+pub use diagnosis::diagnosis_text;
 pub use dry_run::{DryRun, LoadEstimate, contents_text, dry_run_text, long_pause_text};
 pub use export::{Export, StatsJson, SummaryJson, Workbook, exporter};
 pub use forecast::{forecast_text, refusal_error};

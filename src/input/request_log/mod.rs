@@ -12,12 +12,14 @@ mod linking;
 mod otel;
 mod pool;
 mod recognise;
+mod writer;
 
 use rayon::prelude::*;
 
 pub use chunks::LogChunks;
 pub use entry::is_other_endpoint;
 pub use recognise::{holds_requests, is_log};
+pub use writer::write_request_log;
 
 use super::document::Document;
 use super::notes::Notes;

@@ -1,3 +1,4 @@
+mod application;
 mod engine;
 mod mock;
 mod process;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use application::*;
 pub use engine::*;
 pub use mock::*;
 pub use process::*;

@@ -19,6 +19,7 @@ use super::models::ModelKind;
 use super::request::AuditedRequest;
 use super::summary::Cache;
 use crate::analysis::totals::share_of_sums;
+use crate::plan::Route;
 use crate::records::Run;
 use simulation::{Simulated, Simulation, Totals};
 
@@ -61,6 +62,9 @@ pub struct Outcome {
     #[serde(flatten)]
     pub setup: Setup,
     pub hit_rate: f64,
+    /// Clients that keep in step with the route meet the same replicas again, which other timing may
+    /// end. Where that matters, this is the hit rate of a random route.
+    pub hit_rate_out_of_step: Option<f64>,
     /// The input tokens that the servers would have to compute.
     pub prefill_tokens: u64,
     /// The time that those would add to TTFT in all, at the cost that the run measured.
@@ -114,9 +118,7 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
     let simulation = Simulation::new(run, prefixes, &requests, granularity, offload);
     let mut options = Vec::new();
     for alike in setups.chunk_by(|a, b| (a.replicas, a.route) == (b.replicas, b.route)) {
-        for (&setup, totals) in alike.iter().zip(simulation.totals(alike)) {
-            options.push(Outcome::new(setup, totals, input_tokens, &cache));
-        }
+        options.extend(outcomes(&simulation, alike, input_tokens, &cache));
     }
     let baseline = options.remove(0);
 
@@ -143,6 +145,29 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
         baseline,
         options,
     })
+}
+
+/// The set-ups all have the same replicas and route.
+fn outcomes(
+    simulation: &Simulation,
+    setups: &[Setup],
+    input_tokens: u64,
+    cache: &Cache,
+) -> Vec<Outcome> {
+    let pairs = setups.iter().zip(simulation.totals(setups));
+    let mut outcomes: Vec<Outcome> =
+        pairs.map(|(&setup, totals)| Outcome::new(setup, totals, input_tokens, cache)).collect();
+    if matches!(setups[0].route, Some(Route::RoundRobin | Route::LeastLoaded)) {
+        let at_random =
+            Vec::from_iter(setups.iter().map(|&own| Setup { route: Some(Route::Random), ..own }));
+        for (outcome, totals) in outcomes.iter_mut().zip(simulation.totals(&at_random)) {
+            let rate = totals.hit / input_tokens as f64;
+            if (rate - outcome.hit_rate).abs() > ACCURACY {
+                outcome.hit_rate_out_of_step = Some(rate);
+            }
+        }
+    }
+    outcomes
 }
 
 fn simulated<'a>(requests: &'a [AuditedRequest<'a>], warmup_percent: f64) -> Vec<Simulated<'a>> {
@@ -190,6 +215,7 @@ impl Outcome {
         Self {
             setup,
             hit_rate: totals.hit / input_tokens as f64,
+            hit_rate_out_of_step: None,
             prefill_tokens: prefill_tokens as u64,
             prefill_sec: ms_per_1k_tokens.map(|ms| ms * prefill_tokens / 1e6),
             reloaded_tokens: totals.reloaded.round() as u64,

@@ -1,0 +1,118 @@
+//! How many of the requests' tokens could hit a cache that forgets nothing.
+
+use rayon::prelude::*;
+
+use crate::analysis::offline::tokenize;
+use crate::base::conversation::Conversation;
+use crate::prefix::{
+    BATCH_SIZE, Path, PrefixBuilder, Prefixes, PromptRenderer, ROOT, Rewrite, TurnTokens,
+};
+
+#[derive(Clone, Copy, Default)]
+pub struct Reuse {
+    /// The number of requests that the template and the tokenizer took.
+    pub requests: usize,
+    pub input: u64,
+    pub ideal: u64,
+    /// What could hit if no answer could.
+    pub ideal_of_prompts: u64,
+    /// It is the same for two sets of requests only if their prompts are.
+    pub digest: u64,
+    pub of_template: TemplateLoss,
+}
+
+/// The tokens that are lost though each request holds the whole of the one before it.
+#[derive(Clone, Copy, Default)]
+pub struct TemplateLoss {
+    pub tokens: u64,
+    pub requests: usize,
+    /// The position of the stream and the index of the first request that lost some.
+    pub first: Option<(usize, usize)>,
+}
+
+/// Which of the tree's nodes the server has computed.
+struct Computed<'a> {
+    prefixes: &'a Prefixes,
+    is_computed: Vec<bool>,
+}
+
+impl Reuse {
+    /// `stream_at` makes the stream at a position, so that not all need be in memory at once.
+    pub fn of(
+        num_streams: usize,
+        stream_at: impl Fn(usize) -> Conversation + Sync,
+        renderer: &PromptRenderer,
+        block_size: u32,
+        mut on_progress: impl FnMut(u64, u64),
+    ) -> Self {
+        let mut reuse = Self::default();
+        let mut builder = PrefixBuilder::default();
+        for first in (0..num_streams).step_by(BATCH_SIZE) {
+            on_progress(first as u64, num_streams as u64);
+            let positions = first..num_streams.min(first + BATCH_SIZE);
+            let tokenized: Vec<Vec<TurnTokens>> =
+                positions.into_par_iter().map(|own| tokenize(&stream_at(own), renderer)).collect();
+            for (position, turns) in (first..).zip(tokenized) {
+                reuse.digest =
+                    turns.iter().fold(reuse.digest, |digest, turn| turn.hash_prompt(digest));
+                builder.add(&position.to_string(), turns);
+            }
+        }
+
+        let prefixes = builder.finish(renderer, false);
+        let mut everything = Computed::new(&prefixes);
+        let mut prompts = Computed::new(&prefixes);
+        for position in 0..num_streams {
+            let paths = prefixes.conversations.get(&position.to_string());
+            for (index, path) in paths.into_iter().flatten().enumerate() {
+                let input = prefixes.length(path.prompt);
+                // The last token of a prompt is always computed.
+                let usable =
+                    |tokens: u32| tokens.min(input.saturating_sub(1)) / block_size * block_size;
+                let reach = everything.add(path.prompt);
+                everything.add(path.answered);
+                reuse.requests += 1;
+                reuse.input += u64::from(input);
+                reuse.ideal += u64::from(usable(reach));
+                reuse.ideal_of_prompts += u64::from(usable(prompts.add(path.prompt)));
+                reuse.of_template.add(path, input - reach, (position, index));
+            }
+        }
+        reuse
+    }
+
+    pub fn uncached(&self) -> u64 {
+        self.input - self.ideal
+    }
+
+    pub fn share(&self, tokens: u64) -> f64 {
+        tokens as f64 / self.input.max(1) as f64
+    }
+}
+
+impl TemplateLoss {
+    fn add(&mut self, path: &Path, uncached: u32, request: (usize, usize)) {
+        let tokens = match path.forfeited {
+            Some((Rewrite::Template, tokens)) => tokens,
+            Some((Rewrite::DroppedReasoning, _)) => path.resent,
+            _ => return,
+        };
+        if tokens.min(uncached) > 0 {
+            self.tokens += u64::from(tokens.min(uncached));
+            self.requests += 1;
+            self.first.get_or_insert(request);
+        }
+    }
+}
+
+impl<'a> Computed<'a> {
+    fn new(prefixes: &'a Prefixes) -> Self {
+        Self { prefixes, is_computed: vec![false; prefixes.nodes.len()] }
+    }
+
+    /// Computes the prefix that ends at this node, and returns how much of it had been computed before.
+    fn add(&mut self, end: u32) -> u32 {
+        let is_known = |&node: &u32| std::mem::replace(&mut self.is_computed[node as usize], true);
+        self.prefixes.length(self.prefixes.ancestry(end).find(is_known).unwrap_or(ROOT))
+    }
+}

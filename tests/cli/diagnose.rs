@@ -1,0 +1,161 @@
+//! `convbench diagnose`, on logs whose faults are known.
+
+use std::collections::BTreeSet;
+
+use crate::support::*;
+
+const USUAL_FAULTS: [Fault; 3] = [Fault::Time, Fault::ShuffledTools, Fault::Window];
+
+fn diagnose(bench: &Bench, flags: &str) -> Value {
+    serde_json::from_str(
+        &bench.convbench(&format!("diagnose --json {flags}")).expect_code(0).stdout,
+    )
+    .unwrap()
+}
+
+fn causes(diagnosis: &Value) -> Vec<&str> {
+    diagnosis["causes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|own| own["cause"].as_str().unwrap())
+        .collect()
+}
+
+fn inspected(bench: &Bench, flags: &str) -> f64 {
+    let profile = bench.convbench(&format!("inspect --json {flags}")).expect_code(0).stdout;
+    number(&serde_json::from_str::<Value>(&profile).unwrap()["cache"]["ideal_hit_rate"])
+}
+
+fn lines(bench: &Bench, name: &str) -> Vec<Value> {
+    bench.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// One log in four is healthy, one has a single fault, and the others have up to three.
+fn faults_of(seed: u64) -> Vec<Fault> {
+    let picks = [seed / 4, seed * 7 / 11, seed * 5 / 13].map(|own| Fault::ALL[own as usize % 10]);
+    picks[..seed as usize % 4].to_vec()
+}
+
+fn names_the_planted_causes(seeds: std::ops::Range<u64>) {
+    let bench = Bench::new();
+    let mut worst_gap: f64 = 0.0;
+    let mut num_planted = 0;
+    let mut mistakes = Vec::new();
+    for seed in seeds {
+        let faults = faults_of(seed);
+        bench.write("log.jsonl", Application::log(seed, &faults, 6));
+        let diagnosis = diagnose(&bench, "-i log.jsonl -m model --write-fixed fixed.jsonl");
+        let planted: BTreeSet<&str> = faults.iter().map(|fault| fault.cause()).collect();
+        if BTreeSet::from_iter(causes(&diagnosis)) != planted {
+            mistakes.push(format!("{seed}: {faults:?} gave {:?}", causes(&diagnosis)));
+        }
+        num_planted += planted.len();
+
+        let last = diagnosis["causes"].as_array().unwrap().last();
+        let predicted = last.map_or(&diagnosis["ideal_hit_rate"], |own| &own["hit_rate_after_fix"]);
+        let gap = (number(predicted) - inspected(&bench, "-i fixed.jsonl -m model --strict")).abs();
+        assert!(gap < 0.01, "{seed} {faults:?}: {gap}");
+        worst_gap = worst_gap.max(gap);
+        let again = diagnose(&bench, "-i fixed.jsonl -m model");
+        if !causes(&again).is_empty() {
+            mistakes.push(format!("{seed}: {faults:?} left {:?}", causes(&again)));
+        }
+        assert_nothing_is_lost(&lines(&bench, "log.jsonl"), lines(&bench, "fixed.jsonl"));
+    }
+    assert!(mistakes.is_empty(), "{mistakes:#?}");
+    println!(
+        "All {num_planted} causes were named, and no prediction was off by over {worst_gap:.5}"
+    );
+}
+
+fn assert_nothing_is_lost(logged: &[Value], fixed: Vec<Value>) {
+    let words = |line: &Value| {
+        let text = json!([line["request"]["messages"], line["request"]["tools"]]).to_string();
+        let text = text.replace("\\n", " ");
+        BTreeSet::from_iter(text.split(|own: char| !own.is_alphanumeric()).map(str::to_owned))
+    };
+    assert_eq!(logged.len(), fixed.len());
+    for line in logged {
+        let is_at_its_time =
+            |own: &&Value| number(&own["timestamp"]).round() == number(&line["timestamp"]);
+        let mut candidates = fixed.iter().filter(is_at_its_time);
+        assert!(candidates.any(|own| words(line).is_subset(&words(own))), "{line}");
+    }
+}
+
+#[test]
+fn planted_causes_are_named_and_their_fixes_gain_what_was_predicted() {
+    names_the_planted_causes(0..40);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn at_scale_planted_causes_are_named() {
+    names_the_planted_causes(1000..1200);
+}
+
+#[test]
+fn a_run_points_to_the_diagnosis_and_the_fixed_log_proves_it() {
+    let bench = Bench::new();
+    let (_simulator, url) = bench.simulator(INSTANT);
+    bench.write("log.jsonl", Application::log(3, &USUAL_FAULTS, 6));
+    let flags = "-i log.jsonl -m model --cache-block-size 16 --write-fixed fixed.jsonl";
+    let diagnosis = diagnose(&bench, flags);
+    assert_eq!(causes(&diagnosis), ["tool_order", "changing_text", "history_dropped"]);
+    let time = &diagnosis["causes"][1];
+    assert_eq!(time["place"], "the system prompt, line 1");
+    assert_has(time["example"]["later"].as_str().unwrap(), "The time is ");
+
+    let replay = |name: &str| {
+        let load = "-p 1 --no-early-stop --limit-max-tokens 4 --reset-cache";
+        let line = format!("-i {name}.jsonl -m ./model -u {url} {load} --out-dir {name}");
+        let shown = bench.convbench(&line).expect_code(0).stdout;
+        (shown, bench.json(&format!("{name}/summary.json"))["cache"].take())
+    };
+    let (shown, before) = replay("log");
+    assert_has(&shown, "convbench diagnose");
+    let (shown, after) = replay("fixed");
+    assert!(!shown.contains("diagnose"), "{shown}");
+    let lost = |cache: &Value| {
+        number(&cache["token_account"]["application"]) / number(&cache["token_account"]["input"])
+    };
+    assert!(lost(&before) > 0.4 && lost(&after) < 0.02, "{} {}", lost(&before), lost(&after));
+    assert_near(&after["hit_rate"], number(&diagnosis["fixed"]["replay_hit_rate"]), 0.02);
+
+    let comparison = bench.convbench("compare log fixed --json").expect_code(0).stdout;
+    assert_eq!(serde_json::from_str::<Value>(&comparison).unwrap()["pairs"], diagnosis["requests"]);
+}
+
+#[test]
+fn a_target_on_the_ideal_is_a_gate() {
+    let bench = Bench::new();
+    bench.write("log.jsonl", Application::log(3, &USUAL_FAULTS, 6));
+    let gate = |flags: &str| {
+        bench.convbench(&format!("diagnose -m model --slo 'ideal_hit_rate>=80%' {flags}"))
+    };
+    assert_has(&gate("-i log.jsonl --write-fixed fixed.jsonl").expect_code(3).stdout, "SLO FAIL");
+    assert_has(&gate("-i fixed.jsonl").expect_code(0).stdout, "SLO pass");
+    assert_has(
+        &gate("-i log.jsonl --slo 'ttft_ms.p90<=5'").expect_code(2).stderr,
+        "the only figure",
+    );
+    assert_has(&gate("-i log.jsonl --write-fixed ./log.jsonl").expect_code(2).stderr, "overwrite");
+    bench.convbench("convert log.jsonl trace.jsonl --to trace -m model").expect_code(0);
+    assert_has(&gate("-i trace.jsonl").expect_code(2).stderr, "no text");
+}
+
+#[test]
+fn a_template_that_rewrites_turns_or_hides_tools_is_named_as_such() {
+    let bench = Bench::new();
+    let template = "{% for m in messages %}{{ m.role }} {% if loop.last %}wzz {% endif %}{{ m.content }} {% endfor %}assistant ";
+    bench.write("model/chat_template.jinja", template);
+    bench.write("log.jsonl", Application::log(3, &[Fault::ShuffledTools], 6));
+    let diagnosis = diagnose(&bench, "-i log.jsonl -m model");
+    assert_eq!(causes(&diagnosis), ["template"]);
+    assert_eq!(
+        [&diagnosis["are_tools_unseen"], &diagnosis["causes"][0]["is_fixed_in_log"]],
+        [true, false]
+    );
+    assert_has(diagnosis["causes"][0]["example"]["earlier"].as_str().unwrap(), "wzz");
+}
