@@ -1,7 +1,6 @@
 //! `convbench diagnose`
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command};
 use serde::Serialize;
@@ -13,7 +12,7 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::diagnosis::{Diagnoser, Diagnosis};
-use crate::input::write_request_log;
+use crate::input::{LoggedSession, write_request_log};
 use crate::plan::recorded_times;
 use crate::report::{WorkBar, console, diagnosis_text, print_json};
 use crate::run::{Offline, with_offline};
@@ -105,7 +104,7 @@ fn diagnose(offline: &Offline, flags: &DiagnoseFlags, block_size: u32) -> Result
     }
     let diagnoser = Diagnoser::new(conversations, &offline.renderer, block_size);
     let mut bar = WorkBar::new("trying the fixes", false);
-    let diagnosis = diagnoser.diagnose(|done, total| bar.show(done, total));
+    let diagnosis = diagnoser.diagnose(&mut |done, total| bar.show(done, total));
     drop(bar);
     if diagnosis.requests_skipped == diagnosis.requests {
         return Err(Error::model("the chat template refuses every request")
@@ -114,8 +113,14 @@ fn diagnose(offline: &Offline, flags: &DiagnoseFlags, block_size: u32) -> Result
 
     let mut notes = reading_notes(offline);
     if let Some(path) = &flags.write_fixed {
-        let starts = conversations.iter().flat_map(starts_by_stream);
-        write_request_log(path, diagnoser.fixed_streams(&diagnosis).zip(starts))?;
+        let sessions = conversations.iter().flat_map(sessions_of);
+        write_request_log(path, diagnoser.fixed_streams(&diagnosis).zip(sessions))?;
+        if conversations.iter().any(|tree| tree.start().is_none() && tree.num_streams() > 1) {
+            notes.push(
+                "The input has no times, so the fixed log has each sub-agent as a conversation."
+                    .into(),
+            );
+        }
         notes.push(format!("Wrote {}.", path.display()));
     } else if diagnosis.causes.iter().any(|finding| finding.is_fixed_in_log) {
         notes.push(
@@ -142,7 +147,9 @@ fn diagnose(offline: &Offline, flags: &DiagnoseFlags, block_size: u32) -> Result
 }
 
 fn reading_notes(offline: &Offline) -> Vec<String> {
-    let mut notes = offline.dataset.notes.lines();
+    let lines = offline.dataset.notes.lines().into_iter();
+    let mut notes =
+        Vec::from_iter(lines.map(|line| format!("In reading the input, convbench {line}.")));
     if let Some(problem) = &offline.template_problem {
         notes.push(format!(
             "The prompts are laid out as ChatML, for want of a chat template: {problem}."
@@ -155,12 +162,15 @@ fn reading_notes(offline: &Offline) -> Vec<String> {
     notes
 }
 
-/// Gives each of the conversation's streams the times of its requests, if the input has times.
-fn starts_by_stream(tree: &Conversation) -> Vec<Option<Vec<Duration>>> {
-    let Some(start) = tree.start() else { return vec![None; tree.num_streams()] };
-    let mut starts = vec![Vec::new(); tree.num_streams()];
+/// Gives each of the conversation's streams its session. Only their times tell a log's sub-agents from
+/// their parent, so without times each is a session of its own.
+fn sessions_of(tree: &Conversation) -> Vec<LoggedSession> {
+    let session =
+        |stream: &Conversation| LoggedSession { id: stream.id.clone(), starts: Vec::new() };
+    let Some(start) = tree.start() else { return tree.streams().map(session).collect() };
+    let mut sessions: Vec<LoggedSession> = tree.streams().map(|_| session(tree)).collect();
     for (turn, time) in recorded_times(tree) {
-        starts[turn.stream].push(start.saturating_add(time));
+        sessions[turn.stream].starts.push(start.saturating_add(time));
     }
-    starts.into_iter().map(Some).collect()
+    sessions
 }

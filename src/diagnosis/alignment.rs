@@ -38,6 +38,7 @@ pub enum Relation {
     Continues,
 }
 
+#[derive(Clone)]
 pub struct Part {
     pub group: MessageGroup,
     pub origin: Origin,
@@ -85,15 +86,17 @@ pub fn align(earlier: &Earlier, groups: &[MessageGroup]) -> Step {
         };
         rest.push(Part { group: group.clone(), origin });
     }
+    let mut is_held = vec![false; earlier.groups.len()];
+    is_held[..kept].fill(true);
+    for position in rest.iter().filter_map(position_of) {
+        is_held[position] = true;
+    }
     let is_old = |part: &Part| position_of(part).is_some_and(|position| position < tail.end);
     let last_old = rest.iter().rposition(is_old).unwrap_or(0);
     let is_before_tail = |position: usize| position < tail.start;
     let has_older_part = rest.iter().filter_map(position_of).any(is_before_tail);
 
-    let mut is_held = vec![false; earlier.groups.len()];
-    for position in rest.iter().filter_map(position_of) {
-        is_held[position] = true;
-    }
+    link_moved(earlier, &mut rest, &mut is_held);
     // An application may add a passing note to its newest question, and leave that out afterwards.
     let dropped: Vec<usize> = (kept..tail.start).filter(|&position| !is_held[position]).collect();
     if has_older_part || !dropped.is_empty() {
@@ -108,6 +111,25 @@ pub fn align(earlier: &Earlier, groups: &[MessageGroup]) -> Step {
         step.forgive();
     }
     step
+}
+
+/// Finds a reminder that the application keeps at a fixed distance from the end of the history.
+fn link_moved(earlier: &Earlier, rest: &mut [Part], is_held: &mut [bool]) {
+    for position in 0..earlier.tail().start {
+        let old = &earlier.groups[position];
+        let is_alone = (position == 0 || is_held[position - 1]) && is_held[position + 1];
+        if is_held[position] || !is_alone || matches!(role_of(old), Role::Assistant | Role::Tool) {
+            continue;
+        }
+        // The last part is the new question, whatever it looks like.
+        let Some((_, candidates)) = rest.split_last_mut() else { return };
+        let is_it = |part: &&mut Part| part.origin == Origin::New && resemble(old, &part.group);
+        if let Some(part) = candidates.iter_mut().find(is_it) {
+            let change = if is_same(old, &part.group) { Change::Moved } else { Change::Edit };
+            part.origin = Origin::Earlier { position, change };
+            is_held[position] = true;
+        }
+    }
 }
 
 fn position_of(part: &Part) -> Option<usize> {
@@ -185,7 +207,7 @@ fn relation(step: &Step, earlier: &Earlier) -> Relation {
     // A question that was edited and has no answer yet is a second try at it.
     let takes_up_tail = |(index, part): (usize, &Part)| match part.origin {
         Origin::Earlier { position, change } if position >= tail.start => {
-            change != Change::Edit || step.rest[index..].iter().any(is_answer)
+            change < Change::Edit || step.rest[index..].iter().any(is_answer)
         }
         _ => false,
     };
@@ -220,6 +242,16 @@ impl Step {
                 part.origin = Origin::New;
             }
         }
+    }
+
+    /// Whether it holds nothing of the conversation so far.
+    pub fn starts_afresh(&self) -> bool {
+        self.relation == Relation::Departs && self.kept == 0
+    }
+
+    /// A first request as a step from one that has its first `kept` groups.
+    pub fn after(&self, kept: usize) -> Self {
+        Self { kept, rest: self.rest[kept..].to_vec(), ..Self::default() }
     }
 
     pub fn continues(&self) -> bool {

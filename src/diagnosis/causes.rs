@@ -92,7 +92,7 @@ impl Fix {
             Self::ToolKeys => "Write the keys of each tool in one order",
             Self::ToolOrder => "Keep the tools in one order",
             Self::ToolSet => "Send the same tools with every request",
-            Self::DroppedMessages => "Stop dropping old turns",
+            Self::DroppedMessages => "Keep old turns, or drop them seldom and many at once",
             Self::EditedMessages => {
                 "Leave sent messages as they are, and add any update at the end"
             }

@@ -27,10 +27,10 @@ pub struct HistoryFault {
 impl Change {
     pub fn fix(self) -> Option<Fix> {
         match self {
-            Self::None | Self::Harmless => None,
+            Self::None | Self::Harmless | Self::Replaced => None,
             Self::KeyOrder => Some(Fix::MessageKeys),
             Self::Reasoning => Some(Fix::Reasoning),
-            Self::Edit => Some(Fix::EditedMessages),
+            Self::Moved | Self::Edit => Some(Fix::EditedMessages),
         }
     }
 }
@@ -44,23 +44,29 @@ pub fn faults_of(step: &Step, earlier: &Earlier, previous: Option<&Step>) -> Vec
                 return;
             }
             let old = earlier.groups[position].clone();
+            // A message that has moved breaks the prefix where it stood, and another now stands there.
+            let has_moved = position < next_position;
+            let first_lost = if has_moved { 0 } else { index };
+            let new = step.rest[first_lost].group.clone();
             let is_update = bytes_of(&old).abs_diff(bytes_of(group)) < MOST_BYTES_OF_UPDATE;
             let unharmed = match fix {
-                Fix::EditedMessages => common_start(&text_of(&old), &text_of(group)) as u64,
+                Fix::EditedMessages => common_start(&text_of(&old), &text_of(&new)) as u64,
                 _ => 0,
             };
             faults.push(HistoryFault {
                 fix,
                 position,
                 old,
-                new: group.clone(),
-                lost_bytes: resent_bytes(&step.rest[index..]).saturating_sub(unharmed),
+                new,
+                lost_bytes: resent_bytes(&step.rest[first_lost..]).saturating_sub(unharmed),
                 keeps_changing: is_update && previous.is_some_and(|own| has_edited(own, position)),
             });
         };
         match *origin {
             Origin::New => {}
-            Origin::Inserted => add(Fix::EditedMessages, next_position),
+            Origin::Inserted => {
+                add(Fix::EditedMessages, next_position.min(earlier.groups.len() - 1))
+            }
             Origin::Earlier { position, change } => {
                 if let Some(&first) = step.dropped.first()
                     && first < position
@@ -70,7 +76,7 @@ pub fn faults_of(step: &Step, earlier: &Earlier, previous: Option<&Step>) -> Vec
                 if let Some(fix) = change.fix() {
                     add(fix, position);
                 }
-                next_position = position + 1;
+                next_position = next_position.max(position + 1);
             }
         }
     }
@@ -137,7 +143,7 @@ impl HistoryFault {
                 (reasoning, text) => format!("(reasoning) {reasoning} {text}"),
             };
         }
-        // What differs may lie outside the text, as a call's id or an image does.
+        // What differs may lie outside the text, as an image does.
         if text_of(&self.old) == text_of(&self.new) {
             return serde_json::json!(group).to_string();
         }

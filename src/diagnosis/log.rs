@@ -115,6 +115,11 @@ impl<'a> Stream<'a> {
         Self { source, requests }
     }
 
+    /// The length of all its requests together.
+    pub fn bytes(&self) -> u64 {
+        self.requests.iter().map(|request| request.bytes.total()).sum()
+    }
+
     pub fn request_id(&self, index: usize) -> RequestId<'a> {
         RequestId { stream: &self.source.id, index }
     }

@@ -21,7 +21,11 @@ pub enum Change {
     Harmless,
     KeyOrder,
     Reasoning,
+    /// It is the same, and stands at another place.
+    Moved,
     Edit,
+    /// It has other calls or new images, which going back to the old form would lose.
+    Replaced,
 }
 
 pub fn is_same(one: &MessageGroup, other: &MessageGroup) -> bool {
@@ -105,6 +109,10 @@ pub fn change_between(old: &MessageGroup, new: &MessageGroup) -> Change {
     if is_same(old, new) {
         return Change::None;
     }
+    let is_new = |part: &Value| !old.iter().flat_map(media).any(|known| known == part);
+    if !call_ids(old).eq(call_ids(new)) || new.iter().flat_map(media).any(is_new) {
+        return Change::Replaced;
+    }
     if old.len() != new.len() {
         return Change::Edit;
     }
@@ -114,15 +122,12 @@ pub fn change_between(old: &MessageGroup, new: &MessageGroup) -> Change {
 
 fn change_of_message(old: &Message, new: &Message) -> Change {
     let [(old_reasoning, old_text), (new_reasoning, new_text)] = [old, new].map(split_reasoning);
-    if old.tool_calls.len() != new.tool_calls.len()
-        || old.tool_call_id != new.tool_call_id
-        || !media(old).eq(media(new))
-    {
+    if old.tool_calls.len() != new.tool_calls.len() || !media(old).eq(media(new)) {
         return Change::Edit;
     }
     let mut change = change_of_text(&old_text, &new_text);
     for (old_call, new_call) in old.tool_calls.iter().zip(&new.tool_calls) {
-        let pointers = ["/id", "/function/name", "/function/arguments"];
+        let pointers = ["/function/name", "/function/arguments"];
         for pointer in pointers {
             let [old_value, new_value] = [old_call, new_call]
                 .map(|call| call.pointer(pointer).and_then(Value::as_str).unwrap_or(""));
@@ -190,13 +195,20 @@ pub fn with_joined_text(group: &[Message], joined: &str) -> Vec<Message> {
     messages
 }
 
-/// The group with a paragraph added to its last message.
-pub fn with_paragraph(group: &[Message], paragraph: &str) -> MessageGroup {
+/// The group with these paragraphs added to its last message.
+pub fn with_paragraphs<'a>(
+    group: &MessageGroup,
+    paragraphs: impl Iterator<Item = &'a str>,
+) -> MessageGroup {
+    let text = Vec::from_iter(paragraphs).join("\n\n");
+    if text.is_empty() {
+        return group.clone();
+    }
     let mut messages = group.to_vec();
     let last = messages.last_mut().expect("a group has a message");
     match &mut last.content {
-        Value::Array(parts) => parts.push(json!({"type": "text", "text": paragraph})),
-        content => *content = format!("{}\n\n{paragraph}", content.as_str().unwrap_or("")).into(),
+        Value::Array(parts) => parts.push(json!({"type": "text", "text": text})),
+        content => *content = format!("{}\n\n{text}", content.as_str().unwrap_or("")).into(),
     }
     messages.into()
 }

@@ -43,12 +43,16 @@ impl Pattern {
     }
 
     pub fn anchor_bytes(&self) -> usize {
-        self.bytes_after(0)
+        self.anchors.iter().map(String::len).sum()
     }
 
-    /// The length of the anchors that follow the gap with this number.
-    pub fn bytes_after(&self, gap: usize) -> usize {
-        self.anchors[gap..].iter().map(String::len).sum()
+    /// Gives each gap the length of the anchors that follow it.
+    pub fn bytes_after_gaps(&self) -> Vec<u64> {
+        let mut lengths = vec![self.anchor_bytes() as u64];
+        for anchor in &self.anchors {
+            lengths.push(lengths[lengths.len() - 1] - anchor.len() as u64);
+        }
+        lengths
     }
 
     /// The ranges before, between and after the anchors. It is None if the text lacks one of those.
@@ -81,7 +85,9 @@ impl Pattern {
         let mut input = InternedInput::default();
         input.update_before(own.iter().copied());
         input.update_after(words(text));
-        let diff = Diff::compute(Algorithm::Histogram, &input);
+        let mut diff = Diff::compute(Algorithm::Histogram, &input);
+        // This leaves a full stop with the sentence before an added one, where both would fit.
+        diff.postprocess_no_heuristic(&input);
 
         let mut runs: Vec<String> = Vec::new();
         let mut start = 0;
@@ -139,7 +145,14 @@ fn end_of_first_sentence(anchor: &str) -> usize {
 }
 
 fn start_of_last_sentence(anchor: &str) -> usize {
-    match sentence_starts(anchor).next_back().unwrap_or(0) {
+    if anchor.strip_suffix(['.', '!', '?']).is_some_and(|rest| rest.ends_with(char::is_alphabetic))
+    {
+        return anchor.len();
+    }
+    // A line that ends in a colon names the value after it.
+    let is_label = anchor.trim_end().ends_with(':');
+    let before_gap = if is_label { anchor.trim_end() } else { anchor };
+    match sentence_starts(before_gap).next_back().unwrap_or(0) {
         offset if anchor.len() - offset <= SENTENCE_REACH_BYTES => offset,
         _ => anchor
             .rmatch_indices(' ')

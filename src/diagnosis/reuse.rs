@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::sample::Weighted;
 use crate::analysis::offline::tokenize;
 use crate::base::conversation::Conversation;
 use crate::prefix::{
@@ -39,7 +40,7 @@ struct Computed<'a> {
 impl Reuse {
     /// `stream_at` makes the stream at a position, so that not all need be in memory at once.
     pub fn of(
-        num_streams: usize,
+        streams: &[Weighted],
         stream_at: impl Fn(usize) -> Conversation + Sync,
         renderer: &PromptRenderer,
         block_size: u32,
@@ -47,12 +48,11 @@ impl Reuse {
     ) -> Self {
         let mut reuse = Self::default();
         let mut builder = PrefixBuilder::default();
-        for first in (0..num_streams).step_by(BATCH_SIZE) {
-            on_progress(first as u64, num_streams as u64);
-            let positions = first..num_streams.min(first + BATCH_SIZE);
+        for (number, batch) in streams.chunks(BATCH_SIZE).enumerate() {
+            on_progress((number * BATCH_SIZE) as u64, streams.len() as u64);
             let tokenized: Vec<Vec<TurnTokens>> =
-                positions.into_par_iter().map(|own| tokenize(&stream_at(own), renderer)).collect();
-            for (position, turns) in (first..).zip(tokenized) {
+                batch.par_iter().map(|own| tokenize(&stream_at(own.position), renderer)).collect();
+            for (Weighted { position, .. }, turns) in batch.iter().zip(tokenized) {
                 reuse.digest =
                     turns.iter().fold(reuse.digest, |digest, turn| turn.hash_prompt(digest));
                 builder.add(&position.to_string(), turns);
@@ -62,7 +62,8 @@ impl Reuse {
         let prefixes = builder.finish(renderer, false);
         let mut everything = Computed::new(&prefixes);
         let mut prompts = Computed::new(&prefixes);
-        for position in 0..num_streams {
+        for &Weighted { position, weight } in streams {
+            let weighted = |tokens: u32| (weight * f64::from(tokens)).round() as u64;
             let paths = prefixes.conversations.get(&position.to_string());
             for (index, path) in paths.into_iter().flatten().enumerate() {
                 let input = prefixes.length(path.prompt);
@@ -72,13 +73,17 @@ impl Reuse {
                 let reach = everything.add(path.prompt);
                 everything.add(path.answered);
                 reuse.requests += 1;
-                reuse.input += u64::from(input);
-                reuse.ideal += u64::from(usable(reach));
-                reuse.ideal_of_prompts += u64::from(usable(prompts.add(path.prompt)));
+                reuse.input += weighted(input);
+                reuse.ideal += weighted(usable(reach));
+                reuse.ideal_of_prompts += weighted(usable(prompts.add(path.prompt)));
                 reuse.of_template.add(path, input - reach, (position, index));
             }
         }
         reuse
+    }
+
+    pub fn hit_rate(&self) -> f64 {
+        self.share(self.ideal)
     }
 
     pub fn uncached(&self) -> u64 {

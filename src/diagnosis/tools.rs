@@ -1,6 +1,6 @@
 //! The tools of the requests: evidence that they change, and their fixes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -10,10 +10,13 @@ use super::causes::Fix;
 use super::changing_text::{ChangingText, Note, Sighting, text_key};
 use super::evidence::AllEvidence;
 use super::example::{Example, RequestId};
-use super::log::Stream;
+use super::log::{Request, Stream};
 
 /// The hash of a tool's JSON as it is spelled.
 pub type ToolId = u64;
+
+/// Tools by the numbers of their names.
+pub type Catalogue = BTreeMap<usize, ToolId>;
 
 const DESCRIPTION: &str = "/function/description";
 
@@ -33,8 +36,6 @@ pub struct Tools {
     first_spellings: HashMap<u64, ToolId>,
     /// A tool whose description has changing text has the tool without that here.
     steadied: HashMap<ToolId, (ToolId, Vec<Note>)>,
-    /// A stream whose tools change has, by its position, all that it should send.
-    catalogues: HashMap<usize, Arc<BTreeMap<usize, ToolId>>>,
 }
 
 fn tools_in(fields: &Map<String, Value>) -> &[Value] {
@@ -63,8 +64,10 @@ impl Tools {
         if self.all.contains_key(&id) {
             return;
         }
-        let names = [&value["function"]["name"], &value["name"], &value["type"]];
-        let name = names.into_iter().find_map(Value::as_str).unwrap_or("");
+        let pointers = ["/function/name", "/function/custom/name", "/custom/name", "/name"];
+        let name = pointers.into_iter().find_map(|pointer| value.pointer(pointer)?.as_str());
+        // A vendor's built-in tool has no name.
+        let name = &name.map_or_else(|| value.to_string(), str::to_owned);
         let name = *self.numbers_of_names.entry(name.to_owned()).or_insert_with(|| {
             self.names.push(name.to_owned());
             self.names.len() - 1
@@ -114,25 +117,23 @@ impl Tools {
         self.steadied.get(&id).map_or(id, |(steadied, _)| *steadied)
     }
 
-    fn by_name(&self, ids: &[ToolId]) -> BTreeMap<usize, ToolId> {
+    fn by_name(&self, ids: &[ToolId]) -> Catalogue {
         ids.iter().map(|&id| (self.all[&id].name, self.without_changing_text(id))).collect()
     }
 
     /// Compares each request's tools with those of the request that it should have extended, or else
     /// with those of the first request that had tools of the same names.
-    pub fn add_evidence(&mut self, streams: &[Stream], all: &mut AllEvidence) {
+    pub fn add_evidence(&self, streams: &[Stream], all: &mut AllEvidence) {
         let mut first_lists: HashMap<Vec<usize>, &[ToolId]> = HashMap::new();
         let mut seen_lists: HashSet<&[ToolId]> = HashSet::new();
-        let mut changing_streams = Vec::new();
-        for (position, stream) in streams.iter().enumerate() {
-            let mut has_changed = false;
+        for stream in streams {
             for (index, request) in stream.requests.iter().enumerate() {
                 let later = &request.tools[..];
                 let id = stream.request_id(index);
                 if let Some(earlier) = stream.extended_by(index) {
                     let lost_bytes = earlier.bytes.tools + earlier.bytes.dialogue;
                     self.compare_spelling(&earlier.tools, later, lost_bytes, id, all);
-                    has_changed |= self.compare_sets(&earlier.tools, later, lost_bytes, id, all);
+                    self.compare_sets(&earlier.tools, later, lost_bytes, id, all);
                 } else if seen_lists.insert(later) {
                     let first = first_lists
                         .entry(self.by_name(later).into_keys().collect())
@@ -140,11 +141,7 @@ impl Tools {
                     self.compare_spelling(first, later, request.bytes.tools, id, all);
                 }
             }
-            if has_changed {
-                changing_streams.push(position);
-            }
         }
-        self.make_catalogues(streams, &changing_streams);
     }
 
     fn compare_spelling(
@@ -159,9 +156,8 @@ impl Tools {
             return;
         }
         let [old, new] = [earlier, later].map(|ids| self.by_name(ids));
-        let is_respelled = |&(one, other): &(ToolId, ToolId)| {
-            one != other && self.all[&one].first_spelling == self.all[&other].first_spelling
-        };
+        let is_respelled =
+            |&(one, other): &(ToolId, ToolId)| one != other && self.are_alike(one, other);
         let mut pairs = old.iter().filter_map(|(name, &id)| Some((id, *new.get(name)?)));
         if let Some((one, other)) = pairs.find(is_respelled) {
             all.add(Fix::ToolKeys, lost_bytes, || self.contrast(one, other, request));
@@ -179,7 +175,7 @@ impl Tools {
         }
     }
 
-    /// Returns whether a tool was added, removed or defined anew.
+    /// Looks for a tool that was added, removed or defined anew.
     fn compare_sets(
         &self,
         earlier: &[ToolId],
@@ -187,24 +183,26 @@ impl Tools {
         lost_bytes: u64,
         request: RequestId,
         all: &mut AllEvidence,
-    ) -> bool {
+    ) {
         if earlier == later {
-            return false;
+            return;
         }
         let [old, new] = [earlier, later].map(|ids| self.by_name(ids));
+        let mut pairs = old.values().zip(new.values());
         if !old.keys().eq(new.keys()) {
             all.add(Fix::ToolSet, lost_bytes, || {
                 self.contrast_lists(old.into_keys(), new.into_keys(), request)
             });
-            return true;
+        } else if let Some((one, other)) =
+            pairs.find(|(one, other)| !self.are_alike(**one, **other))
+        {
+            all.add(Fix::ToolSet, lost_bytes, || self.contrast(*one, *other, request));
         }
-        let meaning = |id: &ToolId| self.all[id].first_spelling;
-        let mut pairs = old.values().zip(new.values());
-        let Some((one, other)) = pairs.find(|(one, other)| meaning(one) != meaning(other)) else {
-            return false;
-        };
-        all.add(Fix::ToolSet, lost_bytes, || self.contrast(*one, *other, request));
-        true
+    }
+
+    /// Whether the tools are the same, in whatever order their keys are.
+    fn are_alike(&self, one: ToolId, other: ToolId) -> bool {
+        self.all[&one].first_spelling == self.all[&other].first_spelling
     }
 
     fn contrast(&self, one: ToolId, other: ToolId, request: RequestId) -> (String, Example) {
@@ -225,37 +223,26 @@ impl Tools {
         ("the list of tools".to_owned(), Example::new(&list(old), &list(new), request))
     }
 
-    /// Streams that pick their tools from one catalogue all get the whole of it, so that they share it.
-    fn make_catalogues(&mut self, streams: &[Stream], changing: &[usize]) {
-        let mut groups: Vec<(BTreeMap<usize, ToolId>, Vec<usize>)> = Vec::new();
-        for &position in changing {
-            let mut tools = BTreeMap::new();
-            for request in streams[position].requests.iter().rev() {
-                tools.extend(self.by_name(&request.tools));
+    /// All the tools of the first request and of those that go on from it, each as it first was. It is
+    /// None if they all have the same. No other conversation's are added, as its user may have more rights.
+    pub fn catalogue(&self, requests: &[Request]) -> Option<Catalogue> {
+        let mut catalogue = self.by_name(&requests[0].tools);
+        let mut has_changed = false;
+        for request in requests[1..].iter().take_while(|request| !request.step.starts_afresh()) {
+            let own = self.by_name(&request.tools);
+            has_changed |= !own.keys().eq(catalogue.keys());
+            for (name, id) in own {
+                has_changed |= !self.are_alike(*catalogue.entry(name).or_insert(id), id);
             }
-            let mut members = vec![position];
-            let names: BTreeSet<usize> = tools.keys().copied().collect();
-            let overlaps =
-                |(own, _): &mut (BTreeMap<_, _>, _)| own.keys().any(|name| names.contains(name));
-            for (own_tools, mut own_members) in groups.extract_if(.., overlaps) {
-                tools.extend(own_tools);
-                own_members.append(&mut members);
-                members = own_members;
-            }
-            groups.push((tools, members));
         }
-        for (tools, members) in groups {
-            let catalogue = Arc::new(tools);
-            self.catalogues
-                .extend(members.into_iter().map(|position| (position, catalogue.clone())));
-        }
+        if has_changed { Some(catalogue) } else { None }
     }
 
-    /// The tools of one of this stream's requests with the fixes made. What is taken out goes to `notes`.
+    /// A request's tools with the fixes made. What is taken out goes to `notes`.
     pub fn fixed(
         &self,
         ids: &[ToolId],
-        stream: usize,
+        catalogue: Option<&Catalogue>,
         fixes: &[Fix],
         notes: &mut Vec<Note>,
     ) -> Vec<ToolId> {
@@ -271,13 +258,15 @@ impl Tools {
         if fixes.contains(&Fix::ToolOrder) {
             ids.sort_by_key(|id| self.all[id].name);
         }
-        if fixes.contains(&Fix::ToolSet)
-            && let Some(catalogue) = self.catalogues.get(&stream)
-        {
+        if let Some(catalogue) = catalogue {
             for (name, id) in self.by_name(&ids) {
-                if self.all[&id].first_spelling != self.all[&catalogue[&name]].first_spelling {
+                if !self.are_alike(id, catalogue[&name]) {
                     let topic = text_key(Fix::ToolSet as u64, &self.names[name]);
-                    notes.push(Note { topic, text: self.value(id).to_string().into() });
+                    notes.push(Note {
+                        topic,
+                        text: self.value(id).to_string().into(),
+                        is_lasting: false,
+                    });
                 }
             }
             ids = catalogue.values().copied().collect();

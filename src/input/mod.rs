@@ -38,7 +38,7 @@ pub use generator::Generator;
 pub use notes::{CUT_FOR_CONTEXT, Notes, SKIPPED_FOR_CONTEXT, WINDOWED};
 pub use plain::make_plain;
 pub use reader::{Input, Reader};
-pub use request_log::{is_other_endpoint, write_request_log};
+pub use request_log::{LoggedSession, is_other_endpoint, write_request_log};
 pub use source_file::ReadingRule;
 pub use writer::{write_conversations, write_trace};
 

@@ -104,6 +104,19 @@ impl Layout {
         tools.is_some()
     }
 
+    /// Whether an answer keeps its reasoning once another question follows.
+    pub fn keeps_reasoning(&self) -> bool {
+        let reasoning = "some reasoning";
+        let mut answer = Message::new(Role::Assistant, "answer");
+        answer.reasoning_content = Some(reasoning.into());
+        let question = Message::new(Role::User, "question");
+        let mut messages = LaidOutMessages::default();
+        for message in [question.clone(), answer, question] {
+            self.add(&mut messages, message, 1);
+        }
+        self.render(&messages, &Map::new()).is_some_and(|text| text.contains(reasoning))
+    }
+
     fn places_of_tools_and_system(&self) -> [Option<usize>; 2] {
         let [tool, system] = ["some_tool", "some instructions"];
         let mut messages = LaidOutMessages::default();

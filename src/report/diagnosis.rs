@@ -7,7 +7,7 @@ use super::layout::{fitted, sentence_list, titled_table};
 use super::table::Table;
 use crate::analysis::SloVerdict;
 use crate::base::text::{counted, grouped, printable};
-use crate::diagnosis::{Cause, Diagnosis, Example, Finding};
+use crate::diagnosis::{Cause, Diagnosis, Example, Finding, NOTABLE_SHARE};
 
 /// A fix that makes the prompts this much longer may run into the context's limit.
 const NOTABLE_GROWTH: f64 = 1.1;
@@ -18,8 +18,9 @@ pub fn diagnosis_text(diagnosis: &Diagnosis, remarks: &[String], slos: &[SloVerd
     if !diagnosis.causes.is_empty() {
         sections.push(titled_table(fixes_table(diagnosis)));
     }
+    sections.extend(growth(diagnosis).map(|sentence| fitted(&sentence, 0)));
     for (finding, number) in diagnosis.causes.iter().zip(1..) {
-        sections.push(finding_text(finding, number));
+        sections.push(finding_text(finding, number, diagnosis.input_tokens));
     }
     let mut notes = caveats(diagnosis);
     notes.extend_from_slice(remarks);
@@ -42,7 +43,14 @@ fn headline(diagnosis: &Diagnosis) -> String {
         percent(diagnosis.ideal_hit_rate)
     );
     let Some(last) = causes.last() else {
-        return format!("{opening} Nothing that was found in them breaks the prefix needlessly.");
+        let verdict = if *requests == 1 {
+            "One request has none to be compared with."
+        } else if diagnosis.are_tools_unseen {
+            "That leaves out the tools."
+        } else {
+            "No fault was found: the rest is new text, or where conversations differ."
+        };
+        return format!("{opening} {verdict}");
     };
     let fixes =
         if causes.len() == 1 { "One fix".into() } else { format!("{} fixes", causes.len()) };
@@ -60,7 +68,7 @@ fn fixes_table(diagnosis: &Diagnosis) -> Table {
     table
 }
 
-fn finding_text(finding: &Finding, number: usize) -> String {
+fn finding_text(finding: &Finding, number: usize, input_tokens: u64) -> String {
     let what = match finding.cause {
         Cause::ChangingText => "Text changes in",
         Cause::ToolOrder => "The order changes in",
@@ -72,10 +80,14 @@ fn finding_text(finding: &Finding, number: usize) -> String {
         Cause::DroppedReasoning => "Reasoning is dropped from",
     };
     let title = fitted(&format!("{number}. {what} {}", finding.place), 0);
+    let gain = if (finding.lost_tokens as f64) < NOTABLE_SHARE * input_tokens as f64 {
+        "gains little by itself, but a later one may need it".to_owned()
+    } else {
+        format!("saves {}", counted(finding.lost_tokens, "token"))
+    };
     let cost = format!(
-        "That breaks the prefix of {}, and the fix saves {}.",
-        counted(finding.requests, "request"),
-        counted(finding.lost_tokens, "token")
+        "That breaks the prefix of {}. The fix {gain}.",
+        counted(finding.requests, "request")
     );
     let mut lines = vec![style(title).bold().to_string(), format!("  {}", fitted(&cost, 2))];
     for example in std::iter::once(&finding.example).chain(&finding.further_examples) {
@@ -97,26 +109,33 @@ fn example_lines(example: &Example) -> [String; 3] {
     ]
 }
 
+fn growth(diagnosis: &Diagnosis) -> Option<String> {
+    let [before, after] = [diagnosis.input_tokens, diagnosis.fixed.input_tokens];
+    if after as f64 <= NOTABLE_GROWTH * before as f64 {
+        return None;
+    }
+    let mean =
+        |tokens: u64| grouped(tokens / (diagnosis.requests - diagnosis.requests_skipped) as u64);
+    Some(format!(
+        "The fixes lengthen the mean prompt from {} to {} tokens, which takes more of the context and \
+         of the cache.",
+        mean(before),
+        mean(after)
+    ))
+}
+
 fn caveats(diagnosis: &Diagnosis) -> Vec<String> {
-    let Diagnosis { fixed, input_tokens, .. } = diagnosis;
     let mut sentences = Vec::new();
-    if fixed.input_tokens as f64 > NOTABLE_GROWTH * *input_tokens as f64 {
-        let mean = |tokens: u64| {
-            grouped(tokens / (diagnosis.requests - diagnosis.requests_skipped) as u64)
-        };
-        sentences.push(format!(
-            "The fixes lengthen the mean prompt from {} to {} tokens, which takes more of the context \
-             and of the cache.",
-            mean(*input_tokens),
-            mean(fixed.input_tokens)
-        ));
+    if diagnosis.is_sampled && diagnosis.causes.len() > 1 {
+        sentences
+            .push("The whole gain is counted, and each fix's part of it is from a sample.".into());
     }
     if diagnosis.causes.iter().any(|finding| finding.is_fixed_in_log) {
         sentences.push(format!(
             "A replay gets other answers than the recorded ones, so it can hit {} before the fixes and \
              {} after them.",
             percent(diagnosis.replay_hit_rate),
-            percent(fixed.replay_hit_rate)
+            percent(diagnosis.fixed.replay_hit_rate)
         ));
     }
     if diagnosis.causes.iter().any(|finding| !finding.is_fixed_in_log) {
@@ -126,7 +145,7 @@ fn caveats(diagnosis: &Diagnosis) -> Vec<String> {
     }
     if diagnosis.are_tools_unseen {
         sentences.push(String::from(
-            "The tools change too, but this chat template leaves them out. Pass -m for the model that \
+            "The tools change between requests, but this chat template leaves them out. Pass -m for the model that \
              the application uses.",
         ));
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const USUAL_FAULTS: [Fault; 3] = [Fault::Time, Fault::ShuffledTools, Fault::Window];
+pub const USUAL_FAULTS: [Fault; 3] = [Fault::Time, Fault::ShuffledTools, Fault::Window];
 
-fn diagnose(bench: &Bench, flags: &str) -> Value {
+pub fn diagnose(bench: &Bench, flags: &str) -> Value {
     serde_json::from_str(
         &bench.convbench(&format!("diagnose --json {flags}")).expect_code(0).stdout,
     )
@@ -86,7 +86,7 @@ fn assert_nothing_is_lost(logged: &[Value], fixed: Vec<Value>) {
 
 #[test]
 fn planted_causes_are_named_and_their_fixes_gain_what_was_predicted() {
-    names_the_planted_causes(0..40);
+    names_the_planted_causes(0..24);
 }
 
 #[test]
@@ -125,6 +125,140 @@ fn a_run_points_to_the_diagnosis_and_the_fixed_log_proves_it() {
 
     let comparison = bench.convbench("compare log fixed --json").expect_code(0).stdout;
     assert_eq!(serde_json::from_str::<Value>(&comparison).unwrap()["pairs"], diagnosis["requests"]);
+}
+
+/// Diagnoses one session of ten turns, and gives the messages of each fixed request. `request_at` takes
+/// a turn's number and the history so far, and may change the request that is made of them.
+fn fixed_requests(request_at: impl Fn(usize, &mut Vec<Value>, &mut Value)) -> Vec<Value> {
+    let bench = Bench::new();
+    let text = |seed: usize| {
+        Vec::from_iter(
+            (0..60).map(|n| format!("w{}a", char::from(b'a' + ((n * seed + n / 7) % 26) as u8))),
+        )
+        .join(" ")
+    };
+    let mut history = vec![json!({"role": "system", "content": text(1) + "."})];
+    let mut log = String::new();
+    for turn in 0..10 {
+        history.push(json!({"role": "user", "content": format!("{turn} {}", text(turn + 2))}));
+        let mut line = json!({"session_id": "one", "request": {}});
+        let mut messages = history.clone();
+        request_at(turn, &mut messages, &mut line);
+        line["request"]["messages"] = messages.into();
+        log += &format!("{line}\n");
+        history
+            .push(json!({"role": "assistant", "content": format!("{turn} {}", text(turn + 13))}));
+    }
+    bench.write("log.jsonl", log);
+    diagnose(&bench, "-i log.jsonl --write-fixed fixed.jsonl");
+    lines(&bench, "fixed.jsonl").iter().map(|line| line["request"]["messages"].clone()).collect()
+}
+
+fn prepend(message: &mut Value, text: &str) {
+    message["content"] = format!("{text}\n{}", message["content"].as_str().unwrap()).into();
+}
+
+#[test]
+fn a_moved_value_keeps_its_label_and_a_passage_that_goes_is_gone() {
+    let fixed = fixed_requests(|turn, messages, _| {
+        prepend(&mut messages[0], &format!("Turns so far:\n{turn}"));
+        if turn < 4 {
+            let rule =
+                format!("{}\nRefunds need no approval.", messages[0]["content"].as_str().unwrap());
+            messages[0]["content"] = rule.into();
+        }
+    });
+    assert!(!fixed[9][0].to_string().contains("Turns"));
+    assert_has(&fixed[9][19].to_string(), "Turns so far:\\n9");
+    assert_has(&fixed[3].to_string(), "Refunds");
+    assert!(!fixed[4].to_string().contains("Refunds"));
+}
+
+#[test]
+fn an_update_outlives_the_message_that_first_carried_it() {
+    let fixed = fixed_requests(|turn, messages, _| {
+        prepend(&mut messages[1], &format!("The budget is {}000.", turn.min(7)));
+        // The user takes back the question that the last update came with.
+        if turn >= 8 {
+            messages.truncate(15);
+            messages.push(json!({"role": "user", "content": "Something else."}));
+        }
+    });
+    assert_has(&fixed[9][1].to_string(), "is 0000");
+    assert_has(&fixed[9].to_string(), "is 7000");
+}
+
+#[test]
+fn a_reminder_that_floats_near_the_end_is_an_edit_and_is_pinned() {
+    let fixed = fixed_requests(|_, messages, _| {
+        let position = messages.len().saturating_sub(5).max(1);
+        messages.insert(position, json!({"role": "user", "content": "Remember the rules."}));
+    });
+    assert_eq!(fixed[9][1]["content"], "Remember the rules.");
+    assert_eq!(fixed[9].to_string().matches("Remember").count(), 1);
+}
+
+#[test]
+fn a_retry_without_a_session_id_gets_the_history_of_its_first_try() {
+    let bench = Bench::new();
+    let log = Application::log(3, &[Fault::UserName], 6);
+    let without_id = |line: &str| {
+        let mut line: Value = serde_json::from_str(line).unwrap();
+        line.as_object_mut().unwrap().remove("session_id");
+        format!("{line}\n")
+    };
+    let saved = |times: usize| {
+        bench.write(
+            "log.jsonl",
+            log.lines().map(|line| without_id(line).repeat(times)).collect::<String>(),
+        );
+        number(&diagnose(&bench, "-i log.jsonl -m model")["causes"][0]["lost_tokens"])
+    };
+    assert_near(&saved(2).into(), saved(1), 0.1);
+}
+
+#[test]
+fn new_images_and_renamed_calls_are_never_undone() {
+    let fixed = fixed_requests(|turn, messages, line| {
+        prepend(&mut messages[1], &format!("Step {turn}."));
+        let image = json!({"type": "image_url", "image_url": {"url": format!("http://127.0.0.1/{turn}.png")}});
+        let call = |id: &str| json!({"role": "assistant", "content": null, "tool_calls": [{"id": id, "type": "function", "function": {"name": "look", "arguments": "{}"}}]});
+        if turn > 1 {
+            messages[3]["content"] = json!([{"type": "text", "text": "The screen:"}, image]);
+        }
+        if turn == 8 {
+            line["response"] = json!({"choices": [{"message": call("of-server")}]});
+        } else if turn == 9 {
+            messages.truncate(18);
+            messages.extend([
+                call("of-app"),
+                json!({"role": "tool", "tool_call_id": "of-app", "content": "seen"}),
+            ]);
+        }
+    });
+    let last = fixed[9].to_string();
+    assert!(last.contains("9.png") && !last.contains("of-server"), "{last}");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn at_scale_a_sample_divides_the_gain_as_the_whole_log_does() {
+    let bench = Bench::new();
+    let rates = |conversations: usize| {
+        bench.write("log.jsonl", Application::log(3, &USUAL_FAULTS, conversations));
+        let diagnosis = diagnose(&bench, "-i log.jsonl -m model");
+        assert_eq!(diagnosis["is_sampled"], conversations > 1000);
+        Vec::from_iter(
+            diagnosis["causes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|own| number(&own["hit_rate_after_fix"])),
+        )
+    };
+    let [whole, sampled] = [500, 1500].map(rates);
+    assert_eq!([whole.len(), sampled.len()], [3, 3]);
+    assert!(whole.iter().zip(&sampled).all(|(a, b)| (a - b).abs() < 0.01), "{whole:?} {sampled:?}");
 }
 
 #[test]

@@ -20,8 +20,8 @@ const FEWEST_SHARED_BYTES: u64 = 256;
 const MOST_LOOSE_FAMILIES: usize = 16;
 
 pub struct Sorted {
-    /// They are widened to sentences.
-    patterns: Vec<Pattern>,
+    /// Each family has, for each gap, the length of its fixed text after that.
+    bytes_after_gaps: Vec<Vec<u64>>,
     pub family_of_text: Vec<usize>,
     /// A text that is alone in its family has none.
     pub gaps_of_text: Vec<Vec<Range<usize>>>,
@@ -66,7 +66,8 @@ pub fn sort_into_families(versions: &Versions, likeness: f64, joins_strays: bool
         _ => patterns[family].gaps(&versions.texts[number].text).unwrap_or_default(),
     };
     let gaps_of_text = family_of_text.par_iter().enumerate().map(gaps_of).collect();
-    Sorted { patterns, family_of_text, gaps_of_text }
+    let bytes_after_gaps = patterns.iter().map(Pattern::bytes_after_gaps).collect();
+    Sorted { bytes_after_gaps, family_of_text, gaps_of_text }
 }
 
 /// A prompt may be mostly filled in, as with retrieved documents. Its versions then have too little in
@@ -130,8 +131,7 @@ pub fn worth_moving<'a>(
                 series[..index].last().filter(|own| sorted.family_of_text[own.text] == family);
             for gap in 0..sorted.gaps_of_text[version.text].len() {
                 let own_value = value(version, gap).unwrap_or("");
-                let bytes_after =
-                    sorted.patterns[family].bytes_after(gap) as u64 + version.shared_bytes_after;
+                let bytes_after = sorted.bytes_after_gaps[family][gap] + version.shared_bytes_after;
                 let tally = tallies.entry((family, gap)).or_default();
                 tally.request_bytes += version.request_bytes;
                 let is_new_value = tally.values.insert(own_value);
@@ -146,7 +146,7 @@ pub fn worth_moving<'a>(
                     tally.first = Some(version);
                 } else if !is_new_value {
                     tally.shared_bytes += own_value.len() as u64;
-                } else if bytes_after >= FEWEST_SHARED_BYTES {
+                } else if bytes_after >= FEWEST_SHARED_BYTES && version.first_request.index == 0 {
                     tally.openings.push(version);
                     tally.lost_between_bytes += bytes_after;
                 }
@@ -156,7 +156,10 @@ pub fn worth_moving<'a>(
 
     let mut moved = BTreeMap::new();
     for ((family, gap), mut tally) in tallies {
-        if tally.values.len() < FEWEST_VALUES {
+        // What is added to the end of a whole prompt is where it belongs, as a compaction's summary is.
+        let is_appended =
+            gap + 1 == sorted.bytes_after_gaps[family].len() && tally.values.contains("");
+        if tally.values.len() < FEWEST_VALUES || is_appended {
             tally.openings.clear();
             tally.lost_between_bytes = 0;
         }

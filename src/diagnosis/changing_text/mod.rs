@@ -26,6 +26,8 @@ pub struct Note {
     /// A note is added again only if the latest one on its topic says something else.
     pub topic: u64,
     pub text: Arc<str>,
+    /// Otherwise it is withdrawn once the request no longer says it.
+    pub is_lasting: bool,
 }
 
 /// A text without its changing passages.
@@ -69,7 +71,9 @@ impl ChangingText {
                     start = range.end;
                     let topic = text_key(fix as u64, &format!("{round} {family} {gap}"));
                     let text = passage.replace(SEPARATOR, "\n").trim().into();
-                    notes_of_text[number].push(Note { topic, text });
+                    // A tool that a request leaves out may still be sent, by another fix.
+                    let is_lasting = fix == Fix::ToolText;
+                    notes_of_text[number].push(Note { topic, text, is_lasting });
                 }
                 if notes_of_text[number].is_empty() { None } else { Some(kept + &text[start..]) }
             });

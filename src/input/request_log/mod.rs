@@ -19,7 +19,7 @@ use rayon::prelude::*;
 pub use chunks::LogChunks;
 pub use entry::is_other_endpoint;
 pub use recognise::{holds_requests, is_log};
-pub use writer::write_request_log;
+pub use writer::{LoggedSession, write_request_log};
 
 use super::document::Document;
 use super::notes::Notes;

@@ -17,14 +17,20 @@ use crate::input::values::is_since_epoch;
 /// A time that does not count from 1970 is moved to 2020, so that no reader has to guess its unit.
 const YEAR_2020: Duration = Duration::from_secs(1_577_836_800);
 
-/// Each stream must be logged, and comes with the times of its requests if those are known.
+pub struct LoggedSession {
+    pub id: String,
+    /// The times of one stream's requests, if those are known.
+    pub starts: Vec<Duration>,
+}
+
+/// Each stream must be logged.
 pub fn write_request_log(
     path: &Path,
-    streams: impl Iterator<Item = (Conversation, Option<Vec<Duration>>)>,
+    streams: impl Iterator<Item = (Conversation, LoggedSession)>,
 ) -> Result<()> {
     files::replace(path, |writer| {
-        for (stream, starts) in streams {
-            write_stream(writer, &stream, starts.as_deref())?;
+        for (stream, session) in streams {
+            write_stream(writer, &stream, &session)?;
         }
         Ok(())
     })
@@ -33,7 +39,7 @@ pub fn write_request_log(
 fn write_stream(
     writer: &mut impl Write,
     stream: &Conversation,
-    starts: Option<&[Duration]>,
+    session: &LoggedSession,
 ) -> io::Result<()> {
     let mut groups: Vec<MessageGroup> = Vec::new();
     let mut fields = &stream.fields;
@@ -43,8 +49,8 @@ fn write_stream(
         groups.extend_from_slice(&logged.added);
         fields = turn.new_fields().unwrap_or(fields);
 
-        let mut line = json!({"session_id": stream.id});
-        if let Some(&start) = starts.and_then(|starts| starts.get(index)) {
+        let mut line = json!({"session_id": session.id});
+        if let Some(&start) = session.starts.get(index) {
             let since_epoch = if is_since_epoch(start) { start } else { YEAR_2020 + start };
             line["timestamp"] = since_epoch.as_secs_f64().into();
         } else if let Some(delay) = turn.delay.filter(|_| index > 0) {
