@@ -119,6 +119,12 @@ fn check(question: &Question) -> Result<()> {
     if question.choices.replicas.iter().any(|&count| count > MOST_ROUTED_REPLICAS) {
         return Err(Error::usage(format!("--replicas may be {MOST_ROUTED_REPLICAS} at most")));
     }
+    let choices = &question.choices;
+    if question.is_offline && choices.cache_tokens.is_empty() && !choices.offload_tokens.is_empty()
+    {
+        return Err(Error::usage("with -i, --offload-tokens needs --cache-tokens")
+            .hint("without a run, the first tier has no known size"));
+    }
     if question.choices.count() > MOST_COMBINATIONS {
         let most = grouped(MOST_COMBINATIONS as u64);
         return Err(

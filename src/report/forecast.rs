@@ -45,7 +45,8 @@ fn advice(forecast: &Forecast) -> String {
             changes(&best.setup, &baseline.setup),
             percent(best.hit_rate)
         ),
-        (None, _) => format!(
+        (None, None) => format!("None of these hits anything, where {ideal} could hit."),
+        (None, Some(_)) => format!(
             "None of these changes raises the hit rate. It is {}, and {ideal} could hit.",
             percent(baseline.hit_rate)
         ),
@@ -133,7 +134,7 @@ fn row(label: &str, outcome: &Outcome, baseline: &Outcome) -> Vec<String> {
         setup.replicas.to_string(),
         setup.route.map_or("-".into(), |route| name_of(&route)),
         setup.ttl_sec.map_or("-".into(), |seconds| format!("{} s", figure(seconds))),
-        match outcome.hit_rate_out_of_step {
+        match outcome.hit_rate_in_step {
             Some(rate) => format!("{} ({})", percent(outcome.hit_rate), percent(rate)),
             None => percent(outcome.hit_rate),
         },
@@ -172,10 +173,10 @@ fn assumptions(forecast: &Forecast) -> Vec<String> {
              quarters of its room. For another, pass --offload-kind lru.",
         ));
     }
-    if options.iter().any(|option| option.hit_rate_out_of_step.is_some()) {
+    if options.iter().any(|option| option.hit_rate_in_step.is_some()) {
         sentences.push(String::from(
-            "A hit rate with another in brackets depends on the requests' timing, which decides the \
-             replica that each one meets. With other timing, expect the one in brackets.",
+            "The hit rate in brackets holds only if the clients stay in step with one another, as they \
+             were in the run.",
         ));
     }
     if options.iter().any(|option| option.is_overloaded) {
@@ -200,6 +201,10 @@ pub fn refusal_error(refusal: Refusal) -> Error {
             Error::server(format!("no forecast, since no one model explains the run. {why}"))
                 .hint(WITHOUT_RUN)
         }
+        Refusal::UnknownTier => Error::server(
+            "no forecast: the run does not show how much the server's second tier holds",
+        )
+        .hint("raise -k, so that more requests reach back beyond the first tier"),
         Refusal::OtherKind(kind) => {
             let cache = match kind {
                 ModelKind::Slots => "holds a conversation in each slot",

@@ -34,13 +34,14 @@ fn write_rate(requests: &[AuditedRequest]) -> f64 {
     if end_ms > start_ms { 1e3 * tokens / (end_ms - start_ms) } else { 0.0 }
 }
 
-pub fn setup_of(cache: &Cache, model: &FittedModel, offload: &Offload) -> Setup {
+/// It is None if the run has a second tier, and does not show how much further back that reaches.
+pub fn setup_of(cache: &Cache, model: &FittedModel, offload: &Offload) -> Option<Setup> {
     let replicas = cache.routing.as_ref().map_or(1, |routing| routing.replicas.len());
     let mut setup = Setup { replicas, ..Setup::WITHOUT_LIMIT };
     let size = model.fit.size;
     if model.kind == ModelKind::Expiry {
         setup.ttl_sec = if size == UNLIMITED { None } else { Some(size as f64 / 1e3) };
-        return setup;
+        return Some(setup);
     }
 
     let stated = cache.stated_capacity_tokens;
@@ -52,12 +53,15 @@ pub fn setup_of(cache: &Cache, model: &FittedModel, offload: &Offload) -> Setup 
         (None, _) => None,
     };
     if let Some(tokens) = first_tier {
+        if cache.capacity.capacity_min_tokens <= cache.tiers.first()?.capacity.capacity_max_tokens {
+            return None;
+        }
         setup.cache_tokens = tokens;
         setup.offload_tokens = offload.size_holding(size);
     } else {
         setup.cache_tokens = known_size(&cache.capacity, stated).unwrap_or(size);
     }
-    setup
+    Some(setup)
 }
 
 /// Where the run gives only bounds, the size that the server states is taken if it lies within them.

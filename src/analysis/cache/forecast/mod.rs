@@ -21,6 +21,7 @@ use super::summary::Cache;
 use crate::analysis::totals::share_of_sums;
 use crate::plan::Route;
 use crate::records::Run;
+use routing::Turns;
 use simulation::{Simulated, Simulation, Totals};
 
 /// Forecasts are meant to hold to this, so a model that misses the run itself by more is of no use.
@@ -62,9 +63,9 @@ pub struct Outcome {
     #[serde(flatten)]
     pub setup: Setup,
     pub hit_rate: f64,
-    /// Clients that keep in step with the route meet the same replicas again, which other timing may
-    /// end. Where that matters, this is the hit rate of a random route.
-    pub hit_rate_out_of_step: Option<f64>,
+    /// The hit rate under round robin if the requests kept the run's very order, where that is clearly
+    /// another. Clients that keep in step may meet the same replica every time.
+    pub hit_rate_in_step: Option<f64>,
     /// The input tokens that the servers would have to compute.
     pub prefill_tokens: u64,
     /// The time that those would add to TTFT in all, at the cost that the run measured.
@@ -81,6 +82,7 @@ pub enum Refusal {
     NoCounts,
     /// The audit says why no one model explains the run.
     Unexplained(Box<Cache>),
+    UnknownTier,
     /// Such a cache's hits do not follow from a size in tokens.
     OtherKind(ModelKind),
     MissesRun {
@@ -108,7 +110,9 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
         (_, Some(kind @ (ModelKind::Slots | ModelKind::Checkpoints))) => {
             return Err(Refusal::OtherKind(kind));
         }
-        (Some(model), Some(_)) => baseline::setup_of(&cache, model, &offload),
+        (Some(model), Some(_)) => {
+            baseline::setup_of(&cache, model, &offload).ok_or(Refusal::UnknownTier)?
+        }
         (Some(_), None) => return Err(Refusal::Unexplained(Box::new(cache))),
         (None, _) => return Err(Refusal::NoCounts),
     };
@@ -129,7 +133,7 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
     {
         return Err(Refusal::MissesRun { modelled: baseline.hit_rate, measured });
     }
-    let to_beat = if question.is_offline { f64::NEG_INFINITY } else { baseline.hit_rate };
+    let to_beat = if question.is_offline { 0.0 } else { baseline.hit_rate };
     Ok(Forecast {
         simulated: run.info.server.simulated,
         requests: counted.len(),
@@ -154,16 +158,15 @@ fn outcomes(
     input_tokens: u64,
     cache: &Cache,
 ) -> Vec<Outcome> {
-    let pairs = setups.iter().zip(simulation.totals(setups));
+    let pairs = setups.iter().zip(simulation.totals(setups, Turns::Shuffled));
     let mut outcomes: Vec<Outcome> =
         pairs.map(|(&setup, totals)| Outcome::new(setup, totals, input_tokens, cache)).collect();
-    if matches!(setups[0].route, Some(Route::RoundRobin | Route::LeastLoaded)) {
-        let at_random =
-            Vec::from_iter(setups.iter().map(|&own| Setup { route: Some(Route::Random), ..own }));
-        for (outcome, totals) in outcomes.iter_mut().zip(simulation.totals(&at_random)) {
+    if setups[0].route == Some(Route::RoundRobin) {
+        for (outcome, totals) in outcomes.iter_mut().zip(simulation.totals(setups, Turns::AsInRun))
+        {
             let rate = totals.hit / input_tokens as f64;
             if (rate - outcome.hit_rate).abs() > ACCURACY {
-                outcome.hit_rate_out_of_step = Some(rate);
+                outcome.hit_rate_in_step = Some(rate);
             }
         }
     }
@@ -215,7 +218,7 @@ impl Outcome {
         Self {
             setup,
             hit_rate: totals.hit / input_tokens as f64,
-            hit_rate_out_of_step: None,
+            hit_rate_in_step: None,
             prefill_tokens: prefill_tokens as u64,
             prefill_sec: ms_per_1k_tokens.map(|ms| ms * prefill_tokens / 1e6),
             reloaded_tokens: totals.reloaded.round() as u64,

@@ -3,13 +3,32 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use crate::plan::{ReplicaLoads, RoutedRequest, Router};
+use rand::RngExt;
+
+use crate::base::seed;
+use crate::plan::{ReplicaLoads, Route, RoutedRequest, Router};
 use crate::records::Record;
 
+/// Whose turn a request takes under round robin.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turns {
+    /// One server's batches can keep clients in a fixed order, so that each would meet the same replica
+    /// every time. Several servers do not, so requests that ran together take their turns in any order.
+    Shuffled,
+    AsInRun,
+}
+
 /// Groups the places in `records` by the replica that the router chooses.
-pub fn reroute(records: &[&Record], router: &Router) -> Vec<Vec<usize>> {
+pub fn reroute(records: &[&Record], router: &Router, turns: Turns) -> Vec<Vec<usize>> {
+    let mut times_ms: Vec<f64> = records.iter().map(|record| record.began_ms()).collect();
+    if router.route == Route::RoundRobin && turns == Turns::Shuffled {
+        let mut rng = seed::rng(router.seed, "turns", &[]);
+        for (time_ms, record) in times_ms.iter_mut().zip(records) {
+            *time_ms += rng.random::<f64>() * (record.end_time_ms - record.began_ms());
+        }
+    }
     let mut order: Vec<usize> = (0..records.len()).collect();
-    order.sort_by(|&a, &b| records[a].began_ms().total_cmp(&records[b].began_ms()));
+    order.sort_by(|&a, &b| times_ms[a].total_cmp(&times_ms[b]));
     let loads = ReplicaLoads::default();
     // Each request in flight has the bits of its end, which sort as the times do, and its replica.
     let mut in_flight: BinaryHeap<Reverse<(u64, usize)>> = BinaryHeap::new();

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use strum::VariantArray;
 
 use crate::analysis::cache::models::UNLIMITED;
-use crate::plan::Route;
+use crate::plan::{MOST_ROUTED_REPLICAS, Route};
 
 /// A second tier is in the host's memory, which is several times the GPU's.
 const OFFLOAD_FACTOR: u64 = 4;
@@ -73,7 +73,8 @@ impl Setup {
             let longer = times.filter(|&seconds| seconds > own_sec);
             setups.extend(longer.map(|seconds| Self { ttl_sec: Some(seconds), ..self }));
         }
-        for replicas in [self.replicas, 2 * self.replicas].into_iter().filter(|&count| count > 1) {
+        let can_be_routed = |count: &usize| (2..=MOST_ROUTED_REPLICAS).contains(count);
+        for replicas in [self.replicas, 2 * self.replicas].into_iter().filter(can_be_routed) {
             let routed = |&route| Self { replicas, route: Some(route), ..self };
             setups.extend(Route::VARIANTS.iter().map(routed));
         }
@@ -83,18 +84,17 @@ impl Setup {
 }
 
 impl Choices {
-    fn lengths(&self) -> [usize; 5] {
+    pub fn are_empty(&self) -> bool {
         let Self { cache_tokens, offload_tokens, replicas, routes, ttls } = self;
         [cache_tokens.len(), offload_tokens.len(), replicas.len(), routes.len(), ttls.len()]
+            == [0; 5]
     }
 
-    pub fn are_empty(&self) -> bool {
-        self.lengths() == [0; 5]
-    }
-
-    /// The product of the lists' lengths.
+    /// The number of combinations.
     pub fn count(&self) -> usize {
-        self.lengths().into_iter().fold(1, |product, length| product.saturating_mul(length.max(1)))
+        let routings = self.routings(Setup::WITHOUT_LIMIT).len();
+        let lengths = [self.cache_tokens.len(), self.offload_tokens.len(), self.ttls.len()];
+        lengths.into_iter().fold(routings, |product, length| product.saturating_mul(length.max(1)))
     }
 
     /// Every combination, with the settings of `base` where there is no choice.
@@ -126,7 +126,7 @@ impl Choices {
         let routes = if self.routes.is_empty() { Route::VARIANTS } else { &self.routes };
         let mut routings = Vec::new();
         // A route needs two replicas to choose from.
-        for replicas in or_own(&self.replicas, base.replicas.max(2)) {
+        for replicas in or_own(&self.replicas, base.replicas.clamp(2, MOST_ROUTED_REPLICAS)) {
             if replicas == 1 {
                 routings.push((1, None));
             } else {

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use super::offload::Offload;
-use super::routing::reroute;
+use super::routing::{Turns, reroute};
 use super::setup::Setup;
 use crate::analysis::cache::granularity::Granularity;
 use crate::analysis::cache::ideal::{IdealHit, LocalHit, Scale};
@@ -79,7 +79,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// The totals of set-ups that all have the same replicas and route.
-    pub fn totals(&self, setups: &[Setup]) -> Vec<Totals> {
+    pub fn totals(&self, setups: &[Setup], turns: Turns) -> Vec<Totals> {
         let records: Vec<&Record> = self.requests.iter().map(|own| own.request.record).collect();
         let restarts_ms = restart_times_ms(self.run);
         let caches = match setups[0] {
@@ -88,7 +88,7 @@ impl<'a> Simulation<'a> {
                 let seed = self.run.info.settings.seed;
                 let router =
                     Router { route: route.unwrap_or_default(), num_replicas: replicas, seed };
-                split_at_restarts(reroute(&records, &router), &records, &restarts_ms)
+                split_at_restarts(reroute(&records, &router, turns), &records, &restarts_ms)
             }
         };
         let has_offload = setups.iter().any(|setup| setup.offload_tokens > 0);
