@@ -52,7 +52,9 @@ impl RunSpec {
 
     /// Fills in what one setting implies for others. Call it once, before the run.
     pub(crate) fn resolve(&mut self) {
-        self.server.take_url_from_replicas();
+        if !self.given_flags.iter().any(|name| name == "url") {
+            self.server.take_url_from_replicas();
+        }
         if let Some(preset) = self.load.preset {
             self.apply_preset(preset);
         }

@@ -73,7 +73,12 @@ impl HttpConfig {
 
     /// The name that the records give this server, if it is one of several.
     pub fn replica_name(&self) -> Option<String> {
-        if self.replicas.is_empty() { None } else { Some(self.address.masked()) }
+        let name = self.address.masked();
+        let is_own = |replica: &Replica| replica.address.url() == self.address.url();
+        let position = self.replicas.iter().position(is_own)?;
+        // URLs that differ only in what is masked would otherwise pass for one replica.
+        let num_alike = self.replicas.iter().filter(|other| other.address.masked() == name).count();
+        Some(if num_alike > 1 { format!("{name} #{}", position + 1) } else { name })
     }
 
     /// The URL that prompts are sent to.
