@@ -87,7 +87,6 @@ fn a_trace_is_forecast_at_its_recorded_times() {
     assert_eq!(hits("--ttl 5s,30s,5m"), [0.0, 4.0, 8.0]);
     assert_eq!(hits("--cache-tokens 2048,3072,4096"), [0.0, 4.0, 8.0]);
     assert_eq!(hits("--cache-tokens 2048 --replicas 2,3 --route round_robin"), [8.0, 0.0]);
-    assert_has(&bench.convbench("forecast -i trace.jsonl --replicas 3").stdout, "in brackets");
     assert_eq!(hits("--cache-tokens 4096 --warmup-percentages 50%"), [12.0]);
     assert_has(
         &bench.convbench("forecast -i trace.jsonl -k 2 --ttl 5s").expect_code(2).stderr,

@@ -1,6 +1,7 @@
 //! The cache audit against real engines and routers. An engine takes a minute or two to start, so
 //! each test asks all that it can of one.
 
+use crate::forecast::forecast;
 use crate::support::*;
 
 pub const WRONG_TEMPLATE: &str =
@@ -75,8 +76,26 @@ fn vllm_alone_and_behind_routers() {
     gives_advice_that_finds_the_size("vllm", &first);
     is_audited_exactly_with_a_wrong_template("vllm", &first);
 
+    has_the_hit_rates_that_were_forecast(&first, &second);
     has_a_row_for_each_replica_behind_vllm_router(&first, &second);
     has_an_audit_of_each_replica_behind_litellm(&first, &second);
+}
+
+fn has_the_hit_rates_that_were_forecast(first: &Engine, second: &Engine) {
+    let bench = chats(500, 6);
+    let load = "-p 4 -k 32 -n 300 --reset-cache";
+    first.audit(&bench, "vllm-forecast", load);
+    let forecast = forecast(&bench, "run --replicas 2 --route sticky,random");
+    let replicas = format!("--replica-url {} --replica-url {}", first.url, second.url);
+    for option in forecast["options"].as_array().unwrap() {
+        let route = option["route"].as_str().unwrap();
+        let flags = format!("{load} {replicas} --route {route}");
+        let cache = first.audit(&bench, &format!("vllm-{route}"), &flags);
+        let [predicted, measured] = [option, &cache].map(|own| number(&own["hit_rate"]));
+        println!("{route}: {predicted:.3} was forecast, and {measured:.3} measured");
+        assert!((predicted - measured).abs() < 0.03, "{route}: {predicted} and {measured}");
+        assert_eq!(cache["counters"]["agrees_with_usage"], true);
+    }
 }
 
 fn has_a_row_for_each_replica_behind_vllm_router(first: &Engine, second: &Engine) {

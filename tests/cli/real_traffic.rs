@@ -1,5 +1,6 @@
 //! Recording, replaying and the Responses API, on real vLLM.
 
+use crate::diagnose::{USUAL_FAULTS, diagnose};
 use crate::real_troubles::{TOOLS_TEMPLATE, agents, with_tools_template};
 use crate::record::stop;
 use crate::support::*;
@@ -15,6 +16,7 @@ fn vllm_gives_a_recording_and_its_trace_the_same_hits_and_keeps_a_chain() {
     );
     let engine = Engine::start("vllm", 8000, &flags).ready();
     replays_have_the_recordings_hit_rate(&engine);
+    a_fixed_log_hits_what_was_predicted(&engine);
     takes_every_kind_of_file(&engine);
     a_chain_has_the_prompts_of_whole_requests(&engine);
 }
@@ -49,6 +51,16 @@ fn replays_have_the_recordings_hit_rate(engine: &Engine) {
         assert_eq!([&summary["input"]["conversations"], &summary["requests"]["ok"]], [8, 48]);
         assert!((replayed - recorded).abs() < 0.01, "{input}: {replayed} and {recorded}");
     }
+}
+
+fn a_fixed_log_hits_what_was_predicted(engine: &Engine) {
+    let bench = with_tools_template(Bench::with_model("full"));
+    bench.write("log.jsonl", Application::log(3, &USUAL_FAULTS, 4));
+    let flags = "-i log.jsonl -m ./model --cache-block-size 32 --write-fixed fixed.jsonl";
+    let predicted = number(&diagnose(&bench, flags)["fixed"]["replay_hit_rate"]);
+    replay(&bench, engine, "-i fixed.jsonl -p 1 --limit-max-tokens 4");
+    let measured = number(&bench.summary()["cache"]["hit_rate"]);
+    assert!(predicted > 0.8 && (predicted - measured).abs() < 0.02, "{predicted} and {measured}");
 }
 
 fn takes_every_kind_of_file(engine: &Engine) {

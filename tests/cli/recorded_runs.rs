@@ -80,3 +80,25 @@ fn a_routers_page_gives_a_row_for_each_replica() {
     assert_eq!((rows.len(), prompt_tokens), (2, number(&bench.summary()["tokens"]["input"])));
     assert_eq!(json!([cache["model"], cache["verdicts"]["evicted"]]), json!([null, null]));
 }
+
+#[test]
+fn the_parts_of_the_token_account_add_up_to_the_input() {
+    let runs = [
+        ("hybrid", "checkpoint"),
+        ("litellm-short", "router"),
+        ("lmcache", "capacity"),
+        ("sglang-overloaded", "capacity"),
+        ("vllm-router-page", "unknown"),
+    ];
+    for (name, cause) in runs {
+        let (bench, _) = reported(name);
+        let summary = bench.summary();
+        let mut account = summary["cache"]["token_account"].as_object().unwrap().clone();
+        assert_eq!(account.remove("input").unwrap(), summary["tokens"]["input"], "{name}");
+        let total: u64 = account.values().filter_map(Value::as_u64).sum();
+        assert_eq!(summary["tokens"]["input"], total, "{name}");
+        assert!(number(&account[cause]) > 0.0, "{name}: {account:?}");
+        // These folders are from before the audit counted what is sent again.
+        assert_eq!(account["application"], Value::Null);
+    }
+}
