@@ -37,6 +37,12 @@ pub fn recorded_times(tree: &Conversation) -> Vec<(TurnId, Duration)> {
     Plan { pacing, ..Plan::default() }.play_alone(tree, None)
 }
 
+/// The mean size of the main agent's prompts. It is 0 for text, whose tokens are not known yet.
+fn mean_traced_tokens(tree: &Conversation) -> u64 {
+    let prompts = tree.turns.iter().filter_map(|turn| turn.traced_prompt.as_ref());
+    prompts.map(|prompt| u64::from(prompt.tokens)).sum::<u64>() / tree.turns.len().max(1) as u64
+}
+
 impl Plan {
     /// The index of the conversation that each user starts in, given one lap of the input.
     ///
@@ -54,18 +60,22 @@ impl Plan {
         let gap_sec = (lengths.iter().sum::<f64>() / num_gaps.max(1) as f64)
             .max(UNKNOWN_LATENCY.as_secs_f64());
 
-        // The conversations are laid end to end, and each user is at some moment of that time.
+        // The conversations are laid end to end, and each user is at some moment of that time. Traces
+        // differ hundredfold in size, so they go by size, which gives every seed its share of each.
+        let mut order: Vec<usize> = (0..lap.len()).collect();
+        order.sort_by_cached_key(|&position| mean_traced_tokens(&lap[position]));
         let mut ends_sec = Vec::with_capacity(lap.len());
         let mut total_sec = 0.0;
-        for length in lengths {
-            total_sec += gap_sec + length;
+        for &position in &order {
+            total_sec += gap_sec + lengths[position];
             ends_sec.push(total_sec);
         }
         let mut times_drawn = vec![0; lap.len()];
         let mut indexes = Vec::new();
         for user in 0..self.initial_conversations() {
             let moment_sec = total_sec * self.even_share(user, SILVER_RATIO);
-            let position = ends_sec.partition_point(|&end| end <= moment_sec).min(lap.len() - 1);
+            let position =
+                order[ends_sec.partition_point(|&end| end <= moment_sec).min(lap.len() - 1)];
             indexes.push(times_drawn[position] * lap.len() + position);
             times_drawn[position] += 1;
         }
