@@ -98,7 +98,12 @@ pub fn align(earlier: &Earlier, groups: &[MessageGroup]) -> Step {
 
     link_moved(earlier, &mut rest, &mut is_held);
     // An application may add a passing note to its newest question, and leave that out afterwards.
-    let dropped: Vec<usize> = (kept..tail.start).filter(|&position| !is_held[position]).collect();
+    let holds_tail = is_held[tail.clone()].contains(&true);
+    let may_pass = |position: usize| {
+        holds_tail && position >= tail.start && role_of(&earlier.groups[position]) != Role::Tool
+    };
+    let is_dropped = |&position: &usize| !is_held[position] && !may_pass(position);
+    let dropped: Vec<usize> = (kept..tail.end).filter(is_dropped).collect();
     if has_older_part || !dropped.is_empty() {
         for part in rest[..last_old].iter_mut().filter(|part| part.origin == Origin::New) {
             part.origin = Origin::Inserted;
@@ -206,6 +211,7 @@ fn relation(step: &Step, earlier: &Earlier) -> Relation {
     let is_answer = |part: &Part| role_of(&part.group) == Role::Assistant;
     // A question that was edited and has no answer yet is a second try at it.
     let takes_up_tail = |(index, part): (usize, &Part)| match part.origin {
+        Origin::Earlier { position, change } if position >= tail.end => change < Change::Edit,
         Origin::Earlier { position, change } if position >= tail.start => {
             change < Change::Edit || step.rest[index..].iter().any(is_answer)
         }

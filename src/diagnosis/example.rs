@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 /// This many characters are shown before the first difference, and this many from it on.
-const CHARS_BEFORE: usize = 32;
+const CHARS_BEFORE: usize = 40;
 const CHARS_AFTER: usize = 48;
 
 #[derive(Clone, Debug, Serialize)]

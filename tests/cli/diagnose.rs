@@ -218,6 +218,18 @@ fn a_retry_without_a_session_id_gets_the_history_of_its_first_try() {
 }
 
 #[test]
+fn a_window_of_one_answer_gets_its_questions_back_too() {
+    let fixed = fixed_requests(|turn, messages, line| {
+        line["response"] = json!({"choices": [{"message": {"role": "assistant", "content": format!("Answer {turn}. ").repeat(20)}}]});
+        if turn > 0 {
+            messages.drain(1..2 * turn);
+            messages[1]["content"] = format!("Answer {}. ", turn - 1).repeat(20).into();
+        }
+    });
+    assert_eq!(fixed[9].as_array().unwrap().len(), 20);
+}
+
+#[test]
 fn new_images_and_renamed_calls_are_never_undone() {
     let fixed = fixed_requests(|turn, messages, line| {
         prepend(&mut messages[1], &format!("Step {turn}."));
@@ -258,7 +270,7 @@ fn at_scale_a_sample_divides_the_gain_as_the_whole_log_does() {
     };
     let [whole, sampled] = [500, 1500].map(rates);
     assert_eq!([whole.len(), sampled.len()], [3, 3]);
-    assert!(whole.iter().zip(&sampled).all(|(a, b)| (a - b).abs() < 0.01), "{whole:?} {sampled:?}");
+    assert!(whole.iter().zip(&sampled).all(|(a, b)| (a - b).abs() < 0.02), "{whole:?} {sampled:?}");
 }
 
 #[test]

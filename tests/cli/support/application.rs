@@ -67,7 +67,8 @@ impl Application {
         let mut application = Self {
             has_sessions: rng.random(),
             has_replies: rng.random_bool(0.7) || faults.contains(&Fault::DroppedReasoning),
-            has_passing_notes: rng.random_bool(0.3),
+            // Such a note parts the requests before the answer, so its reasoning would not matter.
+            has_passing_notes: rng.random_bool(0.3) && !faults.contains(&Fault::DroppedReasoning),
             rng,
             faults: faults.to_vec(),
             prompts: Vec::new(),
