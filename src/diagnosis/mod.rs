@@ -1,7 +1,7 @@
 //! What in an application's requests breaks their prefix, and what each fix would gain.
 //!
 //! Comparing the requests gives *evidence* for fixes. Each fix is then made, and the fixed requests are
-//! rendered and tokenized as the audit does, so a gain is counted and never estimated.
+//! rendered and tokenized as the audit does, which counts its gain.
 
 mod alignment;
 mod causes;

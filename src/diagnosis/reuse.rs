@@ -3,11 +3,10 @@
 use rayon::prelude::*;
 
 use super::sample::Weighted;
+use crate::analysis::cache::{ComputedNodes, Held};
 use crate::analysis::offline::tokenize;
 use crate::base::conversation::Conversation;
-use crate::prefix::{
-    BATCH_SIZE, Path, PrefixBuilder, Prefixes, PromptRenderer, ROOT, Rewrite, TurnTokens,
-};
+use crate::prefix::{BATCH_SIZE, Path, PrefixBuilder, PromptRenderer, Rewrite, TurnTokens};
 
 #[derive(Clone, Copy, Default)]
 pub struct Reuse {
@@ -29,12 +28,6 @@ pub struct TemplateLoss {
     pub requests: usize,
     /// The position of the stream and the index of the first request that lost some.
     pub first: Option<(usize, usize)>,
-}
-
-/// Which of the tree's nodes the server has computed.
-struct Computed<'a> {
-    prefixes: &'a Prefixes,
-    is_computed: Vec<bool>,
 }
 
 impl Reuse {
@@ -60,8 +53,7 @@ impl Reuse {
         }
 
         let prefixes = builder.finish(renderer, false);
-        let mut everything = Computed::new(&prefixes);
-        let mut prompts = Computed::new(&prefixes);
+        let mut computed = ComputedNodes::new(&prefixes);
         for &Weighted { position, weight } in streams {
             let weighted = |tokens: u32| (weight * f64::from(tokens)).round() as u64;
             let paths = prefixes.conversations.get(&position.to_string());
@@ -70,13 +62,14 @@ impl Reuse {
                 // The last token of a prompt is always computed.
                 let usable =
                     |tokens: u32| tokens.min(input.saturating_sub(1)) / block_size * block_size;
-                let reach = everything.add(path.prompt);
-                everything.add(path.answered);
+                let reach = computed.reach(path.prompt);
+                computed.hold(path.prompt, Held::AsPrompt);
+                computed.hold(path.answered, Held::AsAnswer);
                 reuse.requests += 1;
                 reuse.input += weighted(input);
-                reuse.ideal += weighted(usable(reach));
-                reuse.ideal_of_prompts += weighted(usable(prompts.add(path.prompt)));
-                reuse.of_template.add(path, input - reach, (position, index));
+                reuse.ideal += weighted(usable(reach.tokens));
+                reuse.ideal_of_prompts += weighted(usable(reach.prompted));
+                reuse.of_template.add(path, input - reach.tokens, (position, index));
             }
         }
         reuse
@@ -107,17 +100,5 @@ impl TemplateLoss {
             self.requests += 1;
             self.first.get_or_insert(request);
         }
-    }
-}
-
-impl<'a> Computed<'a> {
-    fn new(prefixes: &'a Prefixes) -> Self {
-        Self { prefixes, is_computed: vec![false; prefixes.nodes.len()] }
-    }
-
-    /// Computes the prefix that ends at this node, and returns how much of it had been computed before.
-    fn add(&mut self, end: u32) -> u32 {
-        let is_known = |&node: &u32| std::mem::replace(&mut self.is_computed[node as usize], true);
-        self.prefixes.length(self.prefixes.ancestry(end).find(is_known).unwrap_or(ROOT))
     }
 }

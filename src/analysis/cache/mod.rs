@@ -37,6 +37,7 @@ pub use capacity::Capacity;
 pub use groups::Group;
 pub use method::ModelSummary;
 pub use models::{ModelKind, UNLIMITED};
+pub use replay::{ComputedNodes, Held};
 pub use summary::Cache;
 pub use tiers::TierSource;
 pub(super) use warnings::START_COLD;

@@ -35,14 +35,14 @@ enum ReplayEvent {
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Held {
+pub enum Held {
     No,
     AsAnswer,
     AsPrompt,
 }
 
 /// Which nodes the server has computed.
-struct ComputedNodes<'a> {
+pub struct ComputedNodes<'a> {
     prefixes: &'a Prefixes,
     held: Vec<Held>,
 }
@@ -58,7 +58,7 @@ struct DecodingPrompts<'a> {
 
 /// Gives each visit's reach, in the visits' order.
 pub fn replay(prefixes: &Prefixes, visits: &[Visit], layout: PoolLayout) -> Vec<Reach> {
-    let mut computed = ComputedNodes { prefixes, held: vec![Held::No; prefixes.nodes.len()] };
+    let mut computed = ComputedNodes::new(prefixes);
     let mut pool = Pool::new(prefixes, layout, visits.len());
     let mut decoding =
         DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 };
@@ -149,8 +149,12 @@ fn admit(pool: &mut Pool, visit: &Visit, reach: &mut Reach, layout: PoolLayout) 
     pool.admit(visit, hit);
 }
 
-impl ComputedNodes<'_> {
-    fn hold(&mut self, end: u32, how: Held) {
+impl<'a> ComputedNodes<'a> {
+    pub fn new(prefixes: &'a Prefixes) -> Self {
+        Self { prefixes, held: vec![Held::No; prefixes.nodes.len()] }
+    }
+
+    pub fn hold(&mut self, end: u32, how: Held) {
         for node in self.prefixes.ancestry(end) {
             if self.held[node as usize] >= how {
                 break;
@@ -159,7 +163,7 @@ impl ComputedNodes<'_> {
         }
     }
 
-    fn reach(&self, prompt: u32) -> Reach {
+    pub fn reach(&self, prompt: u32) -> Reach {
         let node = self.deepest(prompt, Held::AsAnswer);
         Reach {
             node,
