@@ -130,15 +130,22 @@ impl Tools {
             for (index, request) in stream.requests.iter().enumerate() {
                 let later = &request.tools[..];
                 let id = stream.request_id(index);
-                if let Some(earlier) = stream.extended_by(index) {
-                    let lost_bytes = earlier.bytes.tools + earlier.bytes.dialogue;
-                    self.compare_spelling(&earlier.tools, later, lost_bytes, id, all);
-                    self.compare_sets(&earlier.tools, later, lost_bytes, id, all);
-                } else if seen_lists.insert(later) {
-                    let first = first_lists
-                        .entry(self.by_name(later).into_keys().collect())
-                        .or_insert(later);
-                    self.compare_spelling(first, later, request.bytes.tools, id, all);
+                let extended = stream.extended_by(index);
+                let (earlier, lost_bytes) = match extended {
+                    Some(own) => (&own.tools[..], own.bytes.tools + own.bytes.dialogue),
+                    None if seen_lists.insert(later) => {
+                        let names = self.by_name(later).into_keys().collect();
+                        (*first_lists.entry(names).or_insert(later), request.bytes.tools)
+                    }
+                    None => continue,
+                };
+                if earlier == later {
+                    continue;
+                }
+                let catalogues = [earlier, later].map(|ids| self.by_name(ids));
+                self.compare_spelling([earlier, later], &catalogues, lost_bytes, id, all);
+                if extended.is_some() {
+                    self.compare_sets(catalogues, lost_bytes, id, all);
                 }
             }
         }
@@ -146,16 +153,12 @@ impl Tools {
 
     fn compare_spelling(
         &self,
-        earlier: &[ToolId],
-        later: &[ToolId],
+        lists: [&[ToolId]; 2],
+        [old, new]: &[Catalogue; 2],
         lost_bytes: u64,
         request: RequestId,
         all: &mut AllEvidence,
     ) {
-        if earlier == later {
-            return;
-        }
-        let [old, new] = [earlier, later].map(|ids| self.by_name(ids));
         let is_respelled =
             |&(one, other): &(ToolId, ToolId)| one != other && self.are_alike(one, other);
         let mut pairs = old.iter().filter_map(|(name, &id)| Some((id, *new.get(name)?)));
@@ -167,7 +170,7 @@ impl Tools {
             let names = ids.iter().map(|id| self.all[id].name);
             names.filter(|name| old.contains_key(name) && new.contains_key(name)).collect()
         };
-        let [old_order, new_order] = [earlier, later].map(common_names);
+        let [old_order, new_order] = lists.map(common_names);
         if old_order != new_order {
             all.add(Fix::ToolOrder, lost_bytes, || {
                 self.contrast_lists(old_order, new_order, request)
@@ -178,16 +181,11 @@ impl Tools {
     /// Looks for a tool that was added, removed or defined anew.
     fn compare_sets(
         &self,
-        earlier: &[ToolId],
-        later: &[ToolId],
+        [old, new]: [Catalogue; 2],
         lost_bytes: u64,
         request: RequestId,
         all: &mut AllEvidence,
     ) {
-        if earlier == later {
-            return;
-        }
-        let [old, new] = [earlier, later].map(|ids| self.by_name(ids));
         let mut pairs = old.values().zip(new.values());
         if !old.keys().eq(new.keys()) {
             all.add(Fix::ToolSet, lost_bytes, || {
