@@ -97,7 +97,7 @@ fn causes_of_misses(cache: &Cache) -> Option<String> {
         ("was answers, which the server computed again", missed.answer_recomputed),
         ("missed for an unknown reason", missed.unknown),
     ];
-    let total: u64 = causes.iter().map(|(_, tokens)| tokens).sum();
+    let total = missed.total();
 
     let mut shares = Vec::new();
     for (cause, tokens) in causes {
