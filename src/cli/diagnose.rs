@@ -60,7 +60,8 @@ fn target(text: &str) -> std::result::Result<(String, Bound), String> {
 fn shared_flags() -> Vec<Flag> {
     let mut flags =
         vec![cache::block_size().help("The step in which the server's cache hits [default: 1]")];
-    flags.extend(input::reading_flags());
+    // A trace has no text to diagnose, so there is none to scale.
+    flags.extend(input::reading_flags().into_iter().filter(|flag| flag.name() != "trace-scale"));
     flags
 }
 
