@@ -49,14 +49,16 @@ fn a_user_thinks_between_conversations_and_a_replay_never_hits_its_earlier_play(
 fn users_start_part_of_the_way_in_on_a_cache_that_is_filled() {
     let bench = Bench::with_chats(2, 200);
     let (_simulator, url) = bench.simulator(INSTANT);
-    bench.replay(&url, "--users 3 --start-at 50% --think-time 300ms -n 3 -o saved.json");
+    bench.replay(&url, "--users 3 --start-at 50% --think-time 6s -n 3 -o saved.json");
     let of_phase = |phase: &str| {
         Vec::from_iter(bench.records().into_iter().filter(|own| own["phase"] == phase))
     };
     for own in of_phase("warmup") {
         assert_eq!(json!([own["turn"], own["output_num_tokens"]]), json!([2, 1]));
     }
-    let measured = of_phase("measure");
+    let mut measured = of_phase("measure");
+    // Records are in the order in which requests ended, which a busy machine can change.
+    measured.sort_by(|one, other| due(one).total_cmp(&due(other)));
     let ids = Vec::from_iter(measured.iter().map(|own| own["conversation_id"].as_str().unwrap()));
     assert_eq!(ids, ["CONV_ID_0", "CONV_ID_1", "CONV_ID_0@2"]);
     for own in &measured {
