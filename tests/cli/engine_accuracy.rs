@@ -1,4 +1,4 @@
-//! Makes the table of `docs/cache-accuracy.md`. It is too slow for CI, and is run by
+//! Makes the cache size tables of `docs/measurements.md`. It is too slow for CI, and is run by
 //! `scripts/real-server-tests.sh engine_accuracy --nocapture`.
 
 use crate::support::*;
