@@ -4,7 +4,7 @@
 pub struct Bound {
     pub is_upper: bool,
     /// Whether a value that equals the limit breaks the bound.
-    is_strict: bool,
+    pub is_strict: bool,
     pub limit: f64,
 }
 

@@ -92,10 +92,15 @@ impl Figure {
         if RunMetric::named(name).is_some() {
             return Err(format!("{name} is one figure for the whole run, and takes no statistic"));
         }
-        let mut known = RequestMetric::names();
-        known.extend([ITL, INTERACTIVITY]);
-        known.extend(RUN_METRICS.map(|metric| metric.name));
-        Err(no_such_figure(name, &known))
+        Err(no_such_figure(name, &Self::metric_names()))
+    }
+
+    /// Every name that a figure may have before its statistic.
+    pub fn metric_names() -> Vec<&'static str> {
+        let mut names = RequestMetric::names();
+        names.extend([ITL, INTERACTIVITY]);
+        names.extend(RUN_METRICS.map(|metric| metric.name));
+        names
     }
 
     pub fn name(&self) -> String {

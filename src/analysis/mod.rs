@@ -44,7 +44,7 @@ pub use steady::Steady;
 pub use summarize::summarize;
 pub use summary::{Clock, Summary};
 pub use token_weights::TokenWeights;
-pub use window::{Window, successes};
+pub use window::{Window, WindowRequests, successes};
 
 #[cfg(test)]
 mod tests;

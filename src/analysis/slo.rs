@@ -21,7 +21,7 @@ use crate::records::Buckets;
 #[derive(Clone, Debug)]
 pub struct Slo {
     pub(crate) figure: Figure,
-    bound: Bound,
+    pub(crate) bound: Bound,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -27,7 +27,7 @@ impl Statistic {
         }
     }
 
-    pub(super) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match *self {
             Self::Mean => "mean".into(),
             Self::Quantile(0.0) => "min".into(),

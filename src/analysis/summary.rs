@@ -85,6 +85,12 @@ pub enum Clock {
 }
 
 impl Summary {
+    /// Whether some SLO is within its noise, and none has failed by more.
+    pub fn is_close_call(&self) -> bool {
+        self.slos.iter().any(SloVerdict::is_within_noise)
+            && self.slos.iter().all(|verdict| verdict.passed || verdict.is_within_noise())
+    }
+
     /// Whether the run met every SLO and, if it was asked for, passed verification.
     pub fn passed_checks(&self) -> bool {
         self.slos.iter().all(|slo| slo.passed)

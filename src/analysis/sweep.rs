@@ -94,7 +94,32 @@ pub struct Found {
     pub within_noise: Option<[Map<String, Value>; 2]>,
 }
 
+impl SweepSummary {
+    /// The row of the point at which a search had these varied values.
+    pub fn row(&self, search: &Found, varied: &Map<String, Value>) -> Option<&Row> {
+        let values = || search.crossed.iter().chain(varied);
+        self.points.iter().find(|row| row.values.iter().eq(values()))
+    }
+}
+
 impl Row {
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        self.figures.get(name).copied()
+    }
+
+    /// The value that the SLO at this index was judged on.
+    pub fn slo_value(&self, index: usize) -> Option<f64> {
+        self.slos.get(index)?.value
+    }
+
+    /// The name and the value of the first varied setting. The crossed settings come before it.
+    pub fn first_varied(&self) -> (&str, &Value) {
+        match self.values.iter().nth(self.num_crossed) {
+            Some((name, value)) => (name, value),
+            None => ("", &Value::Null),
+        }
+    }
+
     pub fn crossed(&self) -> Map<String, Value> {
         self.values.clone().into_iter().take(self.num_crossed).collect()
     }
@@ -172,8 +197,9 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
     let has_burst = |summary: &Summary| {
         summary.warnings.iter().any(|warning| warning.code == WarningCode::OpeningBurst)
     };
-    let mut close_calls =
-        points.iter().filter(|point| runs_of(point, summaries).into_iter().any(is_close_call));
+    let mut close_calls = points
+        .iter()
+        .filter(|point| runs_of(point, summaries).into_iter().any(Summary::is_close_call));
     let within_noise = match (close_calls.next(), close_calls.next_back()) {
         (Some(lowest), Some(highest)) => {
             Some([lowest, highest].map(|end| typed_values(&end.varied)))
@@ -188,12 +214,6 @@ fn search_result(points: &[SavedPoint], summaries: &BTreeMap<PathBuf, Summary>) 
         first_failing: first_failing.map(|point| typed_values(&point.varied)),
         doubt: best.and_then(|point| first_not_sustained(&runs_of(point, summaries))),
     }
-}
-
-/// Whether some SLO is within its noise, and none has failed by more.
-pub fn is_close_call(summary: &Summary) -> bool {
-    summary.slos.iter().any(SloVerdict::is_within_noise)
-        && summary.slos.iter().all(|verdict| verdict.passed || verdict.is_within_noise())
 }
 
 /// The first of the runs' warnings that says that the load was not kept up.

@@ -28,7 +28,9 @@ fn shared_flags() -> Vec<Flag> {
         )];
     flags.extend(cache::audit_flags());
     flags.extend(output::result_flags());
-    flags.push(output::verbose().help("Add the time between turns to the table"));
+    flags.push(
+        output::verbose().help("Show the whole summary on a terminal, with the time between turns"),
+    );
     flags.extend(checks::flags().into_iter().map(|flag| flag.heading("Checks")));
     flags
 }
@@ -45,6 +47,7 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     if options.is_given("warmup-percentages") {
         warmup_percentages = Some(options.spec.output.warmup_percentages.clone());
     }
+    let style = print::Style::of(&options);
     let given = options.spec;
     let spec = RebuildSpec {
         folders: own.folders,
@@ -58,9 +61,9 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     // A run that failed is no failure of the report, so its status does not count.
     match rebuild(&spec)? {
         Rebuilt::Run { summary, folder, mut published } => {
-            print::run(&summary, &folder, &mut published, options.json, false);
+            print::run(&summary, &folder, &mut published, style);
             Ok(published.exit(&summary))
         }
-        Rebuilt::Sweep(mut sweep) => Ok(print::sweep(&mut sweep, options.json)),
+        Rebuilt::Sweep(mut sweep) => Ok(print::sweep(&mut sweep, style)),
     }
 }

@@ -31,18 +31,12 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
 }
 
 pub fn run_and_print(options: Options) -> Result<Exit> {
-    let quiet = !options.spec.display.progress;
+    let style = print::Style::of(&options);
     with_session(|session| {
         let mut finished = run::execute(options.spec, session, None)?;
-        print::run(
-            &finished.summary,
-            &finished.folder,
-            &mut finished.published,
-            options.json,
-            quiet,
-        );
+        print::run(&finished.summary, &finished.folder, &mut finished.published, style);
         finished.upload(&session.cancel);
-        if finished.summary.status == Status::Failed {
+        if finished.summary.status == Status::Failed && !style.shows_errors_on_screen() {
             console::error(&Error::server(&finished.summary.ending.message));
         }
         Ok(finished.exit(&session.cancel))

@@ -86,6 +86,7 @@ pub enum OutputFileKind {
     Conversations,
     StatsJson,
     Workbook,
+    Markdown,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -225,6 +226,7 @@ impl OutputFileKind {
     pub fn flag(self) -> &'static str {
         match self {
             Self::Conversations => "--output-file",
+            Self::Markdown => "--markdown",
             Self::StatsJson => "--stats-json-output",
             Self::Workbook => "--excel-output",
         }
@@ -233,6 +235,7 @@ impl OutputFileKind {
     fn name_in_run_folder(self) -> &'static str {
         match self {
             Self::Conversations => "recovered-conversations.json",
+            Self::Markdown => "recovered-summary.md",
             Self::StatsJson => "recovered-stats.json",
             Self::Workbook => "recovered-statistics.xlsx",
         }

@@ -4,7 +4,7 @@ use super::findings::capacity_text;
 use super::format::{UNKNOWN, figure_or, percent, percent_or, rounded};
 use super::table::Table;
 use crate::analysis::Cache;
-use crate::analysis::cache::{Basis, Group, TierSource};
+use crate::analysis::cache::{Basis, Group, TierSource, TokenAccount};
 use crate::base::text::{grouped, name_of};
 
 const MOST_CURVE_ROWS: usize = 10;
@@ -34,8 +34,20 @@ fn account_table(cache: &Cache) -> Table {
     if cache.verdicts.is_empty() {
         return table;
     }
-    let parts = [
-        ("hit", account.hit),
+    let mut parts = vec![("hit", account.hit)];
+    parts.extend(parts_not_hit(&account));
+    parts.push(("all", account.input));
+    for (name, tokens) in parts {
+        if tokens > 0 {
+            table.rows.push(vec![name.into(), grouped(tokens), percent(account.share(tokens))]);
+        }
+    }
+    table
+}
+
+/// Names what became of the tokens that did not hit.
+pub fn parts_not_hit(account: &TokenAccount) -> [(&'static str, u64); 11] {
+    [
         ("new", account.new),
         ("lost to the application", account.application.unwrap_or(0)),
         ("lost to the chat template", account.template),
@@ -47,14 +59,7 @@ fn account_table(cache: &Cache) -> Table {
         ("lost to a restart", account.restart),
         ("answers computed again", account.answer_recomputed),
         ("unknown", account.unknown),
-        ("all", account.input),
-    ];
-    for (name, tokens) in parts {
-        if tokens > 0 {
-            table.rows.push(vec![name.into(), grouped(tokens), percent(account.share(tokens))]);
-        }
-    }
-    table
+    ]
 }
 
 fn verdicts_table(cache: &Cache) -> Table {

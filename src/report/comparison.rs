@@ -1,122 +1,42 @@
-//! A comparison as text.
+//! A comparison's tables.
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::format::{metric_cell, percent};
-use super::table::Table;
-use super::{layout, settings};
-use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Gate, SideInfo};
-use crate::base::text::{counted, excerpt, grouped};
+use super::format::metric_cell;
+use super::table::{Naming, Table};
+use super::{compared_caches, settings, words};
+use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Comparisons};
+use crate::base::text::excerpt;
 
 const MOST_SETTING_CHARS: usize = 60;
 
-pub fn comparison_text(comparison: &Comparison) -> String {
-    let mut sections = Vec::new();
-    if comparison.a.simulated || comparison.b.simulated {
-        sections.push(layout::simulated_notice());
-    }
-    sections.push(layout::sentence_list(&findings(comparison)));
-    for table in tables(comparison) {
-        sections.push(layout::titled_table(table));
-    }
-    sections.join("\n\n")
-}
-
-pub(super) fn findings(comparison: &Comparison) -> Vec<String> {
-    let Comparison { a, b, .. } = comparison;
-    let mut findings = vec![conclusion(comparison)];
-    if a.failed + b.failed > 0 {
-        findings.push(format!(
-            "The times leave out {} of A, and {} of B.",
-            counted(a.failed, "failed request"),
-            grouped(b.failed)
-        ));
-    }
-    let unjudged = metric_names(comparison, |change| {
-        change.verdict == ChangeVerdict::Unknown && change.change.is_some()
-    });
-    if !unjudged.is_empty() {
-        findings.push(format!("It takes more runs to judge {unjudged}."));
-    }
-    if let Some(gate) = &comparison.regression {
-        findings.push(gate_finding(gate));
-    }
-    findings.push(format!(
-        "A is {}, and B is {}. They share {} of {}.",
-        side_text(a),
-        side_text(b),
-        counted(comparison.pairs, "request"),
-        counted(comparison.conversations, "conversation")
-    ));
-    findings
-}
-
-fn conclusion(comparison: &Comparison) -> String {
-    let better = metric_names(comparison, |change| change.verdict == ChangeVerdict::Better);
-    let worse = metric_names(comparison, |change| change.verdict == ChangeVerdict::Worse);
-    let unclear =
-        metric_names(comparison, |change| change.verdict == ChangeVerdict::NoClearDifference);
-    if !better.is_empty() && !worse.is_empty() {
-        format!("B is better in {better}, and worse in {worse}.")
-    } else if !better.is_empty() {
-        format!("B is better in {better}.")
-    } else if !worse.is_empty() {
-        format!("B is worse in {worse}.")
-    } else if !unclear.is_empty() {
-        format!("There is no clear difference between A and B in {unclear}.")
-    } else {
-        "There are too few conversations to tell A from B.".into()
-    }
-}
-
-/// Lists the metrics whose change is wanted, with commas between them.
-fn metric_names(comparison: &Comparison, is_wanted: impl Fn(&Change) -> bool) -> String {
-    let mut names = Vec::new();
-    for change in &comparison.metrics {
-        if is_wanted(change) {
-            names.push(change.metric.as_str());
-        }
-    }
-    names.join(", ")
-}
-
-fn gate_finding(gate: &Gate) -> String {
-    let limit = percent(gate.limit);
-    if !gate.regressed.is_empty() {
-        format!("FAIL: a regression of over {limit} in {}.", gate.regressed.join(", "))
-    } else if !gate.unknown.is_empty() {
-        format!("FAIL: there is no interval to judge {} by.", gate.unknown.join(", "))
-    } else {
-        format!("pass: there is no clear regression of over {limit}.")
-    }
-}
-
-fn side_text(side: &SideInfo) -> String {
-    format!("{} ({})", side.path, counted(side.runs, "run"))
-}
-
 /// Makes the tables that have something to show.
-pub(super) fn tables(comparison: &Comparison) -> Vec<Table> {
-    let mut changes = Table::new("B against A", ["", "A", "B", "change", "95% interval", "B is"]);
-    for change in &comparison.metrics {
-        changes.rows.push(change_row(change));
-    }
-
-    let mut differences = Table::new("Settings that differ", ["", "A", "B"]);
-    for difference in &comparison.settings_that_differ {
-        differences.rows.push(vec![
-            difference.setting.clone(),
-            setting_cell(&difference.a),
-            setting_cell(&difference.b),
-        ]);
-    }
-
-    let mut tables = vec![changes, differences];
+pub fn comparison_tables(comparisons: &Comparisons, naming: Naming) -> Vec<Table> {
+    let mut tables: Vec<Table> = comparisons.iter().map(|own| changes_table(own, naming)).collect();
+    tables.push(compared_caches::table(comparisons));
+    tables.push(differences_table(comparisons, naming));
     tables.retain(|table| !table.rows.is_empty());
     tables
 }
 
-fn change_row(change: &Change) -> Vec<String> {
+fn changes_table(comparison: &Comparison, naming: Naming) -> Table {
+    let (baseline, name) = (&comparison.a.name, &comparison.b.name);
+    let heading = ["", baseline, name, "change", "95% interval", "verdict"];
+    let mut table = Table::new(format!("{name} against {baseline}"), heading);
+    for change in &comparison.metrics {
+        table.rows.push(change_row(change, naming));
+    }
+    table
+}
+
+fn change_row(change: &Change, naming: Naming) -> Vec<String> {
+    let name = &change.metric;
+    let cell = |value: Option<f64>| match (naming, value) {
+        (Naming::Words, Some(value)) => words::figure_value(name, value),
+        _ => metric_cell(name, value),
+    };
     let estimate = match (change.points, change.change) {
         (Some(points), _) => format!("{points:+.1} points"),
         (None, Some(share)) => signed_percent(share),
@@ -127,24 +47,50 @@ fn change_row(change: &Change) -> Vec<String> {
         (None, Some([low, high])) => format!("{} to {}", signed_percent(low), signed_percent(high)),
         (None, None) => "-".into(),
     };
-    let verdict = match change.verdict {
+    let label = match naming {
+        Naming::Words => words::figure_label(name),
+        Naming::Fields => name.clone(),
+    };
+    let verdict = verdict_words(change.verdict).into();
+    vec![label, cell(change.a), cell(change.b), estimate, interval, verdict]
+}
+
+pub(super) fn verdict_words(verdict: ChangeVerdict) -> &'static str {
+    match verdict {
         ChangeVerdict::Better => "better",
         ChangeVerdict::Worse => "worse",
         ChangeVerdict::NoClearDifference => "no clear difference",
-        ChangeVerdict::Unknown => "unknown",
-    };
-    vec![
-        change.metric.clone(),
-        metric_cell(&change.metric, change.a),
-        metric_cell(&change.metric, change.b),
-        estimate,
-        interval,
-        verdict.into(),
-    ]
+        ChangeVerdict::Unknown => "not judged",
+    }
 }
 
 fn signed_percent(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
+}
+
+/// Has a row for each setting in which any run differs from the baseline.
+fn differences_table(comparisons: &Comparisons, naming: Naming) -> Table {
+    let sides = comparisons.sides();
+    let mut values: BTreeMap<&str, Vec<&Value>> = BTreeMap::new();
+    for (index, comparison) in comparisons.iter().enumerate() {
+        for difference in &comparison.settings_that_differ {
+            let of_each =
+                values.entry(&difference.setting).or_insert(vec![&difference.a; sides.len()]);
+            of_each[index + 1] = &difference.b;
+        }
+    }
+
+    let names = sides.iter().map(|side| side.name.as_str());
+    let mut table = Table::new("Settings that differ", [""].into_iter().chain(names));
+    for (setting, of_each) in values {
+        let mut row = vec![match naming {
+            Naming::Words => words::setting_label(setting),
+            Naming::Fields => setting.to_owned(),
+        }];
+        row.extend(of_each.into_iter().map(setting_cell));
+        table.rows.push(row);
+    }
+    table
 }
 
 fn setting_cell(value: &Value) -> String {

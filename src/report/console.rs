@@ -59,9 +59,24 @@ fn write_line(stream: BorrowedFd, line: &str, is_given_up: &AtomicBool) -> nix::
     Ok(())
 }
 
-/// There is no width unless standard output is a terminal.
+#[derive(Clone, Copy)]
+pub struct TerminalSize {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// There is no size unless standard output is a terminal.
+pub fn terminal_size() -> Option<TerminalSize> {
+    let (rows, columns) = Term::stdout().size_checked()?;
+    Some(TerminalSize { rows: rows.into(), columns: columns.into() })
+}
+
 pub(super) fn terminal_width() -> Option<usize> {
-    Term::stdout().size_checked().map(|(_, columns)| columns.into())
+    Some(terminal_size()?.columns)
+}
+
+pub fn is_stderr_terminal() -> bool {
+    Term::stderr().is_term()
 }
 
 pub fn note(text: &str) {

@@ -1,6 +1,6 @@
 //! How a run went, against what was asked for.
 
-use super::headline::{LabelledLine, Tone};
+use super::line::{LabelledLine, Tone};
 use crate::analysis::{Interruption, InterruptionKind, Steady, Summary};
 use crate::base::text::{counted, grouped, name_of};
 use crate::base::warning::WarningCode;

@@ -1,7 +1,8 @@
 //! The few lines that most readers come for.
 
 use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
-use super::{course, findings, value};
+use super::line::{LabelledLine, Tone};
+use super::{course, findings, value, words};
 use crate::analysis::{
     Clock, FailureCause, FailureGroup, LoadSummary, SloVerdict, Summary, Window,
 };
@@ -13,40 +14,6 @@ pub const SIMULATED: &str =
 const MISMATCH_HINT: &str = "Concurrency can change answers by itself, so verify at the -p that saved \
                              the file. `convbench determinism` tests the cache alone.";
 const MOST_EXAMPLE_CHARS: usize = 160;
-
-pub struct LabelledLine {
-    /// The label, which is empty if the line continues the one above.
-    pub label: &'static str,
-    pub text: String,
-    pub tone: Tone,
-    /// The HTML page repeats such a line among its findings.
-    pub is_finding: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Tone {
-    Plain,
-    Doubtful,
-    Bad,
-}
-
-impl LabelledLine {
-    pub fn new(label: &'static str, text: String) -> Self {
-        Self { label, text, tone: Tone::Plain, is_finding: false }
-    }
-
-    pub fn finding(label: &'static str, text: String) -> Self {
-        Self { is_finding: true, ..Self::new(label, text) }
-    }
-
-    pub fn with_tone(self, tone: Tone) -> Self {
-        Self { tone, ..self }
-    }
-
-    pub fn continued(text: String) -> Self {
-        Self::new("", text)
-    }
-}
 
 /// The window that the headline describes. It is the least trimmed one, unless that is empty.
 pub fn main_window(summary: &Summary) -> Option<&Window> {
@@ -60,7 +27,9 @@ pub fn lines(summary: &Summary) -> Vec<LabelledLine> {
     }
     if let Some(window) = main_window(summary) {
         add_rates(&mut lines, summary, window);
-        add_times(&mut lines, summary, window);
+        for (label, metric) in time_metrics(summary) {
+            lines.push(LabelledLine::new(label, percentiles(window, metric)));
+        }
         lines.extend(value::lines(window));
         for (index, finding) in findings::main_findings(&summary.cache).into_iter().enumerate() {
             let label = if index == 0 { "Cache" } else { "" };
@@ -72,6 +41,27 @@ pub fn lines(summary: &Summary) -> Vec<LabelledLine> {
     add_checks(&mut lines, summary);
     add_ending(&mut lines, summary);
     lines
+}
+
+/// The throughput and the times, with each abbreviation spelled out.
+pub fn speed_lines(summary: &Summary) -> Vec<LabelledLine> {
+    let Some(window) = main_window(summary) else { return Vec::new() };
+    let mut lines = vec![LabelledLine::new("Throughput", throughput(window))];
+    for (label, metric) in time_metrics(summary) {
+        let text = format!("{}  ({})", percentiles(window, metric), words::figure_label(metric));
+        lines.push(LabelledLine::new(label, text));
+    }
+    lines
+}
+
+/// The label and the metric of each time that the headline gives.
+fn time_metrics(summary: &Summary) -> Vec<(&'static str, &'static str)> {
+    let mut metrics = vec![("TTFT", "ttft_ms")];
+    if summary.load.arrivals.is_some() {
+        metrics.push(("  from due", "ttft_from_due_ms"));
+    }
+    metrics.extend([("TPOT", "tpot_ms"), ("Latency", "latency_ms")]);
+    metrics
 }
 
 fn shards_line(summary: &Summary) -> Option<LabelledLine> {
@@ -97,7 +87,7 @@ fn add_rates(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) 
     }
     if window.warmup_percent > 0.0 {
         let text = format!("without the first {}% of requests", window.warmup_percent);
-        lines.push(LabelledLine::new("Window", text));
+        lines.push(LabelledLine::finding("Window", text));
     }
     lines.push(LabelledLine::new("Throughput", throughput(window)));
     if let Some(text) = input_split(window) {
@@ -112,15 +102,6 @@ fn add_rates(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) 
     if let Some(text) = in_flight(&summary.load) {
         lines.push(LabelledLine::new("In flight", text));
     }
-}
-
-fn add_times(lines: &mut Vec<LabelledLine>, summary: &Summary, window: &Window) {
-    lines.push(LabelledLine::new("TTFT", percentiles(window, "ttft_ms")));
-    if summary.load.arrivals.is_some() {
-        lines.push(LabelledLine::new("  from due", percentiles(window, "ttft_from_due_ms")));
-    }
-    lines.push(LabelledLine::new("TPOT", percentiles(window, "tpot_ms")));
-    lines.push(LabelledLine::new("Latency", percentiles(window, "latency_ms")));
 }
 
 /// Adds the counts of requests, failures and turns, the GPUs' memory, and the warm-up.
@@ -174,7 +155,7 @@ fn add_checks(lines: &mut Vec<LabelledLine>, summary: &Summary) {
         let text =
             format!("{} {}: {}", pass_or_fail(verdict.passed), verdict.slo, slo_value(verdict));
         let tone = if verdict.passed { Tone::Plain } else { Tone::Bad };
-        lines.push(LabelledLine::finding("SLO", text).with_tone(tone));
+        lines.push(LabelledLine::new("SLO", text).with_tone(tone));
     }
 }
 

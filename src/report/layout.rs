@@ -1,15 +1,15 @@
 //! Fitting text and tables to the terminal, with control characters escaped.
 
-use console::style;
+use console::{StyledObject, style};
 
 use super::console::{terminal_width, wrap};
 use super::headline::SIMULATED;
+use super::line::{LabelledLine, Tone};
 use super::table::Table;
 use crate::base::text::printable;
 
 const MOST_PARAGRAPH_COLUMNS: usize = 100;
-/// What `wrap` puts before each line.
-const WRAP_INDENT: &str = "  ";
+pub const LABEL_WIDTH: usize = 12;
 
 pub fn paragraph_width() -> usize {
     match terminal_width() {
@@ -26,13 +26,41 @@ pub fn paragraph(text: &str) -> String {
 /// Wraps text that starts `indent` columns in, so that it fits the terminal. Without a terminal,
 /// the text stays on one line, for `grep`.
 pub fn fitted(text: &str, indent: usize) -> String {
-    let text = printable(text);
-    let Some(columns) = terminal_width() else { return text };
-    let width = (columns + WRAP_INDENT.len()).saturating_sub(indent);
-    let wrapped = wrap(text.split(' '), " ", width);
-    let lines: Vec<&str> =
-        wrapped.lines().map(|line| line.strip_prefix(WRAP_INDENT).unwrap_or(line)).collect();
-    lines.join(&format!("\n{:indent$}", ""))
+    fitted_rows(text, indent).join(&format!("\n{:indent$}", ""))
+}
+
+fn fitted_rows(text: &str, indent: usize) -> Vec<String> {
+    match terminal_width() {
+        Some(columns) => wrapped(text, columns.saturating_sub(indent)),
+        None => printable(text).split('\n').map(String::from).collect(),
+    }
+}
+
+/// Wraps the text between words only, so that a path or a flag can be copied whole.
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&printable(text), options).into_iter().map(String::from).collect()
+}
+
+/// Lays the line out with its label in a column of its own.
+pub fn labelled_line(line: &LabelledLine) -> String {
+    labelled(line.label, line.tone, &fitted_rows(&line.text, LABEL_WIDTH))
+}
+
+pub fn labelled(label: &str, tone: Tone, rows: &[String]) -> String {
+    format!("{}{}", styled_label(label, tone), rows.join(&format!("\n{:LABEL_WIDTH$}", "")))
+}
+
+pub fn styled_label(label: &str, tone: Tone) -> StyledObject<String> {
+    let bold = style(format!("{label:<LABEL_WIDTH$}")).bold();
+    match tone {
+        Tone::Plain => bold,
+        Tone::Good => bold.green(),
+        Tone::Doubtful => bold.yellow(),
+        Tone::Bad => bold.red(),
+    }
 }
 
 /// Starts each sentence on a line of its own.

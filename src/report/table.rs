@@ -11,6 +11,15 @@ use crate::base::text::grouped;
 /// The space before each column, the first one included.
 const GAP: &str = "  ";
 
+/// How a table names its figures and settings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Naming {
+    /// As flags and files spell them, which is short enough for a terminal.
+    Fields,
+    /// In words and with units, for a report.
+    Words,
+}
+
 #[derive(Serialize)]
 pub struct Table {
     pub title: String,

@@ -1,11 +1,12 @@
-//! The summary in a terminal: the headline, the settings, a table for each window, and the cache.
+//! The whole summary as text: the headline, the settings, a table for each window, and the cache.
 
 use console::style;
 
 use super::format::{UNKNOWN, figure_or};
-use super::headline::{self, LabelledLine, Tone};
+use super::line::LabelledLine;
+use super::overview::Overview;
 use super::table::{Table, statistics_table};
-use super::{cache, console as out, course, findings, layout, settings, shards};
+use super::{cache, console as out, course, findings, headline, layout, settings, shards};
 use crate::analysis::{Cache, ITL, Summary, Window};
 use crate::base::error::{Error, Result};
 use crate::base::text::{counted, excerpt, printable};
@@ -27,7 +28,6 @@ const METRICS_SHOWN: [&str; 13] = [
     "send_lag_ms",
     "time_between_user_turns_sec",
 ];
-const LABEL_WIDTH: usize = 12;
 const MOST_SETTING_CHARS: usize = 200;
 
 pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
@@ -36,45 +36,56 @@ pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
     out::result(&json)
 }
 
-pub fn print_tables(summary: &Summary) -> Result<()> {
+/// Everything that the summary has to say. It ends with the overview's verdict, if one is given.
+pub fn full_summary(summary: &Summary, overview: Option<&Overview>) -> String {
     let mut sections = Vec::new();
     if summary.server.simulated {
         sections.push(layout::simulated_notice());
     }
     sections.push(headline_section(summary));
     sections.extend(settings_sections(&summary.settings, &summary.input));
-    for window in &summary.windows {
-        if window.num_requests > 0 {
-            let table = window_table(window, summary);
-            sections.push(layout::titled_table(table));
-        }
-    }
+    sections.push(statistics_tables(summary));
     if let Some(table) = shards::table(summary) {
         sections.push(layout::titled_table(table));
     }
     if !summary.cache.by_turn.is_empty() {
         sections.push(cache_section(&summary.cache, &findings::further_findings(&summary.cache)));
     }
-    out::result(&(sections.join("\n\n") + "\n"))
+    if let Some(overview) = overview {
+        sections.push(layout::labelled_line(&overview.verdict));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n\n") + "\n"
+}
+
+/// The table that users of vLLM's script know, for each window that has requests.
+pub fn statistics_tables(summary: &Summary) -> String {
+    let windows = summary.windows.iter().filter(|window| window.num_requests > 0);
+    tables_text(windows.map(|window| window_table(window, summary)).collect())
+}
+
+pub fn tables_text(tables: Vec<Table>) -> String {
+    let blocks: Vec<String> = tables.into_iter().map(layout::titled_table).collect();
+    blocks.join("\n\n")
+}
+
+/// The tables of a sweep or a comparison, and then its overview, with nothing cut to fit a screen.
+pub fn overview_text(overview: &Overview, tables: Vec<Table>) -> String {
+    let mut sections = Vec::new();
+    if overview.is_simulated {
+        sections.push(layout::simulated_notice());
+    }
+    sections.push(tables_text(tables));
+    let lines = [&overview.verdict].into_iter().chain(&overview.tested).chain(&overview.findings);
+    sections.push(Vec::from_iter(lines.map(layout::labelled_line)).join("\n"));
+    sections.join("\n\n")
 }
 
 fn headline_section(summary: &Summary) -> String {
-    let mut lines: Vec<String> = course::departures(summary).iter().map(styled_line).collect();
-    lines.push(styled_line(&LabelledLine::new("Server", headline::server(summary))));
-    for line in headline::lines(summary) {
-        lines.push(styled_line(&line));
-    }
-    lines.join("\n")
-}
-
-fn styled_line(line: &LabelledLine) -> String {
-    let bold = style(format!("{:<LABEL_WIDTH$}", line.label)).bold();
-    let label = match line.tone {
-        Tone::Plain => bold,
-        Tone::Doubtful => bold.yellow(),
-        Tone::Bad => bold.red(),
-    };
-    format!("{label}{}", layout::fitted(&line.text, LABEL_WIDTH))
+    let mut lines = course::departures(summary);
+    lines.push(LabelledLine::new("Server", headline::server(summary)));
+    lines.extend(headline::lines(summary));
+    Vec::from_iter(lines.iter().map(layout::labelled_line)).join("\n")
 }
 
 pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<String> {

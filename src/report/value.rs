@@ -1,7 +1,7 @@
 //! The lines on a user's pace, the work of each GPU, and the cost.
 
 use super::format::{cost, figure, percent};
-use super::headline::LabelledLine;
+use super::line::LabelledLine;
 use crate::analysis::Window;
 
 pub fn lines(window: &Window) -> Vec<LabelledLine> {

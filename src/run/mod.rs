@@ -16,7 +16,7 @@ pub mod sweep;
 pub use determinism::{DEFAULT_PROMPTS, check_determinism};
 pub use execute::{dry_run, execute, masked_spec};
 pub use offline::{Offline, with_offline};
-pub use publish::Published;
+pub use publish::{Published, check_markdown_path};
 pub use reading::{InputReader, profile};
 pub use rebuild::{RebuildSpec, Rebuilt, rebuild};
 pub use session::{Session, SessionState};

@@ -10,10 +10,10 @@ use crate::base::files;
 use crate::records::{
     ExportFormat, OutputFile, OutputFileKind, REPORT_FILE, Run, RunFolder, SUMMARY_FILE,
 };
-use crate::report::{Export, Html, StatsJson, SummaryJson, Workbook, exporter};
+use crate::report::{Export, Html, Markdown, StatsJson, SummaryJson, Workbook, exporter};
 use crate::spec::OutputSpec;
 
-/// How the writing of a run's results went.
+/// How the writing of the results went.
 #[derive(Default)]
 pub struct Published {
     /// These are the files that the user is told of.
@@ -23,13 +23,13 @@ pub struct Published {
 }
 
 impl Published {
-    pub(super) fn track(&mut self, result: Result<()>) {
+    pub fn track(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.errors.push(error);
         }
     }
 
-    pub(super) fn track_named(&mut self, result: Result<()>, path: &Path) {
+    pub fn track_named(&mut self, result: Result<()>, path: &Path) {
         match result {
             Ok(()) if self.written.iter().any(|known| known == path) => {}
             Ok(()) => self.written.push(path.to_owned()),
@@ -74,6 +74,7 @@ impl Published {
         for OutputFile { kind, path } in outputs {
             let written = match kind {
                 OutputFileKind::StatsJson => StatsJson.write(path, run, summary),
+                OutputFileKind::Markdown => Markdown.write(path, run, summary),
                 OutputFileKind::Workbook => {
                     Workbook { has_charts: false }.write(path, run, summary)
                 }
@@ -105,12 +106,26 @@ pub fn output_files(output: &OutputSpec, num_clients: Option<usize>) -> Vec<Outp
     if let Some(path) = &output.stats_json_output {
         files.push(OutputFile { kind: OutputFileKind::StatsJson, path: path.clone() });
     }
+    if let Some(path) = &output.markdown {
+        files.push(OutputFile { kind: OutputFileKind::Markdown, path: path.clone() });
+    }
     if output.excel_output {
         let time = jiff::ZonedDateTime::now().strftime("%d-%m-%Y_%H-%M-%S");
         let name = format!("statistics_{}_clients__{time}.xlsx", num_clients.unwrap_or(1));
         files.push(OutputFile { kind: OutputFileKind::Workbook, path: name.into() });
     }
     files
+}
+
+/// Checks the one file that a sweep or a comparison may write outside its folder.
+pub fn check_markdown_path(
+    path: Option<&Path>,
+    input: Option<&Path>,
+    folder: Option<&Path>,
+) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let output = OutputFile { kind: OutputFileKind::Markdown, path: path.to_owned() };
+    check_output_files(&[output], input, folder)
 }
 
 /// Refuses a path that can't be written, or that would overwrite the input or another output.

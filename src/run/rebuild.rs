@@ -111,6 +111,8 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
             format!("{} is a sweep, which has no records of its own to export", folder.display());
         return Err(Error::usage(problem).hint("name the folder of one of its runs"));
     }
+    let markdown = output.markdown.as_deref();
+    publish::check_markdown_path(markdown, None, Some(folder))?;
     spec.check_none_is_varied(&info)?;
     spec.amend_command(&mut info.command);
     // A run that was killed is not among the sweep's points, so the folder is searched for runs.
@@ -124,8 +126,8 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
         let mut run = spec.read(&[folder.join(name)])?;
         summaries.insert(name.clone(), summarize(&mut run));
     }
-    let mut sweep = sweep::publish(&info, &summaries, folder);
-    sweep.errors.extend(finished.errors);
+    let mut sweep = sweep::publish(&info, &summaries, folder, markdown);
+    sweep.published.errors.extend(finished.errors);
     Ok(sweep)
 }
 

@@ -52,6 +52,8 @@ pub struct OutputSpec {
     pub excel_output: bool,
     /// Write the successful measured requests as a JSON array.
     pub stats_json_output: Option<PathBuf>,
+    /// Write the verdict and the main figures as Markdown.
+    pub markdown: Option<PathBuf>,
     /// Save every request, response and chunk time, in `payloads.jsonl`.
     pub save_payloads: bool,
     /// Send live figures and the summary to this client, which must be installed for Python.
@@ -69,6 +71,7 @@ impl Default for OutputSpec {
             percentiles: Vec::new(),
             excel_output: false,
             stats_json_output: None,
+            markdown: None,
             save_payloads: false,
             visualizer: None,
         }
@@ -79,7 +82,10 @@ impl OutputSpec {
     /// Puts every output in this folder, for one of several runs that have the same settings and
     /// must not write over each other's files.
     pub(crate) fn move_into(&mut self, folder: PathBuf) {
-        for path in [&mut self.output_file, &mut self.stats_json_output].into_iter().flatten() {
+        for path in [&mut self.output_file, &mut self.stats_json_output, &mut self.markdown]
+            .into_iter()
+            .flatten()
+        {
             *path = folder.join(path.file_name().unwrap_or_default());
         }
         if self.excel_output {
@@ -96,7 +102,7 @@ impl OutputSpec {
 pub struct DisplaySpec {
     /// Show progress and notes. The command does so unless it is given `--quiet`.
     pub progress: bool,
-    /// Log each request, and add the time between turns to the tables.
+    /// Log each request, and show the whole summary on a terminal, with the time between turns.
     pub verbose: bool,
     /// Log prompts and answers, with their figures.
     pub print_content: bool,

@@ -31,6 +31,7 @@ mod verdict;
 mod visit;
 mod warnings;
 
+pub use account::TokenAccount;
 pub use audit::audit;
 pub use basis::Basis;
 pub use capacity::Capacity;

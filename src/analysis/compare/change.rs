@@ -41,7 +41,7 @@ pub enum ChangeVerdict {
 }
 
 impl Change {
-    pub(super) fn of(figure: &Figure, sides: &[Side; 2], pairs: &Pairs) -> Self {
+    pub(super) fn of(figure: &Figure, sides: [&Side; 2], pairs: &Pairs) -> Self {
         let values = FigureByRun::of(figure, sides, pairs);
         let mut change = Self {
             metric: figure.name(),
@@ -113,7 +113,7 @@ struct FigureByRun {
 }
 
 impl FigureByRun {
-    fn of(figure: &Figure, [a, b]: &[Side; 2], pairs: &Pairs) -> Self {
+    fn of(figure: &Figure, [a, b]: [&Side; 2], pairs: &Pairs) -> Self {
         match *figure {
             Figure::WholeRun(metric) => Self {
                 a: run_metric_of_each_run(a, metric),

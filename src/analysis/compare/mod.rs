@@ -1,4 +1,4 @@
-//! Whether B is better than A, judged from the requests that both sides sent.
+//! Whether a side B is better than the baseline A, judged from the requests that both sent.
 
 mod bootstrap;
 mod change;
@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use change::{Change, ChangeVerdict};
 pub use gate::Gate;
-pub use side::{Side, SideInfo};
+pub use side::{Side, SideCache, SideInfo, give_names};
 
 use super::figure::Figure;
 use super::statistic::Statistic;
@@ -46,9 +46,47 @@ pub struct Comparison {
     pub warnings: Vec<Warning>,
 }
 
-/// Compares side B with side A on the `asked` figures and the usual ones. With a `limit`, it also
-/// judges whether B is a regression.
-pub fn compare(sides: &[Side; 2], asked: &[Figure], limit: Option<f64>) -> Comparison {
+/// Each further side against the baseline. Two sides give the JSON of their one comparison.
+#[derive(Serialize)]
+pub struct Comparisons {
+    #[serde(flatten)]
+    pub first: Comparison,
+    pub further: Vec<Comparison>,
+}
+
+impl Comparisons {
+    /// Compares each of two or more sides with the first, on the `asked` figures and the usual ones.
+    /// With a `limit`, it also judges whether each is a regression.
+    pub fn of(sides: &[Side], asked: &[Figure], limit: Option<f64>) -> Self {
+        let with_baseline = |side| compare([&sides[0], side], asked, limit);
+        Self {
+            first: with_baseline(&sides[1]),
+            further: sides[2..].iter().map(with_baseline).collect(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Comparison> {
+        [&self.first].into_iter().chain(&self.further)
+    }
+
+    /// The baseline, and then the others.
+    pub fn sides(&self) -> Vec<&SideInfo> {
+        [&self.first.a].into_iter().chain(self.iter().map(|own| &own.b)).collect()
+    }
+
+    /// A warning about the baseline is in every comparison, and is here only once.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for warning in self.iter().flat_map(|own| &own.warnings) {
+            if !warnings.contains(warning) {
+                warnings.push(warning.clone());
+            }
+        }
+        warnings
+    }
+}
+
+fn compare(sides: [&Side; 2], asked: &[Figure], limit: Option<f64>) -> Comparison {
     let [a, b] = sides;
     let pairs = Pairs::of(sides);
     let usual = USUAL_FIGURES

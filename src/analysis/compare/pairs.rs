@@ -42,7 +42,7 @@ struct PairedValue {
 
 impl<'a> Pairs<'a> {
     /// Pairs the requests of each run's most trimmed window.
-    pub fn of([a, b]: &'a [Side; 2]) -> Self {
+    pub fn of([a, b]: [&'a Side; 2]) -> Self {
         let parents = Parents::of(a.runs.iter().flat_map(|(run, _)| &run.records));
         let mut rows = BTreeMap::<_, Vec<&Record>>::new();
         for (run_index, (run, summary)) in a.runs.iter().chain(&b.runs).enumerate() {

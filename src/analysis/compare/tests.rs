@@ -34,8 +34,9 @@ fn run(trial: u64, number: u64, conversations: usize, slowdown: f64) -> (Run, Su
 }
 
 fn median_ttft(runs: [Vec<(Run, Summary)>; 2]) -> Change {
-    let sides = runs.map(|runs| Side { label: String::new(), runs });
-    Change::of(&Figure::parse("ttft_ms.p50", None).unwrap(), &sides, &Pairs::of(&sides))
+    let sides = runs.map(|runs| Side { path: "".into(), name: String::new(), runs });
+    let sides = sides.each_ref();
+    Change::of(&Figure::parse("ttft_ms.p50", None).unwrap(), sides, &Pairs::of(sides))
 }
 
 /// How often B is called better, and worse.

@@ -13,18 +13,18 @@ use crate::records::Status;
 /// warning. The ends of two runs seldom match exactly.
 const TOLERATED_SHARE: f64 = 0.1;
 
-pub fn find(sides: &[Side; 2], pairs: &Pairs) -> Vec<Warning> {
+pub fn find(sides: [&Side; 2], pairs: &Pairs) -> Vec<Warning> {
     let mut warnings = vec![single_runs(sides)];
-    for (name, side) in ["A", "B"].into_iter().zip(sides) {
-        warnings.push(unpaired(name, side, pairs));
-        warnings.push(doubtful_run(name, side));
-        warnings.push(unlike_repeats(name, side));
+    for side in sides {
+        warnings.push(unpaired(side, pairs));
+        warnings.push(doubtful_run(side));
+        warnings.push(unlike_repeats(side));
     }
     warnings.push(prompts_differ(pairs));
     warnings.into_iter().flatten().collect()
 }
 
-fn single_runs(sides: &[Side; 2]) -> Option<Warning> {
+fn single_runs(sides: [&Side; 2]) -> Option<Warning> {
     if sides.iter().any(|side| side.runs.len() != 1) {
         return None;
     }
@@ -35,7 +35,7 @@ fn single_runs(sides: &[Side; 2]) -> Option<Warning> {
     Some(Warning::new(WarningCode::SingleRuns, message))
 }
 
-fn unpaired(name: &str, side: &Side, pairs: &Pairs) -> Option<Warning> {
+fn unpaired(side: &Side, pairs: &Pairs) -> Option<Warning> {
     let failed = side.num_failed();
     let windows = side.summaries().filter_map(|summary| summary.windows.last());
     let most_successes = windows.map(|window| window.num_requests).max().unwrap_or(0);
@@ -43,8 +43,9 @@ fn unpaired(name: &str, side: &Side, pairs: &Pairs) -> Option<Warning> {
         return None;
     }
     let message = format!(
-        "{name} had {} and up to {} in a run, and {} are in every run of both sides. The rest are \
+        "{} had {} and up to {} in a run, and {} are in every run of both sides. The rest are \
          left out, which may flatter a side that lost its slowest.",
+        side.name,
         counted(failed, "failure"),
         counted(most_successes, "successful request"),
         grouped(pairs.len() as u64)
@@ -52,7 +53,7 @@ fn unpaired(name: &str, side: &Side, pairs: &Pairs) -> Option<Warning> {
     Some(Warning::new(WarningCode::Unpaired, message))
 }
 
-fn doubtful_run(name: &str, side: &Side) -> Option<Warning> {
+fn doubtful_run(side: &Side) -> Option<Warning> {
     let mut codes = BTreeSet::new();
     for summary in side.summaries() {
         for warning in &summary.warnings {
@@ -67,13 +68,14 @@ fn doubtful_run(name: &str, side: &Side) -> Option<Warning> {
     }
     let codes: Vec<&str> = codes.into_iter().collect();
     let message = format!(
-        "{name} has warnings of its own: {}. `convbench report` gives them in full.",
+        "{} has warnings of its own: {}. `convbench report` gives them in full.",
+        side.name,
         codes.join(", ")
     );
     Some(Warning::new(WarningCode::DoubtfulRun, message))
 }
 
-fn unlike_repeats(name: &str, side: &Side) -> Option<Warning> {
+fn unlike_repeats(side: &Side) -> Option<Warning> {
     let mut unlike = BTreeSet::new();
     for summary in side.summaries() {
         for difference in settings::differences(side.first_summary(), summary) {
@@ -84,8 +86,11 @@ fn unlike_repeats(name: &str, side: &Side) -> Option<Warning> {
         return None;
     }
     let unlike: Vec<String> = unlike.into_iter().collect();
-    let message =
-        format!("{name}'s runs are taken for repeats, and differ in {}.", unlike.join(", "));
+    let message = format!(
+        "The runs of {} are taken for repeats, and differ in {}.",
+        side.name,
+        unlike.join(", ")
+    );
     Some(Warning::new(WarningCode::UnlikeRepeats, message))
 }
 

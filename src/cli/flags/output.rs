@@ -55,9 +55,9 @@ pub fn warmup_percentages() -> Flag {
 }
 
 pub fn verbose() -> Flag {
-    Flag::switch("verbose", |o| &mut o.spec.display.verbose)
-        .short('v')
-        .help("Log each request, and add the time between turns to the table")
+    Flag::switch("verbose", |o| &mut o.spec.display.verbose).short('v').help(
+        "Log each request, and show the whole summary on a terminal, with the time between turns",
+    )
 }
 
 /// Every command that ends in a summary takes these.
@@ -70,6 +70,9 @@ pub fn result_flags() -> Vec<Flag> {
             .help("Show these percentiles in the tables, such as 50,66,95"),
         Flag::switch("json", |o| &mut o.json)
             .help("Print the summary as JSON in place of the tables"),
+        Flag::path("markdown", "FILE", |o| &mut o.spec.output.markdown).not_in_reports().help(
+            "Write the verdict and main figures as Markdown, for a pull request or a CI summary",
+        ),
         Flag::switch("excel-output", |o| &mut o.spec.output.excel_output)
             .short('e')
             .not_in_reports()

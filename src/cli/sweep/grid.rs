@@ -10,7 +10,8 @@ use crate::run::sweep::{SweepPoint, label};
 use crate::spec::{RunSpec, StartAt};
 
 /// These say where results go, and change no run.
-const NOT_VARIED: [&str; 5] = ["out-dir", "config", "name", "output-file", "stats-json-output"];
+const NOT_VARIED: [&str; 6] =
+    ["out-dir", "config", "name", "output-file", "stats-json-output", "markdown"];
 
 /// A name with the values that it takes.
 struct Dimension<'a> {

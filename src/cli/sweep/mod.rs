@@ -77,7 +77,7 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
         let SweepEnd { table, result } = sweep::execute(&spec, command, session)?;
         let mut exit = Exit::Success;
         if let Some(mut table) = table {
-            exit = print::sweep(&mut table, options.json);
+            exit = print::sweep(&mut table, print::Style::of(&options));
             if table.summary.status == Status::Failed {
                 exit = Exit::Failure;
             }

@@ -47,10 +47,10 @@ impl Grouping<'_> {
             ],
         );
         let ttft = Chart::new(
-            format!("Median TTFT by {}", self.name),
+            format!("Median time to first token by {}", self.name),
             self.axis.clone(),
             ChartAxis::linear("ms"),
-            vec![self.series("median TTFT", |group| group.ttft_p50_ms)],
+            vec![self.series("median", |group| group.ttft_p50_ms)],
         );
         [hit_rates, ttft].into_iter().flatten().collect()
     }

@@ -58,6 +58,16 @@ impl ChartAxis {
         Self { names, ..Self::linear(title) }
     }
 
+    /// Chooses a linear or a logarithmic axis, whichever suits the values.
+    pub fn for_values<'a>(title: &str, values: impl IntoIterator<Item = &'a f64>) -> Self {
+        let (mut least, mut most) = (f64::INFINITY, f64::NEG_INFINITY);
+        for &value in values {
+            least = least.min(value);
+            most = most.max(value);
+        }
+        Self::for_range(title, least, most)
+    }
+
     /// Chooses a linear or a logarithmic axis, whichever suits values from `least` to `most`.
     pub fn for_range(title: &str, least: f64, most: f64) -> Self {
         if least > 0.0 && most > WIDEST_LINEAR_RANGE * least {
@@ -77,6 +87,8 @@ pub struct Series {
     pub y: Vec<f64>,
     /// More to say of each point on hover, or else empty.
     pub notes: Vec<String>,
+    /// What is written beside each point, or else empty.
+    pub labels: Vec<PointLabel>,
     /// How far each point's interval goes below and above it along x, or else empty.
     #[serde(rename = "reach")]
     pub reaches: Vec<[f64; 2]>,
@@ -91,6 +103,7 @@ impl Series {
             x: Vec::new(),
             y: Vec::new(),
             notes: Vec::new(),
+            labels: Vec::new(),
             reaches: Vec::new(),
         }
     }
@@ -107,6 +120,13 @@ impl Series {
         self.push(x, y);
         self.notes.push(note);
     }
+}
+
+#[derive(Clone, Serialize)]
+pub struct PointLabel {
+    pub text: String,
+    /// A point that missed its target is drawn as a cross.
+    pub has_missed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

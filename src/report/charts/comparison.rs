@@ -1,58 +1,95 @@
 //! Charts of a comparison.
 
 use super::chart::{Chart, ChartAxis, Mark, Series, SeriesStyle};
+use super::cumulative::cumulative_line;
 use super::distributions::{REQUEST_TIMES, RequestTime};
-use crate::analysis::compare::{Comparison, Side};
+use crate::analysis::compare::{Change, Comparisons, Side};
+use crate::report::words;
 
-const MOST_QUANTILES: usize = 200;
+/// The runs' intervals for one figure share this much of the height of its row.
+const ROW_HEIGHT_USED: f64 = 0.7;
 
-/// Draws each metric's change with its interval.
-pub fn changes(comparison: &Comparison) -> Option<Chart> {
-    let mut names = Vec::new();
-    let mut series = Series::new("change", SeriesStyle::Intervals);
-    // The y axis runs upwards, so the reverse order puts the first metric at the top.
-    for metric in comparison.metrics.iter().rev() {
-        let Some(change) = metric.change else { continue };
-        let Some([low, high]) = metric.interval else { continue };
-        series.push(change, names.len() as f64);
-        series.reaches.push([change - low, high - change]);
-        names.push(metric.metric.clone());
+/// Draws each figure's change with its interval, for each run against the baseline.
+pub fn changes(comparisons: &Comparisons) -> Option<Chart> {
+    // The y axis runs upwards, so the reverse order puts the first figure at the top.
+    let mut rows: Vec<usize> = (0..comparisons.first.metrics.len()).rev().collect();
+    rows.retain(|&row| comparisons.iter().any(|own| with_interval(&own.metrics[row]).is_some()));
+
+    let num_runs = comparisons.iter().count() as f64;
+    let mut all_series = Vec::new();
+    for (index, comparison) in comparisons.iter().enumerate() {
+        let offset = ROW_HEIGHT_USED * (0.5 - (index as f64 + 0.5) / num_runs);
+        let mut series = Series::new(&comparison.b.name, SeriesStyle::Intervals);
+        for (position, &row) in rows.iter().enumerate() {
+            let Some([low, change, high]) = with_interval(&comparison.metrics[row]) else {
+                continue;
+            };
+            series.push(change, position as f64 + offset);
+            series.reaches.push([change - low, high - change]);
+        }
+        all_series.push(series);
     }
+
+    let mut names = Vec::new();
+    for row in rows {
+        let change = &comparisons.first.metrics[row];
+        let unit = if words::is_share(&change.metric) { " (points)" } else { "" };
+        names.push(format!("{}{unit}", words::figure_label(&change.metric)));
+    }
+    let baseline = &comparisons.first.a.name;
     let mut chart = Chart::new(
-        "B against A, with 95% intervals",
+        format!("Changes from {baseline}. One is clear if its 95% interval does not cross zero"),
         ChartAxis::share("change"),
         ChartAxis::categories("", names),
-        vec![series],
+        all_series,
     )?;
     chart.marks.push(Mark::vertical(0.0, ""));
     Some(chart)
 }
 
-/// Draws both sides' distributions of each time, each over all the side's runs.
-pub fn cumulative_distributions(sides: &[Side; 2]) -> Vec<Chart> {
-    REQUEST_TIMES.into_iter().filter_map(|time| cumulative_chart(sides, time)).collect()
-}
-
-fn cumulative_chart([side_a, side_b]: &[Side; 2], time: RequestTime) -> Option<Chart> {
-    let a = time.sorted_values(side_a.runs.iter().map(|(run, _)| run));
-    let b = time.sorted_values(side_b.runs.iter().map(|(run, _)| run));
-    let least = a.iter().chain(&b).copied().reduce(f64::min)?;
-    let most = a.iter().chain(&b).copied().reduce(f64::max)?;
-    Chart::new(
-        time.name,
-        ChartAxis::for_range("ms", least, most),
-        ChartAxis::share("requests within"),
-        vec![cumulative_line("A", &a), cumulative_line("B", &b)],
-    )
-}
-
-/// Draws the empirical distribution function of the values, at evenly spaced ranks.
-fn cumulative_line(name: &str, sorted: &[f64]) -> Series {
-    let mut series = Series::new(name, SeriesStyle::Line);
-    let num_points = sorted.len().min(MOST_QUANTILES);
-    for point in 1..=num_points {
-        let rank = point * sorted.len() / num_points;
-        series.push(sorted[rank - 1], rank as f64 / sorted.len() as f64);
+/// The change between the ends of its interval. That of a share is in points, since a hit rate
+/// that rises tenfold would squeeze all other changes to nothing.
+fn with_interval(change: &Change) -> Option<[f64; 3]> {
+    if let Some(points) = change.points {
+        let [low, high] = change.points_interval?;
+        return Some([low, points, high].map(|points| points / 100.0));
     }
-    series
+    let [low, high] = change.interval?;
+    Some([low, change.change?, high])
+}
+
+/// Draws every side's distribution of each time, and its hit rate by turn.
+pub fn side_by_side(sides: &[Side]) -> Vec<Chart> {
+    let mut charts: Vec<Chart> =
+        REQUEST_TIMES.into_iter().filter_map(|time| cumulative_chart(sides, time)).collect();
+    charts.extend(hits_by_turn(sides));
+    charts
+}
+
+/// Each side's line is over all of its runs.
+fn cumulative_chart(sides: &[Side], time: RequestTime) -> Option<Chart> {
+    let mut lines = Vec::new();
+    for side in sides {
+        let values = time.sorted_values(side.runs.iter().map(|(run, _)| run));
+        lines.push(cumulative_line(&side.name, &values, values.len()));
+    }
+    let x = ChartAxis::for_values("ms", lines.iter().flat_map(|line| &line.x));
+    Chart::new(time.name, x, ChartAxis::share("requests within"), lines)
+}
+
+fn hits_by_turn(sides: &[Side]) -> Option<Chart> {
+    let mut lines = Vec::new();
+    for side in sides {
+        let mut series = Series::new(&side.name, SeriesStyle::Points);
+        for group in &side.first_summary().cache.by_turn {
+            if let Some(rate) = group.hit_rate {
+                series.push((group.from + group.to) as f64 / 2.0, rate);
+            }
+        }
+        lines.push(series);
+    }
+    let has_repeats = sides.iter().any(|side| side.runs.len() > 1);
+    let title =
+        if has_repeats { "Hit rate by turn, in each first run" } else { "Hit rate by turn" };
+    Chart::new(title, ChartAxis::linear("turn"), ChartAxis::share("of input tokens"), lines)
 }

@@ -20,9 +20,9 @@ pub struct RequestTime {
 }
 
 pub const REQUEST_TIMES: [RequestTime; 3] = [
-    RequestTime { name: "TTFT", read: |record| record.ttft_ms },
-    RequestTime { name: "TPOT", read: |record| record.tpot_ms },
-    RequestTime { name: "Latency", read: |record| record.latency_ms },
+    RequestTime { name: "Time to first token", read: |record| record.ttft_ms },
+    RequestTime { name: "Time per output token", read: |record| record.tpot_ms },
+    RequestTime { name: "Time to the whole answer", read: |record| record.latency_ms },
 ];
 
 impl RequestTime {

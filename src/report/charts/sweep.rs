@@ -2,38 +2,107 @@
 
 use serde_json::Value;
 
-use super::chart::{Chart, ChartAxis, Mark, Series, SeriesStyle};
+use super::chart::{Chart, ChartAxis, Mark, PointLabel, Series, SeriesStyle};
 use crate::analysis::Slo;
 use crate::analysis::sweep::{Row, SweepSummary};
+use crate::records::Status;
+use crate::report::format::metric_cell;
 use crate::report::settings::plain;
-use crate::report::sweep::label;
+use crate::report::words;
 
 const THROUGHPUT: &str = "requests_per_sec";
 /// The times that are drawn against throughput even if no SLO names them.
 const USUAL_TIMES: [&str; 2] = ["ttft_ms.p90", "latency_ms.p50"];
+/// More labels than this would run into each other, and hovering still shows each point.
+const MOST_LABELS: usize = 24;
 
+/// The first chart is the one that shows the sweep's answer.
 pub fn sweep(sweep: &SweepSummary) -> Vec<Chart> {
-    if sweep.points.is_empty() {
+    let points = &sweep.points;
+    if points.is_empty() {
         return Vec::new();
     }
-    let mut charts = times_against_throughput(&sweep.points);
-    charts.extend(against_interactivity(&sweep.points));
-    charts.extend(figures_against_varied_setting(&sweep.points));
+    // A search tries values ever closer together, whose labels would overlap on a scale.
+    let x = varied_axis(points, !sweep.search.is_empty());
+    let mut charts = targets_against(&x, sweep);
+    charts.extend(figures_against(&x, points));
+    charts.extend(times_against_throughput(points));
+    charts.extend(against_interactivity(points));
     charts
+}
+
+/// Each SLO that can be read, with its index among a row's.
+fn slos(points: &[Row]) -> Vec<(usize, Slo)> {
+    let verdicts = points[0].slos.iter().enumerate();
+    verdicts.filter_map(|(index, verdict)| Some((index, verdict.slo.parse().ok()?))).collect()
+}
+
+fn target_mark(slo: &Slo) -> Mark {
+    Mark::horizontal(slo.limit(), format!("target: {}", words::bound(slo)))
+}
+
+/// Draws each SLO's figure with its target. The SLO that most points missed comes first.
+fn targets_against(x: &ChartAxis, sweep: &SweepSummary) -> Vec<Chart> {
+    let points = &sweep.points;
+    let has_missed = |row: &Row, index: usize| row.slos.get(index).is_some_and(|own| !own.passed);
+    let mut slos = slos(points);
+    slos.sort_by_key(|&(index, _)| points.iter().filter(|row| !has_missed(row, index)).count());
+
+    let mut charts = Vec::new();
+    for (index, slo) in slos {
+        let name = slo.figure.name();
+        let series = labelled_lines(x, points, &name, |row| {
+            Some((row.slo_value(index)?, has_missed(row, index)))
+        });
+        let y = if words::is_share(&name) {
+            ChartAxis::share("")
+        } else {
+            ChartAxis::for_values(words::unit(&name), series.iter().flat_map(|line| &line.y))
+        };
+        let mut title = words::capitalized(&words::figure_label(&name));
+        let unknown = points.iter().filter(|row| row.slo_value(index).is_none());
+        let unknown: Vec<String> = unknown.map(|row| words::point(&row.values)).collect();
+        if !unknown.is_empty() {
+            title += &format!(". It has no value, and so missed, with {}", words::listed(&unknown));
+        }
+        if let Some(mut chart) = Chart::new(title, x.clone(), y, series) {
+            chart.marks.push(target_mark(&slo));
+            charts.push(chart);
+        }
+    }
+    charts
+}
+
+/// `read` gives a row's value of the figure, and whether that missed a target.
+fn labelled_lines(
+    x: &ChartAxis,
+    points: &[Row],
+    figure_name: &str,
+    read: impl Fn(&Row) -> Option<(f64, bool)>,
+) -> Vec<Series> {
+    let mut lines = lines(points, "", |row| position_on(x, row), |row| Some(read(row)?.0));
+    for (series, rows) in lines.iter_mut().zip(by_crossing(points)) {
+        for (value, has_missed) in rows.iter().filter_map(&read) {
+            let is_crowded = points.len() > MOST_LABELS;
+            let text =
+                if is_crowded { String::new() } else { metric_cell(figure_name, Some(value)) };
+            series.labels.push(PointLabel { text, has_missed });
+        }
+    }
+    lines
 }
 
 /// Gives each SLO on a time a chart with its limit marked, and each other usual time a chart.
 fn times_against_throughput(points: &[Row]) -> Vec<Chart> {
     let mut charts = Vec::new();
     let mut times_with_slo = Vec::new();
-    for (index, verdict) in points[0].slos.iter().enumerate() {
-        let Ok(slo) = verdict.slo.parse::<Slo>() else { continue };
+    for (index, slo) in slos(points) {
         let name = slo.figure.name();
         if !name.contains("_ms.") {
             continue;
         }
-        if let Some(mut chart) = throughput_chart(points, &name, |row| row.slos.get(index)?.value) {
-            chart.marks.push(Mark::horizontal(slo.limit(), format!("SLO {}", slo.limit())));
+        if let Some(mut chart) = throughput_chart(points, &name, |row| row.slo_value(index)) {
+            chart.marks.push(target_mark(&slo));
             charts.push(chart);
         }
         times_with_slo.push(name);
@@ -41,7 +110,7 @@ fn times_against_throughput(points: &[Row]) -> Vec<Chart> {
 
     for name in USUAL_TIMES {
         let has_slo = times_with_slo.iter().any(|time| time == name);
-        if !has_slo && let Some(chart) = throughput_chart(points, name, |row| figure(row, name)) {
+        if !has_slo && let Some(chart) = throughput_chart(points, name, |row| row.figure(name)) {
             charts.push(chart);
         }
     }
@@ -51,7 +120,7 @@ fn times_against_throughput(points: &[Row]) -> Vec<Chart> {
 /// The trade between one user's pace and all users' throughput, and what each point on it costs.
 fn against_interactivity(points: &[Row]) -> Vec<Chart> {
     let chart = |title: &str, x: [&str; 2], y: [&str; 2]| {
-        let series = lines(points, "", |row| figure(row, x[0]), |row| figure(row, y[0]));
+        let series = lines(points, "", |row| row.figure(x[0]), |row| row.figure(y[0]));
         Chart::new(title, ChartAxis::linear(x[1]), ChartAxis::linear(y[1]), series)
     };
     let pace = ["interactivity.p90", "interactivity at p90 (tokens/s for one user)"];
@@ -67,7 +136,7 @@ fn against_interactivity(points: &[Row]) -> Vec<Chart> {
         ),
         chart(
             "Output against a user's pace",
-            ["user_tokens_per_sec", "tokens/s for one user, with TTFT"],
+            ["user_tokens_per_sec", "tokens/s for one user, with the wait for the first"],
             ["output_tokens_per_sec", "output tokens/s"],
         ),
     ];
@@ -80,31 +149,34 @@ fn throughput_chart(
     time_ms: impl Fn(&Row) -> Option<f64>,
 ) -> Option<Chart> {
     Chart::new(
-        format!("{name} against throughput"),
+        format!("{} against throughput", words::capitalized(&words::figure_label(name))),
         ChartAxis::linear("requests/s"),
         ChartAxis::linear("ms"),
-        lines(points, "", |row| figure(row, THROUGHPUT), time_ms),
+        lines(points, "", |row| row.figure(THROUGHPUT), time_ms),
     )
 }
 
-fn figures_against_varied_setting(points: &[Row]) -> Vec<Chart> {
-    let x = varied_axis(points);
+fn figures_against(x: &ChartAxis, points: &[Row]) -> Vec<Chart> {
     let lines_of = |name: &str, figure_name: &str| {
-        lines(points, name, |row| position_on(&x, row), |row| figure(row, figure_name))
+        lines(points, name, |row| position_on(x, row), |row| row.figure(figure_name))
     };
-    let rates = [lines_of("all", THROUGHPUT), lines_of("good", "goodput_per_sec")].concat();
+    let is_unsound = |row: &Row| row.passed == Some(false) || row.status != Status::Complete;
+    let mut rates = labelled_lines(x, points, THROUGHPUT, |row| {
+        Some((row.figure(THROUGHPUT)?, is_unsound(row)))
+    });
+    rates.extend(lines_of("goodput", "goodput_per_sec"));
     let ttft = lines_of("", "ttft_ms.p50");
     let hits = [lines_of("hit", "hit_rate"), lines_of("could hit", "ideal_hit_rate")].concat();
     let charts = [
         Chart::new("Throughput", x.clone(), ChartAxis::linear("requests/s"), rates),
-        Chart::new("Median TTFT", x.clone(), ChartAxis::linear("ms"), ttft),
-        Chart::new("Hit rate", x, ChartAxis::share("of input tokens"), hits),
+        Chart::new("Median time to first token", x.clone(), ChartAxis::linear("ms"), ttft),
+        Chart::new("Hit rate", x.clone(), ChartAxis::share("of input tokens"), hits),
     ];
     charts.into_iter().flatten().collect()
 }
 
-fn figure(row: &Row, name: &str) -> Option<f64> {
-    row.figures.get(name).copied()
+fn by_crossing(points: &[Row]) -> impl Iterator<Item = &[Row]> {
+    points.chunk_by(|a, b| a.crossed() == b.crossed())
 }
 
 /// Makes a series for each combination of the crossed settings.
@@ -115,15 +187,15 @@ fn lines(
     read_y: impl Fn(&Row) -> Option<f64>,
 ) -> Vec<Series> {
     let mut lines = Vec::new();
-    for rows in points.chunk_by(|a, b| a.crossed() == b.crossed()) {
-        let mut name_parts = vec![name.to_owned(), label(&rows[0].crossed())];
+    for rows in by_crossing(points) {
+        let mut name_parts = vec![name.to_owned(), words::point(&rows[0].crossed())];
         name_parts.retain(|part| !part.is_empty());
         let mut series = Series::new(name_parts.join(", "), SeriesStyle::Points);
         for row in rows {
             if let Some(x) = read_x(row)
                 && let Some(y) = read_y(row)
             {
-                series.push_with_note(x, y, label(&row.values));
+                series.push_with_note(x, y, words::point(&row.values));
             }
         }
         lines.push(series);
@@ -131,39 +203,37 @@ fn lines(
     lines
 }
 
-/// Makes an axis for the first varied setting. Unless all its values are numbers, each value is a
-/// category.
-fn varied_axis(points: &[Row]) -> ChartAxis {
-    let first = &points[0];
-    let title = first.values.keys().nth(first.num_crossed).map_or("", String::as_str);
-    let numbers: Option<Vec<f64>> = points.iter().map(|row| varied_value(row).as_f64()).collect();
-    if let Some(numbers) = numbers {
-        let least = numbers.iter().copied().fold(f64::INFINITY, f64::min);
-        let most = numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        return ChartAxis::for_range(title, least, most);
+/// Makes an axis for the first varied setting. Each value is a category if they are to be evenly
+/// spaced, or if they are not all numbers.
+fn varied_axis(points: &[Row], is_evenly_spaced: bool) -> ChartAxis {
+    let (flag, _) = points[0].first_varied();
+    let mut title = words::setting_label(flag);
+    let mut values: Vec<&Value> = points.iter().map(|row| row.first_varied().1).collect();
+    if let Some(numbers) = values.iter().map(|value| value.as_f64()).collect::<Option<Vec<f64>>>() {
+        if !is_evenly_spaced {
+            return ChartAxis::for_values(&title, &numbers);
+        }
+        title += " (each value tried, not to scale)";
+        values.sort_by(|a, b| {
+            a.as_f64().unwrap_or_default().total_cmp(&b.as_f64().unwrap_or_default())
+        });
     }
 
     let mut names = Vec::new();
-    for row in points {
-        let name = plain(varied_value(row));
+    for name in values.into_iter().map(plain) {
         if !names.contains(&name) {
             names.push(name);
         }
     }
-    ChartAxis::categories(title, names)
+    ChartAxis::categories(&title, names)
 }
 
 /// Where the row goes on the axis that `varied_axis` made.
 fn position_on(axis: &ChartAxis, row: &Row) -> Option<f64> {
-    let value = varied_value(row);
+    let (_, value) = row.first_varied();
     let name = plain(value);
     match axis.names.iter().position(|known| *known == name) {
         Some(index) => Some(index as f64),
         None => value.as_f64(),
     }
-}
-
-/// The row's value of the first varied setting. The crossed settings come before it.
-fn varied_value(row: &Row) -> &Value {
-    row.values.values().nth(row.num_crossed).unwrap_or(&Value::Null)
 }

@@ -9,39 +9,23 @@ pub fn over_time(summary: &Summary) -> Vec<Chart> {
     let mut charts = Vec::new();
     if summary.tokens.output.is_some() {
         let output = line(steps, "output", |step| Some(step.output_tokens_per_sec));
-        charts.push(time_chart("Output throughput", "tokens/s", vec![output]));
+        charts.push(time_chart(summary, "Output throughput", "tokens/s", vec![output]));
     }
-
-    let completed = line(steps, "completed", |step| Some(step.completed_per_sec));
-    let failed = line(steps, "failed", |step| Some(step.failed_per_sec));
-    charts.push(time_chart("Requests and errors", "requests/s", vec![completed, failed]));
+    charts.push(requests_and_errors(summary));
 
     let in_flight = line(steps, "in flight", |step| Some(step.concurrency));
-    charts.push(time_chart("Requests in flight", "requests", vec![in_flight]));
+    charts.push(time_chart(summary, "Requests in flight", "requests", vec![in_flight]));
 
-    let ttft = line(steps, "TTFT", |step| step.ttft_p50_ms);
-    charts.push(time_chart("Median TTFT", "ms", vec![ttft]));
+    let ttft = line(steps, "median", |step| step.ttft_p50_ms);
+    charts.push(time_chart(summary, "Median time to first token", "ms", vec![ttft]));
+    charts.into_iter().flatten().collect()
+}
 
-    let mut charts: Vec<Chart> = charts.into_iter().flatten().collect();
-    for chart in &mut charts {
-        if let Some(Steady { part: Some(part), problem }) = summary.steady {
-            let label = if problem.is_none() && summary.preset.is_none() {
-                "steady part"
-            } else {
-                "measured part"
-            };
-            chart.bands.push(Band {
-                start: part.start_sec,
-                end: part.end_sec,
-                label: label.into(),
-            });
-        }
-        for Interruption { kind, start_sec, duration_sec } in &summary.interruptions {
-            let end = start_sec + duration_sec;
-            chart.bands.push(Band { start: *start_sec, end, label: name_of(kind) });
-        }
-    }
-    charts
+pub fn requests_and_errors(summary: &Summary) -> Option<Chart> {
+    let steps = steps_to_draw(&summary.load.timeline);
+    let completed = line(steps, "completed", |step| Some(step.completed_per_sec));
+    let failed = line(steps, "failed", |step| Some(step.failed_per_sec));
+    time_chart(summary, "Requests and errors", "requests/s", vec![completed, failed])
 }
 
 /// Leaves out the last step, which is only partly in the run and would look like a fall. It stays
@@ -64,6 +48,18 @@ fn line(steps: &[TimelineStep], name: &str, read: fn(&TimelineStep) -> Option<f6
     series
 }
 
-fn time_chart(title: &str, unit: &str, series: Vec<Series>) -> Option<Chart> {
-    Chart::new(title, ChartAxis::linear("seconds"), ChartAxis::linear(unit), series)
+/// Shades the steady part, and the times for which the server was away or stalled.
+fn time_chart(summary: &Summary, title: &str, unit: &str, series: Vec<Series>) -> Option<Chart> {
+    let mut chart =
+        Chart::new(title, ChartAxis::linear("seconds"), ChartAxis::linear(unit), series)?;
+    if let Some(Steady { part: Some(part), problem }) = summary.steady {
+        let is_steady = problem.is_none() && summary.preset.is_none();
+        let label = if is_steady { "steady part" } else { "measured part" };
+        chart.bands.push(Band { start: part.start_sec, end: part.end_sec, label: label.into() });
+    }
+    for Interruption { kind, start_sec, duration_sec } in &summary.interruptions {
+        let end = start_sec + duration_sec;
+        chart.bands.push(Band { start: *start_sec, end, label: name_of(kind) });
+    }
+    Some(chart)
 }

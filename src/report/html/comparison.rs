@@ -1,27 +1,32 @@
 //! The page of a comparison.
 
 use super::page::{Page, PageSection, command_line};
-use crate::analysis::compare::{Comparison, Side};
-use crate::report::{charts, comparison};
+use crate::analysis::compare::{Comparisons, Side};
+use crate::report::table::Naming;
+use crate::report::{Overview, charts, comparison_tables};
 
-pub fn comparison_page(result: &Comparison, sides: &[Side; 2], command: &[String]) -> Page {
-    let mut charts = charts::cumulative_distributions(sides);
-    if let Some(changes) = charts::changes(result) {
-        charts.insert(0, changes);
-    }
+pub fn comparison_page<'a>(
+    overview: &'a Overview,
+    comparisons: &Comparisons,
+    sides: &[Side],
+    command: &[String],
+) -> Page<'a> {
     Page {
-        title: "B against A".into(),
-        subtitle: format!("{} against {}", result.b.path, result.a.path),
-        is_simulated: result.a.simulated || result.b.simulated,
-        findings: comparison::findings(result),
-        warnings: result.warnings.clone(),
-        tiles: Vec::new(),
-        sections: vec![PageSection {
-            title: "Differences",
-            charts,
-            tables: comparison::tables(result),
-            ..PageSection::default()
-        }],
+        overview,
+        subtitle: "A comparison of the requests that the runs have in common".into(),
+        main_chart: charts::changes(comparisons),
+        sections: vec![
+            PageSection {
+                title: "Differences",
+                tables: comparison_tables(comparisons, Naming::Words),
+                ..PageSection::default()
+            },
+            PageSection {
+                title: "Times and caches",
+                charts: charts::side_by_side(sides),
+                ..PageSection::default()
+            },
+        ],
         command: command_line(command),
     }
 }

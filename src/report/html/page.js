@@ -21,7 +21,7 @@ function cssVariable(name) {
 }
 
 function formatValue(axis, value) {
-  if (axis.names.length) return axis.names[value];
+  if (axis.names.length) return axis.names[Math.round(value)];
   if (axis.is_share) return `${(100 * value).toFixed(1)}%`;
   const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return `${value.toLocaleString("en-US", digits)} ${axis.title}`;
@@ -35,7 +35,7 @@ function hoverText(chart, series, index) {
 }
 
 function plotlySeries(chart, series, colour) {
-  const isModelled = series.name.startsWith("could");
+  const isModelled = series.name.startsWith("could hit");
   const common = {
     x: series.x,
     y: series.y,
@@ -53,7 +53,29 @@ function plotlySeries(chart, series, colour) {
     histogram: { mode: "lines", fill: "tozeroy", line: { color: colour, width: 1, shape: "hvh" } },
     intervals: { mode: "markers", error_x: { arrayminus: below, array: above, color: colour } },
   };
-  return { ...common, ...byShape[series.shape] };
+  return { ...common, ...byShape[series.shape], ...pointLabels(series, colour) };
+}
+
+// A point that missed its target is a cross, so that its colour is not the only sign.
+function pointLabels({ labels }, colour) {
+  if (!labels.length) return {};
+  return {
+    mode: "lines+markers+text",
+    text: labels.map((label) => escapeLabel(label.text)),
+    textposition: "top center",
+    textfont: { color: cssVariable("--text") },
+    marker: {
+      size: 10,
+      symbol: labels.map((label) => (label.has_missed ? "x" : "circle")),
+      color: labels.map((label) => (label.has_missed ? cssVariable("--bad") : colour)),
+    },
+  };
+}
+
+// A phone has no room for a long name beside a chart.
+function categoryLabel(name) {
+  const lines = innerWidth < 600 ? name.match(/\S.{0,17}(?=\s|$)|\S+/g) ?? [] : [name];
+  return lines.map(escapeLabel).join("<br>");
 }
 
 // The ticks are at 1, 2 and 5 times the powers of ten, or at the powers alone where those would crowd.
@@ -91,7 +113,7 @@ function axisLayout(axis, values) {
   }
   if (axis.names.length) {
     layout.tickvals = [...axis.names.keys()];
-    layout.ticktext = axis.names.map(escapeLabel);
+    layout.ticktext = axis.names.map(categoryLabel);
   }
   return layout;
 }
@@ -131,17 +153,20 @@ function bandShape({ start, end, label }) {
 
 function markLabel(chart, { is_vertical, value, label }, index) {
   const common = { text: escapeLabel(label), showarrow: false, yanchor: "bottom" };
-  if (!is_vertical) return { ...common, y: value, xref: "paper", x: 0, xanchor: "left" };
-  const x = chart.x.is_log ? Math.log10(value) : value;
+  const onAxis = (axis) => (axis.is_log ? Math.log10(value) : value);
+  if (!is_vertical) return { ...common, y: onAxis(chart.y), xref: "paper", x: 0, xanchor: "left" };
   // Neighbours take opposite sides of their lines, so that they don't overlap.
-  const xanchor = index % 2 ? "left" : "right";
-  return { ...common, x, yref: "paper", y: 1, xanchor };
+  const lines = chart.marks.filter((mark) => mark.is_vertical);
+  const xanchor = lines.length === 1 ? "auto" : index % 2 ? "left" : "right";
+  return { ...common, x: onAxis(chart.x), yref: "paper", y: 1, xanchor };
 }
 
 function draw(element) {
   const chart = JSON.parse(element.dataset.chart);
   const colours = cssVariable("--series").split(/\s+/);
   const hoversByPoint = chart.series.every((series) => series.notes.length || series.reach.length);
+  const markValues = (isVertical) =>
+    chart.marks.filter((mark) => mark.is_vertical === isVertical && mark.value > 0).map((mark) => mark.value);
   const layout = {
     margin: { l: 8, r: 14, t: 22, b: 8 },
     paper_bgcolor: "transparent",
@@ -151,8 +176,8 @@ function draw(element) {
     hovermode: hoversByPoint ? "closest" : "x",
     showlegend: chart.series.length > 1,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
-    xaxis: xAxisLayout(chart.x, chart.series.flatMap((series) => series.x)),
-    yaxis: yAxisLayout(chart.y, chart.series.flatMap((series) => series.y)),
+    xaxis: xAxisLayout(chart.x, [...chart.series.flatMap((series) => series.x), ...markValues(true)]),
+    yaxis: yAxisLayout(chart.y, [...chart.series.flatMap((series) => series.y), ...markValues(false)]),
     shapes: [...chart.marks.map(markLine), ...chart.bands.map(bandShape)],
     annotations: chart.marks.map((mark, index) => markLabel(chart, mark, index)).filter((label) => label.text),
   };

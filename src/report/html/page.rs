@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::base::warning::Warning;
+use crate::report::Overview;
 use crate::report::charts::Chart;
 use crate::report::headline::SIMULATED;
 use crate::report::table::Table;
@@ -22,24 +22,14 @@ const SCRIPT: &str = include_str!("page.js");
 const PLOTLY_GZIP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plotly.js.gz"));
 
 #[derive(Serialize)]
-pub struct Page {
-    pub(super) title: String,
+pub struct Page<'a> {
+    pub(super) overview: &'a Overview,
     pub(super) subtitle: String,
-    pub(super) is_simulated: bool,
-    pub(super) findings: Vec<String>,
-    pub(super) warnings: Vec<Warning>,
-    pub(super) tiles: Vec<Tile>,
+    /// The one chart that shows the overview's answer.
+    pub(super) main_chart: Option<Chart>,
     pub(super) sections: Vec<PageSection>,
     /// The command line that repeats the work, or else empty.
     pub(super) command: String,
-}
-
-/// A main figure, shown in large type at the top of the page.
-#[derive(Serialize)]
-pub struct Tile {
-    pub label: String,
-    pub figure: String,
-    pub remark: String,
 }
 
 /// A part of the page under a heading. It is left out if it has neither charts nor tables.
@@ -53,7 +43,7 @@ pub struct PageSection {
     pub is_folded: bool,
 }
 
-impl Page {
+impl Page<'_> {
     /// Writes the page. Every value goes through the template's escaping, and a chart's data is
     /// read back from an attribute. So nothing from a dataset or a server is ever markup or code.
     pub fn write(mut self, path: &Path) -> Result<()> {

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::page::{Page, PageSection, Tile, command_line};
+use super::page::{Page, PageSection, command_line};
 use crate::analysis::{Summary, Window};
 use crate::base::error::Result;
-use crate::base::text::{counted, grouped};
-use crate::records::{Run, Settings, Status};
+use crate::records::{Run, Status};
+use crate::report::charts::Chart;
 use crate::report::export::Export;
-use crate::report::format::{UNKNOWN, figure, figure_or, percent, percent_or};
-use crate::report::headline::LabelledLine;
 use crate::report::table::{Table, statistics_table};
-use crate::report::{cache, charts, course, findings, headline, settings, shards, terminal};
+use crate::report::{
+    Overview, cache, charts, course, findings, headline, settings, shards, terminal, words,
+};
 
 pub struct Html;
 
@@ -20,12 +20,9 @@ impl Export for Html {
         let to_the_minute = "YYYY-MM-DDThh:mm".len();
         let started = summary.started_at.get(..to_the_minute).unwrap_or("").replace('T', " ");
         let page = Page {
-            title: title(&summary.settings),
-            subtitle: format!("{started} UTC · {}", headline::server(summary)),
-            is_simulated: summary.server.simulated,
-            findings: run_findings(summary),
-            warnings: summary.warnings.clone(),
-            tiles: tiles(summary),
+            overview: &Overview::of_run(summary),
+            subtitle: format!("A run on {started} UTC"),
+            main_chart: main_chart(run, summary),
             sections: sections(run, summary),
             command: command_line(&run.info.command),
         };
@@ -33,113 +30,12 @@ impl Export for Html {
     }
 }
 
-fn title(settings: &Settings) -> String {
-    let name = if let Some(name) = &settings.name {
-        name
-    } else if let Some(path) = &settings.input_file {
-        path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+/// A run that went wrong is shown over time, and any other by how long its requests waited.
+fn main_chart(run: &Run, summary: &Summary) -> Option<Chart> {
+    if summary.requests.failed > 0 || summary.status == Status::Failed {
+        charts::requests_and_errors(summary)
     } else {
-        "A run"
-    };
-    format!("{name} on {}", settings.served_model_name)
-}
-
-fn run_findings(summary: &Summary) -> Vec<String> {
-    let mut paragraphs = Vec::new();
-    let ending = &summary.ending.message;
-    match summary.status {
-        Status::Complete => {}
-        Status::Interrupted => paragraphs.push(format!("The run was interrupted: {ending}.")),
-        Status::Failed => paragraphs.push(format!("The run failed: {ending}.")),
-    }
-    paragraphs.extend(as_findings(course::departures(summary)));
-    if summary.requests.sent > 0 {
-        let mut opening = outcome_sentence(summary);
-        if let Some(speed) = speed_sentences(summary) {
-            // A failure's example has no full stop, so a new line sets it apart.
-            opening += if summary.requests.failed > 0 { "\n" } else { " " };
-            opening += &speed;
-        }
-        paragraphs.push(opening);
-    }
-    if headline::main_window(summary).is_some() {
-        paragraphs.push(findings::main_findings(&summary.cache).join(" "));
-    }
-    paragraphs.extend(as_findings(headline::lines(summary)));
-    paragraphs
-}
-
-fn as_findings(lines: Vec<LabelledLine>) -> impl Iterator<Item = String> {
-    let findings = lines.into_iter().filter(|line| line.is_finding);
-    findings.map(|line| format!("{}: {}.", line.label, line.text))
-}
-
-fn outcome_sentence(summary: &Summary) -> String {
-    let sent = counted(summary.requests.sent, "request");
-    match summary.failures.first() {
-        None => format!("All {sent} succeeded."),
-        Some(commonest) => format!(
-            "{} of {sent} failed. The commonest cause: {}",
-            grouped(summary.requests.failed),
-            headline::failure(commonest)
-        ),
-    }
-}
-
-fn speed_sentences(summary: &Summary) -> Option<String> {
-    let window = headline::main_window(summary)?;
-    let mut text = format!(
-        "The server completed {} a second, with {} in flight on average.",
-        figure(window.requests_per_sec?),
-        figure(summary.load.mean_concurrency?)
-    );
-    if let Some(p50) = statistic(window, "ttft_ms", "p50")
-        && let Some(p90) = statistic(window, "ttft_ms", "p90")
-    {
-        text += &format!(
-            " Half had their first token within {} ms, and nine in ten within {} ms.",
-            figure(p50),
-            figure(p90)
-        );
-    }
-    Some(text)
-}
-
-fn statistic(window: &Window, metric: &str, name: &str) -> Option<f64> {
-    window.metric(metric)?.get(name)
-}
-
-fn tiles(summary: &Summary) -> Vec<Tile> {
-    let Some(window) = headline::main_window(summary) else { return Vec::new() };
-    let throughput = Tile {
-        label: "Output tokens/s".into(),
-        figure: figure_or(window.output_tokens_per_sec, UNKNOWN),
-        remark: format!("{} requests/s", figure_or(window.requests_per_sec, UNKNOWN)),
-    };
-    let hits = Tile {
-        label: "Cache hits".into(),
-        figure: percent_or(summary.cache.hit_rate, UNKNOWN),
-        remark: match summary.cache.ideal_hit_rate {
-            Some(ideal) => format!("{} could have", percent(ideal)),
-            None => String::new(),
-        },
-    };
-    let ttft = time_tile(window, "TTFT", "ttft_ms");
-    let tpot = time_tile(window, "TPOT", "tpot_ms");
-    vec![throughput, ttft, tpot, hits]
-}
-
-fn time_tile(window: &Window, label: &str, metric: &str) -> Tile {
-    Tile {
-        label: format!("Median {label}"),
-        figure: match statistic(window, metric, "p50") {
-            Some(ms) => format!("{} ms", figure(ms)),
-            None => UNKNOWN.into(),
-        },
-        remark: match statistic(window, metric, "p90") {
-            Some(ms) => format!("p90 {} ms", figure(ms)),
-            None => String::new(),
-        },
+        charts::against_target(run, summary)
     }
 }
 
@@ -153,7 +49,7 @@ fn sections(run: &Run, summary: &Summary) -> Vec<PageSection> {
             is_folded: true,
         },
         PageSection {
-            title: "Latency",
+            title: "Times",
             charts: charts::distributions(run),
             tables: summary.windows.iter().map(|window| window_table(window, summary)).collect(),
             is_folded: true,
@@ -194,7 +90,11 @@ fn window_table(window: &Window, summary: &Summary) -> Table {
             metrics.push((*name, stats));
         }
     }
-    statistics_table(terminal::window_title(window, summary), &metrics, &[])
+    let mut table = statistics_table(terminal::window_title(window, summary), &metrics, &[]);
+    for row in &mut table.rows {
+        row[0] = words::figure_heading(&row[0]);
+    }
+    table
 }
 
 /// Makes tables of the terminal's headline, and of the settings.
@@ -203,6 +103,7 @@ fn detail_tables(summary: &Summary) -> Vec<Table> {
     for line in course::departures(summary).into_iter().chain(headline::lines(summary)) {
         lines.rows.push(vec![line.label.trim().into(), line.text]);
     }
+    lines.rows.insert(0, vec!["Server".into(), headline::server(summary)]);
     let mut tables = vec![lines];
     for group in settings::groups(&summary.settings, &summary.input) {
         let mut table = Table::new(group.title, ["name", "value"]);

@@ -3,31 +3,32 @@
 use super::page::{Page, PageSection, command_line};
 use crate::analysis::sweep::SweepSummary;
 use crate::base::text::counted;
-use crate::report::{charts, sweep};
+use crate::report::table::Naming;
+use crate::report::{Overview, charts, sweep_tables};
 
-pub fn sweep_page(summary: &SweepSummary, command: &[String]) -> Page {
-    let setting_names: Vec<&str> = match summary.points.first() {
-        Some(row) => row.values.keys().map(String::as_str).collect(),
-        None => Vec::new(),
-    };
+pub fn sweep_page<'a>(
+    overview: &'a Overview,
+    summary: &SweepSummary,
+    command: &[String],
+) -> Page<'a> {
     let num_runs: usize = summary.points.iter().map(|row| row.runs.len()).sum();
+    let mut charts = charts::sweep(summary).into_iter();
     Page {
-        title: format!("A sweep of {}", setting_names.join(" and ")),
+        overview,
         subtitle: format!(
-            "{} in {}. Each has a report of its own in its folder.",
+            "{} in {}. Each run has a report of its own in its folder.",
             counted(summary.points.len(), "point"),
             counted(num_runs, "run")
         ),
-        is_simulated: summary.simulated,
-        findings: sweep::findings(summary),
-        warnings: summary.warnings.clone(),
-        tiles: Vec::new(),
-        sections: vec![PageSection {
-            title: "Points",
-            charts: charts::sweep(summary),
-            tables: sweep::tables(summary),
-            ..PageSection::default()
-        }],
+        main_chart: charts.next(),
+        sections: vec![
+            PageSection {
+                title: "Points",
+                tables: sweep_tables(summary, Naming::Words),
+                ..PageSection::default()
+            },
+            PageSection { title: "Trade-offs", charts: charts.collect(), ..PageSection::default() },
+        ],
         command: command_line(command),
     }
 }

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use super::folder;
 use super::search::{Bisection, FURTHER_SEEDS};
 use super::spec::{SweepPoint, SweepSpec};
-use crate::analysis::sweep::{SweepSummary, is_close_call, passes};
+use crate::analysis::sweep::{SweepSummary, passes};
 use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::records::{REPORT_FILE, Reason, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
-use crate::report::{console, sweep_page};
+use crate::report::{Naming, Overview, console, sweep_page, sweep_tables, write_markdown};
 use crate::run::execute::execute as execute_run;
 use crate::run::finish::finish_interrupted;
+use crate::run::publish::{Published, check_markdown_path};
 use crate::run::session::{Session, SessionState};
 
 pub struct SweepEnd {
@@ -25,8 +26,8 @@ pub struct SweepEnd {
 
 pub struct PublishedSweep {
     pub summary: SweepSummary,
-    /// These are the failures to write its files.
-    pub errors: Vec<Error>,
+    pub overview: Overview,
+    pub published: Published,
     is_search: bool,
 }
 
@@ -43,6 +44,9 @@ struct SweepRunner<'a> {
 
 /// Call it once the points are checked. `command` is what the report shows as the way to repeat the sweep.
 pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Result<SweepEnd> {
+    let output = &spec.base.output;
+    let markdown = output.markdown.as_deref();
+    check_markdown_path(markdown, spec.base.input.path(), output.out_dir.as_deref())?;
     let (folder, info) = folder::open(spec)?;
     let _lock = folder::lock(&folder)?;
     let mut runner = SweepRunner {
@@ -63,7 +67,10 @@ pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Res
     }
     info.is_finished = result.is_ok();
     let saved = info.write(&folder);
-    Ok(SweepEnd { table: Some(publish(&info, &summaries, &folder)), result: result.and(saved) })
+    Ok(SweepEnd {
+        table: Some(publish(&info, &summaries, &folder, markdown)),
+        result: result.and(saved),
+    })
 }
 
 impl SweepRunner<'_> {
@@ -108,7 +115,7 @@ impl SweepRunner<'_> {
             if !passes(summary) {
                 return Ok(false);
             }
-            is_narrow |= is_close_call(summary);
+            is_narrow |= summary.is_close_call();
         }
         if !is_narrow {
             return Ok(true);
@@ -191,6 +198,8 @@ impl SweepRunner<'_> {
         self.note(&format!("\n{}", name.display()));
         folder::set_aside(&self.folder, name)?;
         let mut spec = point.run_spec();
+        // The Markdown is of the whole sweep.
+        spec.output.markdown = None;
         spec.output.move_into(self.folder.join(name));
         self.info.latest_input = folder::new_input(&spec, &self.info)?;
         self.info.write(&self.folder)?;
@@ -223,25 +232,32 @@ impl SweepRunner<'_> {
     }
 }
 
-/// Writes the sweep's summary and report.
+/// Writes the sweep's summary and report, and its Markdown if that has a path.
 pub fn publish(
     info: &SweepInfo,
     summaries: &BTreeMap<PathBuf, Summary>,
     folder: &Path,
+    markdown: Option<&Path>,
 ) -> PublishedSweep {
     let summary = analysis::sweep::summarize(info, summaries);
     // What was made from all of the records is worth more than what the rest would give.
     let has_lost_records =
         summaries.values().any(|run| run.ending.reason == Reason::RecordsMissing);
-    let mut errors = Vec::new();
+    let runs: Vec<&Summary> =
+        info.points.iter().flat_map(|point| &point.runs).map(|name| &summaries[name]).collect();
+    let overview = Overview::of_sweep(&summary, &runs);
+    let mut published = Published::default();
     if !(has_lost_records && folder.join(SUMMARY_FILE).exists()) {
-        let written = [
-            files::replace_with_json(&folder.join(SUMMARY_FILE), &summary),
-            sweep_page(&summary, &info.command).write(&folder.join(REPORT_FILE)),
-        ];
-        errors.extend(written.into_iter().filter_map(Result::err));
+        published.track(files::replace_with_json(&folder.join(SUMMARY_FILE), &summary));
+        let report = folder.join(REPORT_FILE);
+        published
+            .track_named(sweep_page(&overview, &summary, &info.command).write(&report), &report);
     }
-    PublishedSweep { summary, errors, is_search: info.is_search }
+    if let Some(path) = markdown {
+        let tables = sweep_tables(&summary, Naming::Words);
+        published.track_named(write_markdown(path, &overview, &tables), path);
+    }
+    PublishedSweep { summary, overview, published, is_search: info.is_search }
 }
 
 impl PublishedSweep {
@@ -252,7 +268,7 @@ impl PublishedSweep {
         } else {
             self.summary.points.iter().any(|row| row.passed == Some(false))
         };
-        if !self.errors.is_empty() {
+        if !self.published.errors.is_empty() {
             Exit::Failure
         } else if has_missed {
             Exit::CheckFailed

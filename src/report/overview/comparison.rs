@@ -1,0 +1,191 @@
+//! The overview of a comparison.
+
+use super::{Overview, Tile, VerdictWord, tested};
+use crate::analysis::Summary;
+use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Comparisons, Gate, Side};
+use crate::base::text::counted;
+use crate::report::format::{UNKNOWN, percent};
+use crate::report::line::{LabelledLine, Tone};
+use crate::report::{compared_caches, comparison, words};
+
+const TILE_FIGURES: [&str; 4] =
+    ["ttft_ms.p50", "latency_ms.p50", "output_tokens_per_sec", "hit_rate"];
+/// The table has the other changes, which would make the verdict a list.
+const MOST_CHANGES_NAMED: usize = 3;
+
+impl Overview {
+    pub fn of_comparisons(comparisons: &Comparisons, sides: &[Side]) -> Self {
+        let runs: Vec<&Summary> = sides.iter().flat_map(Side::summaries).collect();
+        let others: Vec<String> = comparisons.iter().map(|own| own.b.name.clone()).collect();
+        Self {
+            title: format!("{} against {}", words::listed(&others), comparisons.first.a.name),
+            is_simulated: runs.iter().any(|run| run.server.simulated),
+            tested: tested::lines(&runs),
+            verdict: verdict(comparisons),
+            tiles: tiles(comparisons),
+            findings: findings(comparisons),
+            warnings: comparisons.warnings(),
+        }
+    }
+}
+
+fn verdict(comparisons: &Comparisons) -> LabelledLine {
+    let (each_word, mut sentences): (Vec<VerdictWord>, Vec<String>) =
+        comparisons.iter().map(conclusion).unzip();
+    let mut word = each_word[0];
+    if each_word.iter().any(|&other| other != word) {
+        word = VerdictWord::Mixed;
+    }
+    if let Some(gate) = &comparisons.first.regression {
+        let failures =
+            comparisons.iter().filter_map(|own| gate_failure(own, own.regression.as_ref()?));
+        let mut gate_sentences: Vec<String> = failures.collect();
+        word = VerdictWord::Fail;
+        if gate_sentences.is_empty() {
+            word = VerdictWord::Pass;
+            gate_sentences
+                .push(format!("There is no clear regression of over {}.", percent(gate.limit)));
+        }
+        sentences.splice(0..0, gate_sentences);
+    }
+    word.before(sentences.join("\n"))
+}
+
+fn conclusion(comparison: &Comparison) -> (VerdictWord, String) {
+    let (baseline, name) = (&comparison.a.name, &comparison.b.name);
+    let with_verdict = |verdict| {
+        Vec::from_iter(comparison.metrics.iter().filter(|change| change.verdict == verdict))
+    };
+    let better = with_verdict(ChangeVerdict::Better);
+    let worse = with_verdict(ChangeVerdict::Worse);
+    if !better.is_empty() && !worse.is_empty() {
+        let text = format!(
+            "{name} is both better and worse than {baseline}: {}, but {}.",
+            clauses(&better),
+            clauses(&worse)
+        );
+        (VerdictWord::Mixed, text)
+    } else if !better.is_empty() {
+        (VerdictWord::Better, format!("{name} is better than {baseline}: {}.", clauses(&better)))
+    } else if !worse.is_empty() {
+        (VerdictWord::Worse, format!("{name} is worse than {baseline}: {}.", clauses(&worse)))
+    } else if !with_verdict(ChangeVerdict::NoClearDifference).is_empty() {
+        let text = format!("There is no clear difference between {name} and {baseline}.");
+        (VerdictWord::Unclear, text)
+    } else {
+        let text = format!("There are too few conversations to tell {name} from {baseline}.");
+        (VerdictWord::Unclear, text)
+    }
+}
+
+/// Words the first of the changes, and the hit rate's, which most often explains the others.
+fn clauses(changes: &[&Change]) -> String {
+    let mut named = changes[..changes.len().min(MOST_CHANGES_NAMED)].to_vec();
+    if let Some(hit_rate) = changes[named.len()..].iter().find(|own| own.metric == "hit_rate") {
+        named[MOST_CHANGES_NAMED - 1] = hit_rate;
+    }
+    let clauses: Vec<String> = named.into_iter().map(clause).collect();
+    words::listed(&clauses)
+}
+
+fn clause(change: &Change) -> String {
+    let direction = if change.b > change.a { "higher" } else { "lower" };
+    let size = match (change.points, change.change) {
+        (Some(points), _) => format!("{:.1} points ", points.abs()),
+        (None, Some(share)) => format!("{} ", percent(share.abs())),
+        (None, None) => String::new(),
+    };
+    format!("its {} is {size}{direction}", words::figure_label(&change.metric))
+}
+
+fn labels(figure_names: &[String]) -> String {
+    let labels: Vec<String> = figure_names.iter().map(|name| words::figure_label(name)).collect();
+    words::listed(&labels)
+}
+
+fn gate_failure(comparison: &Comparison, gate: &Gate) -> Option<String> {
+    let name = &comparison.b.name;
+    if !gate.regressed.is_empty() {
+        let limit = percent(gate.limit);
+        Some(format!("{name} has a regression of over {limit} in {}.", labels(&gate.regressed)))
+    } else if !gate.unknown.is_empty() {
+        Some(format!("{name} has no interval to judge its {} by.", labels(&gate.unknown)))
+    } else {
+        None
+    }
+}
+
+fn findings(comparisons: &Comparisons) -> Vec<LabelledLine> {
+    let mut lines = Vec::new();
+    let caches: Vec<String> = comparisons.iter().filter_map(compared_caches::finding).collect();
+    if !caches.is_empty() {
+        lines.push(LabelledLine::new("Cache", caches.join("\n")));
+    }
+
+    let mut failures = Vec::new();
+    let mut folders = Vec::new();
+    for side in comparisons.sides() {
+        if side.failed > 0 {
+            failures.push(format!("{} of {}", counted(side.failed, "failed request"), side.name));
+        }
+        let runs = counted(side.runs, "run");
+        let place =
+            if side.name == side.path { String::new() } else { format!(" in {}", side.path) };
+        folders.push(format!("{} is {runs}{place}", side.name));
+    }
+    if !failures.is_empty() {
+        let text = format!("The times leave out {}.", words::listed(&failures));
+        lines.push(LabelledLine::new("Failures", text).with_tone(Tone::Bad));
+    }
+
+    let mut unjudged = Vec::new();
+    for change in comparisons.iter().flat_map(|own| &own.metrics) {
+        let lacks_interval = change.verdict == ChangeVerdict::Unknown && change.change.is_some();
+        if lacks_interval && !unjudged.contains(&change.metric) {
+            unjudged.push(change.metric.clone());
+        }
+    }
+    if !unjudged.is_empty() {
+        let text = format!("It takes more runs to judge the {}.", labels(&unjudged));
+        lines.push(LabelledLine::new("Unknown", text));
+    }
+
+    let mut text = format!("{}.", words::listed(&folders));
+    for own in comparisons.iter() {
+        text += &format!(
+            " {} and {} share {} of {}.",
+            own.b.name,
+            own.a.name,
+            counted(own.pairs, "request"),
+            counted(own.conversations, "conversation")
+        );
+    }
+    lines.push(LabelledLine::new("Runs", text));
+    lines
+}
+
+/// Two runs have a tile for each main figure, and more have a tile each.
+fn tiles(comparisons: &Comparisons) -> Vec<Tile> {
+    if comparisons.further.is_empty() {
+        let only = &comparisons.first;
+        return TILE_FIGURES.into_iter().filter_map(|name| tile(only, name)).collect();
+    }
+    // Runs without streaming have no TTFT, and so take the next figure.
+    let first_known = |own| TILE_FIGURES.into_iter().find_map(|name| tile(own, name));
+    comparisons.iter().filter_map(first_known).collect()
+}
+
+fn tile(comparison: &Comparison, figure_name: &str) -> Option<Tile> {
+    let change = comparison.metrics.iter().find(|change| change.metric == figure_name)?;
+    let before = change.a.map_or(UNKNOWN.into(), |value| words::figure_value(figure_name, value));
+    let label = words::capitalized(&words::figure_label(figure_name));
+    Some(Tile {
+        label: format!("{label} of {}", comparison.b.name),
+        figure: words::figure_value(figure_name, change.b?),
+        remark: format!(
+            "{before} in {}; {}",
+            comparison.a.name,
+            comparison::verdict_words(change.verdict)
+        ),
+    })
+}

@@ -1,0 +1,263 @@
+//! The overview of a sweep.
+
+use super::{Overview, Tile, VerdictWord, tested};
+use crate::analysis::sweep::{Found, Row, SweepSummary};
+use crate::analysis::{Slo, Summary};
+use crate::base::text::{counted, grouped};
+use crate::base::warning::WarningCode;
+use crate::records::Status;
+use crate::report::line::{LabelledLine, Tone};
+use crate::report::settings::plain;
+use crate::report::words;
+
+const THROUGHPUT: &str = "requests_per_sec";
+const MOST_TILES: usize = 6;
+
+impl Overview {
+    /// `runs` are all the sweep's runs. One that was killed in its first run has none.
+    pub fn of_sweep(sweep: &SweepSummary, runs: &[&Summary]) -> Self {
+        let best = best_points(sweep);
+        Self {
+            title: title(sweep, runs),
+            is_simulated: sweep.simulated,
+            tested: tested::lines(runs),
+            verdict: verdict(sweep, &best),
+            tiles: tiles(sweep, &best),
+            findings: findings(sweep, &best),
+            warnings: sweep.warnings.clone(),
+        }
+    }
+}
+
+fn title(sweep: &SweepSummary, runs: &[&Summary]) -> String {
+    let Some(first) = sweep.points.first() else { return "A sweep".into() };
+    let kind = if sweep.search.is_empty() { "a sweep of" } else { "a search over" };
+    let varied: Vec<String> = first.values.keys().map(|flag| words::setting_label(flag)).collect();
+    format!("{}: {kind} {}", tested::subject(runs), words::listed(&varied))
+}
+
+/// The points that answer the sweep's question: what each search found, or else the highest
+/// throughput of a point that neither broke off nor missed a check.
+fn best_points(sweep: &SweepSummary) -> Vec<&Row> {
+    if !sweep.search.is_empty() {
+        return sweep
+            .search
+            .iter()
+            .filter_map(|found| sweep.row(found, found.best.as_ref()?))
+            .collect();
+    }
+    let is_sound = |row: &&Row| row.status == Status::Complete && row.passed != Some(false);
+    let rates =
+        sweep.points.iter().filter(is_sound).filter_map(|row| Some((row, row.figure(THROUGHPUT)?)));
+    rates.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(row, _)| row).into_iter().collect()
+}
+
+fn verdict(sweep: &SweepSummary, best: &[&Row]) -> LabelledLine {
+    if sweep.status == Status::Interrupted {
+        let text = "The sweep is not finished. The same command with this --out-dir resumes it.";
+        return VerdictWord::Stopped.before(text.into());
+    }
+    let (word, mut text) = if sweep.search.is_empty() {
+        grid_verdict(sweep, best.first().copied())
+    } else {
+        search_verdict(sweep)
+    };
+    let mut is_doubtful = sweep.search.iter().any(|found| found.decided_by_opening);
+    for row in best {
+        let point = words::point(&row.values);
+        if let Some(share) = row.figure("success_rate").filter(|&share| share < 1.0) {
+            let share = words::figure_value("success_rate", share);
+            text += &format!(" With {point}, only {share} of requests succeeded.");
+            is_doubtful = true;
+        } else if !row.warnings.is_empty() {
+            let warnings = counted(row.warnings.len(), "warning");
+            text += &format!(" The run with {point} has {warnings}.");
+            is_doubtful = true;
+        }
+    }
+    let is_good = matches!(word, VerdictWord::Ok | VerdictWord::Pass | VerdictWord::Found);
+    if is_doubtful && is_good { VerdictWord::Doubtful.before(text) } else { word.before(text) }
+}
+
+fn targets(sweep: &SweepSummary) -> &'static str {
+    match sweep.points.first().map_or(0, |row| row.slos.len()) {
+        0 => "the check",
+        1 => "the target",
+        _ => "the targets",
+    }
+}
+
+fn grid_verdict(sweep: &SweepSummary, best: Option<&Row>) -> (VerdictWord, String) {
+    let points = &sweep.points;
+    let has_checks = points.iter().any(|row| row.passed.is_some());
+    let targets = targets(sweep);
+    let Some(best) = best else {
+        if points.iter().all(|row| row.status == Status::Failed) {
+            return (VerdictWord::BrokeOff, "Every run broke off.".into());
+        }
+        let missed = if has_checks { format!("met {targets}") } else { "has a throughput".into() };
+        return (VerdictWord::Fail, format!("No point {missed}."));
+    };
+    let rate = words::figure_value(THROUGHPUT, best.figure(THROUGHPUT).unwrap_or_default());
+    let within = if has_checks { format!(" within {targets}") } else { String::new() };
+    let mut text =
+        format!("The highest throughput{within} was {rate}, with {}.", words::point(&best.values));
+
+    let num_broken = points.iter().filter(|row| row.status == Status::Failed).count();
+    let num_missed = points.iter().filter(|row| row.passed == Some(false)).count();
+    let of_all = counted(points.len(), "point");
+    if num_missed > 0 {
+        text += &format!(" {num_missed} of {of_all} missed {targets}.");
+    }
+    if num_broken > 0 {
+        text += &format!(" {num_broken} of {of_all} broke off.");
+    }
+    let word = if num_missed + num_broken > 0 {
+        VerdictWord::Mixed
+    } else if has_checks {
+        VerdictWord::Pass
+    } else {
+        VerdictWord::Ok
+    };
+    (word, text)
+}
+
+fn search_verdict(sweep: &SweepSummary) -> (VerdictWord, String) {
+    let sentences: Vec<String> =
+        sweep.search.iter().map(|found| search_sentence(found, targets(sweep))).collect();
+    let word = if sweep.search.iter().any(|found| found.best.is_none()) {
+        VerdictWord::Fail
+    } else if sweep.search.iter().any(|found| found.first_failing.is_none()) {
+        VerdictWord::AtLeast
+    } else {
+        VerdictWord::Found
+    };
+    (word, sentences.join("\n"))
+}
+
+fn search_sentence(found: &Found, targets: &str) -> String {
+    let best = found.best.as_ref().map(words::point);
+    let failing = found.first_failing.as_ref().map(words::point);
+    let result = match (best, failing) {
+        (Some(best), Some(failing)) => {
+            format!("the server meets {targets} with {best}, and not with {failing}.")
+        }
+        (Some(best), None) => format!(
+            "the server meets {targets} with {best}, the most that was tried. Raise the range to \
+             find the limit."
+        ),
+        (None, failing) => format!(
+            "the server misses {targets} even with {}, the least that was tried.",
+            failing.unwrap_or_default()
+        ),
+    };
+    within_crossing(found, &result)
+}
+
+/// Makes a sentence of the text, which says which of several searches it is about.
+fn within_crossing(found: &Found, text: &str) -> String {
+    if found.crossed.is_empty() {
+        return words::capitalized(text);
+    }
+    format!("With {}, {text}", words::point(&found.crossed))
+}
+
+fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
+    let mut lines = Vec::new();
+    for row in best {
+        lines.extend(target_line(row));
+    }
+    for found in &sweep.search {
+        let failing = found.first_failing.as_ref().and_then(|values| sweep.row(found, values));
+        lines.extend(failing.and_then(target_line));
+        for doubt in doubts(found) {
+            let text = within_crossing(found, &doubt);
+            lines.push(LabelledLine::new("Doubt", text).with_tone(Tone::Doubtful));
+        }
+    }
+    lines
+}
+
+/// Gives the figure that decided a point: the first that missed its target, or else the first.
+fn target_line(row: &Row) -> Option<LabelledLine> {
+    let point = words::point(&row.values);
+    if row.status == Status::Failed {
+        let text = format!("With {point}, the run broke off.");
+        return Some(LabelledLine::new("Missed", text).with_tone(Tone::Bad));
+    }
+    let verdict = row.slos.iter().find(|verdict| !verdict.passed).or(row.slos.first())?;
+    let (label, tone) = if verdict.passed { ("Met", Tone::Good) } else { ("Missed", Tone::Bad) };
+    let text = format!("With {point}, {}.", words::target_result(verdict));
+    Some(LabelledLine::new(label, text).with_tone(tone))
+}
+
+fn doubts(found: &Found) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if let Some([lowest, highest]) = &found.within_noise {
+        doubts.push(format!(
+            "from {} to {}, chance could have turned the verdict. Longer runs narrow that down.",
+            words::point(lowest),
+            words::point(highest)
+        ));
+    }
+    if found.decided_by_opening {
+        let text = "the opening of a run decided that, so don't rely on it: see the warning opening_burst.";
+        doubts.push(text.into());
+    }
+    match found.doubt {
+        Some(WarningCode::NoSteadyState) => doubts.push(String::from(
+            "that run was not steady, so confirm it with a longer one: see the warning no_steady_state.",
+        )),
+        Some(code) => doubts.push(format!(
+            "that run did not keep its load up, so don't rely on it: see the warning {code}."
+        )),
+        None => {}
+    }
+    doubts
+}
+
+/// One best point has a tile for each of its figures, and several have a tile each.
+fn tiles(sweep: &SweepSummary, best: &[&Row]) -> Vec<Tile> {
+    let [only] = best else {
+        return best.iter().take(MOST_TILES).map(|row| point_tile(sweep, row)).collect();
+    };
+    let remark = format!("with {}", words::point(&only.values));
+    let mut tiles = vec![point_tile(sweep, only)];
+    let slo = only.slos.first().and_then(|verdict| verdict.slo.parse::<Slo>().ok());
+    let time = slo.as_ref().map_or("ttft_ms.p90".into(), |slo| slo.figure.name());
+    let mut figures = vec![(time.as_str(), only.slo_value(0).or(only.figure(&time)))];
+    for name in [THROUGHPUT, "hit_rate", "cost_per_million_tokens"] {
+        if name != time {
+            figures.push((name, only.figure(name)));
+        }
+    }
+    for (name, value) in figures {
+        let Some(value) = value else { continue };
+        tiles.push(Tile {
+            label: words::capitalized(&words::figure_label(name)),
+            figure: words::figure_value(name, value),
+            remark: remark.clone(),
+        });
+    }
+    tiles
+}
+
+fn point_tile(sweep: &SweepSummary, row: &Row) -> Tile {
+    let (flag, value) = row.first_varied();
+    let setting = words::capitalized(&words::setting_label(flag));
+    let label = if sweep.search.is_empty() {
+        format!("{setting} at the best throughput")
+    } else {
+        format!("{setting} within {}", targets(sweep))
+    };
+    let crossed = row.crossed();
+    Tile {
+        label,
+        figure: value.as_u64().map_or_else(|| plain(value), grouped),
+        remark: if crossed.is_empty() {
+            String::new()
+        } else {
+            format!("with {}", words::point(&crossed))
+        },
+    }
+}
