@@ -93,3 +93,26 @@ fn a_trace_is_forecast_at_its_recorded_times() {
         "times",
     );
 }
+
+#[test]
+fn an_evicted_answer_is_not_taken_for_one_that_the_server_never_keeps() {
+    let bench = Bench::new();
+    let config = json!({
+        "filetype": "generate_conversations", "num_conversations": 3,
+        "prompt_input": {"num_turns": 6, "common_prefix_num_tokens": 103, "num_tokens": 83},
+        "prompt_output": {"num_tokens": 101},
+    });
+    bench.write("in.json", config);
+    let measured = |cache_tokens: u32| {
+        let flags = format!("{INSTANT} --block-size 10 --cache-tokens {cache_tokens}");
+        let (_simulator, url) = bench.simulator(&flags);
+        bench.replay(&url, "-p 1 -k 3 --no-early-stop");
+        number(&bench.summary()["cache"]["hit_rate"])
+    };
+    let with_room = measured(2000);
+    let as_run = measured(1000);
+    let forecast = bench.convbench("forecast run --cache-tokens 2000 --json").expect_code(0);
+    let forecast: Value = serde_json::from_str(&forecast.stdout).unwrap();
+    assert_near(&forecast["baseline"]["hit_rate"], as_run, 0.01);
+    assert_near(&forecast["options"][0]["hit_rate"], with_room, 0.01);
+}

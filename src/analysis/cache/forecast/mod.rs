@@ -119,7 +119,7 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
     let mut setups = vec![base];
     setups.extend(options_for(question, base, &cache));
 
-    let simulation = Simulation::new(run, prefixes, &requests, granularity, offload);
+    let simulation = Simulation::new(run, prefixes, &requests, granularity, offload, &base);
     let mut options = Vec::new();
     for alike in setups.chunk_by(|a, b| (a.replicas, a.route) == (b.replicas, b.route)) {
         options.extend(outcomes(&simulation, alike, input_tokens, &cache));

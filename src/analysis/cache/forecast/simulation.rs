@@ -64,17 +64,11 @@ impl<'a> Simulation<'a> {
         requests: &'a [Simulated<'a>],
         granularity: Granularity,
         offload: Offload,
+        base: &Setup,
     ) -> Self {
         let scale =
             Scale::between(requests.iter().map(|own| (own.request.input, own.ideal.local_input)));
-        // Some servers keep no answers, and a model may spell one in other tokens than its tokenizer.
-        let answer_share =
-            share_of_sums(requests.iter().filter_map(|Simulated { request, ideal, .. }| {
-                let of_answer =
-                    request.cached?.min(ideal.on_replica).checked_sub(ideal.prompted)?;
-                Some((of_answer, ideal.on_replica - ideal.prompted))
-            }));
-        let answer_share = answer_share.unwrap_or(1.0);
+        let answer_share = answer_share(requests, base);
         Self { run, prefixes, requests, granularity, scale, offload, answer_share }
     }
 
@@ -139,7 +133,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn total(&self, placements: &[Placement], setup: &Setup) -> Totals {
-        let ttl_ms = setup.ttl_sec.map_or(f64::INFINITY, |seconds| 1e3 * seconds);
+        let ttl_ms = ttl_ms(setup);
         let contents = self.offload.contents(setup.offload_tokens);
         let mut totals = Totals::default();
         for placement in placements {
@@ -179,6 +173,24 @@ impl<'a> Simulation<'a> {
         let of_answer = tokens.saturating_sub(prompted);
         f64::from(tokens - of_answer) + self.answer_share * f64::from(of_answer)
     }
+}
+
+/// Some servers keep no answers, and a model may spell one in other tokens than its tokenizer. An
+/// answer that the run's own cache had evicted says nothing of that, and is left out.
+fn answer_share(requests: &[Simulated], base: &Setup) -> f64 {
+    let hit_and_held = |Simulated { request, ideal, .. }: &Simulated| {
+        let still_held = held(ideal.stretches.iter(), base.cache_tokens, ttl_ms(base));
+        if still_held < ideal.on_replica {
+            return None;
+        }
+        let of_answer = request.cached?.min(ideal.on_replica).checked_sub(ideal.prompted)?;
+        Some((of_answer, ideal.on_replica - ideal.prompted))
+    };
+    share_of_sums(requests.iter().filter_map(hit_and_held)).unwrap_or(1.0)
+}
+
+fn ttl_ms(setup: &Setup) -> f64 {
+    setup.ttl_sec.map_or(f64::INFINITY, |seconds| 1e3 * seconds)
 }
 
 /// How much of a prefix a tier of this size still holds.
