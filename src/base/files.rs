@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,10 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) ->
 }
 
 fn try_replace(path: &Path, fill: impl FnOnce(&mut Writer) -> io::Result<()>) -> io::Result<()> {
-    let path = if is_standard_stream(path) { Path::new("/dev/stdout") } else { path };
+    // A file that is opened again has an offset of its own, and the shell would then write over it.
+    if is_standard_stream(path) || path == Path::new("/dev/stdout") {
+        return write_buffered(&io::stdout().as_fd().try_clone_to_owned()?.into(), fill);
+    }
     if is_device_or_pipe(path) {
         return write_buffered(&File::options().append(true).open(path)?, fill);
     }

@@ -344,3 +344,12 @@ fn print_stats_prints_what_inspect_does() {
         inspected.split("\n\nPrefix cache").next().unwrap(),
     );
 }
+
+#[test]
+fn output_to_a_redirected_stdout_is_not_written_over_by_the_next_command() {
+    let bench = Bench::with_turns(&[1]);
+    let line = "{ echo before; \"$CONVBENCH\" convert in.json -; echo after; } > all.txt";
+    assert!(bench.shell(line).output().unwrap().status.success());
+    let converted = bench.convbench("convert in.json -").expect_code(0).stdout;
+    assert_eq!(bench.read("all.txt"), format!("before\n{converted}after\n"));
+}
