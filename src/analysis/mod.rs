@@ -13,6 +13,7 @@ mod metrics;
 pub mod offline;
 mod preset;
 mod profile;
+mod running_slo;
 mod shards;
 mod slo;
 mod statistic;
@@ -37,6 +38,7 @@ pub use load::{LoadSummary, TimelineStep};
 pub use metrics::ITL;
 pub use preset::Preset;
 pub use profile::{Profile, SizeUnit};
+pub use running_slo::{RunningSlo, SloState};
 pub use slo::{GivenFlags, Slo, SloVerdict};
 pub use statistic::{Statistic, in_ms, weighted_statistic};
 pub use stats::Stats;
@@ -44,6 +46,7 @@ pub use steady::Steady;
 pub use summarize::summarize;
 pub use summary::{Clock, Summary};
 pub use token_weights::TokenWeights;
+pub use totals::has_sound_usage;
 pub use window::{Window, WindowRequests, successes};
 
 #[cfg(test)]

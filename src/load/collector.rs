@@ -172,6 +172,7 @@ impl<'a> Collector<'a> {
         }
         let now = Time::now();
         self.server_watch.add(worker, pulse, now);
+        self.announcer.set_in_flight(self.server_watch.in_flight());
         let trouble = self.server_watch.trouble(now);
         if trouble != self.trouble {
             self.trouble = trouble;

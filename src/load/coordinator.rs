@@ -1,6 +1,6 @@
 //! Taking the workers through the phases of a load, in step with any other shards.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::collector::Collector;
 use super::ending;
@@ -108,7 +108,13 @@ impl Coordinator<'_> {
         let start =
             self.meet(if phase == Phase::Warmup { Barrier::Warmup } else { Barrier::Measure })?;
         let announcer = self.waiter.announcer;
-        announcer.phase_began(PhasePlan { phase, began: Instant::now(), expected_requests, plan });
+        announcer.phase_began(PhasePlan {
+            phase,
+            origin: self.origin,
+            began: Time::now(),
+            expected_requests,
+            plan,
+        });
         let started = StartPhase { phase, plan, scripts, trace_starts, origin: self.origin, start };
         self.collector.collect(&started);
         announcer.phase_ended();

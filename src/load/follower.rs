@@ -4,6 +4,8 @@
 //! the saved files at their own pace. So a slow callback or a full pipe misses nothing, delays
 //! nothing, and needs no queue in memory.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -11,6 +13,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use super::job::Job;
 use super::server_watch::Trouble;
 use crate::base::cancel::CancelToken;
+use crate::base::clock::Time;
 use crate::base::conversation::Conversation;
 use crate::plan::Plan;
 use crate::records::{LineReader, Phase, Record, RunWriter, SavedAnswer};
@@ -25,12 +28,15 @@ pub trait Observer {
 
     fn attempt_ended(&mut self, record: &Record, answer: &SavedAnswer, conversation: &Conversation);
 
-    fn phase_ended(&mut self, _at: Instant) {}
+    fn phase_ended(&mut self, _at: Time) {}
 
     /// This is called with None once the trouble is over.
     fn trouble_changed(&mut self, _trouble: Option<Trouble>) {}
 
     fn audit_progressed(&mut self, _done: u64, _total: u64) {}
+
+    /// This comes before each tick. The count is up to a tenth of a second old.
+    fn in_flight_counted(&mut self, _count: usize) {}
 
     /// This is called several times a second, even when nothing happens.
     fn tick(&mut self) {}
@@ -40,7 +46,9 @@ pub trait Observer {
 
 pub struct PhasePlan {
     pub phase: Phase,
-    pub began: Instant,
+    /// The records' times count from here.
+    pub origin: Time,
+    pub began: Time,
     /// The number is unknown where it depends on the server's speed.
     pub expected_requests: Option<u64>,
     pub plan: Plan,
@@ -48,7 +56,7 @@ pub struct PhasePlan {
 
 enum News {
     PhaseBegan(Box<PhasePlan>),
-    PhaseEnded(Instant),
+    PhaseEnded(Time),
     TroubleChanged(Option<Trouble>),
     AuditProgressed { done: u64, total: u64 },
     Note(String),
@@ -64,6 +72,8 @@ struct Announcement {
 pub struct Announcer<'a> {
     writer: &'a RunWriter,
     sender: Sender<Announcement>,
+    /// This changes too often to be queued for a slow observer.
+    in_flight: &'a AtomicUsize,
 }
 
 impl Announcer<'_> {
@@ -72,11 +82,15 @@ impl Announcer<'_> {
     }
 
     pub(super) fn phase_ended(&self) {
-        self.send(News::PhaseEnded(Instant::now()));
+        self.send(News::PhaseEnded(Time::now()));
     }
 
     pub(super) fn trouble_changed(&self, trouble: Option<Trouble>) {
         self.send(News::TroubleChanged(trouble));
+    }
+
+    pub(super) fn set_in_flight(&self, count: usize) {
+        self.in_flight.store(count, Relaxed);
     }
 
     pub fn audit_progressed(&self, done: u64, total: u64) {
@@ -101,13 +115,15 @@ pub fn follow<T: Send>(
     run: impl FnOnce(&Announcer) -> T + Send,
 ) -> T {
     let (sender, announcements) = crossbeam_channel::unbounded();
+    let in_flight = &AtomicUsize::new(0);
     std::thread::scope(|scope| {
-        let running = scope.spawn(move || run(&Announcer { writer, sender }));
+        let running = scope.spawn(move || run(&Announcer { writer, sender, in_flight }));
         let mut follower = Follower {
             job,
             writer,
             cancel,
             observers,
+            in_flight,
             records: writer.records.lines_from(0),
             answers: writer.unaudited.answers.lines_from(0),
             is_run_over: &|| running.is_finished(),
@@ -125,6 +141,7 @@ struct Follower<'a, 'o> {
     writer: &'a RunWriter,
     cancel: &'a CancelToken,
     observers: Vec<&'o mut dyn Observer>,
+    in_flight: &'a AtomicUsize,
     records: LineReader<'a>,
     answers: LineReader<'a>,
     is_run_over: &'a dyn Fn() -> bool,
@@ -187,6 +204,7 @@ impl Follower<'_, '_> {
         if self.last_tick.elapsed() >= TICK {
             self.last_tick = Instant::now();
             for observer in &mut self.observers {
+                observer.in_flight_counted(self.in_flight.load(Relaxed));
                 observer.tick();
             }
         }

@@ -59,6 +59,10 @@ impl ServerWatch {
         if now - since >= SHORTEST_SILENCE { Some(Trouble::Silent { since }) } else { None }
     }
 
+    pub fn in_flight(&self) -> usize {
+        self.pulses.iter().map(|pulse| pulse.in_flight).sum()
+    }
+
     /// The outage that is going on. A worker that has made no trial since another had output has
     /// only old news.
     pub fn outage(&self) -> Option<Outage> {

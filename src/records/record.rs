@@ -287,6 +287,17 @@ impl Record {
         last - first < f64::from(gaps) * LEAST_CHUNK_GAP_MS
     }
 
+    /// The TPOT as far as it is known during the load. There is no tokenizer until that ends, so a
+    /// first chunk stands for its average share.
+    pub(crate) fn live_tpot(&self) -> Option<f64> {
+        if self.tpot_ms.is_some() || self.came_in_one_burst() {
+            return self.tpot_ms;
+        }
+        let chunks = f64::from(self.output_num_chunks.filter(|&chunks| chunks > 1)?);
+        let tokens = self.tokens_during_stream().map_or(chunks, f64::from).max(chunks);
+        Some((self.last_token_ms? - self.ttft_ms?) / (tokens - tokens / chunks))
+    }
+
     /// Works out the figures that follow from the times and token counts. `counted_first_chunk` is
     /// the tokenizer's count of the first chunk's tokens, if there is one yet.
     pub fn derive_rates(&mut self, counted_first_chunk: Option<u32>) {

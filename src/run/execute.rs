@@ -110,7 +110,8 @@ fn prepare_and_run(
         print_content: spec.display.print_content,
         log_every: spec.display.log_every.map(|every| every as u64),
     };
-    let mut progress = Progress::new(verbosity, job.secrets.clone());
+    let slos = spec.checks.slos.iter().map(|slo| slo.value.clone()).collect();
+    let mut progress = Progress::new(verbosity, job.secrets.clone(), slos);
     let mut observers: Vec<&mut dyn Observer> = vec![&mut progress];
     if let Some(visualizer) = &mut visualizer {
         observers.push(visualizer);

@@ -25,6 +25,7 @@ pub struct Availability {
 /// What a worker tells the coordinator of the server, with each batch.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pulse {
+    pub in_flight: usize,
     pub last_output: Option<Time>,
     /// The worker has had a request in flight at every moment since then.
     pub busy_since: Option<Time>,
@@ -89,6 +90,7 @@ impl Availability {
         self.close_breaker_if_back();
         let mut pulse = self.pulse.take();
         self.pulse.borrow_mut().busy_since = pulse.busy_since;
+        pulse.in_flight = self.in_flight.get();
         pulse.last_output = self.signs.get().output;
         pulse.outage = self.breaker.borrow().outage();
         pulse

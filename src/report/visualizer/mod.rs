@@ -119,7 +119,7 @@ impl Visualizer {
             "output_tokens_per_sec": total(|record| record.output_num_tokens).map(|tokens| tokens / seconds),
             "hit_rate": total(|record| record.cached_tokens).zip(total(|record| record.input_num_tokens)).map(|(cached, input)| cached / input),
             "ttft_ms": {"p50": at(0.5, |record| record.ttft_ms), "p90": at(0.9, |record| record.ttft_ms)},
-            "tpot_ms": {"p50": at(0.5, super::progress::live_tpot)},
+            "tpot_ms": {"p50": at(0.5, Record::live_tpot)},
             "latency_ms": {"p50": at(0.5, |record| record.latency_ms)},
         });
         let mut figures = Map::new();

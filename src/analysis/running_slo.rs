@@ -1,0 +1,165 @@
+//! An SLO's state while its run goes on, from a few sums and no list of requests.
+
+use super::figure::Figure;
+use super::metrics::{RequestMetric, TPOT};
+use super::slo::Slo;
+use super::statistic::Statistic;
+use super::totals::has_sound_usage;
+use super::value::interactivity;
+use crate::records::Record;
+
+pub struct RunningSlo {
+    pub slo: Slo,
+    /// The figure so far is `sum / weight`. For a percentile, that is the share of requests that
+    /// keep the bound.
+    sum: f64,
+    weight: f64,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum SloState {
+    /// No request has had the figure yet.
+    Unknown,
+    /// The figure needs the whole run or the tokenizer.
+    JudgedAtEnd,
+    Value {
+        holds: bool,
+        value: f64,
+    },
+    Percentile {
+        holds: bool,
+        share_within: f64,
+    },
+    /// A failed request counts as infinitely slow, and so spoils any mean.
+    SpoiledByFailure,
+}
+
+impl RunningSlo {
+    pub fn new(slo: Slo) -> Self {
+        Self { slo, sum: 0.0, weight: 0.0 }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        if let Some((value, weight)) = self.contribution(record) {
+            self.sum += value;
+            self.weight += weight;
+        }
+    }
+
+    /// What the record adds to the sum and to the weight.
+    fn contribution(&self, record: &Record) -> Option<(f64, f64)> {
+        let is_ok = record.is_ok();
+        let (metric, statistic) = match self.slo.figure {
+            Figure::WholeRun(metric) => {
+                let tokens = |count: Option<u32>| count.filter(|_| is_ok).map(f64::from);
+                return match metric.name {
+                    "success_rate" | "requests_per_sec" => Some((f64::from(is_ok), 1.0)),
+                    "error_rate" => Some((f64::from(!is_ok), 1.0)),
+                    "output_tokens_per_sec" => Some((tokens(record.output_num_tokens)?, 1.0)),
+                    "hit_rate" if has_sound_usage(record) => {
+                        tokens(record.cached_tokens).zip(tokens(record.input_num_tokens))
+                    }
+                    _ => None,
+                };
+            }
+            _ => self.per_request()?,
+        };
+        let value = match statistic {
+            Statistic::Mean if !is_ok => f64::INFINITY,
+            Statistic::Mean => metric_so_far(metric, record)?,
+            Statistic::Quantile(_) if !is_ok => 0.0,
+            Statistic::Quantile(_) => {
+                f64::from(self.slo.bound.holds(self.shown(metric_so_far(metric, record)?)))
+            }
+        };
+        Some((value, 1.0))
+    }
+
+    fn per_request(&self) -> Option<(RequestMetric, Statistic)> {
+        match self.slo.figure {
+            Figure::PerRequest(metric, statistic) => Some((metric, statistic)),
+            Figure::Interactivity(statistic) => Some((TPOT, statistic)),
+            Figure::WholeRun(_) | Figure::Itl(_) => None,
+        }
+    }
+
+    /// Turns a value of the SLO's metric into one of its figure.
+    fn shown(&self, value: f64) -> f64 {
+        if matches!(self.slo.figure, Figure::Interactivity(_)) {
+            interactivity(value)
+        } else {
+            value
+        }
+    }
+
+    pub fn state(&self, elapsed_sec: f64) -> SloState {
+        let bound = self.slo.bound;
+        let mean = self.sum / self.weight;
+        let value = match (self.slo.figure, self.per_request()) {
+            (Figure::WholeRun(metric), _) => match metric.name {
+                "success_rate" | "error_rate" | "hit_rate" => mean,
+                "requests_per_sec" | "output_tokens_per_sec" => self.sum / elapsed_sec,
+                _ => return SloState::JudgedAtEnd,
+            },
+            (_, None) => return SloState::JudgedAtEnd,
+            _ if self.weight == 0.0 => return SloState::Unknown,
+            (_, Some((_, Statistic::Mean))) if mean.is_infinite() => {
+                return SloState::SpoiledByFailure;
+            }
+            (_, Some((_, Statistic::Mean))) => self.shown(mean),
+            (figure, Some((_, Statistic::Quantile(share)))) => {
+                // Interactivity falls as TPOT rises, so its percentiles count from the other end.
+                let keeps_lowest = bound.is_upper != matches!(figure, Figure::Interactivity(_));
+                let needed = if keeps_lowest { share } else { 1.0 - share };
+                return SloState::Percentile {
+                    holds: mean > 0.0 && mean >= needed,
+                    share_within: mean,
+                };
+            }
+        };
+        if self.weight == 0.0 {
+            SloState::Unknown
+        } else {
+            SloState::Value { holds: bound.holds(value), value }
+        }
+    }
+}
+
+fn metric_so_far(metric: RequestMetric, record: &Record) -> Option<f64> {
+    if metric.name == TPOT.name { record.live_tpot() } else { metric.of(record) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::failure::Outcome;
+
+    /// Nine requests with a TTFT and a TPOT of 10 to 90 ms, and then as many failures.
+    fn state(slo: &str, failures: usize) -> SloState {
+        let mut running = RunningSlo::new(slo.parse().unwrap());
+        for step in 1..=9 {
+            let ms = Some(10.0 * f64::from(step));
+            running.add(&Record { ttft_ms: ms, tpot_ms: ms, ..Record::default() });
+        }
+        for _ in 0..failures {
+            running.add(&Record { outcome: Outcome::Timeout, ..Record::default() });
+        }
+        running.state(3.0)
+    }
+
+    #[test]
+    fn the_state_so_far_counts_a_failure_as_the_worst_request() {
+        let percentile = |holds, share_within| SloState::Percentile { holds, share_within };
+        assert_eq!(state("ttft_ms.p90<=90", 1), percentile(true, 0.9));
+        assert_eq!(state("ttft_ms.p90<90", 1), percentile(false, 0.8));
+        assert_eq!(state("ttft_ms.p10>=20", 1), percentile(false, 0.8));
+        assert_eq!(state("interactivity.p90>=20", 1), percentile(false, 0.5));
+        assert_eq!(state("interactivity.p50>=20", 1), percentile(true, 0.5));
+        assert_eq!(state("ttft_ms.mean<=50", 0), SloState::Value { holds: true, value: 50.0 });
+        assert_eq!(state("ttft_ms.mean<=50", 1), SloState::SpoiledByFailure);
+        assert_eq!(state("success_rate>=99%", 1), SloState::Value { holds: false, value: 0.9 });
+        assert_eq!(state("requests_per_sec>=3", 1), SloState::Value { holds: true, value: 3.0 });
+        assert_eq!(state("hit_rate>=50%", 0), SloState::Unknown);
+        assert_eq!(state("itl_ms.p90<=5", 0), SloState::JudgedAtEnd);
+    }
+}

@@ -1,0 +1,89 @@
+//! The figures of the last few seconds' successful requests.
+
+use std::collections::VecDeque;
+
+use crate::analysis::{Statistic, has_sound_usage};
+use crate::records::Record;
+
+/// "Recent" is this long, or as long as the fewest requests took, whichever is longer.
+const SPAN_MS: f64 = 10_000.0;
+const FEWEST_REQUESTS: usize = 30;
+/// This bounds the cost of a percentile, which is worked out several times a second.
+const MOST_REQUESTS: usize = 2000;
+
+pub struct RecentRequests {
+    /// The requests are those that ended after this time.
+    since_ms: f64,
+    requests: VecDeque<RecentRequest>,
+}
+
+struct RecentRequest {
+    end_ms: f64,
+    ttft_ms: Option<f64>,
+    tpot_ms: Option<f64>,
+    output_tokens: Option<u32>,
+    /// The cached tokens and all the input's, if the server counted both.
+    hit: Option<(u32, u32)>,
+}
+
+impl RecentRequests {
+    pub fn new(start_ms: f64) -> Self {
+        Self { since_ms: start_ms, requests: VecDeque::new() }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        let mut hit = None;
+        if has_sound_usage(record) {
+            hit = record.cached_tokens.zip(record.input_num_tokens);
+        }
+        self.requests.push_back(RecentRequest {
+            end_ms: record.end_time_ms,
+            ttft_ms: record.ttft_ms,
+            tpot_ms: record.live_tpot(),
+            output_tokens: record.output_num_tokens,
+            hit,
+        });
+        self.forget_old(record.end_time_ms);
+    }
+
+    pub fn forget_old(&mut self, now_ms: f64) {
+        while let Some(oldest) = self.requests.front() {
+            let is_old = now_ms - oldest.end_ms > SPAN_MS && self.requests.len() > FEWEST_REQUESTS;
+            if !is_old && self.requests.len() <= MOST_REQUESTS {
+                break;
+            }
+            self.since_ms = self.since_ms.max(oldest.end_ms);
+            self.requests.pop_front();
+        }
+    }
+
+    pub fn span_sec(&self, now_ms: f64) -> f64 {
+        (now_ms - self.since_ms) / 1e3
+    }
+
+    pub fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// It is unknown unless the server counted every answer.
+    pub fn output_tokens(&self) -> Option<f64> {
+        self.requests.iter().map(|request| request.output_tokens.map(f64::from)).sum()
+    }
+
+    pub fn ttft_ms(&self, share: f64) -> Option<f64> {
+        Statistic::Quantile(share).of(self.requests.iter().filter_map(|own| own.ttft_ms).collect())
+    }
+
+    pub fn median_tpot_ms(&self) -> Option<f64> {
+        Statistic::MEDIAN.of(self.requests.iter().filter_map(|own| own.tpot_ms).collect())
+    }
+
+    pub fn hit_rate(&self) -> Option<f64> {
+        let (mut cached, mut input) = (0.0, 0.0);
+        for (own_cached, own_input) in self.requests.iter().filter_map(|request| request.hit) {
+            cached += f64::from(own_cached);
+            input += f64::from(own_input);
+        }
+        if input > 0.0 { Some(cached / input) } else { None }
+    }
+}
