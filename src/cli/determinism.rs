@@ -34,9 +34,7 @@ fn flags() -> Vec<Flag> {
     for &group in FlagGroup::VARIANTS {
         for flag in group.flags() {
             flags.push(if flag.name() == "max-num-requests" {
-                flag.help(format!(
-                    "How many of the input's requests to try [default: {DEFAULT_PROMPTS}]"
-                ))
+                flag.help(format!("The input's requests to try [default: {DEFAULT_PROMPTS}]"))
             } else if has_effect(group, flag.name()) {
                 flag
             } else {

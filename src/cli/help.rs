@@ -1,4 +1,4 @@
-//! `-h`, which fits a screen, the examples of `--help`, and shell completions.
+//! `-h`, which fits a screen, the sections and examples of `--help`, and shell completions.
 
 use clap::{Arg, ArgMatches, Args, Command};
 use clap_complete::Shell;
@@ -28,11 +28,19 @@ const EXAMPLES: [(&str, &str); 11] = [
   # One run for each number of clients
   convbench sweep -i chat -m ./model --vary num-clients=1,2,4,8 -n 200
 
-  # The most clients, from 1 to 256, that meet a target
-  convbench sweep -i chat -m ./model --vary p=1..256 --duration 1m \\
-    --search --slo 'ttft_ms.p90<=500'",
+  # The most users, from 8 to 512, that meet a target
+  convbench sweep -i chat -m ./model --vary users=8..512 --think-time exp:10s \\
+    --duration 1m --search --slo 'ttft_ms.p90<=500'",
     ),
-    ("compare", "  convbench compare runs/before runs/after --fail-on-regression 10%"),
+    (
+        "compare",
+        "\
+  # Each of two runs against the first
+  convbench compare runs/no-offload runs/lmcache runs/larger-cache
+
+  # A gate in CI
+  convbench compare runs/before runs/after --fail-on-regression 10% --markdown summary.md",
+    ),
     ("determinism", "  convbench determinism -i sharegpt.json -m ./model --evict"),
     ("inspect", "  convbench inspect -i sharegpt.json -m ./model -k 64"),
     (
@@ -91,18 +99,111 @@ const ESSENTIALS: [(&str, &str); 11] = [
     ("evict", "Test a second cache tier too"),
 ];
 
+/// `--help` takes these flags out of their groups, so that a newcomer can stop after the first
+/// section and nobody meets a list longer than a screen.
+const SECTIONS: [(&str, &[&str]); 7] = [
+    (
+        "Start here (enough for most runs)",
+        &[
+            "input-file",
+            "model",
+            "url",
+            "num-clients",
+            "max-active-conversations",
+            "max-num-requests",
+            "users",
+            "think-time",
+            "duration",
+            "slo",
+            "out-dir",
+        ],
+    ),
+    (
+        "Input lengths",
+        &[
+            "max-turns",
+            "min-prompt-length",
+            "max-prompt-length",
+            "trace-scale",
+            "fit-context",
+            "image-patch-size",
+        ],
+    ),
+    ("Keys, TLS and proxies", &["api-key", "header", "ca-file", "insecure", "proxy"]),
+    (
+        "Waiting and retrying",
+        &[
+            "ready-timeout",
+            "no-test-connection",
+            "connect-timeout",
+            "read-timeout",
+            "request-timeout-sec",
+            "max-retries",
+            "max-error-rate",
+        ],
+    ),
+    (
+        "Arrivals and pauses",
+        &["arrival-rate", "burstiness", "ramp-up", "trace-speed", "idle-cap", "request-rate"],
+    ),
+    (
+        "Exports",
+        &[
+            "output-file",
+            "export",
+            "markdown",
+            "excel-output",
+            "stats-json-output",
+            "save-payloads",
+            "visualizer",
+        ],
+    ),
+    ("Logging", &["verbose", "print-content", "log-every", "quiet"]),
+];
+
 /// The other commands have few flags, and `-h` shows them all.
 const WITH_MANY_FLAGS: [&str; 3] = ["run", "sweep", "determinism"];
 
-pub fn with_examples(root: Command) -> Command {
+/// Sets up `--help`, which has each flag on a line or two, and ends with examples.
+pub fn full(root: Command) -> Command {
     let section = |examples: &str| format!("Examples:\n  {}", examples.trim_start());
     let (_, of_run) = EXAMPLES[0];
     let demo = "# A whole run with no server or model\n  convbench demo";
-    let mut root = root.after_long_help(section(&format!("{demo}\n\n  {}", of_run.trim_start())));
-    for (name, examples) in EXAMPLES {
-        root = root.mut_subcommand(name, |command| command.after_long_help(section(examples)));
+    let examples = section(&format!("{demo}\n\n  {}", of_run.trim_start()));
+    let mut root = root
+        .after_help(format!(
+            "{examples}\n\n-h shows only the main commands and flags, on one screen."
+        ))
+        .mut_args(in_section);
+    for name in WITH_MANY_FLAGS {
+        root = root.mut_subcommand(name, |command| command.mut_args(in_section));
     }
-    root
+    for (name, examples) in EXAMPLES {
+        root = root.mut_subcommand(name, |command| command.after_help(section(examples)));
+    }
+    root.mut_args(with_choices_inline)
+        .mut_subcommands(|command| command.mut_args(with_choices_inline))
+}
+
+fn in_section(arg: Arg) -> Arg {
+    match SECTIONS.iter().find(|(_, names)| names.contains(&arg.get_id().as_str())) {
+        Some((heading, _)) => arg.help_heading(*heading),
+        None => arg,
+    }
+}
+
+/// If any choice has a description of its own, clap gives every flag of the command four lines.
+fn with_choices_inline(arg: Arg) -> Arg {
+    let choices = arg.get_possible_values();
+    if choices.iter().all(|choice| choice.get_help().is_none()) {
+        return arg;
+    }
+    let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+    for choice in choices.iter().filter(|choice| !choice.is_hide_set()) {
+        let meaning = choice.get_help().map(ToString::to_string).unwrap_or_default();
+        help += &format!("\n- {}: {meaning}", choice.get_name());
+    }
+    arg.help(help).hide_possible_values(true)
 }
 
 /// This is only for showing `-h`, as it hides flags from clap's suggestions too.
@@ -120,19 +221,21 @@ pub fn brief(mut root: Command) -> Command {
 }
 
 fn shortened(command: Command, footer: &'static str) -> Command {
-    let is_sweep = command.get_name() == "sweep";
+    let name = command.get_name().to_owned();
     command
-        .mut_args(|arg| brief_flag(arg, is_sweep))
+        .mut_args(|arg| brief_flag(arg, &name))
         .after_help(footer)
         .disable_version_flag(true)
         .next_line_help(false)
         .term_width(0)
 }
 
-fn brief_flag(arg: Arg, is_sweep: bool) -> Arg {
+fn brief_flag(arg: Arg, command: &str) -> Arg {
     match ESSENTIALS.iter().find(|(name, _)| arg.get_id() == name) {
         // Only a search cannot do without a target.
-        Some(("slo", _)) if !is_sweep => arg.hide(true),
+        Some(("slo", _)) if command != "sweep" => arg.hide(true),
+        // There the flag counts prompts, and has a default of its own.
+        Some(("max-num-requests", _)) if command == "determinism" => arg.help_heading(None),
         Some((_, help)) => {
             let has_default = !arg.get_default_values().is_empty();
             arg.help(help).help_heading(None).hide_default_value(has_default)

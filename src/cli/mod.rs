@@ -36,7 +36,7 @@ use crate::server::{GUARD_COMMAND, serve_as_guard};
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     let is_brief = arguments.len() == 1 || arguments.iter().any(|argument| argument == "-h");
-    let command = if is_brief { help::brief(command()) } else { help::with_examples(command()) };
+    let command = if is_brief { help::brief(command()) } else { help::full(command()) };
     let matches = match command.try_get_matches_from(arguments) {
         Ok(matches) => matches,
         Err(error) => without_stray_word(error).exit(),

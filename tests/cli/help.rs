@@ -1,24 +1,6 @@
 //! Help, completions, and how output behaves on a terminal and in a pipe.
 
-use std::io::Read;
-
 use crate::support::*;
-
-/// Standard output on a terminal of this width.
-fn on_terminal(bench: &Bench, columns: u16, line: &str) -> String {
-    let size = nix::pty::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-    let terminal = nix::pty::openpty(&size, None).unwrap();
-    let mut child = bench
-        .shell(&format!("export TERM=xterm; {line} 2>/dev/null"))
-        .stdout(terminal.slave)
-        .spawn()
-        .unwrap();
-    let mut shown = Vec::new();
-    // A terminal whose other end has closed reads as an error.
-    let _ = std::fs::File::from(terminal.master).read_to_end(&mut shown);
-    assert!(child.wait().unwrap().success());
-    String::from_utf8(shown).unwrap()
-}
 
 #[test]
 fn short_help_fits_a_screen_and_long_help_has_groups_and_examples() {
@@ -34,6 +16,9 @@ fn short_help_fits_a_screen_and_long_help_has_groups_and_examples() {
         let long = bench.convbench(&format!("{command} --help")).expect_code(0).stdout;
         ["\nServer:", "--ca-file", "\nExamples:"].iter().for_each(|part| assert_has(&long, part));
     }
+    let long = bench.convbench("--help").expect_code(0).stdout;
+    assert_has(&long, "\nStart here");
+    assert!(long.split("\n\n").all(|section| section.lines().count() <= 24), "{long}");
     for shell in ["bash", "zsh", "fish"] {
         assert_has(
             &bench.convbench(&format!("completions {shell}")).expect_code(0).stdout,
@@ -46,8 +31,12 @@ fn short_help_fits_a_screen_and_long_help_has_groups_and_examples() {
 fn a_terminal_gets_what_fits_it_and_colour_unless_that_is_declined() {
     let bench = Bench::with_turns(&[3; 2]);
     bench.replay(&Mock::healthy().url, "");
-    assert_has(&on_terminal(&bench, 50, "\"$CONVBENCH\" report run"), "\x1b[1m");
-    let plain = on_terminal(&bench, 50, "NO_COLOR=1 \"$CONVBENCH\" report run");
+    assert_has(
+        &bench.on_terminal(50, 24, "\"$CONVBENCH\" report run").expect_code(0).stdout,
+        "\x1b[1m",
+    );
+    let plain =
+        bench.on_terminal(50, 24, "NO_COLOR=1 \"$CONVBENCH\" report run -v").expect_code(0).stdout;
     assert!(
         !plain.contains('\x1b') && plain.lines().all(|line| line.trim_end().chars().count() <= 50),
         "{plain}"

@@ -2,6 +2,7 @@ mod application;
 mod engine;
 mod mock;
 mod process;
+mod terminal;
 
 use std::fs;
 use std::path::PathBuf;
