@@ -1,5 +1,6 @@
 //! A sweep's runs as one table.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -95,6 +96,15 @@ pub struct Found {
 }
 
 impl SweepSummary {
+    /// The indexes of the points' SLOs. The one that most points missed sets the limit, and is first.
+    pub fn slos_by_misses(&self) -> Vec<usize> {
+        let num_slos = self.points.first().map_or(0, |row| row.slos.len());
+        let mut indexes: Vec<usize> = (0..num_slos).collect();
+        let misses = |index| self.points.iter().filter(|row| row.has_missed(index)).count();
+        indexes.sort_by_key(|&index| Reverse(misses(index)));
+        indexes
+    }
+
     /// The row of the point at which a search had these varied values.
     pub fn row(&self, search: &Found, varied: &Map<String, Value>) -> Option<&Row> {
         let values = || search.crossed.iter().chain(varied);
@@ -105,6 +115,10 @@ impl SweepSummary {
 impl Row {
     pub fn figure(&self, name: &str) -> Option<f64> {
         self.figures.get(name).copied()
+    }
+
+    pub fn has_missed(&self, slo_index: usize) -> bool {
+        self.slos.get(slo_index).is_some_and(|verdict| !verdict.passed)
     }
 
     /// The value that the SLO at this index was judged on.

@@ -3,6 +3,7 @@
 use super::findings::capacity_text;
 use super::format::{UNKNOWN, percent, percent_or};
 use super::table::Table;
+use crate::analysis::cache::Capacity;
 use crate::analysis::compare::{Comparison, Comparisons, SideCache};
 use crate::base::text::grouped;
 
@@ -59,7 +60,7 @@ pub fn table(comparisons: &Comparisons) -> Table {
         }
     };
 
-    add_row("size", &|cache| capacity_text(&cache.capacity));
+    add_row("size", &|cache| capacity_text(&Capacity { capacity_gb: None, ..cache.capacity }));
     add_row("size that the server states", &|cache| {
         Some(format!("{} tokens", grouped(cache.stated_capacity_tokens?)))
     });

@@ -1,5 +1,6 @@
 //! The lines that a terminal is left with. They are the answer, so they must fit on one screen.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use console::{measure_text_width, truncate_str};
@@ -17,8 +18,8 @@ use crate::records::REPORT_FILE;
 /// The shell's next prompt takes a row, and a blank one sets the screen apart from the tables.
 const SPARE_ROWS: usize = 2;
 const MOST_WARNINGS: usize = 4;
-/// The report names the model and the rest too, which would take rows from the results here.
-const TESTED_LABELS: [&str; 2] = ["Load", "Target"];
+/// Only the verdict on many runs or searches is longer, and their tables are above it.
+const VERDICT_ROWS: usize = 6;
 
 pub struct LastScreen<'a> {
     pub overview: &'a Overview,
@@ -41,8 +42,8 @@ struct Paragraph {
     label: &'static str,
     tone: Tone,
     rows: Vec<String>,
-    /// A path that is cut short is of no use, and the verdict is what the screen is for.
-    may_be_cut: bool,
+    /// It is not cut below this. A paragraph with 0 may be left out if all others are at their least.
+    least_rows: usize,
 }
 
 impl LastScreen<'_> {
@@ -52,10 +53,11 @@ impl LastScreen<'_> {
             label: line.label,
             tone: line.tone,
             rows: layout::wrapped(&line.text, width),
-            may_be_cut: true,
+            least_rows: usize::from(matches!(line.tone, Tone::Doubtful | Tone::Bad)),
         };
         let overview = self.overview;
-        let mut paragraphs = vec![Paragraph { may_be_cut: false, ..wrapped(&overview.verdict) }];
+        let mut paragraphs =
+            vec![Paragraph { least_rows: VERDICT_ROWS, ..wrapped(&overview.verdict) }];
         paragraphs.extend(self.middle_lines().iter().map(wrapped));
         for path in self.written {
             paragraphs.push(Paragraph {
@@ -63,7 +65,7 @@ impl LastScreen<'_> {
                 tone: Tone::Plain,
                 // The terminal wraps a long path itself, which lets it be copied in one piece.
                 rows: vec![printable(&path.display().to_string())],
-                may_be_cut: false,
+                least_rows: 1,
             });
         }
 
@@ -84,7 +86,7 @@ impl LastScreen<'_> {
             lines.push(LabelledLine::new("Note", SIMULATED.into()).with_tone(Tone::Doubtful));
         }
         let mut tested = vec![overview.title.as_str()];
-        for line in overview.tested.iter().filter(|line| TESTED_LABELS.contains(&line.label)) {
+        for line in overview.tested.iter().filter(|line| line.label == "Load") {
             tested.push(&line.text);
         }
         lines.push(LabelledLine::new("Tested", tested.join("; ")));
@@ -106,26 +108,34 @@ fn warning_lines(warnings: &[Warning]) -> Vec<LabelledLine> {
         lines.push(LabelledLine::new("Warning", text).with_tone(Tone::Doubtful));
     }
     if !others.is_empty() {
-        let codes: Vec<&str> = others.iter().map(|warning| warning.code.into()).collect();
-        let text =
-            format!("and {} above: {}", counted(codes.len(), "more warning"), codes.join(", "));
-        lines.push(LabelledLine::continued(text));
+        let codes: BTreeSet<&str> = others.iter().map(|warning| warning.code.into()).collect();
+        let text = format!(
+            "and {} above: {}",
+            counted(others.len(), "more warning"),
+            Vec::from_iter(codes).join(", ")
+        );
+        lines.push(LabelledLine::continued(text).with_tone(Tone::Doubtful));
     }
     lines
 }
 
-/// Takes rows off the longest paragraphs until all fit, or none can lose more. Returns whether it
-/// took any.
-fn cut_to_fit(paragraphs: &mut [Paragraph], most_rows: usize, width: usize) -> bool {
+/// Takes rows off the longest paragraphs until all fit, and then leaves out the last that are no bad
+/// news. Returns whether anything was lost.
+fn cut_to_fit(paragraphs: &mut Vec<Paragraph>, most_rows: usize, width: usize) -> bool {
     let columns = LABEL_WIDTH + width;
     let rows_taken = |row: &String| (LABEL_WIDTH + measure_text_width(row)).div_ceil(columns);
     let mut was_cut = false;
     while paragraphs.iter().flat_map(|own| &own.rows).map(rows_taken).sum::<usize>() > most_rows {
-        let cuttable = paragraphs.iter_mut().filter(|own| own.may_be_cut && own.rows.len() > 1);
-        let Some(longest) = cuttable.max_by_key(|own| own.rows.len()) else { break };
-        longest.rows.pop();
-        if let Some(last) = longest.rows.last_mut() {
-            *last = truncate_str(&format!("{last} …"), width, "…").into_owned();
+        let cuttable = paragraphs.iter_mut().filter(|own| own.rows.len() > own.least_rows.max(1));
+        if let Some(longest) = cuttable.max_by_key(|own| own.rows.len()) {
+            longest.rows.pop();
+            if let Some(last) = longest.rows.last_mut() {
+                *last = truncate_str(&format!("{last} …"), width, "…").into_owned();
+            }
+        } else if let Some(index) = paragraphs.iter().rposition(|own| own.least_rows == 0) {
+            paragraphs.remove(index);
+        } else {
+            break;
         }
         was_cut = true;
     }

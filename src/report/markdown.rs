@@ -40,7 +40,10 @@ fn blocks(overview: &Overview, tables: &[Table]) -> Vec<String> {
     if overview.is_simulated {
         blocks.push(format!("> {SIMULATED}"));
     }
-    if !overview.tiles.is_empty() {
+    // The first table has the main figures, and only a run has none.
+    if let Some(first) = tables.first() {
+        blocks.push(titled_block(first));
+    } else if !overview.tiles.is_empty() {
         let mut main_figures = Table::new("", ["figure", "value", ""]);
         for tile in &overview.tiles {
             main_figures.rows.push(vec![
@@ -64,11 +67,12 @@ fn blocks(overview: &Overview, tables: &[Table]) -> Vec<String> {
     }
     blocks.push(items.join("\n"));
 
-    for table in tables {
-        blocks.push(format!("#### {}", escaped(&table.title)));
-        blocks.push(table_block(table));
-    }
+    blocks.extend(tables.iter().skip(1).map(titled_block));
     blocks
+}
+
+fn titled_block(table: &Table) -> String {
+    format!("#### {}\n\n{}", escaped(&table.title), table_block(table))
 }
 
 fn table_block(table: &Table) -> String {

@@ -64,7 +64,7 @@ pub fn sweep_tables(sweep: &SweepSummary, naming: Naming) -> Vec<Table> {
     let is_repeated = points.iter().any(|row| row.runs.len() > 1);
     let title = if is_repeated { "Medians over the repeats" } else { "Points" };
     let unit = if naming == Naming::Fields { " (times in ms)" } else { "" };
-    let mut tables = vec![with_figures(start(&format!("{title}{unit}")), points, &columns, naming)];
+    let mut tables = vec![with_figures(start(&format!("{title}{unit}")), points, &columns)];
     if is_repeated {
         tables.push(with_ranges(start("Least and greatest"), points, &columns));
     }
@@ -97,17 +97,17 @@ fn add_column(table: &mut Table, points: &[Row], heading: &str, cell: impl Fn(&R
     }
 }
 
-fn with_figures(
-    mut table: Table,
-    points: &[Row],
-    columns: &[FigureColumn],
-    naming: Naming,
-) -> Table {
+fn with_figures(mut table: Table, points: &[Row], columns: &[FigureColumn]) -> Table {
     for FigureColumn { name, heading } in columns {
         add_column(&mut table, points, heading, |point| metric_cell(name, point.figure(name)));
     }
-    let heading = if naming == Naming::Fields { "" } else { "result and warnings" };
-    add_column(&mut table, points, heading, remark);
+    let mut add_remarks = |heading: &str, remark: fn(&Row) -> String| {
+        if points.iter().any(|point| !remark(point).is_empty()) {
+            add_column(&mut table, points, heading, remark);
+        }
+    };
+    add_remarks("result", result);
+    add_remarks("warnings", warning_codes);
     table
 }
 
@@ -143,20 +143,14 @@ fn with_slos(mut table: Table, points: &[Row], naming: Naming) -> Table {
     table
 }
 
-/// Says how a point ended, and gives its warnings' codes.
-fn remark(point: &Row) -> String {
-    let mut words = Vec::new();
+fn result(point: &Row) -> String {
     match point.status {
-        Status::Failed => words.push("broke"),
-        Status::Interrupted => words.push("interrupted"),
-        Status::Complete => {
-            if let Some(passed) = point.passed {
-                words.push(headline::pass_or_fail(passed));
-            }
-        }
+        Status::Failed => "broke".into(),
+        Status::Interrupted => "interrupted".into(),
+        Status::Complete => point.passed.map_or("", headline::pass_or_fail).into(),
     }
-    for code in &point.warnings {
-        words.push(code.into());
-    }
-    words.join(" ")
+}
+
+fn warning_codes(point: &Row) -> String {
+    Vec::from_iter(point.warnings.iter().map(<&str>::from)).join(" ")
 }

@@ -10,6 +10,8 @@ use crate::base::text::grouped;
 
 /// The space before each column, the first one included.
 const GAP: &str = "  ";
+/// A table that is a little too wide for a terminal gets this in place of being split.
+const NARROW_GAP: &str = " ";
 
 /// How a table names its figures and settings.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,16 +48,18 @@ impl Table {
             _ => usize::MAX,
         };
         let widths = self.column_widths();
+        let fits = |gap| split_columns(&widths, gap, room).len() <= 1;
+        let gap = if !fits(GAP) && fits(NARROW_GAP) { NARROW_GAP } else { GAP };
 
         let mut blocks = Vec::new();
-        for columns in split_columns(&widths, room) {
-            let mut heading = aligned_row(&self.heading, &columns, &widths);
+        for columns in split_columns(&widths, gap, room) {
+            let mut heading = aligned_row(&self.heading, &columns, &widths, gap);
             if is_for_stdout {
                 heading = style(heading).bold().to_string();
             }
             let mut lines = vec![heading];
             for row in &self.rows {
-                lines.push(aligned_row(row, &columns, &widths));
+                lines.push(aligned_row(row, &columns, &widths, gap));
             }
             blocks.push(lines.join("\n"));
         }
@@ -76,11 +80,11 @@ impl Table {
 
 /// Divides the columns after the first into blocks that each fit in `room`. Every block is
 /// printed with the first column before it.
-fn split_columns(widths: &[usize], room: usize) -> Vec<Vec<usize>> {
+fn split_columns(widths: &[usize], gap: &str, room: usize) -> Vec<Vec<usize>> {
     let mut blocks: Vec<Vec<usize>> = Vec::new();
     let mut used = 0;
     for column in 1..widths.len() {
-        let needed = GAP.len() + widths[column];
+        let needed = gap.len() + widths[column];
         if let Some(block) = blocks.last_mut()
             && used + needed <= room
         {
@@ -88,17 +92,17 @@ fn split_columns(widths: &[usize], room: usize) -> Vec<Vec<usize>> {
             used += needed;
         } else {
             blocks.push(vec![column]);
-            used = GAP.len() + widths[0] + needed;
+            used = gap.len() + widths[0] + needed;
         }
     }
     blocks
 }
 
 /// Lays out the row's first cell, and then its cells in `columns`.
-fn aligned_row(row: &[String], columns: &[usize], widths: &[usize]) -> String {
-    let mut line = format!("{GAP}{}", pad_str(&row[0], widths[0], Alignment::Left, None));
+fn aligned_row(row: &[String], columns: &[usize], widths: &[usize], gap: &str) -> String {
+    let mut line = format!("{gap}{}", pad_str(&row[0], widths[0], Alignment::Left, None));
     for &column in columns {
-        line += GAP;
+        line += gap;
         line += &pad_str(&row[column], widths[column], Alignment::Right, None);
     }
     line.trim_end().to_owned()

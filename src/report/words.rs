@@ -150,7 +150,7 @@ pub fn target(slo_text: &str) -> String {
     }
 }
 
-/// Says what an SLO's figure was, or why it has no value, and what it should be.
+/// Says what an SLO's figure was, or why it has no value, and what was wanted.
 pub fn target_result(verdict: &SloVerdict) -> String {
     let reason = verdict.reason.as_deref().unwrap_or_default();
     let Ok(slo) = verdict.slo.parse::<Slo>() else { return format!("{}: {reason}", verdict.slo) };
@@ -159,9 +159,9 @@ pub fn target_result(verdict: &SloVerdict) -> String {
     let bound = bound(&slo);
     match verdict.value {
         Some(value) => {
-            format!("the {label} was {}, and should be {bound}", figure_value(&name, value))
+            format!("the {label} was {} (wanted: {bound})", figure_value(&name, value))
         }
-        None => format!("the {label} should be {bound}, and has no value: {reason}"),
+        None => format!("the {label} has no value, as {reason} (wanted: {bound})"),
     }
 }
 

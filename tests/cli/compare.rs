@@ -30,7 +30,7 @@ fn a_regression_fails_only_if_it_is_clear_and_over_the_limit() {
     let bench = replayed();
     variant(&bench, "slow", 1.2, |_| {});
     let ended = bench.convbench("compare a slow --fail-on-regression 10%").expect_code(3);
-    ["B is worse in ttft_ms.p50", "+20.0%", "top_k"]
+    ["slow is worse than a: its median time to first token is 20.0% higher", "+20.0%", "top_k"]
         .iter()
         .for_each(|part| assert_has(&ended.stdout, part));
     assert_has(&ended.stderr, "One pair of runs can't show");
@@ -64,6 +64,25 @@ fn a_regression_fails_only_if_it_is_clear_and_over_the_limit() {
 }
 
 #[test]
+fn each_further_run_is_judged_against_the_first() {
+    let bench = replayed();
+    variant(&bench, "x/run", 0.5, |_| {});
+    variant(&bench, "y/run", 1.5, |_| {});
+    let ended = bench
+        .convbench("compare a x/run y/run --fail-on-regression 10% --out-dir out")
+        .expect_code(3);
+    assert_has(&ended.stdout, "x/run is better than a. y/run is worse than a.");
+    assert_has(&ended.stdout, "y/run has a regression of over 10.0% in median time to first token");
+    let result = bench.json("out/summary.json");
+    for (comparison, name, change) in
+        [(&result, "x/run", -0.5), (&result["further"][0], "y/run", 0.5)]
+    {
+        assert_eq!(json!([comparison["a"]["name"], comparison["b"]["name"]]), json!(["a", name]));
+        assert_near(&json!(1.0 + number(&comparison["metrics"][0]["change"])), 1.0 + change, 1e-9);
+    }
+}
+
+#[test]
 fn repeats_widen_the_interval_by_what_runs_vary() {
     let bench = replayed();
     [("old/1", 1.0), ("old/2", 1.3), ("new/1", 1.2), ("new/2", 1.4)]
@@ -82,7 +101,7 @@ fn requests_without_a_partner_are_left_out_and_said_to_be() {
     });
     assert_has(
         &bench.convbench("compare a b").expect_code(0).stderr,
-        "36 successful requests in a run, and 24 are",
+        "36 successful requests in a run, and b had 12 failures and up to 24 successful requests in a run. Only the 24",
     );
     variant(&bench, "c", 1.0, |record| record["conversation_id"] = json!("other"));
     assert_has(&bench.convbench("compare a c").expect_code(2).stderr, "same input");
@@ -98,7 +117,7 @@ fn a_side_cannot_pass_by_losing_requests() {
         }
     });
     let ended = bench.convbench("compare a lossy --fail-on-regression 10%").expect_code(3);
-    assert_has(&ended.stdout, "0 failed requests of A, and 12 of B");
-    assert_has(&ended.stdout, "over 10.0% in success_rate");
+    assert_has(&ended.stdout, "The times leave out 12 failed requests of lossy.");
+    assert_has(&ended.stdout, "over 10.0% in success rate");
     bench.convbench("compare lossy a --fail-on-regression 10%").expect_code(0);
 }

@@ -42,7 +42,7 @@ fn points_go_in_step_are_isolated_and_make_one_table() {
     assert_eq!(bench.convbench("report sweep").expect_code(0).stdout, ended.stdout);
     assert_has(
         &bench.convbench("compare sweep/num-clients=1* sweep/num-clients=2*").expect_code(0).stdout,
-        "(2 runs)",
+        "is 2 runs in sweep/",
     );
 }
 

@@ -14,9 +14,8 @@ use crate::records::Status;
 const TOLERATED_SHARE: f64 = 0.1;
 
 pub fn find(sides: [&Side; 2], pairs: &Pairs) -> Vec<Warning> {
-    let mut warnings = vec![single_runs(sides)];
+    let mut warnings = vec![single_runs(sides), unpaired(sides, pairs)];
     for side in sides {
-        warnings.push(unpaired(side, pairs));
         warnings.push(doubtful_run(side));
         warnings.push(unlike_repeats(side));
     }
@@ -35,19 +34,30 @@ fn single_runs(sides: [&Side; 2]) -> Option<Warning> {
     Some(Warning::new(WarningCode::SingleRuns, message))
 }
 
-fn unpaired(side: &Side, pairs: &Pairs) -> Option<Warning> {
-    let failed = side.num_failed();
-    let windows = side.summaries().filter_map(|summary| summary.windows.last());
-    let most_successes = windows.map(|window| window.num_requests).max().unwrap_or(0);
-    if failed == 0 && pairs.len() as f64 >= (1.0 - TOLERATED_SHARE) * most_successes as f64 {
+fn unpaired(sides: [&Side; 2], pairs: &Pairs) -> Option<Warning> {
+    let mut counts = Vec::new();
+    let mut is_doubtful = false;
+    for side in sides {
+        let failed = side.num_failed();
+        let windows = side.summaries().filter_map(|summary| summary.windows.last());
+        let most_successes = windows.map(|window| window.num_requests).max().unwrap_or(0);
+        if failed > 0 || (pairs.len() as f64) < (1.0 - TOLERATED_SHARE) * most_successes as f64 {
+            is_doubtful = true;
+        }
+        counts.push(format!(
+            "{} had {} and up to {} in a run",
+            side.name,
+            counted(failed, "failure"),
+            counted(most_successes, "successful request")
+        ));
+    }
+    if !is_doubtful {
         return None;
     }
     let message = format!(
-        "{} had {} and up to {} in a run, and {} are in every run of both sides. The rest are \
-         left out, which may flatter a side that lost its slowest.",
-        side.name,
-        counted(failed, "failure"),
-        counted(most_successes, "successful request"),
+        "{}. Only the {} that succeeded in every run of both are compared, which may flatter a side \
+         that lost its slowest.",
+        counts.join(", and "),
         grouped(pairs.len() as u64)
     );
     Some(Warning::new(WarningCode::Unpaired, message))

@@ -38,7 +38,8 @@ fn cumulative_chart(figure: Figure, requests: &WindowRequests) -> Option<Chart> 
     let num_failed = requests.num_failed_or_unserved();
     let line = cumulative_line("", &values, values.len() + num_failed);
 
-    let mut title = format!("Requests within each {}", words::figure_label(metric.name));
+    let mut title =
+        format!("Share of requests within a given {}", words::figure_label(metric.name));
     if num_failed > 0 {
         title += ". Those that failed are within none";
     }

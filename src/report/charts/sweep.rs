@@ -26,33 +26,29 @@ pub fn sweep(sweep: &SweepSummary) -> Vec<Chart> {
     let x = varied_axis(points, !sweep.search.is_empty());
     let mut charts = targets_against(&x, sweep);
     charts.extend(figures_against(&x, points));
-    charts.extend(times_against_throughput(points));
+    charts.extend(times_against_throughput(sweep));
     charts.extend(against_interactivity(points));
     charts
 }
 
-/// Each SLO that can be read, with its index among a row's.
-fn slos(points: &[Row]) -> Vec<(usize, Slo)> {
-    let verdicts = points[0].slos.iter().enumerate();
-    verdicts.filter_map(|(index, verdict)| Some((index, verdict.slo.parse().ok()?))).collect()
+/// Each SLO with its index among a row's. The one that most points missed is first.
+fn slos(sweep: &SweepSummary) -> Vec<(usize, Slo)> {
+    let parsed = |index: usize| Some((index, sweep.points[0].slos[index].slo.parse().ok()?));
+    sweep.slos_by_misses().into_iter().filter_map(parsed).collect()
 }
 
 fn target_mark(slo: &Slo) -> Mark {
     Mark::horizontal(slo.limit(), format!("target: {}", words::bound(slo)))
 }
 
-/// Draws each SLO's figure with its target. The SLO that most points missed comes first.
+/// Draws each SLO's figure with its target.
 fn targets_against(x: &ChartAxis, sweep: &SweepSummary) -> Vec<Chart> {
     let points = &sweep.points;
-    let has_missed = |row: &Row, index: usize| row.slos.get(index).is_some_and(|own| !own.passed);
-    let mut slos = slos(points);
-    slos.sort_by_key(|&(index, _)| points.iter().filter(|row| !has_missed(row, index)).count());
-
     let mut charts = Vec::new();
-    for (index, slo) in slos {
+    for (index, slo) in slos(sweep) {
         let name = slo.figure.name();
         let series = labelled_lines(x, points, &name, |row| {
-            Some((row.slo_value(index)?, has_missed(row, index)))
+            Some((row.slo_value(index)?, row.has_missed(index)))
         });
         let y = if words::is_share(&name) {
             ChartAxis::share("")
@@ -93,10 +89,11 @@ fn labelled_lines(
 }
 
 /// Gives each SLO on a time a chart with its limit marked, and each other usual time a chart.
-fn times_against_throughput(points: &[Row]) -> Vec<Chart> {
+fn times_against_throughput(sweep: &SweepSummary) -> Vec<Chart> {
+    let points = &sweep.points;
     let mut charts = Vec::new();
     let mut times_with_slo = Vec::new();
-    for (index, slo) in slos(points) {
+    for (index, slo) in slos(sweep) {
         let name = slo.figure.name();
         if !name.contains("_ms.") {
             continue;

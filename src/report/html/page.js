@@ -154,7 +154,8 @@ function bandShape({ start, end, label }) {
 function markLabel(chart, { is_vertical, value, label }, index) {
   const common = { text: escapeLabel(label), showarrow: false, yanchor: "bottom" };
   const onAxis = (axis) => (axis.is_log ? Math.log10(value) : value);
-  if (!is_vertical) return { ...common, y: onAxis(chart.y), xref: "paper", x: 0, xanchor: "left" };
+  // Curves rise to the right, which leaves that end of the line free underneath.
+  if (!is_vertical) return { ...common, y: onAxis(chart.y), yanchor: "top", xref: "paper", x: 1, xanchor: "right" };
   // Neighbours take opposite sides of their lines, so that they don't overlap.
   const lines = chart.marks.filter((mark) => mark.is_vertical);
   const xanchor = lines.length === 1 ? "auto" : index % 2 ? "left" : "right";

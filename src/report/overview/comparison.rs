@@ -30,11 +30,13 @@ impl Overview {
 }
 
 fn verdict(comparisons: &Comparisons) -> LabelledLine {
-    let (each_word, mut sentences): (Vec<VerdictWord>, Vec<String>) =
-        comparisons.iter().map(conclusion).unzip();
-    let mut word = each_word[0];
-    if each_word.iter().any(|&other| other != word) {
-        word = VerdictWord::Mixed;
+    let (mut word, sentence) = conclusion(&comparisons.first);
+    let mut sentences = vec![sentence];
+    if !comparisons.further.is_empty() {
+        if comparisons.iter().any(|own| conclusion(own).0 != word) {
+            word = VerdictWord::Mixed;
+        }
+        sentences = vec![grouped_conclusions(comparisons)];
     }
     if let Some(gate) = &comparisons.first.regression {
         let failures =
@@ -49,6 +51,27 @@ fn verdict(comparisons: &Comparisons) -> LabelledLine {
         sentences.splice(0..0, gate_sentences);
     }
     word.before(sentences.join("\n"))
+}
+
+/// Sorts several runs by how they compare. The findings have the sentence on each.
+fn grouped_conclusions(comparisons: &Comparisons) -> String {
+    let baseline = &comparisons.first.a.name;
+    let relations = [
+        (VerdictWord::Better, "better than"),
+        (VerdictWord::Worse, "worse than"),
+        (VerdictWord::Mixed, "both better and worse than"),
+        (VerdictWord::Unclear, "not clearly different from"),
+    ];
+    let mut sentences = Vec::new();
+    for (word, relation) in relations {
+        let alike = comparisons.iter().filter(|own| conclusion(own).0 == word);
+        let names: Vec<String> = alike.map(|own| own.b.name.clone()).collect();
+        if !names.is_empty() {
+            let verb = if names.len() == 1 { "is" } else { "are" };
+            sentences.push(format!("{} {verb} {relation} {baseline}.", words::listed(&names)));
+        }
+    }
+    sentences.join(" ")
 }
 
 fn conclusion(comparison: &Comparison) -> (VerdictWord, String) {
@@ -117,21 +140,29 @@ fn gate_failure(comparison: &Comparison, gate: &Gate) -> Option<String> {
 
 fn findings(comparisons: &Comparisons) -> Vec<LabelledLine> {
     let mut lines = Vec::new();
+    if !comparisons.further.is_empty() {
+        let each: Vec<String> = comparisons.iter().map(|own| conclusion(own).1).collect();
+        lines.push(LabelledLine::new("Changes", each.join("\n")));
+    }
     let caches: Vec<String> = comparisons.iter().filter_map(compared_caches::finding).collect();
     if !caches.is_empty() {
         lines.push(LabelledLine::new("Cache", caches.join("\n")));
     }
 
     let mut failures = Vec::new();
-    let mut folders = Vec::new();
+    let mut places = Vec::new();
     for side in comparisons.sides() {
         if side.failed > 0 {
             failures.push(format!("{} of {}", counted(side.failed, "failed request"), side.name));
         }
-        let runs = counted(side.runs, "run");
-        let place =
-            if side.name == side.path { String::new() } else { format!(" in {}", side.path) };
-        folders.push(format!("{} is {runs}{place}", side.name));
+        if side.runs > 1 || side.name != side.path {
+            places.push(format!(
+                "{} is {} in {}.",
+                side.name,
+                counted(side.runs, "run"),
+                side.path
+            ));
+        }
     }
     if !failures.is_empty() {
         let text = format!("The times leave out {}.", words::listed(&failures));
@@ -150,17 +181,12 @@ fn findings(comparisons: &Comparisons) -> Vec<LabelledLine> {
         lines.push(LabelledLine::new("Unknown", text));
     }
 
-    let mut text = format!("{}.", words::listed(&folders));
-    for own in comparisons.iter() {
-        text += &format!(
-            " {} and {} share {} of {}.",
-            own.b.name,
-            own.a.name,
-            counted(own.pairs, "request"),
-            counted(own.conversations, "conversation")
-        );
-    }
-    lines.push(LabelledLine::new("Runs", text));
+    let shared = comparisons.iter().map(|own| {
+        let requests = counted(own.pairs, "request");
+        let conversations = counted(own.conversations, "conversation");
+        format!("{} and {} share {requests} of {conversations}.", own.b.name, own.a.name)
+    });
+    lines.push(LabelledLine::new("Runs", Vec::from_iter(shared.chain(places)).join(" ")));
     lines
 }
 

@@ -17,8 +17,8 @@ impl Overview {
         let subject = tested::subject(&[summary]);
         Self {
             title: match &summary.settings.name {
-                Some(name) => format!("{name}: {subject}"),
-                None => subject,
+                Some(name) if !subject.starts_with(name) => format!("{name}: {subject}"),
+                _ => subject,
             },
             is_simulated: summary.server.simulated,
             tested: tested::lines(&[summary]),
@@ -47,6 +47,9 @@ fn verdict(summary: &Summary) -> LabelledLine {
     let has_failures = summary.requests.failed > 0;
     if has_failures {
         sentences.push(format!("{}, and the times leave them out.", failed_count(summary)));
+        if !summary.slos.is_empty() {
+            sentences.push("A target counts them as the slowest.".into());
+        }
     } else if !has_checks {
         sentences.push(speed_sentence(summary));
     }
@@ -79,6 +82,7 @@ fn check_sentences(summary: &Summary) -> Vec<String> {
             sentences
                 .push(format!("The server {verb} the target: {}.", words::target_result(only)));
         }
+        [_, _] if num_missed == 0 => sentences.push("The server met both targets.".into()),
         all if num_missed == 0 => {
             sentences.push(format!("The server met all {} targets.", all.len()))
         }
@@ -119,15 +123,16 @@ fn speed_sentence(summary: &Summary) -> String {
     text + "."
 }
 
+/// What went wrong comes first.
 fn run_findings(summary: &Summary) -> Vec<LabelledLine> {
-    let mut lines = Vec::new();
+    let is_finding = |line: &LabelledLine| line.is_finding;
+    let mut lines = target_lines(summary);
+    lines.extend(failure_lines(summary));
+    lines.extend(course::departures(summary).into_iter().filter(is_finding));
     if headline::main_window(summary).is_some() {
         lines.push(LabelledLine::new("Cache", findings::main_findings(&summary.cache).join("\n")));
     }
-    let of_headline = headline::lines(summary).into_iter().chain(course::departures(summary));
-    lines.extend(of_headline.filter(|line| line.is_finding));
-    lines.extend(target_lines(summary));
-    lines.extend(failure_lines(summary));
+    lines.extend(headline::lines(summary).into_iter().filter(is_finding));
     lines
 }
 
@@ -164,7 +169,7 @@ fn failure_lines(summary: &Summary) -> Vec<LabelledLine> {
     }
     let mut lines = vec![LabelledLine::new("Failures", failed_count(summary)).with_tone(Tone::Bad)];
     for group in summary.failures.iter().take(MOST_FAILURE_GROUPS) {
-        lines.push(LabelledLine::continued(headline::failure(group)));
+        lines.push(LabelledLine::continued(headline::failure(group)).with_tone(Tone::Bad));
     }
     let others: u64 = summary.failures.iter().skip(MOST_FAILURE_GROUPS).map(|own| own.count).sum();
     if others > 0 {

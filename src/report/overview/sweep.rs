@@ -4,7 +4,7 @@ use super::{Overview, Tile, VerdictWord, tested};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
 use crate::analysis::{Slo, Summary};
 use crate::base::text::{counted, grouped};
-use crate::base::warning::WarningCode;
+use crate::base::warning::{Warning, WarningCode};
 use crate::records::Status;
 use crate::report::line::{LabelledLine, Tone};
 use crate::report::settings::plain;
@@ -24,7 +24,7 @@ impl Overview {
             verdict: verdict(sweep, &best),
             tiles: tiles(sweep, &best),
             findings: findings(sweep, &best),
-            warnings: sweep.warnings.clone(),
+            warnings: warnings(sweep),
         }
     }
 }
@@ -165,11 +165,11 @@ fn within_crossing(found: &Found, text: &str) -> String {
 fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
     let mut lines = Vec::new();
     for row in best {
-        lines.extend(target_line(row));
+        lines.extend(target_line(sweep, row));
     }
     for found in &sweep.search {
         let failing = found.first_failing.as_ref().and_then(|values| sweep.row(found, values));
-        lines.extend(failing.and_then(target_line));
+        lines.extend(failing.and_then(|row| target_line(sweep, row)));
         for doubt in doubts(found) {
             let text = within_crossing(found, &doubt);
             lines.push(LabelledLine::new("Doubt", text).with_tone(Tone::Doubtful));
@@ -178,17 +178,37 @@ fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
     lines
 }
 
-/// Gives the figure that decided a point: the first that missed its target, or else the first.
-fn target_line(row: &Row) -> Option<LabelledLine> {
+/// Gives the figure that the point missed its target in, or else the one that sets the limit.
+fn target_line(sweep: &SweepSummary, row: &Row) -> Option<LabelledLine> {
     let point = words::point(&row.values);
     if row.status == Status::Failed {
         let text = format!("With {point}, the run broke off.");
         return Some(LabelledLine::new("Missed", text).with_tone(Tone::Bad));
     }
-    let verdict = row.slos.iter().find(|verdict| !verdict.passed).or(row.slos.first())?;
+    let indexes = sweep.slos_by_misses();
+    let index = indexes.iter().find(|&&index| row.has_missed(index)).or(indexes.first())?;
+    let verdict = row.slos.get(*index)?;
     let (label, tone) = if verdict.passed { ("Met", Tone::Good) } else { ("Missed", Tone::Bad) };
     let text = format!("With {point}, {}.", words::target_result(verdict));
     Some(LabelledLine::new(label, text).with_tone(tone))
+}
+
+/// Says of each warning which points it is about, as it may not concern the answer.
+fn warnings(sweep: &SweepSummary) -> Vec<Warning> {
+    let mut warnings = sweep.warnings.clone();
+    for warning in &mut warnings {
+        let rows = sweep.points.iter().filter(|row| row.warnings.contains(&warning.code));
+        let points: Vec<String> = rows.map(|row| words::point(&row.values)).collect();
+        let place = match points.as_slice() {
+            [] => continue,
+            [only] => format!("With {only}"),
+            [first, others @ ..] => {
+                format!("With {first}, and at {}", counted(others.len(), "other point"))
+            }
+        };
+        warning.message = format!("{place}: {}", warning.message);
+    }
+    warnings
 }
 
 fn doubts(found: &Found) -> Vec<String> {
@@ -223,11 +243,16 @@ fn tiles(sweep: &SweepSummary, best: &[&Row]) -> Vec<Tile> {
     };
     let remark = format!("with {}", words::point(&only.values));
     let mut tiles = vec![point_tile(sweep, only)];
-    let slo = only.slos.first().and_then(|verdict| verdict.slo.parse::<Slo>().ok());
-    let time = slo.as_ref().map_or("ttft_ms.p90".into(), |slo| slo.figure.name());
-    let mut figures = vec![(time.as_str(), only.slo_value(0).or(only.figure(&time)))];
+    let mut limiting = ("ttft_ms.p90".to_owned(), only.figure("ttft_ms.p90"));
+    if let Some(verdict) = sweep.slos_by_misses().first().and_then(|&index| only.slos.get(index))
+        && let Ok(slo) = verdict.slo.parse::<Slo>()
+    {
+        limiting = (slo.figure.name(), verdict.value);
+    }
+    let (limiting_name, limiting_value) = limiting;
+    let mut figures = vec![(limiting_name.as_str(), limiting_value)];
     for name in [THROUGHPUT, "hit_rate", "cost_per_million_tokens"] {
-        if name != time {
+        if name != limiting_name {
             figures.push((name, only.figure(name)));
         }
     }

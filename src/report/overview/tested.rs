@@ -135,7 +135,10 @@ fn load(settings: &Settings) -> Vec<String> {
         parts.push("the input's recorded times".into());
     }
     if let Some(think_time) = &settings.think_time {
-        parts.push(format!("think time {think_time}"));
+        parts.push(match think_time.strip_prefix("exp:") {
+            Some(mean) => format!("thinking for {mean} on average"),
+            None => format!("think time {}", think_time.replace("..", " to ")),
+        });
     }
     if let Some(seconds) = settings.duration {
         parts.push(format!("for {}", span(seconds)));
