@@ -42,6 +42,14 @@ fn the_fit_does_not_use_the_size_that_the_server_states() {
     }
 }
 
+/// Six requests of this run missed a chunk that an answer had completed, and LMCache never stored.
+#[test]
+fn chunks_that_lmcache_never_stored_do_not_hide_its_size() {
+    let (_, cache) = reported("lmcache-holes");
+    assert_lmcache_tiers(&cache);
+    assert_eq!(cache["verdicts"]["unknown"], Value::Null);
+}
+
 #[test]
 fn both_tiers_of_lmcache_are_found_and_a_whole_reload_is_a_hit() {
     let (bench, cache) = reported("lmcache");

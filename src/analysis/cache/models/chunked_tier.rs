@@ -3,6 +3,8 @@
 //! A request gets the longer of the two tiers' hits. A hit that is no whole number of chunks came
 //! from the GPU, so the hits tell the tiers apart. The model's size is the second tier's.
 
+use std::collections::BTreeSet;
+
 use super::block_pool::BlockPool;
 use super::fit::Fit;
 use super::lookups::{Lookup, Lookups};
@@ -19,6 +21,8 @@ pub struct ChunkedTier {
     pub gpu: Fit,
     /// Where each lookup's prefix was in the second tier.
     stretches: Vec<Vec<Stretch>>,
+    /// How far each lookup's prefix would reach in a second tier without a limit.
+    stored: Vec<u32>,
 }
 
 impl ChunkedTier {
@@ -35,7 +39,18 @@ impl ChunkedTier {
         };
         let counted = lookups.all.iter().filter(|lookup| lookup.is_counted);
         let gpu = Fit::of(&counted.map(on_gpu).collect::<Vec<_>>());
-        Some(Self { chunk_size, gpu, stretches: second_tier_stretches(lookups, chunk_size) })
+        let stretches = second_tier_stretches(lookups, chunk_size);
+        let mut stored: Vec<u32> =
+            stretches.iter().map(|own| own.iter().map(|stretch| stretch.tokens).sum()).collect();
+        for places in &lookups.replicas {
+            let mut holes = Holes { prefixes: lookups.prefixes, chunk_size, ends: BTreeSet::new() };
+            for &place in places {
+                let lookup = &lookups.all[place];
+                let on_gpu = lookup.ideal.held_within(gpu.size).min(lookup.hit);
+                stored[place] = holes.visit(lookup.ideal.visit.path.prompt, on_gpu, stored[place]);
+            }
+        }
+        Some(Self { chunk_size, gpu, stretches, stored })
     }
 }
 
@@ -47,7 +62,7 @@ impl CacheModel for ChunkedTier {
     fn predict(&self, lookup: &Lookup) -> Prediction {
         let stretches = &self.stretches[lookup.place];
         let distance_of = |token| locate(stretches, token).map_or(0, |(distance, _)| distance);
-        let stored: u32 = stretches.iter().map(|stretch| stretch.tokens).sum();
+        let stored = self.stored[lookup.place];
         let on_gpu = lookup.ideal.held_within(self.gpu.size);
 
         let first_missed =
@@ -70,6 +85,40 @@ impl CacheModel for ChunkedTier {
             without_limit: on_gpu.max(stored),
             size_needed: distance_of(stored),
         }
+    }
+}
+
+/// The chunks that are missing from the middle of stored prompts.
+///
+/// LMCache stores no answer, and neither looks up nor stores the chunks that a request hit on the GPU.
+/// So a chunk that an answer completes is never stored while the next turns hit it there.
+struct Holes<'a> {
+    prefixes: &'a Prefixes,
+    chunk_size: u32,
+    /// Each has the node in which it ends, and the length of the prefix up to that end.
+    ends: BTreeSet<(u32, u32)>,
+}
+
+impl Holes<'_> {
+    /// `prompted` is the length of the prompt's whole chunks that earlier prompts held. Returns how
+    /// many of those tokens lie before the first hole that the GPU does not cover.
+    fn visit(&mut self, prompt: u32, on_gpu: u32, prompted: u32) -> u32 {
+        let covered = on_gpu - on_gpu % self.chunk_size;
+        let mut reach = prompted;
+        for node in self.prefixes.ancestry(prompt) {
+            if self.prefixes.length(node) <= covered {
+                break;
+            }
+            // The request computes what is missing, and then stores it.
+            for (_, end) in self.ends.extract_if((node, covered + 1)..=(node, u32::MAX), |_| true) {
+                reach = reach.min(end - self.chunk_size);
+            }
+        }
+        for start in (prompted..covered).step_by(self.chunk_size as usize) {
+            let end = start + self.chunk_size;
+            self.ends.insert((self.prefixes.node_at(prompt, end), end));
+        }
+        reach
     }
 }
 
