@@ -114,7 +114,7 @@ impl<'a> Collector<'a> {
                         ));
                     }
                     let pulse = std::mem::take(&mut batch.pulse);
-                    self.save_batch(worker, batch);
+                    self.save_batch(worker, *batch);
                     self.watch_server(worker, pulse);
                 }
                 Ok((worker, WorkerEvent::Idle)) => silences[worker] = None,

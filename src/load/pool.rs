@@ -31,7 +31,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum WorkerEvent {
     Idle,
-    Batch(Batch),
+    Batch(Box<Batch>),
     /// It holds a message that says how.
     Died(String),
 }

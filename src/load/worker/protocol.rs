@@ -46,7 +46,7 @@ pub struct StartPhase {
 pub enum WorkerMessage {
     /// The worker is ready for a phase.
     Idle,
-    Batch(Batch),
+    Batch(Box<Batch>),
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -62,7 +62,7 @@ async fn run_phase(
         let next_due = worker.next_dues.borrow().values().min().copied();
         let batch =
             Batch { pulse: worker.availability.take_pulse(), next_due, ..worker.outbox.take() };
-        socket.write_all(&WorkerMessage::Batch(batch).encode()).await?;
+        socket.write_all(&WorkerMessage::Batch(Box::new(batch)).encode()).await?;
     }
     watcher.abort();
     socket.write_all(&WorkerMessage::Idle.encode()).await
