@@ -48,8 +48,7 @@ pub struct Offset {
 impl<'a> Document<'a> {
     /// Checks the syntax of the whole text. A document has at least one record.
     pub fn parse(text: &'a str, origin: Origin) -> Result<Self> {
-        let mut document = Self::parse_part(text, Offset::default())?;
-        document.origin = origin;
+        let document = Self::parse_part(text, origin, Offset::default())?;
         if document.records.is_empty() {
             let empty = Error::input("the file is empty: it holds no conversations");
             return Err(document.cut.unwrap_or(empty));
@@ -58,15 +57,9 @@ impl<'a> Document<'a> {
     }
 
     /// Parses some whole lines of a file, which may hold no record.
-    pub fn parse_part(text: &'a str, offset: Offset) -> Result<Self> {
-        let mut document = Self {
-            text,
-            origin: Origin::Text,
-            offset,
-            records: Vec::new(),
-            is_list: false,
-            cut: None,
-        };
+    pub fn parse_part(text: &'a str, origin: Origin, offset: Offset) -> Result<Self> {
+        let mut document =
+            Self { text, origin, offset, records: Vec::new(), is_list: false, cut: None };
         // Most lists are the whole file, and are parsed only once.
         if text.trim_start().starts_with('[')
             && let Ok(items) = serde_json::from_str(text)

@@ -15,6 +15,7 @@ mod images;
 mod lines;
 mod notes;
 mod parquet;
+mod parquet_parts;
 mod plain;
 mod reader;
 mod record;

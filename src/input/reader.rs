@@ -15,7 +15,7 @@ use super::notes::Notes;
 use super::request_log::{LogChunks, RequestLog};
 use super::size_limit::check_conversations;
 use super::source_file::{OpenedFile, ReadingRule, Records, SourceText, batches};
-use super::{builtin, folder, notes};
+use super::{builtin, folder, notes, parquet_parts};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::files::{folder_of, is_standard_stream};
@@ -96,6 +96,15 @@ impl<'a> Reader<'a> {
         {
             let added = chunks.read_all(|document| self.add_to_log(document));
             return added.map(|()| None).map_err(|error| error.at(file.display()));
+        }
+        if let [file] = batch {
+            let add = |records: Records| {
+                self.add_records(records, file)?;
+                Ok(!self.is_full()?)
+            };
+            if let Some(added) = parquet_parts::read(file, &rule, filler, add) {
+                return added.map(|()| None).map_err(|error| error.at(file.display()));
+            }
         }
         let texts: Vec<_> =
             batch.par_iter().map(|file| SourceText::read(file, rule.format)).collect();

@@ -3,6 +3,7 @@
 //! A folder may hold hundreds of files of one conversation each, which are read side by side.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::document::{Document, Origin};
 use super::formats::{self, Filler, Format, FormatName, PromptTemplate, RecordGroup, weka};
@@ -45,7 +46,7 @@ pub enum OpenedFile<'a> {
 pub struct Records<'a> {
     pub document: Document<'a>,
     pub name: FormatName,
-    pub format: Box<dyn Format + 'a>,
+    pub format: Arc<dyn Format + 'a>,
     pub groups: Vec<RecordGroup>,
     /// What the format made of the only group, if the file has no other.
     pub read_ahead: Option<(Result<Option<Conversation>>, Notes)>,
@@ -58,7 +59,7 @@ impl SourceText {
             .map_err(|error| error.at(path.display()))
     }
 
-    fn new(
+    pub fn new(
         mut text: String,
         origin: Origin,
         is_named_table: bool,
@@ -113,10 +114,10 @@ impl SourceText {
             return Err(error.clone());
         }
         let name = name?;
-        let format = match &rule.template {
-            Some(template) => Box::new(template.clone()),
+        let format: Arc<dyn Format> = match &rule.template {
+            Some(template) => Arc::new(template.clone()),
             None if name == FormatName::RequestLog => return Ok(OpenedFile::RequestLog(document)),
-            None => formats::implementation(name, &document, path, filler)?,
+            None => formats::implementation(name, &document, path, filler)?.into(),
         };
         let groups = format.groups(&document)?;
         let mut read_ahead = None;

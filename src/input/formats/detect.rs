@@ -23,7 +23,7 @@ use crate::input::record::JsonObject;
 use crate::input::request_log;
 
 /// A file may open with records that say nothing of its format.
-const MAX_RECORDS_CHECKED: usize = 20;
+pub const MAX_RECORDS_CHECKED: usize = 20;
 /// The keys of an unrecognised record that the error lists.
 const MAX_KEYS_LISTED: usize = 20;
 

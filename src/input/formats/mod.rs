@@ -18,7 +18,7 @@ mod ultrachat;
 pub mod weka;
 mod wildchat;
 
-pub use detect::{detect, has_dataset_key, implementation};
+pub use detect::{MAX_RECORDS_CHECKED, detect, has_dataset_key, implementation};
 pub use format::{Format, RecordGroup};
 pub use name::FormatName;
 pub use sizes::OUTPUT_KEYS;

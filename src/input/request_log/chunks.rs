@@ -49,7 +49,7 @@ impl<'a> LogChunks<'a> {
     pub fn read_all(mut self, mut read: impl FnMut(&Document) -> Result<()>) -> Result<()> {
         while !self.text.is_empty() {
             if !self.text.trim().is_empty() {
-                let document = Document::parse_part(&self.text, self.offset)?;
+                let document = Document::parse_part(&self.text, Origin::Text, self.offset)?;
                 read(&document)?;
                 self.offset.records += document.len();
             }
