@@ -70,7 +70,8 @@ pub fn sweep_tables(sweep: &SweepSummary, naming: Naming) -> Vec<Table> {
     }
     if !first.slos.is_empty() && points.iter().all(|row| row.slos.len() == first.slos.len()) {
         let title = if naming == Naming::Fields { "SLOs" } else { "Targets" };
-        tables.push(with_slos(start(title), points, naming));
+        let source = if is_repeated { " (of a repeat that failed, or else the first)" } else { "" };
+        tables.push(with_slos(start(&format!("{title}{source}")), points, naming));
     }
     tables
 }

@@ -89,7 +89,8 @@ fn check_sentences(summary: &Summary) -> Vec<String> {
         all => sentences.push(format!("The server missed {num_missed} of {} targets.", all.len())),
     }
     if summary.is_close_call() {
-        sentences.push("That is so close that another run could end the other way.".into());
+        let text = "The figure varied enough that another run could end the other way.";
+        sentences.push(text.into());
     }
     match &summary.verification {
         Some(verification) if verification.passed() => {

@@ -1,5 +1,7 @@
 //! The overview of a sweep.
 
+use serde_json::{Map, Value};
+
 use super::{Overview, Tile, VerdictWord, tested};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
 use crate::analysis::{Slo, Summary};
@@ -170,7 +172,7 @@ fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
     for found in &sweep.search {
         let failing = found.first_failing.as_ref().and_then(|values| sweep.row(found, values));
         lines.extend(failing.and_then(|row| target_line(sweep, row)));
-        for doubt in doubts(found) {
+        for doubt in doubts(sweep, found) {
             let text = within_crossing(found, &doubt);
             lines.push(LabelledLine::new("Doubt", text).with_tone(Tone::Doubtful));
         }
@@ -211,14 +213,18 @@ fn warnings(sweep: &SweepSummary) -> Vec<Warning> {
     warnings
 }
 
-fn doubts(found: &Found) -> Vec<String> {
+fn doubts(sweep: &SweepSummary, found: &Found) -> Vec<String> {
     let mut doubts = Vec::new();
     if let Some([lowest, highest]) = &found.within_noise {
-        doubts.push(format!(
+        let mut text = format!(
             "from {} to {}, chance could have turned the verdict. Longer runs narrow that down.",
             words::point(lowest),
             words::point(highest)
-        ));
+        );
+        if let Some(row) = pass_below(sweep, found, lowest) {
+            text += &format!(" The highest clear pass was with {}.", words::point(&row.values));
+        }
+        doubts.push(text);
     }
     if found.decided_by_opening {
         let text = "the opening of a run decided that, so don't rely on it: see the warning opening_burst.";
@@ -234,6 +240,17 @@ fn doubts(found: &Found) -> Vec<String> {
         None => {}
     }
     doubts
+}
+
+/// The highest point of the search that lies below these varied values, and passed.
+fn pass_below<'a>(
+    sweep: &'a SweepSummary,
+    found: &Found,
+    varied: &Map<String, Value>,
+) -> Option<&'a Row> {
+    let limit = sweep.row(found, varied)?;
+    let below = sweep.points.iter().take_while(|row| row.values != limit.values);
+    below.filter(|row| row.crossed() == found.crossed && row.passed == Some(true)).last()
 }
 
 /// One best point has a tile for each of its figures, and several have a tile each.
