@@ -59,7 +59,10 @@ pub fn dry_run(mut spec: RunSpec) -> Result<DryRun> {
 
 /// The spec as it may be shown or saved, without secrets or prompts.
 pub fn masked_spec(spec: &RunSpec) -> Result<RunSpec> {
-    let (http, codec) = prepare::connection(spec)?;
+    // The result keeps to what was given, but its server's address may follow from other settings.
+    let mut resolved = spec.clone();
+    resolved.resolve();
+    let (http, codec) = prepare::connection(&resolved)?;
     Ok(settings::masked(spec, &http, codec.options()))
 }
 
