@@ -39,6 +39,8 @@ pub struct Finding {
     pub example: Example,
     /// The other passages that change at this place.
     pub further_examples: Vec<Example>,
+    /// The passages that the fix takes out of one text. An example shows only where two texts part.
+    pub moved_text: Vec<String>,
     /// The number of requests that part from an earlier one for this cause.
     pub requests: usize,
     /// The tokens that this fix saves from being computed, once the fixes before it are made.

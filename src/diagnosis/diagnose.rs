@@ -286,12 +286,13 @@ fn find_changing_parts<'a>(
 
 impl Trial<'_> {
     fn finding(&self) -> Finding {
-        let Evidence { cause, place, examples, requests, .. } = self.evidence;
+        let Evidence { cause, place, examples, moved_text, requests, .. } = self.evidence;
         Finding {
             cause: *cause,
             place: place.clone(),
             example: examples[0].clone(),
             further_examples: examples[1..].to_vec(),
+            moved_text: moved_text.clone(),
             requests: *requests,
             lost_tokens: self.saved_tokens,
             hit_rate_after_fix: self.hit_rate,

@@ -13,6 +13,8 @@ pub struct Evidence {
     pub place: String,
     /// There is at least one.
     pub examples: Vec<Example>,
+    /// The passages that the fix takes out of one text.
+    pub moved_text: Vec<String>,
     pub requests: usize,
     /// The text that would be lost to this cause if it were the only one. It shows a cause that
     /// another hides, whose fix gains nothing by itself.
@@ -31,6 +33,7 @@ impl AllEvidence {
                 cause: fix.cause(),
                 place,
                 examples: vec![example],
+                moved_text: Vec::new(),
                 requests: 0,
                 lost_bytes: 0,
             }

@@ -38,6 +38,7 @@ fn finding(reuse: &Reuse, example: Example) -> Finding {
         place: "the chat template".to_owned(),
         example,
         further_examples: Vec::new(),
+        moved_text: Vec::new(),
         requests: loss.requests,
         lost_tokens: loss.tokens,
         hit_rate_after_fix: reuse.share(reuse.ideal + loss.tokens),

@@ -93,15 +93,22 @@ fn finding_text(finding: &Finding, number: usize, input_tokens: u64) -> String {
     for example in std::iter::once(&finding.example).chain(&finding.further_examples) {
         lines.extend(example_lines(example));
     }
+    if !finding.moved_text.is_empty() {
+        lines.push("  The gain counts on moving all of this, as one request has it:".into());
+        lines.extend(finding.moved_text.iter().map(|text| format!("    {}", on_one_line(text))));
+    }
     lines.join("\n")
+}
+
+fn on_one_line(text: &str) -> String {
+    match text {
+        "" => "(nothing)".to_owned(),
+        _ => printable(&text.replace('\n', "\\n").replace('\t', "\\t")),
+    }
 }
 
 fn example_lines(example: &Example) -> [String; 3] {
     let Example { earlier, later, conversation_id, turn } = example;
-    let on_one_line = |text: &str| match text {
-        "" => "(nothing)".to_owned(),
-        _ => printable(&text.replace('\n', "\\n").replace('\t', "\\t")),
-    };
     [
         format!("  In turn {turn} of {}:", on_one_line(conversation_id)),
         format!("    before  {}", on_one_line(earlier)),
@@ -133,7 +140,7 @@ fn caveats(diagnosis: &Diagnosis) -> Vec<String> {
     if diagnosis.causes.iter().any(|finding| finding.is_fixed_in_log) {
         sentences.push(format!(
             "A replay gets other answers than the recorded ones, so it can hit {} before the fixes and \
-             {} after them.",
+             {} after them. With several clients it can hit less.",
             percent(diagnosis.replay_hit_rate),
             percent(diagnosis.fixed.replay_hit_rate)
         ));

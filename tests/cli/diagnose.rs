@@ -175,6 +175,29 @@ fn a_moved_value_keeps_its_label_and_a_passage_that_goes_is_gone() {
 }
 
 #[test]
+fn every_passage_that_a_fix_moves_is_shown() {
+    let bench = Bench::new();
+    let policy = "Answer briefly, and never promise a refund without a manager. ".repeat(30);
+    let mut log = String::new();
+    for (chat, name) in ["Ann", "Bo", "Cy", "Di"].into_iter().enumerate() {
+        let mut history = vec![Value::Null];
+        for turn in 0..4 {
+            let system = format!("Time: 10:{chat}{turn}\nCustomer: {name}\n{policy}");
+            history[0] = json!({"role": "system", "content": system});
+            history.push(json!({"role": "user", "content": format!("question {turn} of {name}")}));
+            let answer = json!({"role": "assistant", "content": format!("answer {turn}")});
+            let response = json!({"choices": [{"message": answer}]});
+            let request = json!({"messages": history});
+            log += &format!("{}\n", json!({"request": request, "response": response}));
+            history.push(answer);
+        }
+    }
+    bench.write("log.jsonl", log);
+    let moved = diagnose(&bench, "-i log.jsonl")["causes"][0]["moved_text"].to_string();
+    assert!(moved.contains("Time: 10:") && moved.contains("Customer: "), "{moved}");
+}
+
+#[test]
 fn an_update_outlives_the_message_that_first_carried_it() {
     let fixed = fixed_requests(|turn, messages, _| {
         prepend(&mut messages[1], &format!("The budget is {}000.", turn.min(7)));

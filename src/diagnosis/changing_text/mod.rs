@@ -19,6 +19,7 @@ use gaps::{MovedGap, sort_into_families, worth_moving};
 /// only their own time, and not all that sets them apart.
 const LIKENESSES: [f64; 2] = [0.9, 0.5];
 const MOST_EXAMPLES: usize = 4;
+const MOST_PASSAGE_CHARS: usize = 200;
 
 /// Text that has been taken from its place, and is to follow the newest message.
 #[derive(Clone)]
@@ -84,6 +85,11 @@ impl ChangingText {
             all_moved.extend(moved.into_values());
         }
 
+        // The text that loses the most passages shows all that an application has to move.
+        let most_notes = results.iter().map(|(_, notes)| notes).max_by_key(|notes| notes.len());
+        let passages = most_notes.into_iter().flatten().take(MOST_EXAMPLES);
+        let moved_text = passages.map(|note| shortened(&note.text)).collect();
+
         let mut shared: HashMap<usize, Arc<str>> = HashMap::new();
         let mut steadied = HashMap::new();
         for (key, (number, notes)) in keys.into_iter().zip(results) {
@@ -94,7 +100,7 @@ impl ChangingText {
                 steadied.insert(key, Steadied { text: text.clone(), notes });
             }
         }
-        (Self { steadied }, evidence(all_moved, fix, name_of))
+        (Self { steadied }, evidence(all_moved, moved_text, fix, name_of))
     }
 
     pub fn steadied(&self, scope: u64, text: &str) -> Option<&Steadied> {
@@ -102,8 +108,16 @@ impl ChangingText {
     }
 }
 
+fn shortened(passage: &str) -> String {
+    match passage.char_indices().nth(MOST_PASSAGE_CHARS) {
+        Some((end, _)) => format!("{}…", &passage[..end]),
+        None => passage.to_owned(),
+    }
+}
+
 fn evidence(
     mut moved: Vec<MovedGap>,
+    moved_text: Vec<String>,
     fix: Fix,
     name_of: impl Fn(u64) -> String,
 ) -> Option<Evidence> {
@@ -119,6 +133,7 @@ fn evidence(
         cause: fix.cause(),
         place: format!("{}, line {}", name_of(worst.scope), worst.line),
         examples,
+        moved_text,
         requests: requests.len(),
         lost_bytes: moved.iter().map(|gap| gap.lost_bytes).sum(),
     })
