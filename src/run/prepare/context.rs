@@ -117,6 +117,7 @@ impl<'a> Context<'a> {
     ) -> Option<Warning> {
         let (overflows, stride) = self.sample_overflows(conversations);
         let mut failing = 0;
+        let mut cut_off = 0;
         let mut shortened = 0;
         // A run that goes by the clock may get to any request, and a later pass is like the first.
         let mut plan = Plan { repeat: None, ..*plan };
@@ -125,11 +126,14 @@ impl<'a> Context<'a> {
         plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
             let Some(of_streams) = overflows.get(&conversation) else { return true };
             let overflow = of_streams[turn.stream];
+            let num_turns = conversations[conversation].stream(turn.stream).turns.len();
+            let later_turns = num_turns - turn.turn - 1;
             let turn = turn.turn as u64 + 1;
             let lacks_room = overflow.with_answer.is_some_and(|first| turn >= first);
             let fails = overflow.with_prompt == Some(turn) || (lacks_room && !shortens_answers);
             if fails {
                 failing += stride;
+                cut_off += stride * later_turns;
             } else if lacks_room {
                 shortened += stride;
             }
@@ -149,6 +153,9 @@ impl<'a> Context<'a> {
                 counted(failing, "request")
             ),
         };
+        if cut_off > 0 {
+            message += &format!(" That cuts off {}.", counted(cut_off, "later turn"));
+        }
         if failing > 0 && shortened > 0 {
             message += &format!(
                 " Another {} will get a shorter answer than planned.",
