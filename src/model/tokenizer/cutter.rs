@@ -54,9 +54,31 @@ impl Cutter {
     /// Cuts a text into pieces whose tokens, joined, are the tokens of the whole. No piece is
     /// empty.
     pub fn cut<'t>(&self, text: &'t str) -> Vec<&'t str> {
-        let mut pieces = Vec::new();
+        self.cut_where(text, is_picked)
+    }
+
+    /// Cuts as `cut` does, but at every space between two letters.
+    pub fn cut_into_words<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        self.cut_where(text, is_between_letters)
+    }
+
+    /// `is_cut` is given a text without added tokens, and the position of a space in it.
+    fn cut_where<'t>(&self, text: &'t str, is_cut: impl Fn(&[u8], usize) -> bool) -> Vec<&'t str> {
+        let mut ends = Vec::new();
+        let mut plain_start = 0;
+        for token in self.added_tokens.find_iter(text) {
+            self.add_space_cuts(&text[..token.start()], plain_start, &is_cut, &mut ends);
+            if self.may_start_piece[token.pattern()] {
+                ends.push(token.start());
+            }
+            plain_start = token.end();
+        }
+        self.add_space_cuts(text, plain_start, &is_cut, &mut ends);
+        ends.push(text.len());
+
+        let mut pieces = Vec::with_capacity(ends.len());
         let mut start = 0;
-        for end in self.piece_ends(text) {
+        for end in ends {
             if end > start {
                 pieces.push(&text[start..end]);
             }
@@ -65,27 +87,18 @@ impl Cutter {
         pieces
     }
 
-    fn piece_ends(&self, text: &str) -> Vec<usize> {
-        let mut ends = Vec::new();
-        let mut plain_start = 0;
-        for token in self.added_tokens.find_iter(text) {
-            self.add_space_cuts(&text.as_bytes()[..token.start()], plain_start, &mut ends);
-            if self.may_start_piece[token.pattern()] {
-                ends.push(token.start());
-            }
-            plain_start = token.end();
-        }
-        self.add_space_cuts(text.as_bytes(), plain_start, &mut ends);
-        ends.push(text.len());
-        ends
-    }
-
     /// Adds the cuts in `text[start..]`, which holds no added token.
-    fn add_space_cuts(&self, text: &[u8], start: usize, ends: &mut Vec<usize>) {
+    fn add_space_cuts(
+        &self,
+        text: &str,
+        start: usize,
+        is_cut: impl Fn(&[u8], usize) -> bool,
+        ends: &mut Vec<usize>,
+    ) {
         if !self.cuts_at_spaces {
             return;
         }
-        let plain = &text[start..];
+        let plain = &text.as_bytes()[start..];
         for space in memchr::memchr_iter(b' ', plain) {
             if is_cut(plain, space) {
                 ends.push(start + space);
@@ -94,11 +107,14 @@ impl Cutter {
     }
 }
 
-/// Whether the space at this position lies between two letters and is picked by the hash.
-fn is_cut(text: &[u8], space: usize) -> bool {
+fn is_picked(text: &[u8], space: usize) -> bool {
     space >= CONTEXT_BYTES
         && xxh3_64(&text[space - CONTEXT_BYTES..space]).is_multiple_of(WORDS_PER_PIECE)
-        && text[space - 1].is_ascii_alphabetic()
+        && is_between_letters(text, space)
+}
+
+fn is_between_letters(text: &[u8], space: usize) -> bool {
+    text[..space].last().is_some_and(u8::is_ascii_alphabetic)
         && text.get(space + 1).is_some_and(u8::is_ascii_alphabetic)
 }
 

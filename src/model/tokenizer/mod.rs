@@ -8,6 +8,7 @@ mod hugging_face;
 mod tiktoken;
 mod token_cache;
 mod vocabulary;
+mod word_cache;
 
 pub use code::CodeWriter;
 pub use counts::TokenCounts;

@@ -8,12 +8,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::cutter::Cutter;
 use super::hugging_face::Tokenizer;
+use super::word_cache::WordCache;
 
 pub struct TokenCache<'a> {
     tokenizer: &'a Tokenizer,
     pub cutter: Cutter,
     /// The tokens of each piece that has been encoded, by the hash of its text.
     known: Mutex<HashMap<u128, Arc<[u32]>>>,
+    words: WordCache,
     /// Once this says so, nothing more is encoded, so that a long text cannot hold up a stop.
     should_stop: &'a (dyn Fn() -> bool + Sync),
 }
@@ -24,7 +26,13 @@ impl<'a> TokenCache<'a> {
     }
 
     pub fn stoppable(tokenizer: &'a Tokenizer, should_stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
-        Self { tokenizer, cutter: Cutter::new(tokenizer), known: Mutex::default(), should_stop }
+        Self {
+            tokenizer,
+            cutter: Cutter::new(tokenizer),
+            known: Mutex::default(),
+            words: WordCache::new(),
+            should_stop,
+        }
     }
 
     /// The tokens of one piece, or `None` if the tokenizer cannot encode it.
@@ -37,7 +45,7 @@ impl<'a> TokenCache<'a> {
             return None;
         }
         // The lock is not held while encoding, so another thread may store the same piece first.
-        let tokens = self.tokenizer.encode(piece).ok()?.into();
+        let tokens = self.words.encode(&self.cutter.cut_into_words(piece), self.tokenizer)?.into();
         Some(self.lock_known().entry(hash).or_insert(tokens).clone())
     }
 
