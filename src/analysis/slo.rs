@@ -37,6 +37,15 @@ pub struct SloVerdict {
 }
 
 impl SloVerdict {
+    /// The other verdict is on the same SLO, in another run.
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        match (self.slo.parse::<Slo>(), self.value, other.value) {
+            (Ok(slo), Some(own), Some(other)) if slo.bound.is_upper => own > other,
+            (Ok(_), Some(own), Some(other)) => own < other,
+            _ => other.passed && !self.passed,
+        }
+    }
+
     /// Whether another run of the same load could well have the other verdict.
     pub fn is_within_noise(&self) -> bool {
         match (self.slo.parse::<Slo>(), self.value, self.margin) {

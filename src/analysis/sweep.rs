@@ -73,7 +73,7 @@ pub struct Row {
     pub figures: BTreeMap<String, f64>,
     /// Each figure's least and greatest value over the repeats.
     pub ranges: BTreeMap<String, [f64; 2]>,
-    /// Each SLO's verdict, taken from a repeat that failed it if any did.
+    /// Each SLO's verdict, taken from the repeat that did worst in it.
     pub slos: Vec<SloVerdict>,
     pub warnings: Vec<WarningCode>,
 }
@@ -316,14 +316,13 @@ fn window_figure(summary: &Summary, name: &str) -> Option<f64> {
     window.metric(metric)?.get(statistic)
 }
 
-/// For each SLO, the verdict of the first repeat that failed it, or else that of the first repeat.
 fn worst_slo_verdicts(runs: &[&Summary]) -> Vec<SloVerdict> {
     let mut worst: Vec<SloVerdict> = Vec::new();
     for summary in runs {
         for (index, verdict) in summary.slos.iter().enumerate() {
             if index == worst.len() {
                 worst.push(verdict.clone());
-            } else if worst[index].passed && !verdict.passed {
+            } else if verdict.is_worse_than(&worst[index]) {
                 worst[index] = verdict.clone();
             }
         }

@@ -1,10 +1,12 @@
 //! A sweep's tables.
 
+use std::path::Path;
+
 use super::format::{figure, metric_cell};
 use super::table::{Naming, Table};
 use super::{headline, settings, words};
-use crate::analysis::Slo;
 use crate::analysis::sweep::{Row, SweepSummary};
+use crate::analysis::{Slo, Summary};
 use crate::records::Status;
 
 /// A column of a sweep's table.
@@ -55,6 +57,16 @@ fn figure_columns(sweep: &SweepSummary, naming: Naming) -> Vec<FigureColumn> {
     columns
 }
 
+/// Says how one run met its SLOs, for someone who watches the sweep.
+pub fn point_outcome(name: &Path, summary: &Summary) -> String {
+    let mut parts = Vec::new();
+    for verdict in &summary.slos {
+        let outcome = headline::pass_or_fail(verdict.passed);
+        parts.push(format!("{outcome} {} at {}", verdict.slo, headline::slo_value(verdict)));
+    }
+    format!("{}: {}", name.display(), parts.join(", "))
+}
+
 pub fn sweep_tables(sweep: &SweepSummary, naming: Naming) -> Vec<Table> {
     let points = &sweep.points;
     let Some(first) = points.first() else { return Vec::new() };
@@ -70,7 +82,7 @@ pub fn sweep_tables(sweep: &SweepSummary, naming: Naming) -> Vec<Table> {
     }
     if !first.slos.is_empty() && points.iter().all(|row| row.slos.len() == first.slos.len()) {
         let title = if naming == Naming::Fields { "SLOs" } else { "Targets" };
-        let source = if is_repeated { " (of a repeat that failed, or else the first)" } else { "" };
+        let source = if is_repeated { ", in the worst run of each point" } else { "" };
         tables.push(with_slos(start(&format!("{title}{source}")), points, naming));
     }
     tables
@@ -131,6 +143,9 @@ fn with_slos(mut table: Table, points: &[Row], naming: Naming) -> Table {
         let text = &first_verdict.slo;
         let heading = if naming == Naming::Words { words::target(text) } else { text.clone() };
         add_column(&mut table, points, &heading, |point| {
+            if point.status == Status::Interrupted {
+                return "-".into();
+            }
             let verdict = &point.slos[index];
             let value = match (naming, verdict.slo.parse::<Slo>(), verdict.value) {
                 (Naming::Words, Ok(slo), Some(value)) => {

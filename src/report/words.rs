@@ -159,7 +159,13 @@ pub fn target_result(verdict: &SloVerdict) -> String {
     let bound = bound(&slo);
     match verdict.value {
         Some(value) => {
-            format!("the {label} was {} (wanted: {bound})", figure_value(&name, value))
+            let mut shown = figure_value(&name, value);
+            if let Some(margin) = verdict.margin
+                && verdict.is_within_noise()
+            {
+                shown += &format!(", give or take {}", figure_value(&name, margin));
+            }
+            format!("the {label} was {shown} (wanted: {bound})")
         }
         None => format!("the {label} has no value, as {reason} (wanted: {bound})"),
     }
@@ -188,6 +194,12 @@ pub fn setting(flag: &str, value: &Value) -> String {
 pub fn point(values: &Map<String, Value>) -> String {
     let settings: Vec<String> = values.iter().map(|(flag, value)| setting(flag, value)).collect();
     listed(&settings)
+}
+
+/// Writes a run's `started_at` to the minute, as `2026-03-01 14:05 UTC`.
+pub fn start_time(started_at: &str) -> String {
+    let to_the_minute = started_at.get(.."2026-03-01T14:05".len()).unwrap_or(started_at);
+    format!("{} UTC", to_the_minute.replace('T', " "))
 }
 
 /// Joins the items as `a, b and c`.
@@ -236,6 +248,17 @@ mod tests {
         );
         let values = json!({"num-clients": 1, "users": 1200, "think-time": "2s"});
         assert_eq!(point(values.as_object().unwrap()), "1 client, 1,200 users and think time 2s");
+    }
+
+    #[test]
+    fn a_figure_comes_with_its_margin_if_that_reaches_the_target() {
+        let result = |margin| {
+            let slo = "ttft_ms.p90<=300".into();
+            let value = Some(400.0);
+            target_result(&SloVerdict { slo, passed: false, value, reason: None, margin })
+        };
+        assert!(result(Some(141.0)).contains("400.0 ms, give or take 141.0 ms (wanted"));
+        assert!(result(Some(20.0)).contains("400.0 ms (wanted"));
     }
 
     #[test]

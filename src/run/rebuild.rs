@@ -126,7 +126,7 @@ fn rebuild_sweep(spec: &RebuildSpec, mut info: SweepInfo, folder: &Path) -> Resu
         let mut run = spec.read(&[folder.join(name)])?;
         summaries.insert(name.clone(), summarize(&mut run));
     }
-    let mut sweep = sweep::publish(&info, &summaries, folder, markdown);
+    let mut sweep = sweep::publish(&info, &summaries, folder, markdown, false);
     sweep.published.errors.extend(finished.errors);
     Ok(sweep)
 }

@@ -264,7 +264,9 @@ fn a_search_says_between_which_points_chance_could_have_decided() {
         bench.convbench(&format!("{line} {slo}")).stdout
     };
     assert_has(&search(6), "chance could have turned the verdict");
-    assert!(!search(5000).contains("chance"));
+    let clear = search(5000);
+    assert!(!clear.contains("chance"));
+    assert_has(&clear, "alone with --duration 5m --start-at 0%..100% --cache-isolation run.");
     assert_eq!(bench.json("5000/summary.json")["points"][0]["runs"], json!(["users=3"]));
 }
 

@@ -15,7 +15,7 @@ use super::{print, values};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::text::{counted, printable};
 use crate::records::Status;
-use crate::report::{console, dry_run_text, print_json};
+use crate::report::{console, dry_run_text, print_json, span};
 use crate::run::masked_spec;
 use crate::run::sweep::{self, FURTHER_SEEDS, SweepEnd, SweepPoint, SweepSpec, most_runs};
 
@@ -126,12 +126,18 @@ fn print_plan(spec: &SweepSpec, largest: &SweepPoint, json: bool) -> Result<()> 
             &json!({"runs": runs, "points": labels, "plan_of": label, "plan": plan}),
         );
     }
+    let load_sec = largest.spec.load.duration.map(|each| each.as_secs_f64() * runs as f64);
     let runs = counted(runs, "run");
-    let listed = if spec.is_search {
+    let mut listed = if spec.is_search {
         format!("A search of at most {runs}, from {} to {}.", labels[0], labels[labels.len() - 1])
     } else {
         format!("{runs}:\n  {}", labels.join("\n  "))
     };
+    if let Some(seconds) = load_sec
+        && spec.is_search
+    {
+        listed += &format!(" That is up to {}, without the warm-ups.", span(seconds));
+    }
     let plan = dry_run_text(&plan);
     console::result(&format!("{}\n\nThe plan for {}. {plan}", printable(&listed), largest.label()))
 }

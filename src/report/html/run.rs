@@ -17,11 +17,9 @@ pub struct Html;
 
 impl Export for Html {
     fn write(&self, path: &Path, run: &Run, summary: &Summary) -> Result<()> {
-        let to_the_minute = "YYYY-MM-DDThh:mm".len();
-        let started = summary.started_at.get(..to_the_minute).unwrap_or("").replace('T', " ");
         let page = Page {
             overview: &Overview::of_run(summary),
-            subtitle: format!("A run on {started} UTC"),
+            subtitle: format!("A run on {}", words::start_time(&summary.started_at)),
             main_chart: main_chart(run, summary),
             sections: sections(run, summary),
             command: command_line(&run.info.command),

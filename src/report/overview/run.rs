@@ -86,10 +86,18 @@ fn check_sentences(summary: &Summary) -> Vec<String> {
         all if num_missed == 0 => {
             sentences.push(format!("The server met all {} targets.", all.len()))
         }
-        all => sentences.push(format!("The server missed {num_missed} of {} targets.", all.len())),
+        all => {
+            let mut text = format!("The server missed {num_missed} of {} targets", all.len());
+            if num_missed == 1
+                && let Some(missed) = all.iter().find(|verdict| !verdict.passed)
+            {
+                text += &format!(", which was: {}", words::target(&missed.slo));
+            }
+            sentences.push(text + ".");
+        }
     }
     if summary.is_close_call() {
-        let text = "The figure varied enough that another run could end the other way.";
+        let text = "Another run could end the other way, and a longer one would be surer.";
         sentences.push(text.into());
     }
     match &summary.verification {

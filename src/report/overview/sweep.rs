@@ -7,13 +7,18 @@ use crate::analysis::sweep::{Found, Row, SweepSummary};
 use crate::analysis::{Slo, Summary};
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::Status;
+use crate::records::{Settings, Status};
+use crate::report::format::span;
 use crate::report::line::{LabelledLine, Tone};
 use crate::report::settings::plain;
 use crate::report::words;
 
 const THROUGHPUT: &str = "requests_per_sec";
 const MOST_TILES: usize = 6;
+/// Runs of one set-up differ by about this much in throughput, so a point this close is as good.
+const NEAR_BEST: f64 = 0.02;
+/// Near its limit a server's queue takes minutes to grow, which a shorter run does not show.
+const CONFIRMING_MINUTES: f64 = 5.0;
 
 impl Overview {
     /// `runs` are all the sweep's runs. One that was killed in its first run has none.
@@ -25,8 +30,23 @@ impl Overview {
             tested: tested::lines(runs),
             verdict: verdict(sweep, &best),
             tiles: tiles(sweep, &best),
-            findings: findings(sweep, &best),
+            findings: findings(sweep, &best, runs),
             warnings: warnings(sweep),
+        }
+    }
+
+    /// Keeps a finished sweep that was asked for again from passing for a new measurement.
+    pub fn mark_as_old(&mut self, first_run: &Summary) {
+        let text = format!(
+            "Nothing was sent: the folder already held every run, from {}. To measure again, name \
+             another --out-dir. {}",
+            words::start_time(&first_run.started_at),
+            self.verdict.text
+        );
+        if self.verdict.tone == Tone::Good {
+            self.verdict = VerdictWord::Doubtful.before(text);
+        } else {
+            self.verdict.text = text;
         }
     }
 }
@@ -48,10 +68,14 @@ fn best_points(sweep: &SweepSummary) -> Vec<&Row> {
             .filter_map(|found| sweep.row(found, found.best.as_ref()?))
             .collect();
     }
+    let best = sound_rates(sweep).max_by(|(_, a), (_, b)| a.total_cmp(b));
+    best.map(|(row, _)| row).into_iter().collect()
+}
+
+/// The points that neither broke off nor missed a check, each with its throughput.
+fn sound_rates(sweep: &SweepSummary) -> impl Iterator<Item = (&Row, f64)> {
     let is_sound = |row: &&Row| row.status == Status::Complete && row.passed != Some(false);
-    let rates =
-        sweep.points.iter().filter(is_sound).filter_map(|row| Some((row, row.figure(THROUGHPUT)?)));
-    rates.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(row, _)| row).into_iter().collect()
+    sweep.points.iter().filter(is_sound).filter_map(|row| Some((row, row.figure(THROUGHPUT)?)))
 }
 
 fn verdict(sweep: &SweepSummary, best: &[&Row]) -> LabelledLine {
@@ -100,10 +124,18 @@ fn grid_verdict(sweep: &SweepSummary, best: Option<&Row>) -> (VerdictWord, Strin
         let missed = if has_checks { format!("met {targets}") } else { "has a throughput".into() };
         return (VerdictWord::Fail, format!("No point {missed}."));
     };
-    let rate = words::figure_value(THROUGHPUT, best.figure(THROUGHPUT).unwrap_or_default());
+    let highest = best.figure(THROUGHPUT).unwrap_or_default();
+    let rate = words::figure_value(THROUGHPUT, highest);
     let within = if has_checks { format!(" within {targets}") } else { String::new() };
     let mut text =
         format!("The highest throughput{within} was {rate}, with {}.", words::point(&best.values));
+    // Values are usually given from the smallest, so the first such point is the cheapest.
+    if let Some((near, _)) = sound_rates(sweep).find(|(_, own)| *own >= (1.0 - NEAR_BEST) * highest)
+        && near.values != best.values
+    {
+        let point = words::point(&near.values);
+        text += &format!(" With {point} it was already within {:.0}% of that.", 100.0 * NEAR_BEST);
+    }
 
     let num_broken = points.iter().filter(|row| row.status == Status::Failed).count();
     let num_missed = points.iter().filter(|row| row.passed == Some(false)).count();
@@ -164,7 +196,7 @@ fn within_crossing(found: &Found, text: &str) -> String {
     format!("With {}, {text}", words::point(&found.crossed))
 }
 
-fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
+fn findings(sweep: &SweepSummary, best: &[&Row], runs: &[&Summary]) -> Vec<LabelledLine> {
     let mut lines = Vec::new();
     for row in best {
         lines.extend(target_line(sweep, row));
@@ -177,7 +209,31 @@ fn findings(sweep: &SweepSummary, best: &[&Row]) -> Vec<LabelledLine> {
             lines.push(LabelledLine::new("Doubt", text).with_tone(Tone::Doubtful));
         }
     }
+    if !best.is_empty() && !sweep.search.is_empty() {
+        lines.extend(runs.first().and_then(|run| confirmation_line(&run.settings)));
+    }
     lines
+}
+
+/// Asks for a long run after a search of short ones, with the flags that the search set by itself.
+fn confirmation_line(settings: &Settings) -> Option<LabelledLine> {
+    let seconds = settings.duration?;
+    if seconds >= 60.0 * CONFIRMING_MINUTES {
+        return None;
+    }
+    let mut flags = format!("--duration {CONFIRMING_MINUTES}m");
+    if let Some(range) = &settings.start_at {
+        flags += &format!(" --start-at {range}");
+    }
+    if let Some(scope) = &settings.cache_isolation {
+        flags += &format!(" --cache-isolation {scope}");
+    }
+    let text = format!(
+        "Runs of {} can pass a load that the server does not sustain. Before you rely on the \
+         answer, run that load alone with {flags}.",
+        span(seconds)
+    );
+    Some(LabelledLine::new("Confirm", text))
 }
 
 /// Gives the figure that the point missed its target in, or else the one that sets the limit.

@@ -11,7 +11,9 @@ use crate::analysis::{self, Summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
 use crate::records::{REPORT_FILE, Reason, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
-use crate::report::{Naming, Overview, console, sweep_page, sweep_tables, write_markdown};
+use crate::report::{
+    Naming, Overview, console, point_outcome, sweep_page, sweep_tables, write_markdown,
+};
 use crate::run::execute::execute as execute_run;
 use crate::run::finish::finish_interrupted;
 use crate::run::publish::{Published, check_markdown_path};
@@ -61,14 +63,15 @@ pub fn execute(spec: &SweepSpec, command: Vec<String>, session: &Session) -> Res
     runner.note(&format!("Sweep folder: {}", runner.folder.display()));
 
     let result = runner.run_all();
-    let SweepRunner { folder, mut info, summaries, .. } = runner;
+    let SweepRunner { folder, mut info, summaries, has_sent_load, .. } = runner;
     if summaries.is_empty() {
         return Ok(SweepEnd { table: None, result });
     }
     info.is_finished = result.is_ok();
     let saved = info.write(&folder);
+    let was_done_before = info.is_finished && !has_sent_load;
     Ok(SweepEnd {
-        table: Some(publish(&info, &summaries, &folder, markdown)),
+        table: Some(publish(&info, &summaries, &folder, markdown, was_done_before)),
         result: result.and(saved),
     })
 }
@@ -120,6 +123,7 @@ impl SweepRunner<'_> {
         if !is_narrow {
             return Ok(true);
         }
+        self.note(&format!("That pass may be luck, so {FURTHER_SEEDS} other seeds must pass too."));
         for offset in 1..=FURTHER_SEEDS {
             let point = self.spec.series[series][step].with_seed_raised(offset);
             let mut choices = point.choices();
@@ -152,6 +156,10 @@ impl SweepRunner<'_> {
             }
             None => self.send_load(point, &name).map_err(|error| error.at(point.label()))?,
         };
+
+        if !summary.slos.is_empty() {
+            self.note(&point_outcome(&name, &summary));
+        }
 
         let new = SavedPoint {
             crossed: point.crossed.clone(),
@@ -232,12 +240,14 @@ impl SweepRunner<'_> {
     }
 }
 
-/// Writes the sweep's summary and report, and its Markdown if that has a path.
+/// Writes the sweep's summary and report, and its Markdown if that has a path. `was_done_before` says
+/// that the user asked for a sweep, and its folder already held every run.
 pub fn publish(
     info: &SweepInfo,
     summaries: &BTreeMap<PathBuf, Summary>,
     folder: &Path,
     markdown: Option<&Path>,
+    was_done_before: bool,
 ) -> PublishedSweep {
     let summary = analysis::sweep::summarize(info, summaries);
     // What was made from all of the records is worth more than what the rest would give.
@@ -245,7 +255,10 @@ pub fn publish(
         summaries.values().any(|run| run.ending.reason == Reason::RecordsMissing);
     let runs: Vec<&Summary> =
         info.points.iter().flat_map(|point| &point.runs).map(|name| &summaries[name]).collect();
-    let overview = Overview::of_sweep(&summary, &runs);
+    let mut overview = Overview::of_sweep(&summary, &runs);
+    if was_done_before {
+        overview.mark_as_old(runs[0]);
+    }
     let mut published = Published::default();
     if !(has_lost_records && folder.join(SUMMARY_FILE).exists()) {
         published.track(files::replace_with_json(&folder.join(SUMMARY_FILE), &summary));
