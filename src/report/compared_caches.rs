@@ -64,6 +64,10 @@ pub fn table(comparisons: &Comparisons) -> Table {
     add_row("size that the server states", &|cache| {
         Some(format!("{} tokens", grouped(cache.stated_capacity_tokens?)))
     });
+    add_row("busiest replica, against the mean", &|cache| {
+        Some(format!("{:.2} times", cache.imbalance?))
+    });
+    add_row("turns that stayed on their replica", &|cache| cache.stickiness.map(percent));
     add_row("could hit", &|cache| cache.ideal_hit_rate.map(percent));
     add_row("hit", &|cache| cache.hit_rate.map(percent));
     let shares: Vec<_> = sides.iter().map(|side| shares_not_hit(&side.cache)).collect();

@@ -38,12 +38,12 @@ fn change_row(change: &Change, naming: Naming) -> Vec<String> {
         _ => metric_cell(name, value),
     };
     let estimate = match (change.points, change.change) {
-        (Some(points), _) => format!("{points:+.1} points"),
+        (Some(points), _) => format!("{} points", signed(points)),
         (None, Some(share)) => signed_percent(share),
         (None, None) => "-".into(),
     };
     let interval = match (change.points_interval, change.interval) {
-        (Some([low, high]), _) => format!("{low:+.1} to {high:+.1} points"),
+        (Some([low, high]), _) => format!("{} to {} points", signed(low), signed(high)),
         (None, Some([low, high])) => format!("{} to {}", signed_percent(low), signed_percent(high)),
         (None, None) => "-".into(),
     };
@@ -65,7 +65,11 @@ pub(super) fn verdict_words(verdict: ChangeVerdict) -> &'static str {
 }
 
 fn signed_percent(share: f64) -> String {
-    format!("{:+.1}%", 100.0 * share)
+    format!("{}%", signed(100.0 * share))
+}
+
+fn signed(number: f64) -> String {
+    format!("{number:+.1}").replace("-0.0", "+0.0")
 }
 
 /// Has a row for each setting in which any run differs from the baseline.

@@ -42,7 +42,8 @@ fn blocks(overview: &Overview, tables: &[Table]) -> Vec<String> {
     }
     // The first table has the main figures, and only a run has none.
     if let Some(first) = tables.first() {
-        blocks.push(titled_block(first));
+        let repeats_title = first.title == overview.title;
+        blocks.push(if repeats_title { table_block(first) } else { titled_block(first) });
     } else if !overview.tiles.is_empty() {
         let mut main_figures = Table::new("", ["figure", "value", ""]);
         for tile in &overview.tiles {

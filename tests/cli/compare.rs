@@ -83,6 +83,17 @@ fn each_further_run_is_judged_against_the_first() {
 }
 
 #[test]
+fn a_pass_names_what_it_judged_and_a_trifle_decides_no_verdict() {
+    let bench = replayed();
+    variant(&bench, "old/point", 1.0, |_| {});
+    variant(&bench, "new/point", 1.005, |_| {});
+    let ended = bench.convbench("compare old/point new/point --fail-on-regression 5%");
+    let text = ended.expect_code(0).stdout;
+    assert_has(&text, "over 5.0% in the median time to first token and median time to the whole");
+    assert_has(&text, "There is no clear difference of 1% or more between new and old.");
+}
+
+#[test]
 fn repeats_widen_the_interval_by_what_runs_vary() {
     let bench = replayed();
     [("old/1", 1.0), ("old/2", 1.3), ("new/1", 1.2), ("new/2", 1.4)]

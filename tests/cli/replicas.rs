@@ -78,3 +78,23 @@ fn a_replica_that_is_down_or_named_amiss_is_found_before_the_load() {
         assert_has(&run(flags).expect_code(2).stderr, message);
     }
 }
+
+#[test]
+fn a_sweep_varies_the_route_and_compare_accounts_for_all_of_its_repeats() {
+    let bench = Bench::with_chats(12, 200);
+    let (_simulators, _, flags) = replicas(&bench, &["1M", "1M"]);
+    let load = "-p 2 -k 5 --no-early-stop --vary route=sticky,random --repeats 2";
+    bench
+        .convbench(&format!("sweep -i in.json -m model {flags} {load} --out-dir s"))
+        .expect_code(0);
+    let compared = bench.convbench("compare s/route=sticky s/route=random --out-dir c");
+    assert_has(&compared.expect_code(0).stdout, "turns that stayed on their replica");
+
+    let summary = bench.json("c/summary.json");
+    assert_eq!(summary["a"]["cache"]["stickiness"], 1.0);
+    let input_of = |repeat| {
+        let run = bench.json(&format!("s/route=random/repeat-{repeat}/summary.json"));
+        number(&run["cache"]["token_account"]["input"])
+    };
+    assert_eq!(number(&summary["b"]["cache"]["token_account"]["input"]), input_of(1) + input_of(2));
+}

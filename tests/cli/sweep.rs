@@ -42,7 +42,7 @@ fn points_go_in_step_are_isolated_and_make_one_table() {
     assert_eq!(bench.convbench("report sweep").expect_code(0).stdout, ended.stdout);
     assert_has(
         &bench.convbench("compare sweep/num-clients=1* sweep/num-clients=2*").expect_code(0).stdout,
-        "is 2 runs in sweep/",
+        " UTC, in sweep/",
     );
 }
 
@@ -104,7 +104,10 @@ fn an_interrupted_sweep_resumes_and_loses_nothing() {
         &sweep(&bench, &mock.url, "--vary n=1,2,3 --seed 1").wait().expect_code(2).stderr,
         "other settings: seed",
     );
-    sweep(&bench, &mock.url, "--vary n=1,2,3").wait().expect_code(0);
+    let resumed = sweep(&bench, &mock.url, "--vary n=1,2,3").wait().expect_code(0);
+    assert!(!resumed.stdout.contains("Nothing was sent"));
+    let repeated = sweep(&bench, &mock.url, "--vary n=1,2,3").wait().expect_code(0);
+    assert_has(&repeated.stdout, "DOUBTFUL    Nothing was sent: the folder already held every run");
     assert_eq!((column(&bench, "/status"), mock.count()), (json!(vec!["complete"; 3]), 2 + 2 + 3));
     assert!(bench.path("sweep/unfinished/max-num-requests=2,try-1/requests.jsonl").exists());
     bench.convbench(&format!("-i in.json -m model -u {} --out-dir sweep", mock.url)).expect_code(2);

@@ -71,6 +71,27 @@ impl TokenAccount {
         self.new += take(u64::MAX);
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input: self.input + other.input,
+            new: self.new + other.new,
+            hit: self.hit + other.hit,
+            application: match (self.application, other.application) {
+                (Some(own), Some(other)) => Some(own + other),
+                (own, other) => own.or(other),
+            },
+            template: self.template + other.template,
+            rounding: self.rounding + other.rounding,
+            router: self.router + other.router,
+            capacity: self.capacity + other.capacity,
+            checkpoint: self.checkpoint + other.checkpoint,
+            expiry: self.expiry + other.expiry,
+            restart: self.restart + other.restart,
+            answer_recomputed: self.answer_recomputed + other.answer_recomputed,
+            unknown: self.unknown + other.unknown,
+        }
+    }
+
     pub fn share(&self, tokens: u64) -> f64 {
         tokens as f64 / self.input.max(1) as f64
     }

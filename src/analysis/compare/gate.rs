@@ -14,6 +14,8 @@ pub struct Gate {
     /// The share of A by which a figure may get worse.
     pub limit: f64,
     pub passed: bool,
+    /// The figures that were looked at, beside the success rate.
+    pub judged: Vec<String>,
     /// The figures that got worse by more than the limit.
     pub regressed: Vec<String>,
     /// The figures that have no interval. They fail the gate, as they could never be found worse.
@@ -23,7 +25,7 @@ pub struct Gate {
 impl Gate {
     /// Judges the changes in the `asked` figures, or in the usual ones if none are asked for.
     pub(super) fn judge(limit: f64, changes: &[Change], asked: &[Figure]) -> Self {
-        let judged: Vec<String> = if asked.is_empty() {
+        let mut judged: Vec<String> = if asked.is_empty() {
             USUALLY_JUDGED.map(String::from).to_vec()
         } else {
             asked.iter().map(Figure::name).collect()
@@ -50,8 +52,15 @@ impl Gate {
 
         // Runs without streaming have no TTFT, so one of the usual figures is enough to judge by.
         if asked.is_empty() && unknown.len() < judged.len() {
+            judged.retain(|name| !unknown.contains(name));
             unknown.clear();
         }
-        Self { limit, passed: regressed.is_empty() && unknown.is_empty(), regressed, unknown }
+        Self {
+            limit,
+            passed: regressed.is_empty() && unknown.is_empty(),
+            judged,
+            regressed,
+            unknown,
+        }
     }
 }

@@ -24,13 +24,16 @@ pub struct SideInfo {
     pub name: String,
     pub path: String,
     pub runs: usize,
+    /// When its first run started.
+    pub started_at: String,
     /// The number of failed requests in all the side's runs.
     pub failed: u64,
     pub simulated: bool,
     pub cache: SideCache,
 }
 
-/// The rates are means over the side's runs, and the rest is of its first run.
+/// The sizes are of the side's first run, the account is of all its runs together, and the rest are
+/// means over them.
 #[derive(Serialize)]
 pub struct SideCache {
     pub hit_rate: Option<f64>,
@@ -39,6 +42,8 @@ pub struct SideCache {
     pub capacity: Capacity,
     pub stated_capacity_tokens: Option<u64>,
     pub token_account: Option<TokenAccount>,
+    pub imbalance: Option<f64>,
+    pub stickiness: Option<f64>,
 }
 
 impl Side {
@@ -60,10 +65,13 @@ impl Side {
             mean(&self.summaries().map(read).collect::<Option<Vec<f64>>>()?)
         };
         let first = &self.first_summary().cache;
+        let accounts: Option<Vec<TokenAccount>> =
+            self.summaries().map(|summary| summary.cache.token_account).collect();
         SideInfo {
             name: self.name.clone(),
             path: self.path.display().to_string(),
             runs: self.runs.len(),
+            started_at: self.first_summary().started_at.clone(),
             failed: self.num_failed(),
             simulated: self.summaries().any(|summary| summary.server.simulated),
             cache: SideCache {
@@ -71,7 +79,10 @@ impl Side {
                 ideal_hit_rate: mean_of(|summary| summary.cache.ideal_hit_rate),
                 capacity: first.capacity,
                 stated_capacity_tokens: first.stated_capacity_tokens,
-                token_account: first.token_account,
+                token_account: accounts
+                    .and_then(|each| each.into_iter().reduce(TokenAccount::plus)),
+                imbalance: mean_of(|summary| Some(summary.cache.routing.as_ref()?.imbalance)),
+                stickiness: mean_of(|summary| summary.cache.routing.as_ref()?.stickiness),
             },
         }
     }
@@ -86,6 +97,12 @@ pub fn give_names(sides: &mut [Side]) {
     };
     let mut choices: Vec<Vec<String>> = vec![sides.iter().map(given_or_folder).collect()];
     let most_parts = sides.iter().map(|side| side.path.iter().count()).max().unwrap_or(1);
+    // The same point of two sweeps is told apart by the sweeps' folders alone.
+    if sides.iter().all(|side| side.path.file_name() == sides[0].path.file_name()) {
+        let parent_name =
+            |side: &Side| Some(last_parts(side.path.parent()?.file_name()?.as_ref(), 1));
+        choices.extend(sides.iter().map(parent_name).collect::<Option<Vec<String>>>());
+    }
     for count in 1..=most_parts {
         choices.push(sides.iter().map(|side| last_parts(&side.path, count)).collect());
     }

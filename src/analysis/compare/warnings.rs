@@ -110,8 +110,8 @@ fn prompts_differ(pairs: &Pairs) -> Option<Warning> {
         return None;
     }
     let message = format!(
-        "In {} of {} the prompts' lengths differ by over 5%, so the work was not the same. Use \
-         one input, and --history dataset.",
+        "In {} of {} the prompts' lengths differ by over 5%, so the work was not the same. Unless \
+         you meant to change the prompts, use one input and --history dataset.",
         grouped(unlike as u64),
         counted(pairs.len(), "pair")
     );

@@ -12,6 +12,8 @@ const TILE_FIGURES: [&str; 4] =
     ["ttft_ms.p50", "latency_ms.p50", "output_tokens_per_sec", "hit_rate"];
 /// The table has the other changes, which would make the verdict a list.
 const MOST_CHANGES_NAMED: usize = 3;
+/// A smaller change can be real, but nobody would choose a server by it. The table still shows it.
+const NOTABLE_CHANGE: f64 = 0.01;
 
 impl Overview {
     pub fn of_comparisons(comparisons: &Comparisons, sides: &[Side]) -> Self {
@@ -45,8 +47,11 @@ fn verdict(comparisons: &Comparisons) -> LabelledLine {
         word = VerdictWord::Fail;
         if gate_sentences.is_empty() {
             word = VerdictWord::Pass;
-            gate_sentences
-                .push(format!("There is no clear regression of over {}.", percent(gate.limit)));
+            gate_sentences.push(format!(
+                "There is no clear regression of over {} in the {}. No other time is checked.",
+                percent(gate.limit),
+                labels(&gate.judged)
+            ));
         }
         sentences.splice(0..0, gate_sentences);
     }
@@ -79,8 +84,12 @@ fn conclusion(comparison: &Comparison) -> (VerdictWord, String) {
     let with_verdict = |verdict| {
         Vec::from_iter(comparison.metrics.iter().filter(|change| change.verdict == verdict))
     };
-    let better = with_verdict(ChangeVerdict::Better);
-    let worse = with_verdict(ChangeVerdict::Worse);
+    let mut better = with_verdict(ChangeVerdict::Better);
+    let mut worse = with_verdict(ChangeVerdict::Worse);
+    let has_changes = !better.is_empty() || !worse.is_empty();
+    let is_notable = |own: &&Change| own.change.is_none_or(|share| share.abs() >= NOTABLE_CHANGE);
+    better.retain(is_notable);
+    worse.retain(is_notable);
     if !better.is_empty() && !worse.is_empty() {
         let text = format!(
             "{name} is both better and worse than {baseline}: {}, but {}.",
@@ -92,6 +101,12 @@ fn conclusion(comparison: &Comparison) -> (VerdictWord, String) {
         (VerdictWord::Better, format!("{name} is better than {baseline}: {}.", clauses(&better)))
     } else if !worse.is_empty() {
         (VerdictWord::Worse, format!("{name} is worse than {baseline}: {}.", clauses(&worse)))
+    } else if has_changes {
+        let text = format!(
+            "There is no clear difference of {:.0}% or more between {name} and {baseline}.",
+            100.0 * NOTABLE_CHANGE
+        );
+        (VerdictWord::Unclear, text)
     } else if !with_verdict(ChangeVerdict::NoClearDifference).is_empty() {
         let text = format!("There is no clear difference between {name} and {baseline}.");
         (VerdictWord::Unclear, text)
@@ -155,14 +170,13 @@ fn findings(comparisons: &Comparisons) -> Vec<LabelledLine> {
         if side.failed > 0 {
             failures.push(format!("{} of {}", counted(side.failed, "failed request"), side.name));
         }
-        if side.runs > 1 || side.name != side.path {
-            places.push(format!(
-                "{} is {} in {}.",
-                side.name,
-                counted(side.runs, "run"),
-                side.path
-            ));
+        // The time shows a side that was left over from an earlier measurement.
+        let started = words::start_time(&side.started_at);
+        let mut place = format!("{} is {} from {started}", side.name, counted(side.runs, "run"));
+        if side.name != side.path {
+            place += &format!(", in {}", side.path);
         }
+        places.push(place + ".");
     }
     if !failures.is_empty() {
         let text = format!("The times leave out {}.", words::listed(&failures));
