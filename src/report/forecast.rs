@@ -132,7 +132,11 @@ fn row(label: &str, outcome: &Outcome, baseline: &Outcome) -> Vec<String> {
         size(setup.cache_tokens),
         size(setup.offload_tokens),
         setup.replicas.to_string(),
-        setup.route.map_or("-".into(), |route| name_of(&route)),
+        match setup.route {
+            Some(route) => name_of(&route),
+            None if setup.replicas > 1 => "as run".into(),
+            None => "-".into(),
+        },
         setup.ttl_sec.map_or("-".into(), |seconds| format!("{} s", figure(seconds))),
         match outcome.hit_rate_in_step {
             Some(rate) => format!("{} ({})", percent(outcome.hit_rate), percent(rate)),
@@ -161,7 +165,15 @@ fn assumptions(forecast: &Forecast) -> Vec<String> {
         if baseline.setup.cache_tokens == UNLIMITED && baseline.setup.ttl_sec.is_none() {
             sentences.push("The run never filled the cache, so its size is unknown.".into());
         }
+        if baseline.setup.offload_tokens == UNLIMITED {
+            sentences.push("The run never filled the offload tier, so its size is unknown.".into());
+        }
         sentences.push("Each row has the run's own requests, at the times that they had.".into());
+    }
+    if forecast.best.is_some() {
+        let rule =
+            "The best row is the cheapest of these within half a point of the highest hit rate.";
+        sentences.push(rule.into());
     }
     if let Some(seconds) = baseline.prefill_sec {
         sentences.push(format!("The run's prefill added {} s to TTFT in all.", figure(seconds)));

@@ -61,7 +61,12 @@ pub fn full_summary(summary: &Summary, overview: Option<&Overview>) -> String {
 /// The table that users of vLLM's script know, for each window that has requests.
 pub fn statistics_tables(summary: &Summary) -> String {
     let windows = summary.windows.iter().filter(|window| window.num_requests > 0);
-    tables_text(windows.map(|window| window_table(window, summary)).collect())
+    let mut text = tables_text(windows.map(|window| window_table(window, summary)).collect());
+    if !text.is_empty() {
+        let note = "approx_cached_percent is the history's share of a prompt, and not what hit.";
+        text += &format!("\n{}", layout::paragraph(note));
+    }
+    text
 }
 
 pub fn tables_text(tables: Vec<Table>) -> String {

@@ -94,7 +94,7 @@ pub fn shorter_run(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> O
     let runtime = runtime_sec(measured)?;
     let message = format!(
         "--duration asked for {duration} s, but the input ran out after {runtime:.1} s. Use a \
-         larger input, or --repeat."
+         larger input, or --repeat with --cache-isolation conversation."
     );
     Some(Warning::new(WarningCode::ShorterRun, message))
 }

@@ -149,12 +149,18 @@ pub fn sufficient_capacity(cache: &Cache) -> Option<String> {
     if enough.hit_rate <= WORTH_CACHING || is_unlike_pool {
         return None;
     }
-    let known_capacity = cache.capacity.capacity_tokens.or(cache.capacity.capacity_min_tokens);
-    let has_enough = known_capacity.is_some_and(|tokens| tokens >= enough.capacity_tokens);
-    let verb = if has_enough { "would still reach" } else { "would reach" };
+    let Capacity { capacity_tokens, capacity_min_tokens, capacity_max_tokens, .. } = cache.capacity;
+    // A size that was found is known only within its bounds, so one inside them is no larger.
+    let held = if capacity_tokens.is_some() { capacity_max_tokens } else { capacity_min_tokens };
+    let size = grouped(enough.capacity_tokens);
+    let rate = percent(enough.hit_rate);
+    if held.or(capacity_tokens) >= Some(enough.capacity_tokens) {
+        return Some(format!(
+            "The cache is large enough for this load: {size} tokens would still reach {rate} \
+             (modelled)."
+        ));
+    }
     Some(format!(
-        "A cache of {} tokens {verb} {} (modelled).",
-        grouped(enough.capacity_tokens),
-        percent(enough.hit_rate)
+        "A cache of {size} tokens would reach {rate} (modelled), and a larger one little more."
     ))
 }

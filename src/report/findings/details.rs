@@ -1,6 +1,7 @@
 //! Sentences on forfeited tokens, the cost of a token, routing, and the server's counters.
 
 use crate::analysis::Cache;
+use crate::analysis::cache::Basis;
 use crate::base::text::counted;
 use crate::prefix::Rewrite;
 use crate::report::format::{figure, percent};
@@ -49,10 +50,34 @@ pub fn token_cost(cache: &Cache) -> Option<String> {
         Some(ms) => format!("{} ms", figure(ms)),
         None => "an unknown time".into(),
     };
+    let hits = if cache.tiers.len() > 1 { "from the first tier" } else { "cached ones" };
     Some(format!(
-        "1,000 uncached tokens add {} ms to TTFT, and 1,000 cached ones {cached} (modelled).",
+        "1,000 uncached tokens add {} ms to TTFT, and 1,000 {hits} {cached} (modelled).",
         figure(uncached)
     ))
+}
+
+/// Gives a sentence for each tier below the first, with what a hit there costs beside a miss.
+pub fn lower_tiers(cache: &Cache) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for tier in cache.tiers.iter().skip(1) {
+        let Some(share) = tier.share_of_hits else { continue };
+        let is_measured = tier.basis["share_of_hits"] == Basis::Measured;
+        let basis = if is_measured { "measured" } else { "modelled" };
+        let mut text =
+            format!("{} of the hits came from the {} tier ({basis}).", percent(share), tier.name);
+        if let Some(reload_ms) = tier.reload_ms_per_1k_tokens
+            && let Some(compute_ms) = cache.cost.uncached_ms_per_1k_tokens
+        {
+            text += &format!(
+                " Reloading 1,000 tokens takes {} ms, and computing them {} ms (modelled).",
+                figure(reload_ms),
+                figure(compute_ms)
+            );
+        }
+        sentences.push(text);
+    }
+    sentences
 }
 
 pub fn routing(cache: &Cache) -> Option<String> {

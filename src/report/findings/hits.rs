@@ -69,7 +69,8 @@ pub fn pointer_to_diagnosis(cache: &Cache) -> Option<String> {
     if lost >= NOTABLE_LOSS {
         return Some(format!(
             "{} of the input had been sent before, and lies behind something that the application \
-             changed (modelled). `convbench diagnose` on the same input says what, and how to fix it.",
+             changed (modelled). `convbench diagnose` on the same input says what, and what a fix \
+             gains, which can be more.",
             percent(lost)
         ));
     }

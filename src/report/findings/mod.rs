@@ -26,14 +26,15 @@ pub fn explanations(cache: &Cache) -> Vec<String> {
         hits::pointer_to_diagnosis(cache),
         capacity::estimated_capacity(cache),
         capacity::sufficient_capacity(cache),
+        details::routing(cache),
     ];
-    findings.into_iter().flatten().collect()
+    findings.into_iter().flatten().chain(details::lower_tiers(cache)).collect()
 }
 
 /// Gives the findings that the headline has no room for.
 pub fn further_findings(cache: &Cache) -> Vec<String> {
     let mut findings = forfeits(cache);
-    let details = [details::token_cost(cache), details::routing(cache), details::counters(cache)];
+    let details = [details::token_cost(cache), details::counters(cache)];
     findings.extend(details.into_iter().flatten());
     findings.extend(method(cache));
     findings

@@ -194,7 +194,7 @@ fn options_for(question: &Question, base: Setup, cache: &Cache) -> Vec<Setup> {
         return question.choices.combinations(base);
     }
     if !question.is_offline {
-        return base.usual_changes();
+        return base.usual_changes(cache.enough.map(|point| point.capacity_tokens));
     }
     let sizes = cache.curve.iter().map(|point| point.capacity_tokens);
     sizes.map(|cache_tokens| Setup { cache_tokens, ..base }).collect()

@@ -56,12 +56,15 @@ impl Setup {
         (on_gpus, self.replicas, self.offload_tokens, ttl_sec)
     }
 
-    /// The changes that are worth a look, one at a time.
-    pub(super) fn usual_changes(self) -> Vec<Self> {
+    /// The changes that are worth a look, one at a time. `enough` is the size that the run's summary
+    /// gives for nearly all that could hit.
+    pub(super) fn usual_changes(self, enough: Option<u64>) -> Vec<Self> {
         let mut setups = Vec::new();
         if self.cache_tokens != UNLIMITED {
-            let sizes = [self.cache_tokens / 2, self.cache_tokens.saturating_mul(2)];
-            setups.extend(sizes.map(|cache_tokens| Self { cache_tokens, ..self }));
+            let twice = self.cache_tokens.saturating_mul(2);
+            let mut sizes = vec![self.cache_tokens / 2, twice];
+            sizes.extend(enough.filter(|&tokens| tokens > twice));
+            setups.extend(sizes.into_iter().map(|cache_tokens| Self { cache_tokens, ..self }));
             let offload_tokens = match self.offload_tokens {
                 0 => self.cache_tokens.saturating_mul(OFFLOAD_FACTOR),
                 tokens => tokens.saturating_mul(2),
