@@ -15,10 +15,11 @@ use bytes::Buf;
 use http::Request;
 use nix::errno::Errno;
 use rustls::CertificateError;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::ReadBuf;
 use tokio::net::TcpStream;
 use url::Url;
 
+use super::byte_stream::ByteStream;
 use super::exchange::ConnectErrorKind;
 use super::http1::{self, ResponseHead, ResponseReader};
 use super::proxy::{Proxy, TunnelAnswer};
@@ -40,10 +41,6 @@ pub struct ConnectError {
     pub kind: ConnectErrorKind,
     pub message: String,
 }
-
-/// A socket, with or without TLS around it.
-trait ByteStream: AsyncRead + AsyncWrite {}
-impl<T: AsyncRead + AsyncWrite> ByteStream for T {}
 
 pub struct Connection {
     pub progress: Rc<RequestProgress>,
@@ -171,7 +168,7 @@ impl Connection {
         }
         let mut cx = Context::from_waker(Waker::noop());
         let mut one_byte = [0];
-        self.stream.as_mut().poll_read(&mut cx, &mut ReadBuf::new(&mut one_byte)).is_pending()
+        self.stream.as_mut().poll_read_once(&mut cx, &mut ReadBuf::new(&mut one_byte)).is_pending()
     }
 
     /// Waits for one read and gives its bytes to `feed`, and meanwhile writes what is left of the
@@ -194,7 +191,7 @@ impl Connection {
             }
             let mut storage = [const { MaybeUninit::uninit() }; READ_BYTES];
             let mut buffer = ReadBuf::uninit(&mut storage);
-            ready!(self.stream.as_mut().poll_read(cx, &mut buffer))?;
+            ready!(self.stream.as_mut().poll_read_once(cx, &mut buffer))?;
             self.bytes_since_yield += buffer.filled().len();
             Poll::Ready(Ok(feed(&mut self.response, buffer.filled())))
         })

@@ -4,6 +4,7 @@
 //! speaks HTTP over a `Socket`. The thread's `Reactor` reads every socket into its `Inbox`.
 
 mod address;
+mod byte_stream;
 mod client;
 mod config;
 mod connection;
