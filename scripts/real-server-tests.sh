@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs real servers, a small model and Python packages, then runs the tests that need them.
-# Needs micromamba, python3, curl, ip, libnuma, chromium, sqlite3 and Slurm.
+# Needs micromamba, python3, curl, ip, libnuma, chromium, sqlite3, jq and Slurm.
 # Arguments go to the test runner, to pick tests by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -14,6 +14,7 @@ mod context;
 mod determinism;
 mod diagnose;
 mod dialects;
+mod docs;
 mod engine_accuracy;
 mod exports;
 mod faults;

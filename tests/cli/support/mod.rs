@@ -106,9 +106,10 @@ impl Bench {
         self.start(url, flags).wait().expect_code(0)
     }
 
-    /// The simulator and its URL.
+    /// The simulator and its URL. It takes a free port, unless the flags name one.
     pub fn simulator(&self, flags: &str) -> (Running, String) {
-        let simulator = Running::start(self.command(&format!("sim --port 0 {flags}")));
+        let port = if flags.contains("--port") { "" } else { "--port 0" };
+        let simulator = Running::start(self.command(&format!("sim {port} {flags}")));
         wait_until("the simulator's URL", || simulator.stdout().contains('\n'));
         let url = simulator.stdout().lines().next().unwrap().to_owned();
         (simulator, url)
