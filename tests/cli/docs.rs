@@ -104,13 +104,23 @@ fn shortened(script: &str) -> String {
     short
 }
 
+/// There are more of them than the README's command keeps open.
+fn sharegpt_chats() -> Value {
+    let chat = |number: usize| {
+        let exchange = [("human", "one more question"), ("gpt", "an answer")];
+        let messages = exchange.map(|(from, text)| json!({"from": from, "value": text}));
+        json!({"id": format!("chat{number}"), "conversations": ([messages.clone(), messages].concat())})
+    };
+    (0..80).map(chat).collect()
+}
+
 fn run_commands_of(page: &Path) {
     let (_, script) = prose_and_script(page);
     assert_has(&script, "convbench ");
     let bench = Bench::new();
     bench.write("bin/convbench", STAND_IN);
     bench.write("traces/agents.json", json!(["a", "b", "c"].map(agent_trace)));
-    fs::copy(root().join("datasets/sharegpt-sample.json"), bench.path("sharegpt.json")).unwrap();
+    bench.write("sharegpt.json", sharegpt_chats());
     bench.write("page.sh", format!("{PREAMBLE}{}", shortened(&script)));
 
     let mut simulators = Vec::new();
