@@ -163,17 +163,19 @@ fn sglang() {
 fn both_tiers_of_vllm_with_lmcache() {
     let engine = Engine::start("lmcache", 8000, "24000 0.02").ready();
     let cache = engine.audit(&chats(800, 12), "lmcache", "-p 3 -k 60 -n 400");
-    assert_lmcache_tiers(&cache);
+    assert_eq!(cache["model"]["chunk_tokens"], 256);
+    // Chance decides whether enough requests fall near a tier's size to give more than its bounds.
+    let [gpu, offload] = [0, 1].map(|tier| &cache["tiers"][tier]);
+    assert!(bounds_hold(gpu, true_size("vllm", &cache)), "{gpu}");
+    for bound in ["capacity_min_tokens", "capacity_max_tokens"] {
+        assert_near(&gpu[bound], true_size("vllm", &cache), 0.2);
+        assert_near(&offload[bound], 0.72 * LMCACHE_TOKENS, 0.3);
+    }
 }
 
-/// The second tier has 0.02 GiB, and a token takes 256 bytes. LMCache evicts a fifth of its content once it is 80% full.
-pub fn assert_lmcache_tiers(cache: &Value) {
-    let nominal = 0.02 * f64::from(1 << 30) / 256.0;
-    let [gpu, offload] = [0, 1].map(|tier| &cache["tiers"][tier]);
-    assert_near(&gpu["capacity_tokens"], true_size("vllm", cache), 0.05);
-    assert!((0.64..=0.8).contains(&(number(&offload["capacity_tokens"]) / nominal)), "{offload}");
-    assert_eq!(cache["model"]["chunk_tokens"], 256);
-}
+/// The second tier has 0.02 GiB, and a token takes 256 bytes. LMCache evicts a fifth of its content
+/// once it is 80% full, so it holds 64% to 80% of this.
+pub const LMCACHE_TOKENS: f64 = 0.02 * (1 << 30) as f64 / 256.0;
 
 #[test]
 #[ignore = "needs vLLM"]

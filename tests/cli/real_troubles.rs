@@ -115,8 +115,13 @@ fn is_seen_to_restart(engine: Engine) {
     run.wait().expect_code(0);
     let summary = bench.summary();
     assert_eq!(interruption(&bench).0, "restarted");
-    // Only the requests that were in flight are lost.
-    assert!(number(&summary["ending"]["conversations_abandoned"]) <= 4.0, "{}", summary["ending"]);
+    // Only requests that had left are lost. A dying server closes its sockets one by one, so each of
+    // the four clients may get a second request into the one that still listens.
+    let has_left_in_vain =
+        |record: &&Value| record["outcome"] != "ok" && record["start_time_ms"].is_number();
+    let num_lost = bench.records().iter().filter(has_left_in_vain).count();
+    let abandoned = number(&summary["ending"]["conversations_abandoned"]) as usize;
+    assert!(abandoned <= num_lost.min(8), "{abandoned} after {}", summary["failures"]);
     let verdicts = &summary["cache"]["verdicts"];
     assert!(verdicts["restarted"].is_number() && verdicts["evicted"].is_null(), "{verdicts}");
 }

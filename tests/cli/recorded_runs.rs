@@ -1,7 +1,15 @@
 //! The cache audit on runs that `real_engines.rs` made against real engines.
 
-use crate::real_engines::{assert_lmcache_tiers, assert_misses_lack_a_checkpoint};
+use crate::real_engines::{LMCACHE_TOKENS, assert_misses_lack_a_checkpoint};
 use crate::support::*;
+
+fn assert_lmcache_tiers(cache: &Value) {
+    let [gpu, offload] = [0, 1].map(|tier| &cache["tiers"][tier]);
+    assert_near(&gpu["capacity_tokens"], true_size("vllm", cache), 0.05);
+    let share_used = number(&offload["capacity_tokens"]) / LMCACHE_TOKENS;
+    assert!((0.64..=0.8).contains(&share_used), "{offload}");
+    assert_eq!(cache["model"]["chunk_tokens"], 256);
+}
 
 /// Has `report` audit a copy of the folder afresh.
 fn reported(name: &str) -> (Bench, Value) {
