@@ -38,13 +38,25 @@ pub enum ScriptTable {
     Copied(Vec<ScriptTree>),
 }
 
+/// This makes the system call itself, since glibc has no function for it before version 2.27.
+#[cfg(target_os = "linux")]
+fn file_in_memory() -> io::Result<File> {
+    use std::os::fd::{FromRawFd, RawFd};
+
+    use nix::errno::Errno;
+    use nix::libc::{MFD_CLOEXEC, SYS_memfd_create, syscall};
+
+    // SAFETY: the name ends in a zero byte, and the call reads no other memory.
+    let result = unsafe { syscall(SYS_memfd_create, c"convbench".as_ptr(), MFD_CLOEXEC) };
+    let descriptor = Errno::result(result)? as RawFd;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(descriptor) })
+}
+
 impl SharedState {
     pub fn create() -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let file = File::from(nix::sys::memfd::memfd_create(
-            "convbench",
-            nix::sys::memfd::MFdFlags::MFD_CLOEXEC,
-        )?);
+        let file = file_in_memory()?;
         #[cfg(not(target_os = "linux"))]
         let file = tempfile::tempfile()?;
         file.set_len(COUNTERS_LEN as u64)?;
