@@ -83,6 +83,14 @@ pub fn note(text: &str) {
     to_stderr(&printable(text));
 }
 
+/// On a terminal, the note breaks between words.
+pub fn wrapped_note(text: &str) {
+    match Term::stderr().size_checked() {
+        Some((_, columns)) => to_stderr(&textwrap::fill(&printable(text), usize::from(columns))),
+        None => note(text),
+    }
+}
+
 pub fn warning(code: WarningCode, message: &str) {
     let label = style(format!("warning ({code}):")).for_stderr().yellow().bold();
     to_stderr(&format!("{label}\n{}", indented(&printable(message))));

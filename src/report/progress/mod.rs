@@ -128,7 +128,7 @@ impl Observer for Progress {
         phase.set_time(at);
         phase.trouble = None;
         if !self.verbosity.quiet {
-            console::note(&phase.closing_line());
+            console::wrapped_note(&phase.closing_line());
         }
     }
 
