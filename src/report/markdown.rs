@@ -68,7 +68,12 @@ fn blocks(overview: &Overview, tables: &[Table]) -> Vec<String> {
     }
     blocks.push(items.join("\n"));
 
-    blocks.extend(tables.iter().skip(1).map(titled_block));
+    if tables.len() > 1 {
+        // Folded, they leave a pull request with the answer and its main figures.
+        blocks.push("<details><summary>More tables</summary>".into());
+        blocks.extend(tables[1..].iter().map(titled_block));
+        blocks.push("</details>".into());
+    }
     blocks
 }
 
