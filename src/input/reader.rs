@@ -108,21 +108,20 @@ impl<'a> Reader<'a> {
         }
         let texts: Vec<_> =
             batch.par_iter().map(|file| SourceText::read(file, rule.format)).collect();
-        let open = |(file, text): (_, _)| {
-            Some(Result::<SourceText>::as_ref(text).ok()?.open(
-                PathBuf::as_path(file),
-                &rule,
-                filler,
-            ))
-        };
-        let opened: Vec<_> = batch.par_iter().zip(&texts).map(open).collect();
-        for ((file, text), opened) in batch.iter().zip(&texts).zip(opened) {
+        let opened: Vec<Result<OpenedFile>> = batch
+            .par_iter()
+            .zip(&texts)
+            .map(|(file, text)| {
+                let text = text.as_ref().map_err(Error::clone)?;
+                text.open(file, &rule, filler).map_err(|error| error.at(file.display()))
+            })
+            .collect();
+        for (file, opened) in batch.iter().zip(opened) {
             if self.is_full()? {
                 break;
             }
-            text.as_ref().map_err(Error::clone)?;
             let at_file = |error: Error| error.at(file.display());
-            match opened.expect("it has its text").map_err(at_file)? {
+            match opened? {
                 OpenedFile::Records(records) => {
                     self.add_records(*records, file).map_err(at_file)?
                 }
