@@ -136,6 +136,11 @@ pub fn is_since_epoch(moment: Duration) -> bool {
     moment.as_secs_f64() >= UNIX_SECONDS.start
 }
 
+/// Returns None unless both moments are known. An end that lies before the start gives zero.
+pub fn time_between(start: Option<Duration>, end: Option<Duration>) -> Option<Duration> {
+    Some(end?.saturating_sub(start?))
+}
+
 /// Turns the moments at which one stream's requests were sent into its turns' delays.
 #[derive(Default)]
 pub struct Schedule {
@@ -158,6 +163,6 @@ impl Schedule {
         if !std::mem::replace(&mut self.has_begun, true) {
             return start;
         }
-        wait.or(start.zip(previous_end).map(|(start, end)| start.saturating_sub(end)))
+        wait.or(time_between(previous_end, start))
     }
 }

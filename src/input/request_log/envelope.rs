@@ -11,6 +11,7 @@ use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
 use crate::input::values::{
     MILLISECOND, SECOND, START_KEYS, is_since_epoch, moment, normalize_numbers, parse_if_json,
+    time_between,
 };
 
 pub const BODY_KEYS: [&str; 7] =
@@ -83,8 +84,7 @@ fn read_times(record: &mut Record, exchange: &mut Exchange) -> Result<()> {
     exchange.wait = record.milliseconds("delay")?;
     let end = record.moment(&["endTime", "end_time"], SECOND)?;
     let stated = record.milliseconds(record.first_of(&["latency_ms", "duration_ms"]))?;
-    exchange.latency =
-        end.zip(exchange.start).map(|(end, start)| end.saturating_sub(start)).or(stated);
+    exchange.latency = time_between(exchange.start, end).or(stated);
     Ok(())
 }
 
@@ -98,8 +98,7 @@ fn unwrap_reply(exchange: &mut Exchange) -> Result<()> {
         exchange.skipped = Some(notes::FAILED_REQUEST);
     }
     let end = moment(&reply["timestamp"], "timestamp", SECOND)?;
-    let of_end = end.zip(exchange.start).map(|(end, start)| end.saturating_sub(start));
-    exchange.latency = exchange.latency.or(of_end);
+    exchange.latency = exchange.latency.or(time_between(exchange.start, end));
     *reply = reply[key].take();
     Ok(())
 }

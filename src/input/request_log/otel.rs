@@ -10,7 +10,9 @@ use crate::base::error::Result;
 use crate::input::formats::has_dataset_key;
 use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
-use crate::input::values::{SECOND, id_text, moment, normalize_numbers, parse_if_json};
+use crate::input::values::{
+    SECOND, id_text, moment, normalize_numbers, parse_if_json, time_between,
+};
 
 /// OTLP, Tempo and Jaeger nest their spans in lists under these keys.
 const LIST_KEYS: [&str; 6] =
@@ -158,7 +160,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
         session: session.or(trace.into_iter().find_map(id_text)),
         skipped: if has_failed { Some(notes::FAILED_REQUEST) } else { None },
         start,
-        latency: end.zip(start).map(|(end, start)| end.saturating_sub(start)).or(jaegers_latency),
+        latency: time_between(start, end).or(jaegers_latency),
         ..Exchange::default()
     };
     // The rest of the usage and of the response says nothing of the request.

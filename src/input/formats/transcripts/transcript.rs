@@ -15,6 +15,7 @@ use crate::input::api::RecordedUsage;
 use crate::input::notes::{self, Notes};
 use crate::input::record::JsonObject;
 use crate::input::timed_tree::TimedStream;
+use crate::input::values::time_between;
 
 /// One call of the model.
 #[derive(Default)]
@@ -134,7 +135,7 @@ impl<'a> Transcript<'a> {
             logged_prompt: Some(logged),
             answer: answer.clone(),
             answer_tokens: self.answer_tokens(answer.as_ref(), usage)?,
-            recorded_latency: end.zip(start).map(|(end, start)| end.saturating_sub(start)),
+            recorded_latency: time_between(start, end),
             ..Turn::default()
         };
         self.stream.push(turn, start, None);
