@@ -13,7 +13,8 @@ use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_read;
 
-const PLACE_MARK: &str = "<image>";
+/// A dataset writes this in a message where one of its record's `images` belongs.
+pub const PLACE_MARK: &str = "<image>";
 /// Servers refuse a far smaller image, and a path may lead to an endless device.
 const MOST_IMAGE_BYTES: u64 = 64 << 20;
 
@@ -103,7 +104,7 @@ fn image_part(image: &Value) -> Result<Value> {
         (None, Some(url)) => url.to_owned(),
         (None, None) => return Err(Error::input("an image must be a path, a URL or its `bytes`")),
     };
-    Ok(json!({"type": "image_url", "image_url": {"url": url}}))
+    Ok(image_url_part(&url))
 }
 
 fn take_parts(message: &mut Message) -> Vec<Value> {
@@ -113,6 +114,10 @@ fn take_parts(message: &mut Message) -> Vec<Value> {
     }
 }
 
-fn text_part(text: &str) -> Value {
+pub fn image_url_part(url: &str) -> Value {
+    json!({"type": "image_url", "image_url": {"url": url}})
+}
+
+pub fn text_part(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }

@@ -51,8 +51,12 @@ pub fn instructions(record: &mut Record, keys: &[&str]) -> Option<Message> {
 
 /// A tool call in the chat API's form, whose arguments are a string of JSON.
 pub fn tool_call(id: &Value, name: &Value, arguments: &Value) -> Value {
-    let arguments = if arguments.is_null() { "{}".into() } else { text_or_json(arguments) };
+    let arguments = arguments_text(arguments);
     json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
+fn arguments_text(arguments: &Value) -> String {
+    if arguments.is_null() { "{}".into() } else { text_or_json(arguments) }
 }
 
 #[derive(Default)]
@@ -224,7 +228,7 @@ fn chat_call(mut call: Value) -> Value {
     }
     if call["function"].is_object() {
         let arguments = &mut call["function"]["arguments"];
-        *arguments = if arguments.is_null() { "{}".into() } else { text_or_json(arguments).into() };
+        *arguments = arguments_text(arguments).into();
         call["type"] = "function".into();
     }
     call

@@ -1,10 +1,11 @@
 //! Reading a message's list of parts, which may hold its calls, its reasoning and tools' results.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::messages::tool_call;
 use crate::base::conversation::{Message, Role, ThinkingBlock};
 use crate::base::error::Result;
+use crate::input::images::{PLACE_MARK, image_url_part, text_part};
 use crate::input::notes;
 use crate::input::record::Record;
 use crate::input::values::{parse_if_json, text_or_json};
@@ -103,7 +104,7 @@ impl Content {
 
     fn add_text(&mut self, text: String) {
         self.is_translated = true;
-        self.parts.push(json!({"type": "text", "text": text}));
+        self.parts.push(text_part(&text));
     }
 
     fn add_reasoning(&mut self, part: &mut Record) {
@@ -162,9 +163,8 @@ impl Content {
                 .or_else(|| Some(source["url"].as_str().or(source["path"].as_str())?.to_owned())),
         };
         match url {
-            Some(url) => self.parts.push(json!({"type": "image_url", "image_url": {"url": url}})),
-            // It marks the place of one of the record's `images`.
-            None => self.add_text("<image>".into()),
+            Some(url) => self.parts.push(image_url_part(&url)),
+            None => self.add_text(PLACE_MARK.into()),
         }
     }
 }

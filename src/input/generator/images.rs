@@ -3,13 +3,14 @@
 use base64::Engine;
 use png::ColorType;
 use rand::Rng as _;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::config::ConfigSection;
 use super::distribution::Distribution;
 use crate::base::error::Result;
 use crate::base::seed::Rng;
 use crate::base::text::suggestion;
+use crate::input::images::image_url_part;
 
 /// Each pixel format's name in a config, and its PNG colour type.
 const PIXEL_FORMATS: [(&str, ColorType); 3] =
@@ -48,8 +49,7 @@ impl Images {
         rng.fill_bytes(&mut pixels);
         let png = self.encode_png(&pixels).expect("the pixels fit the size");
         let base64 = base64::engine::general_purpose::STANDARD.encode(png);
-        let url = format!("data:image/png;base64,{base64}");
-        json!({"type": "image_url", "image_url": {"url": url}})
+        image_url_part(&format!("data:image/png;base64,{base64}"))
     }
 
     fn encode_png(&self, pixels: &[u8]) -> std::result::Result<Vec<u8>, png::EncodingError> {

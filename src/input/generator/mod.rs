@@ -12,7 +12,7 @@ mod text;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use config::ConfigSection;
 use limits::MAX_MESSAGES;
@@ -20,6 +20,7 @@ use sizes::{ConversationSizes, SizeDistributions, TurnSizes};
 use text::TextGenerator;
 
 use super::file::read_text;
+use super::images::text_part;
 use super::record::JsonObject;
 use super::size_limit::check_conversations;
 use crate::base::conversation::{Conversation, Message, Role};
@@ -161,7 +162,7 @@ impl Generator {
             Some(images) if count > 0 => images,
             _ => return Value::String(text),
         };
-        let mut parts = vec![json!({"type": "text", "text": text})];
+        let mut parts = vec![text_part(&text)];
         for _ in 0..count {
             parts.push(images.random_part(rng));
         }

@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::logged_prompt::{LoggedPrompt, MessageGroup};
 use crate::base::traced_prompt::MOST_TOKENS;
 use crate::input::api::RecordedUsage;
+use crate::input::images::text_part;
 use crate::input::notes::{self, Notes};
 use crate::input::record::JsonObject;
 use crate::input::timed_tree::TimedStream;
@@ -208,7 +209,7 @@ impl<'a> Transcript<'a> {
         let (group, tokens) = self.history.last_mut().expect("a request has a message");
         *tokens += missing;
         match &mut Arc::make_mut(group).last_mut().expect("a group has a message").content {
-            Value::Array(parts) => parts.push(json!({"type": "text", "text": words})),
+            Value::Array(parts) => parts.push(text_part(&words)),
             Value::String(text) => *text += &format!(" {words}"),
             empty => *empty = words.into(),
         }
