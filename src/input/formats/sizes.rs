@@ -93,25 +93,7 @@ impl Sizes {
         let has_relative_times = first_time.is_some_and(|time| !is_since_epoch(time));
         let usual =
             if name == FormatName::Bailian { BAILIAN_BLOCK_SIZE } else { MOONCAKE_BLOCK_SIZE };
-        let counts = |index| {
-            let row = document.peek(index).ok().filter(|row| !row.contains_key("block_size"))?;
-            let tokens = normalize_numbers(row.get("input_length")?.clone()).as_u64()?;
-            Some((tokens, row.get("hash_ids")?.as_array()?.len() as u64))
-        };
-        let rows: Vec<(u64, u64)> =
-            (0..document.len().min(ROWS_CHECKED)).filter_map(counts).collect();
-        let has_too_many =
-            rows.iter().any(|&(tokens, hashes)| hashes > tokens.div_ceil(usual.into()).max(1));
-        let fits = |&size: &u32| {
-            let size = u64::from(size);
-            rows.iter()
-                .all(|&(tokens, hashes)| (tokens / size..=tokens.div_ceil(size)).contains(&hashes))
-        };
-        let mut block_size = usual;
-        if has_too_many {
-            block_size =
-                (0..=usual.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(usual);
-        }
+        let block_size = infer_block_size(document, usual);
         Self {
             name,
             is_aiperfs,
@@ -219,6 +201,28 @@ impl Sizes {
             xxh3_64_with_seed(&tokens.to_le_bytes(), seed),
         )
     }
+}
+
+/// Returns the `usual` size, unless the first rows have more hashes than that allows. The size is
+/// then the largest power of two that fits all of those rows, if there is one.
+fn infer_block_size(document: &Document, usual: u32) -> u32 {
+    let counts = |index| {
+        let row = document.peek(index).ok().filter(|row| !row.contains_key("block_size"))?;
+        let tokens = normalize_numbers(row.get("input_length")?.clone()).as_u64()?;
+        Some((tokens, row.get("hash_ids")?.as_array()?.len() as u64))
+    };
+    let rows: Vec<(u64, u64)> = (0..document.len().min(ROWS_CHECKED)).filter_map(counts).collect();
+    let has_too_many =
+        rows.iter().any(|&(tokens, hashes)| hashes > tokens.div_ceil(usual.into()).max(1));
+    if !has_too_many {
+        return usual;
+    }
+    let fits = |&size: &u32| {
+        let size = u64::from(size);
+        rows.iter()
+            .all(|&(tokens, hashes)| (tokens / size..=tokens.div_ceil(size)).contains(&hashes))
+    };
+    (0..=usual.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(usual)
 }
 
 /// What has been read of a session.

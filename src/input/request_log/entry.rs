@@ -141,13 +141,7 @@ impl Entry {
             Err(why) => return skip(body, why),
         };
         drop_cache_marks(&mut messages);
-        let groups = system.map(|own| vec![own]).into_iter().chain(into_groups(messages));
-        let mut groups: Vec<Vec<Message>> = groups.collect();
-        // The instructions that open a request are one group.
-        if has_instructions && groups.get(1).is_some_and(|second| second[0].is_instruction()) {
-            let second = groups.remove(1);
-            groups[0].extend(second);
-        }
+        let groups = group_messages(system, messages);
 
         let mut fields = take_request_fields(&mut body)?;
         for name in ENGINE_FIELDS {
@@ -155,9 +149,7 @@ impl Entry {
                 fields.insert(name.into(), body.take(name));
             }
         }
-        let [_, max_tokens, max_completion_tokens] =
-            ["min_tokens", "max_tokens", "max_completion_tokens"]
-                .map(|name| fields.shift_remove(name)?.as_u64()?.try_into().ok());
+        let max_tokens = take_length_limit(&mut fields);
         let answer_tokens = exchange.output_tokens.or(reply.usage.output);
         if answer_tokens > Some(MOST_TOKENS) {
             return Err(Error::input("its answer is over 16,000,000 tokens"));
@@ -184,7 +176,7 @@ impl Entry {
             answer: reply.answer.map(|answer| pool.add_group(vec![answer])),
             answer_tokens: answer_tokens.map(|tokens| tokens.div_ceil(choices)),
             // An answer is asked for at its recorded length, and a limit counts only without one.
-            max_tokens: if is_answer_known { None } else { max_completion_tokens.or(max_tokens) },
+            max_tokens: if is_answer_known { None } else { max_tokens },
             start: exchange.start,
             latency: exchange.latency,
             wait: exchange.wait,
@@ -232,6 +224,26 @@ fn take_messages(body: &mut Record) -> Result<std::result::Result<Vec<Message>, 
         body.note(notes::TEXT_COMPLETION);
     }
     Ok(Ok(messages))
+}
+
+/// The instructions that open a request are one group, whether they were a field or messages.
+fn group_messages(system: Option<Message>, messages: Vec<Message>) -> Vec<Vec<Message>> {
+    let mut groups = into_groups(messages);
+    if let Some(system) = system {
+        match groups.first_mut() {
+            Some(first) if first[0].is_instruction() => first.insert(0, system),
+            _ => groups.insert(0, vec![system]),
+        }
+    }
+    groups
+}
+
+/// Takes out every field that bounds the answer's length, and returns the upper bound.
+fn take_length_limit(fields: &mut JsonObject) -> Option<u32> {
+    let mut take = |name: &str| u32::try_from(fields.shift_remove(name)?.as_u64()?).ok();
+    take("min_tokens");
+    let max_tokens = take("max_tokens");
+    take("max_completion_tokens").or(max_tokens)
 }
 
 /// An application moves its cache breakpoints with each turn, and convbench sets its own.

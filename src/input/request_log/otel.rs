@@ -81,13 +81,7 @@ fn gather_spans(mut value: Value, spans: &mut Vec<Value>) {
 
 /// Returns None for a span that is no call of a model.
 fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
-    let mut attributes =
-        match ["attributes", "tags"].into_iter().find_map(|key| span.get_mut(key).map(Value::take))
-        {
-            Some(Value::Array(pairs)) => from_pairs(&pairs),
-            Some(other) => parse_if_json(other).as_object().cloned().unwrap_or_default(),
-            None => span.as_object().cloned().unwrap_or_default(),
-        };
+    let mut attributes = take_attributes(&mut span);
     let session_key =
         |key: &&String| key.ends_with("session.id") || key.ends_with("conversation.id");
     let session = attributes.keys().find(session_key).and_then(|key| id_text(&attributes[key]));
@@ -109,27 +103,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
         return Ok(None);
     }
 
-    let mut body = JsonObject::new();
-    body.insert("messages".into(), messages);
-    body.insert("system".into(), parse_if_json(attributes.take("gen_ai.system_instructions")));
-    let tools = take_list(
-        &mut attributes,
-        &["gen_ai.tool.definitions", "llm.request.functions", "llm.tools"],
-    );
-    body.insert("tools".into(), tools);
-    for name in REQUEST_FIELDS {
-        body.insert(name.into(), attributes.take(&format!("gen_ai.request.{name}")));
-    }
-    body.insert("n".into(), attributes.take("gen_ai.request.choice.count"));
-    if attributes.take("gen_ai.output.type") == "json" {
-        body.insert("response_format".into(), json!({"type": "json_object"}));
-    }
-    body.retain(|_, value| !value.is_null());
-    if let Value::Object(parameters) = parse_if_json(attributes.take("llm.invocation_parameters")) {
-        for (name, value) in parameters {
-            body.entry(name).or_insert(value);
-        }
-    }
+    let body = take_body(messages, &mut attributes);
     let output_keys = [
         "gen_ai.output.messages",
         "gen_ai.output.text",
@@ -163,7 +137,45 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
         latency: time_between(start, end).or(jaegers_latency),
         ..Exchange::default()
     };
-    // The rest of the usage and of the response says nothing of the request.
+    ignore_redundant(&mut attributes);
+    Ok(Some(exchange))
+}
+
+/// A flat span has its attributes among its own fields.
+fn take_attributes(span: &mut Value) -> JsonObject {
+    match ["attributes", "tags"].into_iter().find_map(|key| span.get_mut(key).map(Value::take)) {
+        Some(Value::Array(pairs)) => from_pairs(&pairs),
+        Some(other) => parse_if_json(other).as_object().cloned().unwrap_or_default(),
+        None => span.as_object().cloned().unwrap_or_default(),
+    }
+}
+
+/// Makes the body of the request that a span describes.
+fn take_body(messages: Value, attributes: &mut Record) -> JsonObject {
+    let mut body = JsonObject::new();
+    body.insert("messages".into(), messages);
+    body.insert("system".into(), parse_if_json(attributes.take("gen_ai.system_instructions")));
+    let tools =
+        take_list(attributes, &["gen_ai.tool.definitions", "llm.request.functions", "llm.tools"]);
+    body.insert("tools".into(), tools);
+    for name in REQUEST_FIELDS {
+        body.insert(name.into(), attributes.take(&format!("gen_ai.request.{name}")));
+    }
+    body.insert("n".into(), attributes.take("gen_ai.request.choice.count"));
+    if attributes.take("gen_ai.output.type") == "json" {
+        body.insert("response_format".into(), json!({"type": "json_object"}));
+    }
+    body.retain(|_, value| !value.is_null());
+    if let Value::Object(parameters) = parse_if_json(attributes.take("llm.invocation_parameters")) {
+        for (name, value) in parameters {
+            body.entry(name).or_insert(value);
+        }
+    }
+    body
+}
+
+/// What is left of the usage and of the response says nothing of the request.
+fn ignore_redundant(attributes: &mut Record) {
     let is_of_input = |key: &str| {
         ["prompt", "input.", "tool", "instruction"].iter().any(|word| key.contains(word))
     };
@@ -171,7 +183,6 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let redundant: Vec<String> =
         attributes.keys().filter(is_redundant).map(str::to_owned).collect();
     attributes.ignore(&Vec::from_iter(redundant.iter().map(String::as_str)));
-    Ok(Some(exchange))
 }
 
 /// OTLP has a list of `{key, value}`, and wraps each value in an object that names its type.
