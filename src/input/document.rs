@@ -197,7 +197,8 @@ fn syntax_error(error: &serde_json::Error, offset: Offset) -> Error {
          --format lines"
     };
     let problem = record_error(error).message;
-    let (line, column) = (offset.lines + error.line(), error.column());
+    let line = offset.lines + error.line();
+    let column = error.column();
     Error::input(format!("not valid JSON: {problem} at line {line} column {column}")).hint(hint)
 }
 

@@ -110,7 +110,7 @@ impl SourceText {
         // Only a file that a program appends to as it runs may rightly end in the middle of a line.
         let may_be_cut =
             matches!(name, Ok(FormatName::RequestLog | FormatName::ClaudeCode | FormatName::Codex));
-        if let Some(error) = document.cut_error().filter(|_| !may_be_cut) {
+        if !may_be_cut && let Some(error) = document.cut_error() {
             return Err(error.clone());
         }
         let name = name?;

@@ -82,8 +82,8 @@ impl<'a> Table<'a> {
     /// names are put in lower case, and an empty cell is null.
     pub fn to_json_lines(&self) -> Result<String> {
         check_records(memchr::memchr_iter(b'\n', self.text.as_bytes()).count())?;
-        if let Some(position) =
-            first_bad_quote(self.text, self.delimiter).filter(|_| self.has_quoting)
+        if self.has_quoting
+            && let Some(position) = first_bad_quote(self.text, self.delimiter)
         {
             let line = self.lines_before + self.text[..position].matches('\n').count() + 1;
             return Err(Error::input(format!(

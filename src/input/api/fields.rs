@@ -48,7 +48,9 @@ pub fn take_request_fields(record: &mut Record) -> Result<JsonObject> {
             if name == "max_tokens" { record.first_of(&[name, "max_output_tokens"]) } else { name };
         match normalize_numbers(record.take(key)) {
             Value::Null => {}
-            number @ Value::Number(_) => drop(fields.insert(name.into(), number)),
+            number @ Value::Number(_) => {
+                fields.insert(name.into(), number);
+            }
             _ => return Err(Error::input(format!("`{key}` is not a number"))),
         }
     }

@@ -80,8 +80,8 @@ impl LoggedConversation {
             self.delays.push(LoggedDelay { messages_before, duration });
         }
         // A log may repeat the system prompt in each record.
-        if let Some(system) =
-            instructions(&mut record, &["system"]).filter(|_| messages_before == 0)
+        if let Some(system) = instructions(&mut record, &["system"])
+            && messages_before == 0
         {
             self.list.push(system);
         }

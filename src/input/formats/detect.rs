@@ -56,13 +56,15 @@ pub fn detect(named: Option<FormatName>, document: &Document) -> Result<FormatNa
     let later =
         (1..document.len().min(MAX_RECORDS_CHECKED)).map_while(|index| document.peek(index).ok());
     let records: Vec<JsonObject> = std::iter::once(first_record).chain(later).collect();
+    let candidates: &[FormatName] = if named.is_some() { named.as_slice() } else { &DETECTED };
     for record in &records {
-        for &name in if named.is_some() { named.as_slice() } else { &DETECTED } {
-            let is_log = || match named {
-                Some(_) => request_log::holds_requests(record),
-                None => request_log::is_log(record, &records, document),
+        for &name in candidates {
+            let is_recognised = match name {
+                FormatName::RequestLog if named.is_some() => request_log::holds_requests(record),
+                FormatName::RequestLog => request_log::is_log(record, &records, document),
+                _ => recognises(name, record),
             };
-            if (name == FormatName::RequestLog && is_log()) || recognises(name, record) {
+            if is_recognised {
                 return Ok(name);
             }
         }

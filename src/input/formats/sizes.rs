@@ -121,7 +121,9 @@ impl Sizes {
             }
             None => {
                 let mut prompt = self.traced_prompt(row, seed)?;
-                if let Some(previous) = earlier.turns.last().filter(|_| self.is_aiperfs) {
+                if self.is_aiperfs
+                    && let Some(previous) = earlier.turns.last()
+                {
                     row.note(notes::ADDS_TO_SESSION);
                     add_history(&mut prompt, previous, seed)?;
                 }

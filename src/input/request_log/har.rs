@@ -24,7 +24,8 @@ pub fn read(record: &mut Record, on_exchange: OnExchange) -> Result<()> {
 }
 
 fn read_entry(entry: &Value) -> Result<Exchange> {
-    let (request, response) = (&entry["request"], &entry["response"]);
+    let request = &entry["request"];
+    let response = &entry["response"];
     let url = request["url"].as_str().unwrap_or("");
     let body: Option<JsonObject> =
         request["postData"]["text"].as_str().and_then(|text| serde_json::from_str(text).ok());

@@ -53,7 +53,9 @@ fn write_stream(
         if let Some(&start) = session.starts.get(index) {
             let since_epoch = if is_since_epoch(start) { start } else { YEAR_2020 + start };
             line["timestamp"] = since_epoch.as_secs_f64().into();
-        } else if let Some(delay) = turn.delay.filter(|_| index > 0) {
+        } else if index > 0
+            && let Some(delay) = turn.delay
+        {
             line["delay"] = millis(delay).into();
         }
         if let Some(latency) = turn.recorded_latency {

@@ -164,9 +164,6 @@ impl<'a> Transcript<'a> {
     fn missing_tokens(&self, usage: RecordedUsage, other_tokens: u32) -> u32 {
         let known =
             self.history.iter().fold(other_tokens, |sum, (_, own)| sum.saturating_add(*own));
-        if usage.input.is_none() && self.opening.is_none() && other_tokens == 0 {
-            self.notes.add(notes::NO_USAGE);
-        }
         let missing = usage.input.unwrap_or(0).saturating_sub(known);
         if missing > 0 {
             let is_exact = self.filler.is_exact();
@@ -184,6 +181,9 @@ impl<'a> Transcript<'a> {
         let instructions = self.instructions.join("\n\n");
         let tools = self.fields.get("tools").map(Value::to_string).unwrap_or_default();
         let known = self.filler.count(&instructions)? + self.filler.count(&tools)?;
+        if usage.input.is_none() && known == 0 {
+            self.notes.add(notes::NO_USAGE);
+        }
         let missing = self.missing_tokens(usage, known);
         let shared = usage.cached.filter(|&cached| cached > 0).unwrap_or(missing).min(missing);
 
