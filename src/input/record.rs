@@ -85,7 +85,7 @@ impl<'a> Record<'a> {
         self.fields.retain(|key, _| !keys.contains(&key.as_str()));
     }
 
-    /// Declares that of all the keys that are left, as for a record that is skipped with a note.
+    /// Declares that no key that is left needs a note, as when the whole record is skipped with one.
     pub fn ignore_rest(&mut self) {
         self.fields.clear();
     }

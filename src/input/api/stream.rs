@@ -93,7 +93,7 @@ fn item_at<'a>(list: &'a mut Value, index: &Value) -> Option<&'a mut Value> {
     items.get_mut(index).filter(|item| item.is_object())
 }
 
-/// The fields that have a value, each with its place in `whole`.
+/// Has `combine` put each field of `part` that is not null into the same field of `whole`.
 fn merge(whole: &mut Value, part: Value, combine: impl Fn(&mut Value, Value)) {
     let Value::Object(fields) = part else { return };
     if !whole.is_object() {
@@ -104,6 +104,7 @@ fn merge(whole: &mut Value, part: Value, combine: impl Fn(&mut Value, Value)) {
     }
 }
 
+/// An empty text replaces nothing, so that a later chunk cannot blank out an id.
 fn overwrite(whole: &mut Value, part: Value) {
     merge(whole, part, |field, value| {
         if value != "" || field.is_null() {
