@@ -122,8 +122,12 @@ pub fn align(earlier: &Earlier, groups: &[MessageGroup]) -> Step {
 fn link_moved(earlier: &Earlier, rest: &mut [Part], is_held: &mut [bool]) {
     for position in 0..earlier.tail().start {
         let old = &earlier.groups[position];
+        if is_held[position] || matches!(role_of(old), Role::Assistant | Role::Tool) {
+            continue;
+        }
+        // The last group before the tail is an answer, so any other has a group after it.
         let is_alone = (position == 0 || is_held[position - 1]) && is_held[position + 1];
-        if is_held[position] || !is_alone || matches!(role_of(old), Role::Assistant | Role::Tool) {
+        if !is_alone {
             continue;
         }
         // The last part is the new question, whatever it looks like.
@@ -262,5 +266,34 @@ impl Step {
 
     pub fn continues(&self) -> bool {
         self.relation == Relation::Continues
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::conversation::Message;
+
+    fn group(role: Role, text: &str) -> MessageGroup {
+        [Message::new(role, text)].into()
+    }
+
+    #[test]
+    fn a_request_may_follow_one_that_ends_in_the_start_of_an_unrecorded_answer() {
+        let question = group(Role::User, "Name a colour.");
+        let first = [question.clone(), group(Role::Assistant, "The colour is")];
+        let second = [
+            question,
+            group(Role::Assistant, "The colour is red."),
+            group(Role::User, "Name another."),
+        ];
+        let earlier = Earlier {
+            groups: &first,
+            num_prompted: first.len(),
+            was_compacted: false,
+            may_be_summed_up: false,
+        };
+        let step = align(&earlier, &second);
+        assert_eq!((step.kept, step.rest.len()), (1, 2));
     }
 }
