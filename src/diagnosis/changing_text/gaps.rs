@@ -114,15 +114,19 @@ fn join_strays(versions: &Versions, families: &mut Families, family_of_text: &mu
     }
 }
 
+impl Sorted {
+    /// What the text with this number holds in one of its gaps.
+    fn value_of_gap<'v>(&self, versions: &'v Versions, text: usize, gap: usize) -> Option<&'v str> {
+        let range = self.gaps_of_text[text].get(gap)?;
+        Some(&versions.texts[text].text[range.clone()])
+    }
+}
+
 /// The key is the number of the family and that of the gap.
-pub fn worth_moving<'a>(
-    versions: &Versions<'a>,
+fn tally_gaps<'a, 'v>(
+    versions: &'v Versions<'a>,
     sorted: &Sorted,
-) -> BTreeMap<(usize, usize), MovedGap<'a>> {
-    let value = |version: &Version, gap: usize| {
-        let range = sorted.gaps_of_text[version.text].get(gap)?;
-        Some(&versions.texts[version.text].text[range.clone()])
-    };
+) -> BTreeMap<(usize, usize), GapTally<'a, 'v>> {
     let mut tallies = BTreeMap::<(usize, usize), GapTally>::new();
     for series in &versions.series {
         for (index, version) in series.iter().enumerate() {
@@ -130,7 +134,7 @@ pub fn worth_moving<'a>(
             let previous =
                 series[..index].last().filter(|own| sorted.family_of_text[own.text] == family);
             for gap in 0..sorted.gaps_of_text[version.text].len() {
-                let own_value = value(version, gap).unwrap_or("");
+                let own_value = sorted.value_of_gap(versions, version.text, gap).unwrap_or("");
                 let bytes_after = sorted.bytes_after_gaps[family][gap] + version.shared_bytes_after;
                 let tally = tallies.entry((family, gap)).or_default();
                 tally.request_bytes += version.request_bytes;
@@ -138,7 +142,7 @@ pub fn worth_moving<'a>(
                 if let (Some(previous), Some(history_bytes)) =
                     (previous, version.lost_history_bytes)
                 {
-                    if value(previous, gap) != Some(own_value) {
+                    if sorted.value_of_gap(versions, previous.text, gap) != Some(own_value) {
                         tally.changes.push([previous, version]);
                         tally.lost_within_bytes += bytes_after + history_bytes;
                     }
@@ -153,9 +157,16 @@ pub fn worth_moving<'a>(
             }
         }
     }
+    tallies
+}
 
+/// The key is the number of the family and that of the gap.
+pub fn worth_moving<'a>(
+    versions: &Versions<'a>,
+    sorted: &Sorted,
+) -> BTreeMap<(usize, usize), MovedGap<'a>> {
     let mut moved = BTreeMap::new();
-    for ((family, gap), mut tally) in tallies {
+    for ((family, gap), mut tally) in tally_gaps(versions, sorted) {
         // What is added to the end of a whole prompt is where it belongs, as a compaction's summary is.
         let is_appended =
             gap + 1 == sorted.bytes_after_gaps[family].len() && tally.values.contains("");
@@ -171,7 +182,10 @@ pub fn worth_moving<'a>(
         {
             let text = &versions.texts[later.text];
             let before_gap = &text.text[..sorted.gaps_of_text[later.text][gap].start];
-            let shown = |version| value(version, gap).unwrap_or("").replace(SEPARATOR, "\n");
+            let shown = |version: &Version| {
+                let value = sorted.value_of_gap(versions, version.text, gap);
+                value.unwrap_or("").replace(SEPARATOR, "\n")
+            };
             let losers = tally.changes.iter().map(|[_, later]| later).chain(&tally.openings);
             let moved_gap = MovedGap {
                 scope: text.scope,
