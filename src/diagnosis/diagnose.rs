@@ -132,19 +132,17 @@ impl<'a> Diagnoser<'a> {
 
     fn finding_of_template(&self, fixed: &Reuse, fixes: &[Fix]) -> Option<Finding> {
         let (position, index) = fixed.of_template.first?;
-        let dropped =
-            self.evidence.0.get(&Fix::Reasoning).filter(|_| !fixes.contains(&Fix::Reasoning));
-        match dropped {
+        if let Some(evidence) = self.evidence.0.get(&Fix::Reasoning)
+            && !fixes.contains(&Fix::Reasoning)
+        {
             // The template is not to blame, and sending the reasoning back was found to gain too little.
-            Some(_) if self.renderer.layout.keeps_reasoning() => None,
-            Some(evidence) => Some(template::drops_reasoning(fixed, evidence.examples[0].clone())),
-            None => Some(template::rewrites_turns(
-                fixed,
-                &self.to_render(position, fixes),
-                index,
-                self.renderer,
-            )),
+            if self.renderer.layout.keeps_reasoning() {
+                return None;
+            }
+            return Some(template::drops_reasoning(fixed, evidence.examples[0].clone()));
         }
+        let stream = self.to_render(position, fixes);
+        Some(template::rewrites_turns(fixed, &stream, index, self.renderer))
     }
 
     /// The fixes that are worth a trial, in order.

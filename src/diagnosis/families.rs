@@ -42,7 +42,7 @@ impl Families {
             *own_scope == scope && self.fits(pattern, text)
         };
         let recent = self.recent.iter().copied().find(is_of_family);
-        let number = recent.unwrap_or_else(|| self.find_or_found(scope, text));
+        let number = recent.unwrap_or_else(|| self.find_or_create(scope, text));
         self.all[number].num_texts += 1;
         self.recent.retain(|&other| other != number);
         self.recent.push_front(number);
@@ -63,7 +63,7 @@ impl Families {
             && pattern.gaps(text).is_some()
     }
 
-    fn find_or_found(&mut self, scope: u64, text: &str) -> usize {
+    fn find_or_create(&mut self, scope: u64, text: &str) -> usize {
         let sketch = sketch(scope, text);
         if let Some(number) = self.likeliest(&sketch) {
             let own = &self.all[number].pattern;

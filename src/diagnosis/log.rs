@@ -31,17 +31,17 @@ pub struct Request {
     pub step: Step,
     pub answer: Option<MessageGroup>,
     pub faults: Vec<HistoryFault>,
-    pub bytes: Bytes,
+    pub bytes: RequestBytes,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Bytes {
+pub struct RequestBytes {
     pub tools: u64,
     pub instructions: u64,
     pub dialogue: u64,
 }
 
-impl Bytes {
+impl RequestBytes {
     pub fn total(self) -> u64 {
         self.tools + self.instructions + self.dialogue
     }
@@ -101,7 +101,11 @@ impl<'a> Stream<'a> {
             earlier_groups.extend_from_slice(&dialogue[step.kept..]);
             sizes.truncate(step.kept);
             sizes.extend(dialogue[step.kept..].iter().map(|group| bytes_of(group)));
-            let dialogue = sizes.iter().sum();
+            let bytes = RequestBytes {
+                tools: tool_bytes,
+                instructions: instruction_bytes,
+                dialogue: sizes.iter().sum(),
+            };
             requests.push(Request {
                 fields: fields.clone(),
                 tools,
@@ -109,7 +113,7 @@ impl<'a> Stream<'a> {
                 step,
                 answer: answer_of(turn),
                 faults,
-                bytes: Bytes { tools: tool_bytes, instructions: instruction_bytes, dialogue },
+                bytes,
             });
         }
         Self { source, requests }

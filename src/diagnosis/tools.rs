@@ -67,16 +67,16 @@ impl Tools {
         let pointers = ["/function/name", "/function/custom/name", "/custom/name", "/name"];
         let name = pointers.into_iter().find_map(|pointer| value.pointer(pointer)?.as_str());
         // A vendor's built-in tool has no name.
-        let name = &name.map_or_else(|| value.to_string(), str::to_owned);
-        let name = *self.numbers_of_names.entry(name.to_owned()).or_insert_with(|| {
-            self.names.push(name.to_owned());
+        let name = name.map_or_else(|| value.to_string(), str::to_owned);
+        let name_number = *self.numbers_of_names.entry(name.clone()).or_insert_with(|| {
+            self.names.push(name);
             self.names.len() - 1
         });
         let mut sorted = value.clone();
         sorted.sort_all_objects();
         let meaning = xxh3_64(sorted.to_string().as_bytes());
         let first_spelling = *self.first_spellings.entry(meaning).or_insert(id);
-        self.all.insert(id, Tool { value: value.clone(), name, first_spelling });
+        self.all.insert(id, Tool { value: value.clone(), name: name_number, first_spelling });
     }
 
     pub fn value(&self, id: ToolId) -> &Value {
