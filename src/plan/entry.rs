@@ -120,12 +120,7 @@ impl Plan {
 
     /// The time that a turn's answer took when it was recorded, at the speed that it is played at.
     pub fn recorded_reply(&self, turn: &Turn) -> Reply {
-        let latency = match (self.pacing.think_time, turn.recorded_latency) {
-            (ThinkRule::Recorded { speed }, Some(latency)) => {
-                duration_or_max(latency.as_secs_f64() / speed)
-            }
-            _ => Duration::ZERO,
-        };
+        let latency = self.pacing.think_time.as_played(turn.recorded_latency);
         Reply { latency: latency.max(UNKNOWN_LATENCY), is_answer: true }
     }
 

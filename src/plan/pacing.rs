@@ -32,6 +32,16 @@ pub enum ThinkRule {
     Exponential { mean: f64 },
 }
 
+impl ThinkRule {
+    /// A recorded time at the speed that it is played at. It is zero unless recorded times are kept.
+    pub(super) fn as_played(self, recorded: Option<Duration>) -> Duration {
+        match (self, recorded) {
+            (Self::Recorded { speed }, Some(time)) => duration_or_max(time.as_secs_f64() / speed),
+            _ => Duration::ZERO,
+        }
+    }
+}
+
 impl Pacing {
     /// The time that a whole request may take.
     pub fn timeout(&self, requested_tokens: Option<u32>) -> Duration {

@@ -59,12 +59,7 @@ impl Plan {
 
     /// A sub-agent's wait from its launch to its first turn. Only recorded times have one.
     pub(super) fn launch_wait(&self, recorded: Option<Duration>) -> Duration {
-        match (self.pacing.think_time, recorded) {
-            (ThinkRule::Recorded { speed }, Some(wait)) => {
-                duration_or_max(wait.as_secs_f64() / speed)
-            }
-            _ => Duration::ZERO,
-        }
+        self.pacing.think_time.as_played(recorded)
     }
 
     /// The wait after a failed attempt, or `None` if there is to be no retry. Attempts count from
