@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::phase::Plan;
 use crate::base::clock::Time;
-use crate::base::tree::{Outline, TurnId};
+use crate::base::tree::{Outline, StreamOutline, TurnId};
 
 pub struct Progress {
     outline: Outline,
@@ -35,21 +35,8 @@ impl Progress {
     pub fn new(outline: Outline, plan: &Plan, start: Time) -> Self {
         let mut streams = Vec::with_capacity(outline.streams.len());
         for stream in &outline.streams {
-            let turn = stream.to_send.start;
-            let state = match stream.launch {
-                _ if stream.to_send.is_empty() => State::Over,
-                Some(launch)
-                    if launch.parent.turn
-                        >= outline.streams[launch.parent.stream].to_send.start =>
-                {
-                    State::Unlaunched
-                }
-                Some(_) if stream.resume_wait.is_none() => {
-                    State::Held(start + plan.launch_wait(stream.delays[turn]))
-                }
-                _ => State::Held(start + stream.resume_wait.unwrap_or_default()),
-            };
-            streams.push(Stream { turn, state });
+            let state = first_state(stream, &outline, plan, start);
+            streams.push(Stream { turn: stream.to_send.start, state });
         }
         let mut progress = Self { outline, streams, has_failed: false };
         progress.release_held(start);
@@ -183,5 +170,23 @@ impl Progress {
         if is_idle && let Some(due) = self.next_due() {
             self.move_up((due - now).saturating_sub(cap));
         }
+    }
+}
+
+fn first_state(stream: &StreamOutline, outline: &Outline, plan: &Plan, start: Time) -> State {
+    if stream.to_send.is_empty() {
+        return State::Over;
+    }
+    let Some(launch) = stream.launch else {
+        return State::Held(start + stream.resume_wait.unwrap_or_default());
+    };
+    let parent = &outline.streams[launch.parent.stream];
+    if launch.parent.turn >= parent.to_send.start {
+        return State::Unlaunched;
+    }
+    // The turn that launches this sub-agent came before the phase.
+    match stream.resume_wait {
+        Some(wait) => State::Held(start + wait),
+        None => State::Held(start + plan.launch_wait(stream.delays[stream.to_send.start])),
     }
 }
