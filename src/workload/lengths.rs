@@ -91,9 +91,7 @@ impl LengthRule {
             turns.filter(|turn| turn.answer_tokens.is_none()).collect();
         let Some(tokenizer) = tokenizer else {
             for turn in unmeasured {
-                let characters = turn.answer_text().map(|text| text.chars().count());
-                turn.answer_tokens =
-                    characters.map(|count| count.div_ceil(CHARACTERS_PER_TOKEN) as u32);
+                turn.answer_tokens = estimated_answer_tokens(turn);
             }
             return Ok(());
         };
@@ -141,6 +139,12 @@ impl LengthRule {
             _ => Lengths { min, max },
         }
     }
+}
+
+/// The length of a turn's recorded answer, judged without a tokenizer.
+pub fn estimated_answer_tokens(turn: &Turn) -> Option<u32> {
+    let characters = turn.answer_text()?.chars().count();
+    Some(characters.div_ceil(CHARACTERS_PER_TOKEN) as u32)
 }
 
 /// The limit that the input puts on a turn's answer. `fields` are the conversation's own.

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::CHARACTERS_PER_TOKEN;
+use super::lengths::estimated_answer_tokens;
 use crate::base::conversation::Turn;
 use crate::dialect::{Answer, Lengths};
 
@@ -54,8 +54,7 @@ impl RecordedText {
 /// be longer or shorter. The size is judged by the text alone, since the audit must judge alike,
 /// and knows more counts than the sender did.
 pub fn stand_in_for_skipped(turn: &Turn, Lengths { min, max }: Lengths) -> Option<String> {
-    let characters = turn.answer_text().map_or(0, |text| text.chars().count());
-    let recorded = characters.div_ceil(CHARACTERS_PER_TOKEN) as u32;
+    let recorded = estimated_answer_tokens(turn).unwrap_or(0);
     let asked = recorded.max(min.unwrap_or(0)).min(max.unwrap_or(u32::MAX));
     if asked == recorded { None } else { Some(stand_in(asked)) }
 }
