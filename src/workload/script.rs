@@ -85,74 +85,7 @@ pub struct ScriptRules {
 
 impl Script {
     pub(super) fn new(conversation: &Conversation, rules: ScriptRules, codec: &Codec) -> Self {
-        let mut shared = Vec::new();
-        let mut position_of_shared = HashMap::new();
-        let mut turns: Vec<ScriptTurn> = Vec::with_capacity(conversation.turns.len());
-        // Each entry is the number of messages in a segment of the request.
-        let mut message_counts: Vec<u32> = Vec::new();
-        for (turn, edit) in conversation.turns.iter().zip(rules.history_rule.edits(conversation)) {
-            message_counts.truncate(edit.kept);
-            let mut added = Vec::with_capacity(edit.added.len());
-            let mut question = String::new();
-            let mut own_fields = None;
-            for segment in edit.added {
-                let is_first = message_counts.is_empty();
-                message_counts.push(segment.num_messages());
-                added.push(match segment {
-                    Segment::Prompt(messages) if is_first => {
-                        let mut fields = fields_to_send(edit.fields, rules);
-                        let rest = opening(messages, rules, &mut fields, codec);
-                        own_fields = Some(encode_fields(fields));
-                        question = codec.question(&rest);
-                        EncodedSegment::Ready(codec.encode(&rest))
-                    }
-                    Segment::Prompt(messages) if turn.logged_prompt.is_some() => {
-                        question = codec.question(messages);
-                        let position =
-                            position_of_shared.entry(messages.as_ptr()).or_insert_with(|| {
-                                shared.push(codec.encode(messages));
-                                shared.len() - 1
-                            });
-                        EncodedSegment::Shared(*position)
-                    }
-                    Segment::Prompt(messages) => {
-                        question = codec.question(messages);
-                        EncodedSegment::Ready(codec.encode(messages))
-                    }
-                    Segment::RecordedAnswer(answer) => {
-                        EncodedSegment::Ready(codec.encode(&[*answer]))
-                    }
-                    Segment::LiveAnswer => {
-                        let previous = turns.len() - 1;
-                        let recorded = RecordedText::of(&conversation.turns[previous]);
-                        turns[previous].recorded_text = Some(recorded);
-                        EncodedSegment::LiveAnswer
-                    }
-                    Segment::Traced(traced) => EncodedSegment::Traced(traced.clone()),
-                });
-            }
-            let mut reopening = None;
-            if let Some(Reopening { replaced, messages }) = edit.reopening {
-                message_counts.splice(..replaced, [messages.len() as u32]);
-                // A window keeps the instructions, so the fields stay as they are.
-                let rest = opening(&messages, rules, &mut Map::new(), codec);
-                if message_counts.len() == 1 {
-                    question = codec.question(&rest);
-                }
-                reopening = Some((replaced, codec.encode(&rest)));
-            }
-            turns.push(ScriptTurn {
-                kept: edit.kept,
-                added,
-                fields: own_fields,
-                reopening,
-                question,
-                num_messages: message_counts.iter().sum(),
-                lengths: rules.lengths.for_turn(turn, &conversation.fields),
-                recorded_text: None,
-            });
-        }
-
+        let (turns, shared) = encode_turns(conversation, rules, codec);
         let mut script = Self {
             index: 0,
             stream: 0,
@@ -337,7 +270,7 @@ impl Script {
     }
 
     /// Leaves only this many turns, with answers of at most `max_tokens`.
-    pub(super) fn cut_for_warmup(&mut self, num_turns: usize, max_tokens: Option<u32>) {
+    pub(super) fn cut_to(&mut self, num_turns: usize, max_tokens: Option<u32>) {
         self.turns.truncate(num_turns);
         let Some(cap) = max_tokens else { return };
         for ScriptTurn { lengths, .. } in &mut self.turns {
@@ -345,6 +278,80 @@ impl Script {
             lengths.max = Some(lengths.max.unwrap_or(cap).min(cap));
         }
     }
+}
+
+/// Returns the conversation's turns, and the segments that those of a log share.
+fn encode_turns(
+    conversation: &Conversation,
+    rules: ScriptRules,
+    codec: &Codec,
+) -> (Vec<ScriptTurn>, Vec<Bytes>) {
+    let mut shared = Vec::new();
+    let mut position_of_shared = HashMap::new();
+    let mut turns: Vec<ScriptTurn> = Vec::with_capacity(conversation.turns.len());
+    // Each entry is the number of messages in a segment of the request.
+    let mut message_counts: Vec<u32> = Vec::new();
+    for (turn, edit) in conversation.turns.iter().zip(rules.history_rule.edits(conversation)) {
+        message_counts.truncate(edit.kept);
+        let mut added = Vec::with_capacity(edit.added.len());
+        let mut question = String::new();
+        let mut own_fields = None;
+        for segment in edit.added {
+            let is_first = message_counts.is_empty();
+            message_counts.push(segment.num_messages());
+            added.push(match segment {
+                Segment::Prompt(messages) if is_first => {
+                    let mut fields = fields_to_send(edit.fields, rules);
+                    let rest = opening(messages, rules, &mut fields, codec);
+                    own_fields = Some(encode_fields(fields));
+                    question = codec.question(&rest);
+                    EncodedSegment::Ready(codec.encode(&rest))
+                }
+                Segment::Prompt(messages) if turn.logged_prompt.is_some() => {
+                    question = codec.question(messages);
+                    let position =
+                        position_of_shared.entry(messages.as_ptr()).or_insert_with(|| {
+                            shared.push(codec.encode(messages));
+                            shared.len() - 1
+                        });
+                    EncodedSegment::Shared(*position)
+                }
+                Segment::Prompt(messages) => {
+                    question = codec.question(messages);
+                    EncodedSegment::Ready(codec.encode(messages))
+                }
+                Segment::RecordedAnswer(answer) => EncodedSegment::Ready(codec.encode(&[*answer])),
+                Segment::LiveAnswer => {
+                    let previous = turns.len() - 1;
+                    let recorded = RecordedText::of(&conversation.turns[previous]);
+                    turns[previous].recorded_text = Some(recorded);
+                    EncodedSegment::LiveAnswer
+                }
+                Segment::Traced(traced) => EncodedSegment::Traced(traced.clone()),
+            });
+        }
+        let mut reopening = None;
+        if let Some(Reopening { replaced, messages }) = edit.reopening {
+            message_counts.splice(..replaced, [messages.len() as u32]);
+            // A window keeps the instructions, so the fields stay as they are.
+            let rest = opening(&messages, rules, &mut Map::new(), codec);
+            if message_counts.len() == 1 {
+                question = codec.question(&rest);
+            }
+            reopening = Some((replaced, codec.encode(&rest)));
+        }
+        turns.push(ScriptTurn {
+            kept: edit.kept,
+            added,
+            fields: own_fields,
+            reopening,
+            question,
+            num_messages: message_counts.iter().sum(),
+            lengths: rules.lengths.for_turn(turn, &conversation.fields),
+            recorded_text: None,
+        });
+    }
+    (turns, shared)
 }
 
 /// Leaves out the lengths, which are decided for each turn.

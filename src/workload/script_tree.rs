@@ -58,14 +58,14 @@ impl ScriptTree {
     pub fn cut_for_warmup(&mut self, max_tokens: Option<u32>) {
         self.outline.keep_only(|stream| if stream == 0 { 0..1 } else { 0..0 });
         self.scripts.truncate(1);
-        self.scripts[0].cut_for_warmup(1, max_tokens);
+        self.scripts[0].cut_to(1, max_tokens);
     }
 
     /// Leaves only the turns that fill the cache before an entry, with answers of one token.
     pub fn cut_for_priming(&mut self, entry: &Entry, codec: &Codec) {
         self.outline.keep_only(|stream| entry.primed_turns(stream));
         for (stream, script) in self.scripts.iter_mut().enumerate() {
-            script.cut_for_warmup(entry.primed_turns(stream).end, Some(1));
+            script.cut_to(entry.primed_turns(stream).end, Some(1));
         }
         self.skip_unsent_turns(codec);
     }
