@@ -79,10 +79,13 @@ impl ContextRule<'_> {
             let answer = self.longest_answer(turn, conversation);
             most += u64::from(traced) + answer + answer / ANSWER_TOKENS_PER_SPARE;
             most += 2 * MOST_TOKENS_AROUND_MESSAGE;
-            let recorded =
-                turn.answer.as_ref().filter(|_| !self.history_rule.sends_live_answer(turn));
-            for message in turn.new_messages().chain(recorded) {
+            for message in turn.new_messages() {
                 most = most.saturating_add(most_tokens(message));
+            }
+            if let Some(recorded) = &turn.answer
+                && !self.history_rule.sends_live_answer(turn)
+            {
+                most = most.saturating_add(most_tokens(recorded));
             }
         }
         most > self.context_tokens
@@ -95,14 +98,14 @@ impl ContextRule<'_> {
         let mut prompt = 0;
         for (index, edit) in self.history_rule.edits(conversation).iter().enumerate() {
             let number = index as u64 + 1;
-            prompt = match index.checked_sub(1) {
-                _ if index < recorded.len() => recorded[index],
-                Some(previous) if edit.kept > 0 => {
-                    let answer = self.likely_answer(&conversation.turns[previous], conversation);
-                    prompt + self.growth(added_messages(edit, answer))
-                }
-                _ => (self.count_prompt)(&added_messages(edit, 0), &conversation.fields),
-            };
+            if index < recorded.len() {
+                prompt = recorded[index];
+            } else if edit.kept > 0 {
+                let answer = self.likely_answer(&conversation.turns[index - 1], conversation);
+                prompt += self.growth(added_messages(edit, answer));
+            } else {
+                prompt = (self.count_prompt)(&added_messages(edit, 0), &conversation.fields);
+            }
             let answer = self.longest_answer(&conversation.turns[index], conversation);
             if prompt + answer > self.context_tokens {
                 overflow.with_answer.get_or_insert(number);
