@@ -88,10 +88,8 @@ impl CacheModel for Checkpoints {
 impl CheckpointTree<'_> {
     fn find(&self, lookup: &Lookup) -> FoundCheckpoints {
         let visit = &lookup.ideal.visit;
-        let mut found = FoundCheckpoints {
-            is_at_hit: lookup.hit <= lookup.opening.saturating_add(lookup.slack),
-            ..FoundCheckpoints::default()
-        };
+        let mut found =
+            FoundCheckpoints { is_at_hit: lookup.ends_in_opening(), ..FoundCheckpoints::default() };
         let nodes = self.prefixes.ancestry(visit.path.prompt);
         for checkpoint in nodes.filter_map(|node| self.by_node.get(&node)).flatten() {
             let position = checkpoint.position;

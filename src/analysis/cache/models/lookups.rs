@@ -97,6 +97,11 @@ impl Lookup<'_> {
         self.hit.abs_diff(position) <= self.slack
     }
 
+    /// Whether it hit no more than the template's own start, to within a block.
+    pub fn ends_in_opening(&self) -> bool {
+        self.hit <= self.opening.saturating_add(self.slack)
+    }
+
     /// Whether it hit more than the run had sent, which no model of the run can give.
     pub fn is_prewarmed(&self) -> bool {
         let sent = self.ideal.shared.with_any.max(self.opening);

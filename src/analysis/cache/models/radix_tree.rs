@@ -74,7 +74,7 @@ impl CacheModel for RadixTree {
 
 impl NodeEnds<'_> {
     fn borders(&self, lookup: &Lookup) -> Borders {
-        let mut is_at_hit = lookup.hit <= lookup.opening.saturating_add(lookup.slack);
+        let mut is_at_hit = lookup.ends_in_opening();
         let mut next_end = None;
         let mut computed_to = 0;
         // The walk goes upwards, so what it finds last is nearest to the hit.
