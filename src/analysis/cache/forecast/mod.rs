@@ -21,7 +21,7 @@ use super::summary::Cache;
 use crate::analysis::totals::share_of_sums;
 use crate::plan::Route;
 use crate::records::Run;
-use routing::Turns;
+use routing::RoundRobinOrder;
 use simulation::{Simulated, Simulation, Totals};
 
 /// Forecasts are meant to hold to this, so a model that misses the run itself by more is of no use.
@@ -158,11 +158,12 @@ fn outcomes(
     input_tokens: u64,
     cache: &Cache,
 ) -> Vec<Outcome> {
-    let pairs = setups.iter().zip(simulation.totals(setups, Turns::Shuffled));
+    let pairs = setups.iter().zip(simulation.totals(setups, RoundRobinOrder::Shuffled));
     let mut outcomes: Vec<Outcome> =
         pairs.map(|(&setup, totals)| Outcome::new(setup, totals, input_tokens, cache)).collect();
     if setups[0].route == Some(Route::RoundRobin) {
-        for (outcome, totals) in outcomes.iter_mut().zip(simulation.totals(setups, Turns::AsInRun))
+        for (outcome, totals) in
+            outcomes.iter_mut().zip(simulation.totals(setups, RoundRobinOrder::AsInRun))
         {
             let rate = totals.hit / input_tokens as f64;
             if (rate - outcome.hit_rate).abs() > ACCURACY {

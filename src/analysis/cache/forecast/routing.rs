@@ -9,33 +9,33 @@ use crate::base::seed;
 use crate::plan::{ReplicaLoads, Route, RoutedRequest, Router};
 use crate::records::Record;
 
-/// Whose turn a request takes under round robin.
+/// The order in which round robin deals the requests out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Turns {
+pub enum RoundRobinOrder {
     /// One server's batches can keep clients in a fixed order, so that each would meet the same replica
-    /// every time. Several servers do not, so requests that ran together take their turns in any order.
+    /// every time. Several servers do not, so requests that ran together are dealt in any order.
     Shuffled,
     AsInRun,
 }
 
 /// Groups the places in `records` by the replica that the router chooses.
-pub fn reroute(records: &[&Record], router: &Router, turns: Turns) -> Vec<Vec<usize>> {
+pub fn reroute(records: &[&Record], router: &Router, order: RoundRobinOrder) -> Vec<Vec<usize>> {
     let mut times_ms: Vec<f64> = records.iter().map(|record| record.began_ms()).collect();
-    if router.route == Route::RoundRobin && turns == Turns::Shuffled {
+    if router.route == Route::RoundRobin && order == RoundRobinOrder::Shuffled {
         let mut rng = seed::rng(router.seed, "turns", &[]);
         for (time_ms, record) in times_ms.iter_mut().zip(records) {
             *time_ms += rng.random::<f64>() * (record.end_time_ms - record.began_ms());
         }
     }
-    let mut order: Vec<usize> = (0..records.len()).collect();
-    order.sort_by(|&a, &b| times_ms[a].total_cmp(&times_ms[b]));
+    let mut places: Vec<usize> = (0..records.len()).collect();
+    places.sort_by(|&a, &b| times_ms[a].total_cmp(&times_ms[b]));
     let loads = ReplicaLoads::default();
     // Each request in flight has the bits of its end, which sort as the times do, and its replica.
     let mut in_flight: BinaryHeap<Reverse<(u64, usize)>> = BinaryHeap::new();
     let mut conversation_of_stream: HashMap<&str, usize> = HashMap::new();
     let mut num_conversations = 0;
     let mut replicas = vec![Vec::new(); router.num_replicas];
-    for place in order {
+    for place in places {
         let record = records[place];
         while let Some(&Reverse((end, replica))) = in_flight.peek()
             && f64::from_bits(end) <= record.began_ms()

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use super::offload::Offload;
-use super::routing::{Turns, reroute};
+use super::routing::{RoundRobinOrder, reroute};
 use super::setup::Setup;
 use crate::analysis::cache::granularity::Granularity;
 use crate::analysis::cache::ideal::{IdealHit, LocalHit, Scale};
@@ -73,7 +73,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// The totals of set-ups that all have the same replicas and route.
-    pub fn totals(&self, setups: &[Setup], turns: Turns) -> Vec<Totals> {
+    pub fn totals(&self, setups: &[Setup], order: RoundRobinOrder) -> Vec<Totals> {
         let records: Vec<&Record> = self.requests.iter().map(|own| own.request.record).collect();
         let restarts_ms = restart_times_ms(self.run);
         let caches = match setups[0] {
@@ -82,7 +82,7 @@ impl<'a> Simulation<'a> {
                 let seed = self.run.info.settings.seed;
                 let router =
                     Router { route: route.unwrap_or_default(), num_replicas: replicas, seed };
-                split_at_restarts(reroute(&records, &router, turns), &records, &restarts_ms)
+                split_at_restarts(reroute(&records, &router, order), &records, &restarts_ms)
             }
         };
         let has_offload = setups.iter().any(|setup| setup.offload_tokens > 0);

@@ -13,7 +13,7 @@ use crate::prefix::{Node, Path, Prefixes, ROOT};
 
 pub struct Slots {
     /// Where each lookup's conversation was among the others, or None if it was new.
-    places: Vec<Option<Stretch>>,
+    stretches: Vec<Option<Stretch>>,
     /// How much of each lookup's prompt another conversation has too, and so another slot may.
     shared: Vec<u32>,
 }
@@ -34,14 +34,14 @@ impl Slots {
 
         let layout =
             PoolLayout { block_size: 1, has_partial_blocks: false, reset_at: lookups.reset_at };
-        let mut places = vec![None; lookups.all.len()];
+        let mut stretches = vec![None; lookups.all.len()];
         for replica in &lookups.replicas {
             let own: Vec<Visit> = replica.iter().map(|&place| visits[place]).collect();
             for (&place, reach) in replica.iter().zip(replay(&conversations, &own, layout)) {
-                places[place] = reach.stretches.first().copied();
+                stretches[place] = reach.stretches.first().copied();
             }
         }
-        Self { places, shared: shared_between_conversations(lookups) }
+        Self { stretches, shared: shared_between_conversations(lookups) }
     }
 }
 
@@ -52,7 +52,7 @@ impl CacheModel for Slots {
 
     fn predict(&self, lookup: &Lookup) -> Prediction {
         let shared = self.shared[lookup.place].max(lookup.opening).saturating_add(lookup.slack);
-        let own = match self.places[lookup.place] {
+        let own = match self.stretches[lookup.place] {
             Some(own) if !own.is_flushed && lookup.ideal.prompted > shared => own,
             // The request has nothing of its own to hit, and gets whatever its slot happens to hold.
             _ => {
