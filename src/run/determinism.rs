@@ -22,23 +22,13 @@ pub struct FinishedCheck {
     pub folder: PathBuf,
 }
 
-/// Of the spec's load, only the number of requests counts, as they are sent one at a time.
 pub fn check_determinism(
     given: RunSpec,
     eviction: Option<Eviction>,
     session: &Session,
 ) -> Result<FinishedCheck> {
     let num_prompts = given.load.max_num_requests.unwrap_or(DEFAULT_PROMPTS);
-    let mut spec = RunSpec {
-        input: given.input,
-        server: given.server,
-        request: given.request,
-        output: given.output,
-        display: given.display,
-        ..RunSpec::default()
-    };
-    spec.load.max_num_requests = Some(num_prompts);
-    spec.request.history = History::Dataset;
+    let spec = spec_for_check(given, num_prompts);
     RunFolder::check(spec.output.out_dir.as_deref())?;
 
     let Prepared { job, info, model, folder, .. } = prepare::prepare(&spec, None, session)?;
@@ -60,5 +50,37 @@ pub fn check_determinism(
             let _ = std::fs::remove_dir(&folder);
             Err(error)
         }
+    }
+}
+
+/// Of the spec's load, only the number of requests counts, as they are sent one at a time.
+fn spec_for_check(given: RunSpec, num_prompts: usize) -> RunSpec {
+    let mut spec = RunSpec {
+        input: given.input,
+        server: given.server,
+        request: given.request,
+        output: given.output,
+        display: given.display,
+        ..RunSpec::default()
+    };
+    spec.load.max_num_requests = Some(num_prompts);
+    // A prompt must be the same each time that it is sent, so it holds none of the server's answers.
+    spec.request.history = History::Dataset;
+    spec.request.chain_responses = false;
+    spec
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dialect::Api;
+
+    #[test]
+    fn the_settings_of_a_chained_run_are_accepted() {
+        let mut given = RunSpec::default();
+        given.server.api = Some(Api::Responses);
+        given.request.chain_responses = true;
+        given.check().unwrap();
+        spec_for_check(given, DEFAULT_PROMPTS).check().unwrap();
     }
 }
