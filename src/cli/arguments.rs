@@ -22,7 +22,6 @@ pub fn read_options(flags: &[Flag], matches: &ArgMatches) -> Result<Options> {
         config::apply(&path, flags, &mut options)?;
     }
     apply(flags, matches, ValueSource::EnvVariable, &mut options)?;
-    options.spec.given_flags.clone_from(&options.given);
     Ok(options)
 }
 
@@ -43,7 +42,7 @@ fn apply(
         }
         let values: Vec<&OsStr> = matches.get_raw(flag.name()).unwrap_or_default().collect();
         flag.set(options, &values).map_err(|error| at_flag(error, flag, &values))?;
-        options.given.push(flag.name().to_owned());
+        options.mark_given(flag.name());
     }
     Ok(())
 }

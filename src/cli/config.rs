@@ -41,7 +41,7 @@ fn apply_text(text: &str, flags: &[Flag], options: &mut Options) -> Result<()> {
     });
     for ConfigEntry { key, flag, texts } in &entries {
         flag.set_texts(options, texts).map_err(|error| error.at(format!("`{key}`")))?;
-        options.given.push(flag.name().to_owned());
+        options.mark_given(flag.name());
     }
     if !has_source && SOURCE_FLAGS.iter().all(|name| options.is_given(name)) {
         return Err(Error::usage("`prompt` cannot be used with `input-file`"));

@@ -12,8 +12,6 @@ use crate::spec::RunSpec;
 pub struct Options {
     pub spec: RunSpec,
     pub config: Option<PathBuf>,
-    /// These are the names of the flags that have been given, in any of the ways.
-    pub given: Vec<String>,
     pub dry_run: bool,
     pub json: bool,
     pub sweep: SweepOptions,
@@ -45,7 +43,6 @@ impl Default for Options {
         Self {
             spec,
             config: None,
-            given: Vec::new(),
             dry_run: false,
             json: false,
             sweep,
@@ -57,7 +54,12 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Whether the command line, the config file or the environment has set the flag.
     pub fn is_given(&self, flag: &str) -> bool {
-        self.given.iter().any(|name| name == flag)
+        self.spec.given_flags.iter().any(|name| name == flag)
+    }
+
+    pub fn mark_given(&mut self, flag: &str) {
+        self.spec.given_flags.push(flag.to_owned());
     }
 }

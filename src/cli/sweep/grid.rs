@@ -119,7 +119,7 @@ fn point(
     for (dimension, (name, value)) in dimensions.iter().zip(&choices) {
         if let Some(flag) = dimension.flag {
             flag.set_texts(&mut options, &[value]).map_err(|error| error.at(label(&choices)))?;
-            options.spec.given_flags.push(flag.name().to_owned());
+            options.mark_given(flag.name());
         }
         if let Some(command) = &mut options.spec.server.launch {
             for placeholder in placeholders(name) {
