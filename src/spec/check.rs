@@ -22,42 +22,8 @@ impl RunSpec {
         self.check_load()?;
         self.check_shard()?;
         self.check_replicas()?;
-
-        let checks = &self.checks;
-        let slos = checks.slo_texts();
-        let given = GivenFlags {
-            goodput: checks.goodput.is_some(),
-            token_weights: checks.token_weights.is_some(),
-            gpus: checks.gpus.is_some(),
-            gpu_hour_cost: checks.gpu_hour_cost.is_some(),
-        };
-        Slo::check_measurable(&slos, given)?;
-        if let (AnswerLength::Fixed(min), AnswerLength::Fixed(max)) =
-            (self.request.min_tokens, self.request.max_tokens)
-            && min > max
-        {
-            let problem = format!("--limit-min-tokens {min} is above --limit-max-tokens {max}");
-            return Err(Error::usage(problem));
-        }
-        if !self.request.chat_template && !self.server.chosen_api().renders_prompt() {
-            return Err(Error::usage("--no-chat-template needs --api completions")
-                .hint("with the other APIs, the server applies the template"));
-        }
-        if self.request.chain_responses && self.server.chosen_api() != Api::Responses {
-            return Err(Error::usage("--chain-responses needs --api responses"));
-        }
-        if self.request.chain_responses && self.request.history == History::Dataset {
-            return Err(Error::usage("--chain-responses does not go with --history dataset")
-                .hint("a chain holds the server's own answers"));
-        }
-        let isolation = self.cache.cache_isolation.unwrap_or_default();
-        if isolation != IsolationScope::None && checks.verify_output {
-            return Err(Error::usage(
-                "--cache-isolation changes the prompts, so --verify-output would find other answers",
-            )
-            .hint("use --reset-cache, or --cache-isolation none"));
-        }
-        Ok(())
+        self.check_slos()?;
+        self.check_request()
     }
 
     fn check_ranges(&self) -> Result<()> {
@@ -258,6 +224,48 @@ impl RunSpec {
             if let Some(total) = total {
                 check_enough_for_shards(name, total, shard)?;
             }
+        }
+        Ok(())
+    }
+
+    fn check_slos(&self) -> Result<()> {
+        let checks = &self.checks;
+        let slos = checks.slo_texts();
+        let given = GivenFlags {
+            goodput: checks.goodput.is_some(),
+            token_weights: checks.token_weights.is_some(),
+            gpus: checks.gpus.is_some(),
+            gpu_hour_cost: checks.gpu_hour_cost.is_some(),
+        };
+        Slo::check_measurable(&slos, given)?;
+        Ok(())
+    }
+
+    fn check_request(&self) -> Result<()> {
+        if let (AnswerLength::Fixed(min), AnswerLength::Fixed(max)) =
+            (self.request.min_tokens, self.request.max_tokens)
+            && min > max
+        {
+            let problem = format!("--limit-min-tokens {min} is above --limit-max-tokens {max}");
+            return Err(Error::usage(problem));
+        }
+        if !self.request.chat_template && !self.server.chosen_api().renders_prompt() {
+            return Err(Error::usage("--no-chat-template needs --api completions")
+                .hint("with the other APIs, the server applies the template"));
+        }
+        if self.request.chain_responses && self.server.chosen_api() != Api::Responses {
+            return Err(Error::usage("--chain-responses needs --api responses"));
+        }
+        if self.request.chain_responses && self.request.history == History::Dataset {
+            return Err(Error::usage("--chain-responses does not go with --history dataset")
+                .hint("a chain holds the server's own answers"));
+        }
+        let isolation = self.cache.cache_isolation.unwrap_or_default();
+        if isolation != IsolationScope::None && self.checks.verify_output {
+            return Err(Error::usage(
+                "--cache-isolation changes the prompts, so --verify-output would find other answers",
+            )
+            .hint("use --reset-cache, or --cache-isolation none"));
         }
         Ok(())
     }
