@@ -1,5 +1,6 @@
 //! From a spec to a job. Whatever can be found wrong without the server is found first.
 
+mod adaptations;
 mod cache;
 mod context;
 mod estimate;

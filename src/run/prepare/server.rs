@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::adaptations;
 use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Conversation, Turn};
 use crate::base::error::Result;
@@ -192,7 +193,7 @@ impl<'a> ServerSetup<'a> {
         }
         workload.history_rule.drops_reasoning_of_calls =
             self.options.has_adaptation(Adaptation::DropReasoning);
-        self.warn_of_adaptations();
+        self.warnings.extend(adaptations::warnings(&self.options.adaptations));
         self.warn_of_unsupported_fields(workload)
     }
 
@@ -220,18 +221,6 @@ impl<'a> ServerSetup<'a> {
         let message = "The chat template refuses a system message, or two messages in a row from one \
                        side. The trace's were merged, with the same tokens, so that the roles alternate.";
         self.warnings.push(Warning::new(WarningCode::FieldRefused, message));
-    }
-
-    fn warn_of_adaptations(&mut self) {
-        let adaptations = &self.options.adaptations;
-        let has_no_limit = adaptations.contains(&Adaptation::Omit("max_completion_tokens".into()));
-        for adaptation in adaptations {
-            // A field that is left out has not taken the place of another.
-            if has_no_limit && *adaptation == Adaptation::UseMaxCompletionTokens {
-                continue;
-            }
-            self.warnings.push(Warning::new(WarningCode::FieldRefused, explain(adaptation)));
-        }
     }
 
     fn with_probe<T>(&mut self, work: impl FnOnce(&mut Probe) -> Result<T>) -> Result<T> {
@@ -279,45 +268,4 @@ pub fn admin_client<'a>(
         timeout: spec.server.request_timeout,
         note: &console::note,
     }
-}
-
-fn explain(adaptation: &Adaptation) -> String {
-    let change = match adaptation {
-        Adaptation::Omit(field) => return explain_omission(field),
-        Adaptation::UseMaxCompletionTokens => {
-            "refuses max_tokens, so max_completion_tokens is sent in its place"
-        }
-        Adaptation::ChooseNoTool => {
-            "refuses to choose tools, so requests go with tool_choice \"none\", and the figures \
-             leave out the parsing of calls. vLLM chooses with --enable-auto-tool-choice and \
-             --tool-call-parser"
-        }
-        Adaptation::ReasonBeforeCalls => {
-            "refuses a tool call without its reasoning, so a placeholder goes with each that has none"
-        }
-        Adaptation::DropReasoning => "refuses reasoning in a history, so messages go without it",
-        Adaptation::SignCalls => {
-            "refuses a tool call without a signature, so a placeholder goes with each that has none"
-        }
-        Adaptation::ShortenCallIds => {
-            "refuses the ids of the input's tool calls, so they become nine letters or digits"
-        }
-        Adaptation::UseMultimodalPath => {
-            "refuses the model on its path for text, so requests go to the multimodal one"
-        }
-    };
-    format!("The server {change}.")
-}
-
-fn explain_omission(field: &str) -> String {
-    let consequence = match field {
-        "min_tokens" | "ignore_eos" => "Answers may be shorter than planned.",
-        "max_completion_tokens" => {
-            "It refuses max_tokens too, so answers have no limit on their length."
-        }
-        "temperature" | "seed" => "Answers may differ from run to run.",
-        "stream_options" => "The server may then send no token counts.",
-        _ => "The server's own default applies.",
-    };
-    format!("The server refuses {field}, so requests go without it. {consequence}")
 }
