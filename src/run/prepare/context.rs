@@ -32,6 +32,16 @@ pub struct Context<'a> {
     fixed_max_tokens: Option<u32>,
 }
 
+/// The estimated numbers of requests that the context is too short for.
+#[derive(Default)]
+struct Misfits {
+    failing: usize,
+    /// These are never sent, as an earlier turn of their conversation fails.
+    cut_off: usize,
+    /// These get a shorter answer than planned.
+    shortened: usize,
+}
+
 impl<'a> Context<'a> {
     pub fn new(
         spec: &'a RunSpec,
@@ -90,7 +100,7 @@ impl<'a> Context<'a> {
     }
 
     /// Says why requests may be too long although the input was fitted.
-    pub fn doubt_of_fitting(&self) -> Option<Warning> {
+    pub fn warning_after_fitting(&self) -> Option<Warning> {
         let has_no_limit = self.fixed_max_tokens.or(length_rule(self.spec).typical().max).is_none();
         let message = if self.spec.server.context_length > Some(self.tokens) {
             format!(
@@ -115,31 +125,8 @@ impl<'a> Context<'a> {
         plan: &Plan,
         shortens_answers: bool,
     ) -> Option<Warning> {
-        let (overflows, stride) = self.sample_overflows(conversations);
-        let mut failing = 0;
-        let mut cut_off = 0;
-        let mut shortened = 0;
-        // A run that goes by the clock may get to any request, and a later pass is like the first.
-        let mut plan = Plan { repeat: None, ..*plan };
-        plan.early_stop &= !self.spec.input.repeat && !self.spec.load.warmup_step;
-        let outline_of = |index: usize| conversations[index].outline();
-        plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
-            let Some(of_streams) = overflows.get(&conversation) else { return true };
-            let overflow = of_streams[turn.stream];
-            let num_turns = conversations[conversation].stream(turn.stream).turns.len();
-            let later_turns = num_turns - turn.turn - 1;
-            let turn = turn.turn as u64 + 1;
-            let lacks_room = overflow.with_answer.is_some_and(|first| turn >= first);
-            let fails = overflow.with_prompt == Some(turn) || (lacks_room && !shortens_answers);
-            if fails {
-                failing += stride;
-                cut_off += stride * later_turns;
-            } else if lacks_room {
-                shortened += stride;
-            }
-            !fails
-        });
-
+        let Misfits { failing, cut_off, shortened } =
+            self.count_misfits(conversations, plan, shortens_answers);
         let context = format!("the context of {} tokens", grouped(self.tokens));
         let mut message = match (failing, shortened) {
             (0, 0) => return None,
@@ -170,6 +157,38 @@ impl<'a> Context<'a> {
         }
         message += &self.advice(conversations);
         Some(Warning::new(WarningCode::ContextExceeded, message))
+    }
+
+    fn count_misfits(
+        &self,
+        conversations: &[Conversation],
+        plan: &Plan,
+        shortens_answers: bool,
+    ) -> Misfits {
+        let (overflows, stride) = self.sample_overflows(conversations);
+        let mut misfits = Misfits::default();
+        // A run that goes by the clock may get to any request, and a later pass is like the first.
+        let mut plan = Plan { repeat: None, ..*plan };
+        plan.early_stop &= !self.spec.input.repeat && !self.spec.load.warmup_step;
+        let outline_of = |index: usize| conversations[index].outline();
+        plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
+            let Some(of_streams) = overflows.get(&conversation) else { return true };
+            let overflow = of_streams[turn.stream];
+            let num_turns = conversations[conversation].stream(turn.stream).turns.len();
+            let later_turns = num_turns - turn.turn - 1;
+            let turn_number = turn.turn as u64 + 1;
+            let lacks_room = overflow.with_answer.is_some_and(|first| turn_number >= first);
+            let fails =
+                overflow.with_prompt == Some(turn_number) || (lacks_room && !shortens_answers);
+            if fails {
+                misfits.failing += stride;
+                misfits.cut_off += stride * later_turns;
+            } else if lacks_room {
+                misfits.shortened += stride;
+            }
+            !fails
+        });
+        misfits
     }
 
     fn advice(&self, conversations: &[Conversation]) -> String {

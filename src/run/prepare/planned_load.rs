@@ -165,7 +165,7 @@ pub fn warn_of_context(
     };
     let context = Context::new(spec, tokens, &load.model, &setup.options)?;
     let warning = match spec.input.fit_context {
-        Some(_) => context.doubt_of_fitting(),
+        Some(_) => context.warning_after_fitting(),
         None => context.warning(load.workload.first_pass(), &load.plan, server.shortens_answers()),
     };
     if let Some(warning) = warning {
