@@ -1,11 +1,13 @@
 //! A sweep: one run after another with different settings, and a table of their results.
 
 mod folder;
+mod publish;
 mod runner;
 mod search;
 mod spec;
 
-pub use runner::{PublishedSweep, SweepEnd, execute, publish};
+pub use publish::{PublishedSweep, publish};
+pub use runner::{SweepEnd, execute};
 pub use search::{FURTHER_SEEDS, most_runs};
 pub use spec::{SweepPoint, SweepSpec, label};
 

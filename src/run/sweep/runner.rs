@@ -1,22 +1,20 @@
-//! Running a sweep's points, and writing its table.
+//! Running a sweep's points.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::folder;
+use super::publish::{PublishedSweep, publish};
 use super::search::{Bisection, FURTHER_SEEDS};
 use super::spec::{SweepPoint, SweepSpec};
-use crate::analysis::sweep::{SweepSummary, passes};
+use crate::analysis::sweep::passes;
 use crate::analysis::{self, Summary};
-use crate::base::error::{Error, Exit, Result};
-use crate::base::files;
-use crate::records::{REPORT_FILE, Reason, Run, SUMMARY_FILE, SavedPoint, Status, SweepInfo};
-use crate::report::{
-    Naming, Overview, console, point_outcome, sweep_page, sweep_tables, write_markdown,
-};
+use crate::base::error::{Error, Result};
+use crate::records::{Reason, Run, SavedPoint, Status, SweepInfo};
+use crate::report::{console, point_outcome};
 use crate::run::execute::execute as execute_run;
 use crate::run::finish::finish_interrupted;
-use crate::run::publish::{Published, check_markdown_path};
+use crate::run::publish::check_markdown_path;
 use crate::run::session::{Session, SessionState};
 
 pub struct SweepEnd {
@@ -24,13 +22,6 @@ pub struct SweepEnd {
     pub table: Option<PublishedSweep>,
     /// An error here has kept the rest of the points from being run.
     pub result: Result<()>,
-}
-
-pub struct PublishedSweep {
-    pub summary: SweepSummary,
-    pub overview: Overview,
-    pub published: Published,
-    is_search: bool,
 }
 
 struct SweepRunner<'a> {
@@ -154,7 +145,7 @@ impl SweepRunner<'_> {
                 self.note(&format!("{}: done before", name.display()));
                 summary
             }
-            None => self.send_load(point, &name).map_err(|error| error.at(point.label()))?,
+            None => self.run_anew(point, &name).map_err(|error| error.at(point.label()))?,
         };
 
         if !summary.slos.is_empty() {
@@ -198,7 +189,7 @@ impl SweepRunner<'_> {
         Ok(Some(summary))
     }
 
-    fn send_load(&mut self, point: &SweepPoint, name: &Path) -> Result<Summary> {
+    fn run_anew(&mut self, point: &SweepPoint, name: &Path) -> Result<Summary> {
         if self.has_sent_load {
             std::thread::sleep(self.spec.pause);
         }
@@ -237,56 +228,5 @@ impl SweepRunner<'_> {
             return Err(Error::system("its results could not be written"));
         }
         Ok(summary)
-    }
-}
-
-/// Writes the sweep's summary and report, and its Markdown if that has a path. `was_done_before` says
-/// that the user asked for a sweep, and its folder already held every run.
-pub fn publish(
-    info: &SweepInfo,
-    summaries: &BTreeMap<PathBuf, Summary>,
-    folder: &Path,
-    markdown: Option<&Path>,
-    was_done_before: bool,
-) -> PublishedSweep {
-    let summary = analysis::sweep::summarize(info, summaries);
-    // What was made from all of the records is worth more than what the rest would give.
-    let has_lost_records =
-        summaries.values().any(|run| run.ending.reason == Reason::RecordsMissing);
-    let runs: Vec<&Summary> =
-        info.points.iter().flat_map(|point| &point.runs).map(|name| &summaries[name]).collect();
-    let mut overview = Overview::of_sweep(&summary, &runs);
-    if was_done_before {
-        overview.mark_as_old(runs[0]);
-    }
-    let mut published = Published::default();
-    if !(has_lost_records && folder.join(SUMMARY_FILE).exists()) {
-        published.track(files::replace_with_json(&folder.join(SUMMARY_FILE), &summary));
-        let report = folder.join(REPORT_FILE);
-        published
-            .track_named(sweep_page(&overview, &summary, &info.command).write(&report), &report);
-    }
-    if let Some(path) = markdown {
-        let tables = sweep_tables(&summary, Naming::Words);
-        published.track_named(write_markdown(path, &overview, &tables), path);
-    }
-    PublishedSweep { summary, overview, published, is_search: info.is_search }
-}
-
-impl PublishedSweep {
-    /// The exit code as far as it depends on the writing and on the points' checks.
-    pub fn exit(&self) -> Exit {
-        let has_missed = if self.is_search {
-            self.summary.search.iter().any(|found| found.best.is_none())
-        } else {
-            self.summary.points.iter().any(|row| row.passed == Some(false))
-        };
-        if !self.published.errors.is_empty() {
-            Exit::Failure
-        } else if has_missed {
-            Exit::CheckFailed
-        } else {
-            Exit::Success
-        }
     }
 }
