@@ -17,7 +17,7 @@ use crate::base::text::{counted, printable};
 use crate::records::Status;
 use crate::report::{console, dry_run_text, print_json, span};
 use crate::run::masked_spec;
-use crate::run::sweep::{self, FURTHER_SEEDS, SweepEnd, SweepPoint, SweepSpec, most_runs};
+use crate::run::sweep::{self, SweepEnd, SweepPoint, SweepSpec};
 
 fn flags() -> Vec<Flag> {
     let mut flags = vec![
@@ -112,30 +112,23 @@ fn repeating_arguments(options: &Options) -> Result<Vec<String>> {
 fn print_plan(spec: &SweepSpec, largest: &SweepPoint, json: bool) -> Result<()> {
     let plan = largest.dry_run()?;
     let labels: Vec<String> = spec.points().map(SweepPoint::label).collect();
-    let steps = spec.series[0].len();
-    let steps_tried = if spec.is_search { most_runs(steps) } else { steps };
-    let mut runs_of_point = spec.repeats;
-    // Only a run of users knows its margin, and so can pass narrowly.
-    if spec.is_search && largest.spec.load.users.is_some() {
-        runs_of_point += FURTHER_SEEDS as usize;
-    }
-    let runs = spec.series.len() * steps_tried * runs_of_point;
+    let num_runs = spec.most_runs(largest);
     if json {
         let label = largest.label();
         return print_json(
-            &json!({"runs": runs, "points": labels, "plan_of": label, "plan": plan}),
+            &json!({"runs": num_runs, "points": labels, "plan_of": label, "plan": plan}),
         );
     }
-    let load_sec = largest.spec.load.duration.map(|each| each.as_secs_f64() * runs as f64);
-    let runs = counted(runs, "run");
+    let runs = counted(num_runs, "run");
     let mut listed = if spec.is_search {
         format!("A search of at most {runs}, from {} to {}.", labels[0], labels[labels.len() - 1])
     } else {
         format!("{runs}:\n  {}", labels.join("\n  "))
     };
-    if let Some(seconds) = load_sec
-        && spec.is_search
+    if spec.is_search
+        && let Some(duration) = largest.spec.load.duration
     {
+        let seconds = duration.as_secs_f64() * num_runs as f64;
         listed += &format!(" That is up to {}, without the warm-ups.", span(seconds));
     }
     let plan = dry_run_text(&plan);

@@ -8,7 +8,6 @@ mod spec;
 
 pub use publish::{PublishedSweep, publish};
 pub use runner::{SweepEnd, execute};
-pub use search::{FURTHER_SEEDS, most_runs};
 pub use spec::{SweepPoint, SweepSpec, label};
 
 #[cfg(test)]

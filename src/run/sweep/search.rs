@@ -31,6 +31,6 @@ impl Bisection {
 }
 
 /// The most points that a search of this many tries.
-pub fn most_runs(num_points: usize) -> usize {
+pub fn most_points_tried(num_points: usize) -> usize {
     num_points.ilog2() as usize + 1
 }

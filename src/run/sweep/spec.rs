@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::search::{FURTHER_SEEDS, most_points_tried};
 use crate::base::error::{Error, Result};
 use crate::base::files::is_standard_stream;
 use crate::records::NamedValue;
@@ -44,6 +45,19 @@ impl SweepSpec {
             load.max_active_conversations.max(load.num_clients).max(load.users)
         };
         Ok(self.points().max_by_key(demand).expect("a sweep has a point"))
+    }
+
+    /// The number of runs, of which a search may need fewer. `largest` stands for all the points.
+    pub fn most_runs(&self, largest: &SweepPoint) -> usize {
+        if !self.is_search {
+            return self.points().count() * self.repeats;
+        }
+        let mut runs_of_point = self.repeats;
+        // Only a run of users knows its margin, and so can pass narrowly.
+        if largest.spec.load.users.is_some() {
+            runs_of_point += FURTHER_SEEDS as usize;
+        }
+        self.series.len() * most_points_tried(self.series[0].len()) * runs_of_point
     }
 }
 
