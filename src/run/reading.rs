@@ -1,4 +1,4 @@
-//! Reading an input as a `ReadingSpec` says, for a run, `convert` or `inspect`.
+//! Reading an input as a `ReadingSpec` says, for a run or for a command that needs no server.
 
 use std::path::Path;
 

@@ -50,7 +50,7 @@ pub(super) fn flags() -> Vec<Flag> {
     flags
 }
 
-/// `convert` and `inspect` take these too.
+/// Every command that reads an input takes these.
 pub fn reading_flags() -> Vec<Flag> {
     vec![
         Flag::optional_choice("format", "NAME", |o| &mut o.spec.input.reading.format)
