@@ -3,6 +3,7 @@
 use console::style;
 
 use super::format::percent;
+use super::headline::pass_or_fail;
 use super::layout::{fitted, sentence_list, titled_table};
 use super::table::Table;
 use crate::analysis::SloVerdict;
@@ -25,7 +26,7 @@ pub fn diagnosis_text(diagnosis: &Diagnosis, remarks: &[String], slos: &[SloVerd
     let mut notes = caveats(diagnosis);
     notes.extend_from_slice(remarks);
     for verdict in slos {
-        let outcome = if verdict.passed { "pass" } else { "FAIL" };
+        let outcome = pass_or_fail(verdict.passed);
         notes.push(format!("SLO {outcome} {}: {}", verdict.slo, percent(diagnosis.ideal_hit_rate)));
     }
     if !notes.is_empty() {

@@ -145,9 +145,13 @@ pub fn bound(slo: &Slo) -> String {
 /// Writes `ttft_ms.p90<=500` as `p90 time to first token at most 500 ms`.
 pub fn target(slo_text: &str) -> String {
     match slo_text.parse::<Slo>() {
-        Ok(slo) => format!("{} {}", figure_label(&slo.figure.name()), bound(&slo)),
+        Ok(slo) => parsed_target(&slo),
         Err(_) => slo_text.to_owned(),
     }
+}
+
+pub fn parsed_target(slo: &Slo) -> String {
+    format!("{} {}", figure_label(&slo.figure.name()), bound(slo))
 }
 
 /// Says what an SLO's figure was, or why it has no value, and what was wanted.
@@ -180,9 +184,17 @@ pub fn setting_label(flag: &str) -> String {
     }
 }
 
+/// Writes a flag's value alone, as `1,200` or `2s`.
+pub fn setting_value(value: &Value) -> String {
+    match value.as_u64() {
+        Some(number) => grouped(number),
+        None => plain(value),
+    }
+}
+
 /// Words a flag with its value, as `8 clients` or `think time 2s`.
 pub fn setting(flag: &str, value: &Value) -> String {
-    let text = value.as_u64().map_or_else(|| plain(value), grouped);
+    let text = setting_value(value);
     match COUNTING_FLAGS.iter().find(|(name, ..)| *name == flag) {
         Some((_, singular, _)) if text == "1" => format!("1 {singular}"),
         Some((_, _, plural)) => format!("{text} {plural}"),

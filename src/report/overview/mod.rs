@@ -38,6 +38,15 @@ pub struct Tile {
     pub remark: String,
 }
 
+/// A finding on how a target came out.
+fn met_or_missed(passed: bool, text: String) -> LabelledLine {
+    if passed {
+        LabelledLine::new("Met", text).with_tone(Tone::Good)
+    } else {
+        LabelledLine::new("Missed", text).with_tone(Tone::Bad)
+    }
+}
+
 /// The word that a verdict opens with.
 #[derive(Clone, Copy, PartialEq)]
 enum VerdictWord {

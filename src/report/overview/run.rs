@@ -1,6 +1,6 @@
 //! The overview of one run.
 
-use super::{Overview, Tile, VerdictWord, tested};
+use super::{Overview, Tile, VerdictWord, met_or_missed, tested};
 use crate::analysis::{Summary, Window};
 use crate::base::text::{counted, grouped};
 use crate::records::Status;
@@ -152,9 +152,7 @@ fn target_lines(summary: &Summary) -> Vec<LabelledLine> {
         let mut verdicts: Vec<_> = summary.slos.iter().collect();
         verdicts.sort_by_key(|verdict| verdict.passed);
         for verdict in verdicts.iter().take(MOST_TARGETS) {
-            let (label, tone) =
-                if verdict.passed { ("Met", Tone::Good) } else { ("Missed", Tone::Bad) };
-            lines.push(LabelledLine::new(label, words::target_result(verdict)).with_tone(tone));
+            lines.push(met_or_missed(verdict.passed, words::target_result(verdict)));
         }
         if verdicts.len() > MOST_TARGETS {
             let others = counted(verdicts.len() - MOST_TARGETS, "more target");

@@ -2,15 +2,14 @@
 
 use serde_json::{Map, Value};
 
-use super::{Overview, Tile, VerdictWord, tested};
+use super::{Overview, Tile, VerdictWord, met_or_missed, tested};
 use crate::analysis::sweep::{Found, Row, SweepSummary};
 use crate::analysis::{Slo, Summary};
-use crate::base::text::{counted, grouped};
+use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
 use crate::records::{Settings, Status};
 use crate::report::format::span;
 use crate::report::line::{LabelledLine, Tone};
-use crate::report::settings::plain;
 use crate::report::words;
 
 const THROUGHPUT: &str = "requests_per_sec";
@@ -240,15 +239,13 @@ fn confirmation_line(settings: &Settings) -> Option<LabelledLine> {
 fn target_line(sweep: &SweepSummary, row: &Row) -> Option<LabelledLine> {
     let point = words::point(&row.values);
     if row.status == Status::Failed {
-        let text = format!("With {point}, the run broke off.");
-        return Some(LabelledLine::new("Missed", text).with_tone(Tone::Bad));
+        return Some(met_or_missed(false, format!("With {point}, the run broke off.")));
     }
     let indexes = sweep.slos_by_misses();
     let index = indexes.iter().find(|&&index| row.has_missed(index)).or(indexes.first())?;
     let verdict = row.slos.get(*index)?;
-    let (label, tone) = if verdict.passed { ("Met", Tone::Good) } else { ("Missed", Tone::Bad) };
     let text = format!("With {point}, {}.", words::target_result(verdict));
-    Some(LabelledLine::new(label, text).with_tone(tone))
+    Some(met_or_missed(verdict.passed, text))
 }
 
 /// Says of each warning which points it is about, as it may not concern the answer.
@@ -351,7 +348,7 @@ fn point_tile(sweep: &SweepSummary, row: &Row) -> Tile {
     let crossed = row.crossed();
     Tile {
         label,
-        figure: value.as_u64().map_or_else(|| plain(value), grouped),
+        figure: words::setting_value(value),
         remark: if crossed.is_empty() {
             String::new()
         } else {

@@ -64,7 +64,7 @@ fn hits(phase: &PhaseProgress) -> String {
 
 fn target_line(running: &RunningSlo, elapsed_sec: f64) -> LabelledLine {
     let name = running.slo.figure.name();
-    let target = format!("{} {}", words::figure_label(&name), words::bound(&running.slo));
+    let target = words::parsed_target(&running.slo);
     let (holds, evidence) = match running.state(elapsed_sec) {
         SloState::Unknown => {
             return LabelledLine::new("Target", format!("not known yet: {target}"));
