@@ -1,4 +1,5 @@
-//! Printing that survives a closed or stalled pipe, and never passes on an escape sequence.
+//! Printing that survives a closed or stalled pipe. Notes, warnings and errors have their control
+//! characters escaped here. Results are printed as they come, since they may be styled.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -15,6 +16,8 @@ use crate::base::warning::WarningCode;
 
 /// A reader that takes nothing for this long is stalled.
 const STALL_MS: u16 = 1000;
+/// Longer lines of prose are hard to read, however wide the terminal is.
+pub(super) const MOST_PARAGRAPH_COLUMNS: usize = 100;
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 static IS_STDOUT_GIVEN_UP: AtomicBool = AtomicBool::new(false);
@@ -75,6 +78,12 @@ pub(super) fn terminal_width() -> Option<usize> {
     Some(terminal_size()?.columns)
 }
 
+/// There is no width unless standard error is a terminal.
+fn stderr_width() -> Option<usize> {
+    let (_, columns) = Term::stderr().size_checked()?;
+    Some(columns.into())
+}
+
 pub fn is_stderr_terminal() -> bool {
     Term::stderr().is_term()
 }
@@ -85,8 +94,8 @@ pub fn note(text: &str) {
 
 /// On a terminal, the note breaks between words.
 pub fn wrapped_note(text: &str) {
-    match Term::stderr().size_checked() {
-        Some((_, columns)) => to_stderr(&textwrap::fill(&printable(text), usize::from(columns))),
+    match stderr_width() {
+        Some(columns) => to_stderr(&textwrap::fill(&printable(text), columns)),
         None => note(text),
     }
 }
@@ -109,9 +118,10 @@ pub fn error(error: &Error) {
 
 /// The text is wrapped on a terminal, and left on one line for `grep` elsewhere.
 fn indented(text: &str) -> String {
-    let width = Term::stderr()
-        .size_checked()
-        .map_or(usize::MAX, |(_, columns)| usize::from(columns).min(100));
+    let width = match stderr_width() {
+        Some(columns) => columns.min(MOST_PARAGRAPH_COLUMNS),
+        None => usize::MAX,
+    };
     wrap(text.split(' '), " ", width)
 }
 

@@ -1,9 +1,10 @@
 //! What a run would do.
 
-use console::style;
 use serde::Serialize;
 
 use super::format::{figure, span};
+use super::layout::styled_label;
+use super::line::Tone;
 use super::terminal;
 use crate::base::shard::Shard;
 use crate::base::text::{counted, grouped, printable};
@@ -128,7 +129,7 @@ pub fn dry_run_text(DryRun { estimate: run, input, settings }: &DryRun) -> Strin
         ("Time", &time_text(run, settings)),
     ];
     for (label, line) in lines {
-        text += &format!("\n{}{}", style(format!("{label:<12}")).bold(), printable(line));
+        text += &format!("\n{}{}", styled_label(label, Tone::Plain), printable(line));
     }
     for section in terminal::settings_sections(settings, input) {
         text += &format!("\n\n{section}");

@@ -2,13 +2,12 @@
 
 use console::{StyledObject, style};
 
-use super::console::{terminal_width, wrap};
+use super::console::{MOST_PARAGRAPH_COLUMNS, terminal_width, wrap};
 use super::headline::SIMULATED;
 use super::line::{LabelledLine, Tone};
 use super::table::Table;
 use crate::base::text::printable;
 
-const MOST_PARAGRAPH_COLUMNS: usize = 100;
 pub const LABEL_WIDTH: usize = 12;
 
 pub fn paragraph_width() -> usize {
@@ -47,6 +46,11 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
 /// Lays the line out with its label in a column of its own.
 pub fn labelled_line(line: &LabelledLine) -> String {
     labelled(line.label, line.tone, &fitted_rows(&line.text, LABEL_WIDTH))
+}
+
+pub fn labelled_lines<'a>(lines: impl IntoIterator<Item = &'a LabelledLine>) -> String {
+    let texts: Vec<String> = lines.into_iter().map(labelled_line).collect();
+    texts.join("\n")
 }
 
 pub fn labelled(label: &str, tone: Tone, rows: &[String]) -> String {

@@ -82,7 +82,7 @@ pub fn overview_text(overview: &Overview, tables: Vec<Table>) -> String {
     }
     sections.push(tables_text(tables));
     let lines = [&overview.verdict].into_iter().chain(&overview.tested).chain(&overview.findings);
-    sections.push(Vec::from_iter(lines.map(layout::labelled_line)).join("\n"));
+    sections.push(layout::labelled_lines(lines));
     sections.join("\n\n")
 }
 
@@ -90,7 +90,7 @@ fn headline_section(summary: &Summary) -> String {
     let mut lines = course::departures(summary);
     lines.push(LabelledLine::new("Server", headline::server(summary)));
     lines.extend(headline::lines(summary));
-    Vec::from_iter(lines.iter().map(layout::labelled_line)).join("\n")
+    layout::labelled_lines(&lines)
 }
 
 pub(super) fn settings_sections(settings: &Settings, input: &InputInfo) -> Vec<String> {
