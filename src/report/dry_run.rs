@@ -80,56 +80,59 @@ fn time_text(estimate: &LoadEstimate, settings: &Settings) -> String {
     text
 }
 
-pub fn dry_run_text(DryRun { estimate: run, input, settings }: &DryRun) -> String {
-    let mut load = match run.arrivals.zip(run.last_arrival_sec) {
-        Some((arrivals, seconds)) => format!(
-            "an open loop of up to {} over {} s",
-            counted(arrivals, "arrival"),
-            figure(seconds)
-        ),
-        None if let Some(users) = settings.users => {
-            format!("{}, each with one conversation after another", counted(users, "user"))
-        }
-        None => format!(
+fn load_text(estimate: &LoadEstimate, settings: &Settings) -> String {
+    let text = if let Some(arrivals) = estimate.arrivals
+        && let Some(seconds) = estimate.last_arrival_sec
+    {
+        format!("an open loop of up to {} over {} s", counted(arrivals, "arrival"), figure(seconds))
+    } else if let Some(users) = settings.users {
+        format!("{}, each with one conversation after another", counted(users, "user"))
+    } else {
+        format!(
             "a closed loop of {} over {}",
             counted(settings.num_clients.unwrap_or(0), "client"),
             counted(settings.max_active_conversations.unwrap_or(0), "open conversation")
-        ),
+        )
     };
-    let measured = match run.requests {
+    if estimate.open_loop { with_shard(text, estimate) } else { text }
+}
+
+fn requests_text(estimate: &LoadEstimate, settings: &Settings) -> String {
+    let mut text = match estimate.requests {
         Some(requests) => format!("{} measured, if none fails", grouped(requests)),
         None => format!("as many as start within {} s", figure(settings.duration.unwrap_or(0.0))),
     };
-    let mut requests = measured;
-    if run.warmup_requests > 0 {
-        requests = format!("{} to warm up, then {requests}", grouped(run.warmup_requests as u64));
+    if estimate.warmup_requests > 0 {
+        text = format!("{} to warm up, then {text}", grouped(estimate.warmup_requests as u64));
     }
-    if run.shard.count > 1 {
-        let own = format!(" (in shard {})", run.shard);
-        requests += &own;
-        if run.open_loop {
-            load += &own;
-        }
-    }
-    let mut contents = format!(
-        "{} ({})",
-        contents_text(input.conversations, input.subagents, input.requests),
-        input.format
-    );
-    for note in &input.notes {
-        contents += &format!("; {note}");
-    }
+    with_shard(text, estimate)
+}
 
+/// Says which shard the text is about, if the run has several.
+fn with_shard(text: String, estimate: &LoadEstimate) -> String {
+    if estimate.shard.count > 1 { format!("{text} (in shard {})", estimate.shard) } else { text }
+}
+
+fn input_text(input: &InputInfo) -> String {
+    let contents = contents_text(input.conversations, input.subagents, input.requests);
+    let mut text = format!("{contents} ({})", input.format);
+    for note in &input.notes {
+        text += &format!("; {note}");
+    }
+    text
+}
+
+pub fn dry_run_text(DryRun { estimate, input, settings }: &DryRun) -> String {
     let mut text = "A dry run: nothing was sent, launched or written.\n".to_owned();
     let lines = [
-        ("Server", &settings.url),
-        ("Input", &contents),
-        ("Load", &load),
-        ("Requests", &requests),
-        ("Time", &time_text(run, settings)),
+        ("Server", settings.url.clone()),
+        ("Input", input_text(input)),
+        ("Load", load_text(estimate, settings)),
+        ("Requests", requests_text(estimate, settings)),
+        ("Time", time_text(estimate, settings)),
     ];
     for (label, line) in lines {
-        text += &format!("\n{}{}", styled_label(label, Tone::Plain), printable(line));
+        text += &format!("\n{}{}", styled_label(label, Tone::Plain), printable(&line));
     }
     for section in terminal::settings_sections(settings, input) {
         text += &format!("\n\n{section}");
