@@ -2,7 +2,7 @@
 
 use super::{Overview, Tile, VerdictWord, tested};
 use crate::analysis::Summary;
-use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Comparisons, Gate, Side};
+use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Comparisons, Side};
 use crate::base::text::counted;
 use crate::report::format::{UNKNOWN, percent};
 use crate::report::line::{LabelledLine, Tone};
@@ -31,31 +31,30 @@ impl Overview {
     }
 }
 
+/// If there is a gate on regressions, it chooses the word, and its sentences come first.
 fn verdict(comparisons: &Comparisons) -> LabelledLine {
-    let (mut word, sentence) = conclusion(&comparisons.first);
-    let mut sentences = vec![sentence];
-    if !comparisons.further.is_empty() {
-        if comparisons.iter().any(|own| conclusion(own).0 != word) {
-            word = VerdictWord::Mixed;
-        }
-        sentences = vec![grouped_conclusions(comparisons)];
+    let (word, text) = if comparisons.further.is_empty() {
+        conclusion(&comparisons.first)
+    } else {
+        (common_word(comparisons), grouped_conclusions(comparisons))
+    };
+    let Some(gate) = &comparisons.first.regression else { return word.before(text) };
+
+    let failures: Vec<String> = comparisons.iter().filter_map(gate_failure).collect();
+    if !failures.is_empty() {
+        return VerdictWord::Fail.before(format!("{}\n{text}", failures.join("\n")));
     }
-    if let Some(gate) = &comparisons.first.regression {
-        let failures =
-            comparisons.iter().filter_map(|own| gate_failure(own, own.regression.as_ref()?));
-        let mut gate_sentences: Vec<String> = failures.collect();
-        word = VerdictWord::Fail;
-        if gate_sentences.is_empty() {
-            word = VerdictWord::Pass;
-            gate_sentences.push(format!(
-                "There is no clear regression of over {} in the {}. No other time is checked.",
-                percent(gate.limit),
-                labels(&gate.judged)
-            ));
-        }
-        sentences.splice(0..0, gate_sentences);
-    }
-    word.before(sentences.join("\n"))
+    VerdictWord::Pass.before(format!(
+        "There is no clear regression of over {} in the {}. No other time is checked.\n{text}",
+        percent(gate.limit),
+        labels(&gate.judged)
+    ))
+}
+
+/// The word that every comparison ends in, or `Mixed` if they differ.
+fn common_word(comparisons: &Comparisons) -> VerdictWord {
+    let (word, _) = conclusion(&comparisons.first);
+    if comparisons.iter().all(|own| conclusion(own).0 == word) { word } else { VerdictWord::Mixed }
 }
 
 /// Sorts several runs by how they compare. The findings have the sentence on each.
@@ -141,7 +140,8 @@ fn labels(figure_names: &[String]) -> String {
     words::listed(&labels)
 }
 
-fn gate_failure(comparison: &Comparison, gate: &Gate) -> Option<String> {
+fn gate_failure(comparison: &Comparison) -> Option<String> {
+    let gate = comparison.regression.as_ref()?;
     let name = &comparison.b.name;
     if !gate.regressed.is_empty() {
         let limit = percent(gate.limit);

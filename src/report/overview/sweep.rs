@@ -313,13 +313,7 @@ fn tiles(sweep: &SweepSummary, best: &[&Row]) -> Vec<Tile> {
     };
     let remark = format!("with {}", words::point(&only.values));
     let mut tiles = vec![point_tile(sweep, only)];
-    let mut limiting = ("ttft_ms.p90".to_owned(), only.figure("ttft_ms.p90"));
-    if let Some(verdict) = sweep.slos_by_misses().first().and_then(|&index| only.slos.get(index))
-        && let Ok(slo) = verdict.slo.parse::<Slo>()
-    {
-        limiting = (slo.figure.name(), verdict.value);
-    }
-    let (limiting_name, limiting_value) = limiting;
+    let (limiting_name, limiting_value) = limiting_figure(sweep, only);
     let mut figures = vec![(limiting_name.as_str(), limiting_value)];
     for name in [THROUGHPUT, "hit_rate", "cost_per_million_tokens"] {
         if name != limiting_name {
@@ -335,6 +329,19 @@ fn tiles(sweep: &SweepSummary, best: &[&Row]) -> Vec<Tile> {
         });
     }
     tiles
+}
+
+/// The name and the row's value of the figure whose SLO most points missed. Without SLOs, it is
+/// the p90 TTFT.
+fn limiting_figure(sweep: &SweepSummary, row: &Row) -> (String, Option<f64>) {
+    if let Some(&index) = sweep.slos_by_misses().first()
+        && let Some(verdict) = row.slos.get(index)
+        && let Ok(slo) = verdict.slo.parse::<Slo>()
+    {
+        return (slo.figure.name(), verdict.value);
+    }
+    let name = "ttft_ms.p90";
+    (name.to_owned(), row.figure(name))
 }
 
 fn point_tile(sweep: &SweepSummary, row: &Row) -> Tile {
