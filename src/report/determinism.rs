@@ -18,12 +18,12 @@ struct NamedComparison<'a> {
     comparison: &'a PassComparison,
 }
 
-pub fn determinism_text(finding: &DeterminismResult, is_simulated: bool) -> String {
+pub fn determinism_text(result: &DeterminismResult, is_simulated: bool) -> String {
     let mut passes = vec![
-        NamedComparison { name: COLD, comparison: &finding.cold },
-        NamedComparison { name: WARM, comparison: &finding.warm },
+        NamedComparison { name: COLD, comparison: &result.cold },
+        NamedComparison { name: WARM, comparison: &result.warm },
     ];
-    if let Some(comparison) = &finding.reloaded {
+    if let Some(comparison) = &result.reloaded {
         passes.push(NamedComparison { name: RELOADED, comparison });
     }
 
@@ -33,9 +33,9 @@ pub fn determinism_text(finding: &DeterminismResult, is_simulated: bool) -> Stri
     }
     sections.push(format!(
         "{}\n{}\n{}",
-        style(title(finding)).bold(),
-        layout::paragraph(&explanation(finding, &passes)),
-        layout::paragraph(&method(finding))
+        style(title(result)).bold(),
+        layout::paragraph(&explanation(result, &passes)),
+        layout::paragraph(&method(result))
     ));
     sections.push(counts_table(&passes).aligned(true));
     for pass in &passes {
@@ -46,8 +46,8 @@ pub fn determinism_text(finding: &DeterminismResult, is_simulated: bool) -> Stri
     sections.join("\n\n")
 }
 
-fn title(finding: &DeterminismResult) -> &'static str {
-    match finding.conclusion {
+fn title(result: &DeterminismResult) -> &'static str {
+    match result.conclusion {
         Conclusion::Deterministic => "The cache changed no answer.",
         Conclusion::CacheChangesAnswers => "The cache changes answers.",
         Conclusion::Noisy => "The server is noisy anyway.",
@@ -55,9 +55,9 @@ fn title(finding: &DeterminismResult) -> &'static str {
     }
 }
 
-fn explanation(finding: &DeterminismResult, passes: &[NamedComparison]) -> String {
-    match finding.conclusion {
-        Conclusion::Deterministic => deterministic_explanation(finding).into(),
+fn explanation(result: &DeterminismResult, passes: &[NamedComparison]) -> String {
+    match result.conclusion {
+        Conclusion::Deterministic => deterministic_explanation(result).into(),
         Conclusion::CacheChangesAnswers => {
             let changed = cached_pass_names(passes, |comparison| comparison.changes_answers);
             format!(
@@ -76,11 +76,11 @@ fn explanation(finding: &DeterminismResult, passes: &[NamedComparison]) -> Strin
     }
 }
 
-fn deterministic_explanation(finding: &DeterminismResult) -> &'static str {
-    if finding.reloads_confirmed == Some(false) {
+fn deterministic_explanation(result: &DeterminismResult) -> &'static str {
+    if result.reloads_confirmed == Some(false) {
         "But nothing confirms that the reloaded ones came from a second tier: the server neither \
          splits nor counts its hits by tier. That holds only if --evict exceeded the first."
-    } else if finding.reloaded.is_some() {
+    } else if result.reloaded.is_some() {
         "Cold, warm and reloaded answers were the same."
     } else {
         "Cold and warm answers were the same. To test a second tier too, pass --evict."
@@ -113,8 +113,8 @@ fn cached_pass_names(
     names
 }
 
-fn method(finding: &DeterminismResult) -> String {
-    let cold_method = match finding.cold_method {
+fn method(result: &DeterminismResult) -> String {
+    let cold_method = match result.cold_method {
         ColdMethod::CacheSalt => "a new cache_salt",
         ColdMethod::CachePrompt => "cache_prompt: false",
         ColdMethod::Reset => "a reset of the cache",
@@ -122,7 +122,7 @@ fn method(finding: &DeterminismResult) -> String {
     format!(
         "Sent {}, one request at a time. Cold ones were made so by {cold_method}. An answer is \
          compared with a cold one, and only if its cached tokens were as intended.",
-        counted(finding.prompts, "prompt")
+        counted(result.prompts, "prompt")
     )
 }
 

@@ -13,12 +13,12 @@ use crate::report::words;
 const MOST_ALTERNATIVES: usize = 4;
 const MOST_PART_CHARS: usize = 100;
 
-/// Gives the parts that describe one side of a run.
+/// Gives the parts that describe a run under one label, such as its server or its load.
 type Describe = fn(&Summary) -> Vec<String>;
 
 /// Describes what the runs have in common. Their tables show how they differ.
 pub fn lines(runs: &[&Summary]) -> Vec<LabelledLine> {
-    let subjects: [(&str, Describe); 5] = [
+    let describers: [(&str, Describe); 5] = [
         ("Model", |run| vec![run.settings.served_model_name.clone()]),
         ("Server", server),
         ("Workload", workload),
@@ -26,7 +26,7 @@ pub fn lines(runs: &[&Summary]) -> Vec<LabelledLine> {
         ("Target", |run| run.settings.slo.iter().map(|slo| words::target(slo)).collect()),
     ];
     let mut lines = Vec::new();
-    for (label, describe) in subjects {
+    for (label, describe) in describers {
         let text = common_text(runs.iter().map(|run| describe(run)).collect());
         if !text.is_empty() {
             lines.push(LabelledLine::new(label, text));
