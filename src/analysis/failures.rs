@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::base::failure::Outcome;
 use crate::dialect::{is_context_overflow, room_for_answer};
-use crate::records::Record;
+use crate::records::{Facts, Fields, Row};
 
 /// Messages that quote their requests would otherwise make a group each.
 const MOST_GROUPS_OF_A_KIND: usize = 4;
@@ -35,13 +35,13 @@ pub enum FailureCause {
 }
 
 /// Groups the failures among the records, with the most frequent cause first.
-pub fn group(records: &[&Record]) -> Vec<FailureGroup> {
+pub fn group(records: &[Row]) -> Vec<FailureGroup> {
     let mut kinds: BTreeMap<_, BTreeMap<String, FailureGroup>> = BTreeMap::new();
     for record in records.iter().filter(|record| !record.is_ok()) {
-        let outcome = record.outcome;
+        let outcome = record.outcome();
         // The status tells kinds of failure apart only where the status itself is the failure.
-        let http_status = if outcome == Outcome::HttpError { record.http_status } else { None };
-        let message = record.error.as_deref().unwrap_or("");
+        let http_status = if outcome == Outcome::HttpError { record.http_status() } else { None };
+        let message = record.error().unwrap_or("");
         let (key, cause) = if is_context_overflow(message) {
             ("context".to_owned(), Some(FailureCause::Context))
         } else {
@@ -52,7 +52,7 @@ pub fn group(records: &[&Record]) -> Vec<FailureGroup> {
         group.count += 1;
         // A message about `min_tokens` hides its cause, so any other makes a better example.
         if group.example.as_deref().is_none_or(|example| room_for_answer(example).is_some()) {
-            group.example.clone_from(&record.error);
+            group.example = record.error().map(str::to_owned);
         }
     }
 

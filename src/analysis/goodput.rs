@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::bound::Bound;
 use super::metrics::{RequestMetric, no_such_figure};
-use crate::records::Record;
+use crate::records::{Fields, Row};
 
 /// The bounds that a request must meet to count towards goodput.
 ///
@@ -39,18 +39,18 @@ impl FromStr for Goodput {
 }
 
 impl Goodput {
-    pub(crate) fn is_met_by(&self, record: &Record) -> bool {
+    pub(crate) fn is_met_by(&self, record: Row) -> bool {
         self.conditions.iter().all(|condition| condition.is_met_by(record))
     }
 }
 
 impl GoodputCondition {
-    fn is_met_by(&self, record: &Record) -> bool {
+    fn is_met_by(&self, record: Row) -> bool {
         if let Some(value) = self.metric.of(record) {
             return self.bound.holds(value);
         }
         // An unknown value is a miss, except that an answer of one token has no pace to judge.
         let is_pace = matches!(self.metric.name, "tpot_ms" | "decode_tokens_per_sec");
-        is_pace && record.output_num_tokens == Some(1)
+        is_pace && record.output_num_tokens() == Some(1)
     }
 }

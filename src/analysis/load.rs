@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::column::group_by;
 use super::statistic::median;
-use crate::records::{Record, Run};
+use crate::records::{Facts, Fields, Row, Run};
 
 /// The gaps between fewer arrivals than this say little about their rate.
 const FEWEST_ARRIVALS: u64 = 5;
@@ -57,7 +58,7 @@ pub struct TimelineStep {
 }
 
 impl LoadSummary {
-    pub fn of(run: &Run, measured: &[&Record]) -> Self {
+    pub fn of(run: &Run, measured: &[Row]) -> Self {
         let mut load = Self {
             arrivals: summarize_arrivals(run, measured),
             mean_concurrency: None,
@@ -68,7 +69,7 @@ impl LoadSummary {
         if let Some(grid) = TimeGrid::covering(measured) {
             let ms_in_flight: f64 = measured
                 .iter()
-                .filter_map(|record| Some(record.end_time_ms - record.start_time_ms?))
+                .filter_map(|record| Some(record.end_time_ms() - record.start_time_ms()?))
                 .sum();
             load.mean_concurrency = Some(ms_in_flight / grid.span_ms);
             load.step_sec = Some(grid.step_ms / 1e3);
@@ -78,13 +79,13 @@ impl LoadSummary {
     }
 }
 
-fn summarize_arrivals(run: &Run, measured: &[&Record]) -> Option<ArrivalSummary> {
+fn summarize_arrivals(run: &Run, measured: &[Row]) -> Option<ArrivalSummary> {
     let offered = run.info.offered?;
     // Each arrival is a client of its own. It has arrived once its first request has left.
     let mut first_send_by_client = HashMap::new();
     for record in measured {
-        if let Some(start) = record.start_time_ms {
-            let first_send = first_send_by_client.entry(record.client_id).or_insert(start);
+        if let Some(start) = record.start_time_ms() {
+            let first_send = first_send_by_client.entry(record.client_id()).or_insert(start);
             *first_send = start.min(*first_send);
         }
     }
@@ -109,13 +110,13 @@ fn arrival_rate(count: u64, seconds: f64) -> Option<f64> {
     }
 }
 
-fn peak_concurrency(measured: &[&Record]) -> Option<u64> {
+fn peak_concurrency(measured: &[Row]) -> Option<u64> {
     let mut starts = Vec::new();
     let mut ends = Vec::new();
     for record in measured {
-        if let Some(start) = record.start_time_ms {
+        if let Some(start) = record.start_time_ms() {
             starts.push(start);
-            ends.push(record.end_time_ms);
+            ends.push(record.end_time_ms());
         }
     }
     if starts.is_empty() {
@@ -126,9 +127,10 @@ fn peak_concurrency(measured: &[&Record]) -> Option<u64> {
 
     // The number in flight rises only when a request starts, so the peak is at one of the starts.
     let mut peak = 0;
+    let mut ended = 0;
     for (index, start) in starts.iter().enumerate() {
         let started = index + 1;
-        let ended = ends.partition_point(|end| end <= start);
+        ended += ends[ended..].iter().take_while(|&end| end <= start).count();
         peak = peak.max(started.saturating_sub(ended));
     }
     Some(peak as u64)
@@ -144,9 +146,9 @@ struct TimeGrid {
 
 impl TimeGrid {
     /// None if the requests span no time.
-    fn covering(measured: &[&Record]) -> Option<Self> {
+    fn covering(measured: &[Row]) -> Option<Self> {
         let start_ms = measured.iter().map(|record| record.began_ms()).reduce(f64::min)?;
-        let end_ms = measured.iter().map(|record| record.end_time_ms).reduce(f64::max)?;
+        let end_ms = measured.iter().map(|record| record.end_time_ms()).reduce(f64::max)?;
         let span_ms = end_ms - start_ms;
         if !span_ms.is_finite() || span_ms <= 0.0 {
             return None;
@@ -189,46 +191,43 @@ fn round_step(least_ms: f64) -> f64 {
     10.0 * power
 }
 
-fn timeline(measured: &[&Record], grid: &TimeGrid) -> Vec<TimelineStep> {
+fn timeline(measured: &[Row], grid: &TimeGrid) -> Vec<TimelineStep> {
     let mut steps = vec![TimelineStep::default(); grid.num_steps];
-    let mut ttfts_by_step = vec![Vec::new(); grid.num_steps];
-    for record in measured {
-        let end = record.end_time_ms;
+    for &record in measured {
+        let end = record.end_time_ms();
         if record.is_ok() {
             steps[grid.step_at(end)].completed_per_sec += grid.rate_of_one();
         } else {
             steps[grid.step_at(end)].failed_per_sec += grid.rate_of_one();
         }
 
-        let Some(start) = record.start_time_ms else { continue };
+        let Some(start) = record.start_time_ms() else { continue };
         steps[grid.step_at(start)].sent_per_sec += grid.rate_of_one();
         for (step, ms) in grid.overlaps(start, end) {
             steps[step].concurrency += ms / grid.step_ms;
         }
         if record.is_ok() {
-            if let Some(ttft) = record.ttft_ms {
-                ttfts_by_step[grid.step_at(start)].push(ttft);
-            }
             spread_output_tokens(record, start, grid, &mut steps);
         }
     }
-    for (index, ttfts) in ttfts_by_step.into_iter().enumerate() {
-        steps[index].time_sec = grid.start_of(index) / 1e3;
-        steps[index].ttft_p50_ms = median(ttfts);
+    for (index, step) in steps.iter_mut().enumerate() {
+        step.time_sec = grid.start_of(index) / 1e3;
+    }
+    let step_of_success = |record: Row| {
+        if record.is_ok() { Some(grid.step_at(record.start_time_ms()?) as u64) } else { None }
+    };
+    for (step, sent) in group_by(measured, step_of_success) {
+        let ttfts = sent.into_iter().filter_map(Row::ttft_ms).collect();
+        steps[step as usize].ttft_p50_ms = median(ttfts);
     }
     steps
 }
 
 /// Adds an answer's tokens to the steps during which it streamed.
-fn spread_output_tokens(
-    record: &Record,
-    start_ms: f64,
-    grid: &TimeGrid,
-    steps: &mut [TimelineStep],
-) {
-    let rate = f64::from(record.output_num_tokens.unwrap_or(0)) * grid.rate_of_one();
-    let from_ms = start_ms + record.ttft_ms.unwrap_or(0.0);
-    let to_ms = record.end_time_ms;
+fn spread_output_tokens(record: Row, start_ms: f64, grid: &TimeGrid, steps: &mut [TimelineStep]) {
+    let rate = f64::from(record.output_num_tokens().unwrap_or(0)) * grid.rate_of_one();
+    let from_ms = start_ms + record.ttft_ms().unwrap_or(0.0);
+    let to_ms = record.end_time_ms();
     if grid.step_at(from_ms) == grid.step_at(to_ms) {
         steps[grid.step_at(to_ms)].output_tokens_per_sec += rate;
         return;

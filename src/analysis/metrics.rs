@@ -1,8 +1,10 @@
 //! The metrics that each request has, by name.
 
+use polars::prelude::Float64Chunked;
+
 use super::totals;
 use crate::base::text::suggestion;
-use crate::records::Record;
+use crate::records::{Facts, Fields, Row};
 
 /// The name of the inter-token latency. It is not among the `REQUEST_METRICS`, because a run keeps
 /// it as one histogram and not by request.
@@ -11,41 +13,41 @@ pub const ITL: &str = "itl_ms";
 #[derive(Clone, Copy, Debug)]
 pub struct RequestMetric {
     pub name: &'static str,
-    read: fn(&Record) -> Option<f64>,
+    read: fn(Row) -> Option<f64>,
 }
 
-pub const TPOT: RequestMetric = metric("tpot_ms", |record| record.tpot_ms);
+pub const TPOT: RequestMetric = metric("tpot_ms", |record| record.tpot_ms());
 
 /// The metrics in the order in which a summary lists them.
 pub const REQUEST_METRICS: [RequestMetric; 21] = [
-    metric("ttft_ms", |record| record.ttft_ms),
+    metric("ttft_ms", |record| record.ttft_ms()),
     TPOT,
-    metric("latency_ms", |record| record.latency_ms),
-    metric("input_num_turns", |record| Some(record.input_num_turns.into())),
-    metric("input_num_tokens", |record| record.input_num_tokens.map(f64::from)),
-    metric("output_num_tokens", |record| record.output_num_tokens.map(f64::from)),
-    metric("output_num_chunks", |record| record.output_num_chunks.map(f64::from)),
-    metric("cached_tokens", |record| record.cached_tokens.map(f64::from)),
-    metric("send_lag_ms", |record| record.send_lag_ms),
-    metric("ttft_adjusted_ms", |record| record.ttft_adjusted_ms),
-    metric("first_answer_ms", |record| record.first_answer_ms),
-    metric("decode_tokens_per_sec", |record| record.decode_tokens_per_sec),
+    metric("latency_ms", |record| record.latency_ms()),
+    metric("input_num_turns", |record| Some(record.input_num_turns().into())),
+    metric("input_num_tokens", |record| record.input_num_tokens().map(f64::from)),
+    metric("output_num_tokens", |record| record.output_num_tokens().map(f64::from)),
+    metric("output_num_chunks", |record| record.output_num_chunks().map(f64::from)),
+    metric("cached_tokens", |record| record.cached_tokens().map(f64::from)),
+    metric("send_lag_ms", |record| record.send_lag_ms()),
+    metric("ttft_adjusted_ms", |record| record.ttft_adjusted_ms()),
+    metric("first_answer_ms", |record| record.first_answer_ms()),
+    metric("decode_tokens_per_sec", |record| record.decode_tokens_per_sec()),
     metric("output_num_first_chunk_tokens", |record| {
-        record.output_num_first_chunk_tokens.map(f64::from)
+        record.output_num_first_chunk_tokens().map(f64::from)
     }),
-    metric("reasoning_tokens", |record| record.reasoning_tokens.map(f64::from)),
-    metric("approx_cached_percent", |record| record.approx_cached_percent),
-    metric("connect_ms", |record| record.connect_ms),
-    metric("read_lag_ms", |record| record.read_lag_ms),
-    metric("queued_ms", |record| record.queued_ms),
-    metric("ttft_from_due_ms", |record| record.since_due(record.ttft_ms)),
-    metric("latency_from_due_ms", |record| record.since_due(record.latency_ms)),
+    metric("reasoning_tokens", |record| record.reasoning_tokens().map(f64::from)),
+    metric("approx_cached_percent", |record| record.approx_cached_percent()),
+    metric("connect_ms", |record| record.connect_ms()),
+    metric("read_lag_ms", |record| record.read_lag_ms()),
+    metric("queued_ms", |record| record.queued_ms()),
+    metric("ttft_from_due_ms", |record| record.since_due(record.ttft_ms())),
+    metric("latency_from_due_ms", |record| record.since_due(record.latency_ms())),
     metric("output_tokens_per_sec", |record| {
-        totals::rate(record.output_num_tokens?.into(), Some(record.latency_ms? / 1e3))
+        totals::rate(record.output_num_tokens()?.into(), Some(record.latency_ms()? / 1e3))
     }),
 ];
 
-const fn metric(name: &'static str, read: fn(&Record) -> Option<f64>) -> RequestMetric {
+const fn metric(name: &'static str, read: fn(Row) -> Option<f64>) -> RequestMetric {
     RequestMetric { name, read }
 }
 
@@ -59,13 +61,18 @@ impl RequestMetric {
     }
 
     /// The metric's value for one request, if it is known.
-    pub fn of(&self, record: &Record) -> Option<f64> {
+    pub fn of(&self, record: Row) -> Option<f64> {
         (self.read)(record)
     }
 
     /// The metric's values for those of the requests that have one.
-    pub fn known_values(&self, records: &[&Record]) -> Vec<f64> {
-        records.iter().filter_map(|record| self.of(record)).collect()
+    pub fn known_values(&self, records: &[Row]) -> Vec<f64> {
+        records.iter().filter_map(|record| self.of(*record)).collect()
+    }
+
+    /// The metric's value for each of the requests, which is null where it is unknown.
+    pub(super) fn column(&self, records: &[Row]) -> Float64Chunked {
+        records.iter().map(|&record| self.of(record)).collect()
     }
 }
 

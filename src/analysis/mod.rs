@@ -2,6 +2,7 @@
 
 mod bound;
 pub mod cache;
+mod column;
 pub mod compare;
 mod failures;
 mod figure;

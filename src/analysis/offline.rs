@@ -12,7 +12,7 @@ use crate::prefix::{
     BATCH_SIZE, Dialogue, Generated, PrefixBuilder, Prefixes, PromptRenderer, TurnTokens,
     traced_text,
 };
-use crate::records::Record;
+use crate::records::{Record, RecordTable};
 use crate::workload::Play;
 
 /// Each request takes this long, so that none overlaps another.
@@ -37,8 +37,8 @@ pub fn prefixes_of(
 }
 
 /// The records of a closed loop that never waits.
-pub fn records_by_plan(conversations: &[Conversation], plan: &Plan) -> Vec<Record> {
-    let mut records = Vec::new();
+pub fn records_by_plan(conversations: &[Conversation], plan: &Plan) -> RecordTable {
+    let mut records = RecordTable::default();
     let outline_of = |number: usize| conversations[number].outline();
     plan.rehearse_order(outline_of, |ClaimedTurn { conversation, turn }| {
         let start_ms = 2.0 * STEP_MS * records.len() as f64;
@@ -49,7 +49,7 @@ pub fn records_by_plan(conversations: &[Conversation], plan: &Plan) -> Vec<Recor
 }
 
 /// The records of the requests at their recorded times. It is None unless the input has times.
-pub fn records_as_recorded(conversations: &[Conversation]) -> Option<Vec<Record>> {
+pub fn records_as_recorded(conversations: &[Conversation]) -> Option<RecordTable> {
     let mut requests: Vec<(Duration, &Conversation, TurnId)> = Vec::new();
     for tree in conversations {
         let start = tree.start()?;
@@ -59,7 +59,7 @@ pub fn records_as_recorded(conversations: &[Conversation]) -> Option<Vec<Record>
     }
     requests.sort_by_key(|(time, ..)| *time);
     let (origin, ..) = *requests.first()?;
-    let mut records = Vec::with_capacity(requests.len());
+    let mut records = RecordTable::default();
     let mut earliest_ms = 0.0;
     for (time, tree, turn) in requests {
         let start_ms = millis(time - origin).max(earliest_ms);

@@ -8,7 +8,7 @@ use super::steady::Span;
 use super::totals::Requests;
 use crate::base::text::name_of;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{InputInfo, Record, Run, Settings, Status, is_set};
+use crate::records::{Facts, Fields, InputInfo, Row, Run, Settings, Status, is_set};
 
 /// A published benchmark's load and rules. A run that keeps them is compatible with that benchmark,
 /// and is never an official result.
@@ -232,7 +232,7 @@ fn broken_by_agentx_run(
         }
     }
     let last_token_sec =
-        |record: &Record| Some((record.start_time_ms? + record.last_token_ms?) / 1e3);
+        |record: Row| Some((record.start_time_ms()? + record.last_token_ms()?) / 1e3);
     let latest = run.records.iter().filter_map(last_token_sec).reduce(f64::max);
     if let Some(Span { start_sec, end_sec }) = part
         && latest < Some(start_sec + AGENTX_LEAST_COVERED * (end_sec - start_sec))

@@ -6,7 +6,7 @@ use super::slo::Slo;
 use super::statistic::Statistic;
 use super::totals::has_sound_usage;
 use super::value::interactivity;
-use crate::records::Record;
+use crate::records::{Facts, Record, RecordTable, Row};
 
 pub struct RunningSlo {
     pub slo: Slo,
@@ -40,14 +40,16 @@ impl RunningSlo {
     }
 
     pub fn add(&mut self, record: &Record) {
-        if let Some((value, weight)) = self.contribution(record) {
+        // The metrics are read from a table's rows.
+        let table = RecordTable::from_iter([record.clone()]);
+        if let Some((value, weight)) = self.contribution(record, table.row(0)) {
             self.sum += value;
             self.weight += weight;
         }
     }
 
     /// What the record adds to the sum and to the weight.
-    fn contribution(&self, record: &Record) -> Option<(f64, f64)> {
+    fn contribution(&self, record: &Record, row: Row) -> Option<(f64, f64)> {
         let is_ok = record.is_ok();
         let (metric, statistic) = match self.slo.figure {
             Figure::WholeRun(metric) => {
@@ -64,13 +66,12 @@ impl RunningSlo {
             }
             _ => self.per_request()?,
         };
+        let so_far = if metric.name == TPOT.name { record.live_tpot() } else { metric.of(row) };
         let value = match statistic {
             Statistic::Mean if !is_ok => f64::INFINITY,
-            Statistic::Mean => metric_so_far(metric, record)?,
+            Statistic::Mean => so_far?,
             Statistic::Quantile(_) if !is_ok => 0.0,
-            Statistic::Quantile(_) => {
-                f64::from(self.slo.bound.holds(self.shown(metric_so_far(metric, record)?)))
-            }
+            Statistic::Quantile(_) => f64::from(self.slo.bound.holds(self.shown(so_far?))),
         };
         Some((value, 1.0))
     }
@@ -123,10 +124,6 @@ impl RunningSlo {
             SloState::Value { holds: bound.holds(value), value }
         }
     }
-}
-
-fn metric_so_far(metric: RequestMetric, record: &Record) -> Option<f64> {
-    if metric.name == TPOT.name { record.live_tpot() } else { metric.of(record) }
 }
 
 #[cfg(test)]

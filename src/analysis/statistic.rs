@@ -2,6 +2,7 @@
 //!
 //! Quantiles interpolate linearly between the two nearest ranks, as pandas does.
 
+use super::column::Sorted;
 use crate::records::Buckets;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +52,7 @@ impl Statistic {
     pub fn of(&self, values: Vec<f64>) -> Option<f64> {
         match *self {
             Self::Mean => mean(&values),
-            Self::Quantile(share) => quantile(values, share),
+            Self::Quantile(share) => Sorted::of_values(values).quantile(share),
         }
     }
 }
@@ -70,20 +71,7 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 }
 
 pub fn median(values: Vec<f64>) -> Option<f64> {
-    quantile(values, 0.5)
-}
-
-/// Finds one quantile by selection, which is quicker than sorting.
-pub fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
-    if values.is_empty() {
-        return None;
-    }
-    let rank = share * (values.len() - 1) as f64;
-    let (_, &mut below, greater) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    match greater.iter().copied().reduce(f64::min) {
-        Some(above) if rank.fract() > 0.0 => Some(below + (above - below) * rank.fract()),
-        _ => Some(below),
-    }
+    Statistic::MEDIAN.of(values)
 }
 
 /// Each bucket of a histogram of nanoseconds, as its value in milliseconds and its count.

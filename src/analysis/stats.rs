@@ -1,9 +1,9 @@
 //! The figures of pandas' `describe`: the sample's standard deviation, and percentiles by linear
 //! interpolation.
 
-use polars::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use super::column::Sorted;
 use super::statistic::{Statistic, bucket_statistic, in_ms};
 use crate::records::Buckets;
 
@@ -32,17 +32,13 @@ pub struct Stats {
 
 impl Stats {
     pub fn of(values: Vec<f64>) -> Self {
-        Self::with_percentiles(values, &[])
+        Self::with_percentiles(&Sorted::of_values(values), &[])
     }
 
     /// Adds the `asked` percentiles to the usual ones, however few the values are.
-    pub fn with_percentiles(mut values: Vec<f64>, asked: &[f64]) -> Self {
-        // Sorting once makes each percentile a look-up.
-        values.sort_unstable_by(f64::total_cmp);
-        let mut column = Float64Chunked::from_vec(PlSmallStr::EMPTY, values);
-        column.set_sorted_flag(polars::series::IsSorted::Ascending);
-        let quantile = |share| column.quantile(share, QuantileMethod::Linear).ok().flatten();
-        Self::assemble(column.len() as u64, column.mean(), column.std(1), quantile, asked)
+    pub(super) fn with_percentiles(values: &Sorted, asked: &[f64]) -> Self {
+        let quantile = |share| values.quantile(share);
+        Self::assemble(values.len() as u64, values.mean(), values.std(), quantile, asked)
     }
 
     /// The statistics of a histogram of nanoseconds, in milliseconds.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::statistic::{mean, median};
 use super::window::successes;
-use crate::records::{Reason, Record, Run};
+use crate::records::{Facts, Fields, Reason, Row, Run};
 
 /// The opening lasts until this share of the clients have had an answer. The last few may start much
 /// later, as they are in the longest waits.
@@ -59,14 +59,14 @@ impl Span {
         Self { start_sec: start_ms / 1e3, end_sec: end_ms / 1e3 }
     }
 
-    pub fn contains(self, record: &Record) -> bool {
+    pub fn contains(self, record: Row) -> bool {
         (self.start_sec..=self.end_sec).contains(&(record.began_ms() / 1e3))
     }
 
     /// The positions of its requests among some that are sorted by start.
-    pub fn range_in(self, sorted: &[&Record]) -> std::ops::Range<usize> {
+    pub fn range_in(self, sorted: &[Row]) -> std::ops::Range<usize> {
         let start = sorted.partition_point(|record| record.began_ms() / 1e3 < self.start_sec);
-        start..start + sorted[start..].partition_point(|record| self.contains(record))
+        start..start + sorted[start..].partition_point(|&record| self.contains(record))
     }
 
     /// Cuts it into stretches of equal length.
@@ -84,10 +84,10 @@ impl Span {
 
     /// The requests served a second, if any were. Each counts by the share of its time that lies in
     /// the span, so that requests which come in waves give the same rate wherever the span ends.
-    pub fn request_rate(self, requests: &[&Record]) -> Option<f64> {
+    pub fn request_rate(self, requests: &[Row]) -> Option<f64> {
         let mut served = 0.0;
         for record in requests {
-            let own = Span::from_ms(record.began_ms(), record.end_time_ms);
+            let own = Span::from_ms(record.began_ms(), record.end_time_ms());
             let overlap_sec = own.end_sec.min(self.end_sec) - own.start_sec.max(self.start_sec);
             if overlap_sec > 0.0 {
                 served += overlap_sec / own.length_sec();
@@ -112,7 +112,7 @@ impl Steady {
         // Users who all start at a first turn have short prompts for a while.
         if run.info.settings.start_at.is_none() {
             let requests = &successes[part.range_in(&successes)];
-            let sizes: Vec<f64> = requests.iter().map(|record| prompt_size(record)).collect();
+            let sizes: Vec<f64> = requests.iter().map(|&record| prompt_size(record)).collect();
             if let Some(first) = requests.get(mser_truncation(&sizes)) {
                 part.start_sec = first.began_ms() / 1e3;
             }
@@ -135,13 +135,13 @@ impl Steady {
 }
 
 /// The rest of a closed loop's full load, once its clients are under way. It is None if they never were.
-pub fn after_opening(run: &Run, successes: &[&Record]) -> Option<Span> {
+pub fn after_opening(run: &Run, successes: &[Row]) -> Option<Span> {
     let settings = &run.info.settings;
     // The requests that left before any answer came were a burst, and met no cache and no queue.
-    let first_end_ms = successes.iter().map(|record| record.end_time_ms).reduce(f64::min)?;
+    let first_end_ms = successes.iter().map(|record| record.end_time_ms()).reduce(f64::min)?;
     let burst = successes.iter().take_while(|record| record.began_ms() < first_end_ms);
-    let first_token_ms = |record: &&Record| {
-        record.ttft_ms.map_or(record.end_time_ms, |ttft| record.began_ms() + ttft)
+    let first_token_ms = |record: &Row| {
+        record.ttft_ms().map_or(record.end_time_ms(), |ttft| record.began_ms() + ttft)
     };
     let mut first_tokens: Vec<f64> = burst.map(first_token_ms).collect();
     first_tokens.sort_by(f64::total_cmp);
@@ -153,7 +153,7 @@ pub fn after_opening(run: &Run, successes: &[&Record]) -> Option<Span> {
     if settings.start_at.is_none() {
         let mut first_answers = HashMap::new();
         for record in successes {
-            first_answers.entry(record.client_id).or_insert(record.end_time_ms);
+            first_answers.entry(record.client_id()).or_insert(record.end_time_ms());
         }
         let mut times: Vec<f64> = first_answers.into_values().collect();
         times.sort_by(f64::total_cmp);
@@ -172,8 +172,8 @@ pub fn after_opening(run: &Run, successes: &[&Record]) -> Option<Span> {
 /// The time from the first measured request until the load began to fall.
 pub fn full_load(run: &Run) -> Option<Span> {
     let measured = || run.records.iter().filter(|record| record.is_measured());
-    let start_ms = measured().map(Record::began_ms).reduce(f64::min)?;
-    let mut end_ms = measured().map(Record::began_ms).fold(start_ms, f64::max);
+    let start_ms = measured().map(Row::began_ms).reduce(f64::min)?;
+    let mut end_ms = measured().map(Row::began_ms).fold(start_ms, f64::max);
     let reason = run.info.ending.as_ref().map(|ending| ending.reason);
     if let Some(duration) = run.info.settings.duration
         && reason == Some(Reason::DurationReached)
@@ -182,8 +182,8 @@ pub fn full_load(run: &Run) -> Option<Span> {
     } else if has_run_out(run) {
         let mut last_ends = HashMap::new();
         for record in measured() {
-            let last = last_ends.entry(record.client_id).or_insert(record.end_time_ms);
-            *last = record.end_time_ms.max(*last);
+            let last = last_ends.entry(record.client_id()).or_insert(record.end_time_ms());
+            *last = record.end_time_ms().max(*last);
         }
         end_ms = last_ends.into_values().fold(f64::INFINITY, f64::min);
     }
@@ -194,8 +194,8 @@ fn has_run_out(run: &Run) -> bool {
     run.info.ending.as_ref().is_some_and(|ending| ending.reason == Reason::InputExhausted)
 }
 
-fn prompt_size(record: &Record) -> f64 {
-    record.input_num_tokens.unwrap_or(record.input_num_turns).into()
+fn prompt_size(record: Row) -> f64 {
+    record.input_num_tokens().unwrap_or(record.input_num_turns()).into()
 }
 
 /// The number of early values to drop by the marginal standard error rule (White, 1997): that which
@@ -220,21 +220,21 @@ fn mser_truncation(values: &[f64]) -> usize {
 }
 
 /// Whether the prompts' mean length has a trend over these requests, which are sorted by start.
-pub fn prompts_drift(requests: &[&Record]) -> bool {
+pub fn prompts_drift(requests: &[Row]) -> bool {
     let mean_size =
-        |batch: &[&Record]| mean(&batch.iter().map(|own| prompt_size(own)).collect::<Vec<_>>());
+        |batch: &[Row]| mean(&batch.iter().map(|&own| prompt_size(own)).collect::<Vec<_>>());
     requests.len() >= FEWEST_REQUESTS
         && has_trend(&batches(requests).filter_map(mean_size).collect::<Vec<_>>())
 }
 
-fn batches<'a>(requests: &'a [&'a Record]) -> impl Iterator<Item = &'a [&'a Record]> {
+fn batches<'a>(requests: &'a [Row<'a>]) -> impl Iterator<Item = &'a [Row<'a>]> {
     requests.chunks_exact(requests.len() / DRIFT_BATCHES).take(DRIFT_BATCHES)
 }
 
 /// `requests` are those of the `successes` that began in the part.
-fn drift(part: Span, requests: &[&Record], successes: &[&Record]) -> Option<Unsteadiness> {
-    let median_ttft = |batch: &[&Record]| {
-        median(batch.iter().filter_map(|own| own.ttft_ms.or(own.latency_ms)).collect())
+fn drift(part: Span, requests: &[Row], successes: &[Row]) -> Option<Unsteadiness> {
+    let median_ttft = |batch: &[Row]| {
+        median(batch.iter().filter_map(|own| own.ttft_ms().or(own.latency_ms())).collect())
     };
     let rate = |stretch: Span| stretch.request_rate(successes).unwrap_or(0.0);
     if prompts_drift(requests) {
@@ -264,6 +264,7 @@ fn has_trend(values: &[f64]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::records::{Record, RecordTable};
 
     /// Ten users each send a request a second for 100 s. `shape` gives its prompt and TTFT by its time.
     fn run(shape: impl Fn(f64) -> (f64, f64)) -> Run {
@@ -302,8 +303,10 @@ mod tests {
 
         let mut starved = run(|_| (500.0, 20.0));
         starved.info.settings.start_at = Some("0%..100%".into());
-        starved.records[0].ttft_ms = Some(40_000.0);
-        starved.records[0].end_time_ms = 40_050.0;
+        starved.records.update(0, |first| {
+            first.ttft_ms = Some(40_000.0);
+            first.end_time_ms = 40_050.0;
+        });
         assert_eq!(Steady::part_of(&starved).unwrap().start_sec, 0.15);
     }
 
@@ -317,7 +320,9 @@ mod tests {
         // The users join one after another.
         let mut growing = run(|_| (500.0, 20.0));
         growing.info.settings.start_at = Some("0%..100%".into());
-        growing.records.retain(|own| own.began_ms() >= 1e4 * f64::from(own.client_id));
+        growing
+            .records
+            .edit(|all| all.retain(|own| own.began_ms() >= 1e4 * f64::from(own.client_id)));
         assert_eq!(Steady::of(&growing).unwrap().problem, Some(Unsteadiness::RateDrifts));
     }
 
@@ -328,7 +333,7 @@ mod tests {
             end_time_ms: 4000.0 * f64::from(number + 1),
             ..Record::default()
         };
-        let records = Vec::from_iter((0..96).map(|number| wave(number / 32)));
+        let records = RecordTable::from_iter((0..96).map(|number| wave(number / 32)));
         for end_sec in [7.0, 9.0, 12.0] {
             let span = Span { start_sec: 3.0, end_sec };
             assert_eq!(span.request_rate(&successes(&records)), Some(8.0));
@@ -340,7 +345,8 @@ mod tests {
         let ending_at = |seconds: f64| {
             let mut run = run(|_| (500.0, 20.0));
             run.info.ending = Some(Reason::InputExhausted.because(""));
-            run.records.retain(|record| record.client_id > 0 || record.began_ms() <= 1e3 * seconds);
+            run.records
+                .edit(|all| all.retain(|own| own.client_id > 0 || own.began_ms() <= 1e3 * seconds));
             Steady::of(&run).unwrap()
         };
         assert_eq!(ending_at(60.0).part.unwrap().end_sec, 60.05);

@@ -13,40 +13,24 @@ use super::totals::{self, ReportedCounts, Requests, Tokens};
 use super::window::{self, Window, WindowRequests};
 use super::{failures, interruptions, shards, warnings};
 use crate::base::warning::WarningCode;
-use crate::records::{Ending, FORMAT_VERSION, Record, Run};
+use crate::records::{Ending, FORMAT_VERSION, Facts, Fields, Row, Run};
 
 /// Summarizes the run, and replaces its records' audit fields with the results of this audit.
 pub fn summarize(run: &mut Run) -> Summary {
-    // Without a tree there is no new audit, and the records keep the last one that they had.
-    if run.whole_prefixes().is_some() {
-        clear_cache_fields(&mut run.records);
-    }
-    let ((cache, record_audits), mut summary) =
+    let ((cache, cache_fields), mut summary) =
         rayon::join(|| cache::audit(run), || summarize_without_audit(run));
     summary.cache = cache;
     summary.warnings.append(&mut summary.cache.warnings);
+    run.set_cache_fields(cache_fields);
     let found = warnings::find(run, &summary);
     summary.warnings.extend(found);
-    for record_audit in record_audits {
-        record_audit.write_to(&mut run.records);
-    }
     summary
-}
-
-/// An audit leaves out the records whose prompts it does not know. Without this, those would keep
-/// the values of an earlier audit.
-fn clear_cache_fields(records: &mut [Record]) {
-    for record in records {
-        record.ideal_cached_tokens = None;
-        record.reuse_distance_tokens = None;
-        record.cache_verdict = None;
-    }
 }
 
 fn summarize_without_audit(run: &Run) -> Summary {
     let info = run.info.clone();
     let ending = info.ending.unwrap_or_else(Ending::unfinished);
-    let (measured, warmup): (Vec<&Record>, Vec<&Record>) =
+    let (measured, warmup): (Vec<Row>, Vec<Row>) =
         run.records.iter().partition(|record| record.is_measured());
     let successes = window::successes(&run.records);
     let requests = Requests::of(&measured);
@@ -97,7 +81,7 @@ fn summarize_without_audit(run: &Run) -> Summary {
 
 pub(super) fn judge_slos(
     run: &Run,
-    successes: &[&Record],
+    successes: &[Row],
     part: Option<Span>,
     windows: &[Window],
     are_rates_overstated: bool,
@@ -138,7 +122,7 @@ pub(super) fn judge_slos(
 fn add_margins(
     verdicts: &mut [SloVerdict],
     run: &Run,
-    successes: &[&Record],
+    successes: &[Row],
     part: Span,
     reported: ReportedCounts,
 ) {
@@ -163,14 +147,14 @@ fn add_margins(
     }
 }
 
-fn summarize_warmup(records: &[&Record]) -> Option<Warmup> {
+fn summarize_warmup(records: &[Row]) -> Option<Warmup> {
     if records.is_empty() {
         return None;
     }
     Some(Warmup { requests: Requests::of(records), runtime_sec: totals::runtime_sec(records) })
 }
 
-fn client_timing(run: &Run, successes: &[&Record]) -> ClientTiming {
+fn client_timing(run: &Run, successes: &[Row]) -> ClientTiming {
     let lags_by_worker = &run.histograms.loop_lag_ns;
     ClientTiming {
         clock: prevailing_clock(successes),
@@ -179,11 +163,11 @@ fn client_timing(run: &Run, successes: &[&Record]) -> ClientTiming {
 }
 
 /// The clock that timed most of the requests.
-fn prevailing_clock(successes: &[&Record]) -> Option<Clock> {
+fn prevailing_clock(successes: &[Row]) -> Option<Clock> {
     if successes.is_empty() {
         return None;
     }
     // A request has a read lag only if the kernel stamped it.
-    let stamped = successes.iter().filter(|record| record.read_lag_ms.is_some()).count();
+    let stamped = successes.iter().filter(|record| record.read_lag_ms().is_some()).count();
     if stamped * 2 > successes.len() { Some(Clock::Kernel) } else { Some(Clock::Read) }
 }

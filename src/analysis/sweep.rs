@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::column::Sorted;
 use super::figure::Figure;
 use super::slo::SloVerdict;
-use super::statistic::quantile;
 use super::summary::Summary;
 use super::value::INTERACTIVITY;
 use super::warnings::NOT_SUSTAINED;
@@ -256,7 +256,8 @@ fn row(point: &SavedPoint, runs: &[&Summary]) -> Row {
     let mut ranges = BTreeMap::new();
     for name in figure_names(runs) {
         let values: Vec<f64> = runs.iter().filter_map(|summary| figure(summary, &name)).collect();
-        let quantiles = [0.0, 0.5, 1.0].map(|share| quantile(values.clone(), share));
+        let sorted = Sorted::of_values(values);
+        let quantiles = [0.0, 0.5, 1.0].map(|share| sorted.quantile(share));
         if let [Some(least), Some(median), Some(greatest)] = quantiles {
             figures.insert(name.clone(), median);
             ranges.insert(name, [least, greatest]);

@@ -115,7 +115,7 @@ fn runtime_runs_to_the_latest_end() {
 #[test]
 fn a_window_drops_the_earliest_measured_successes() {
     let mut run = hundred(|record| Record { ttft_ms: record.start_time_ms, ..record });
-    run.records.reverse();
+    run.records.edit(|all| all.reverse());
     run.records.extend([
         Record { phase: Phase::Warmup, ..record(0.0) },
         Record { outcome: Outcome::Timeout, ..record(0.0) },
@@ -214,16 +214,21 @@ fn a_stall_is_reported_if_it_was_long_and_cost_a_stamp() {
 #[test]
 fn a_reply_without_usage_neither_dilutes_the_hit_rate_nor_blanks_the_totals() {
     let mut run = hundred(|record| Record { cached_tokens: Some(180), ..record });
-    run.records[0] =
-        Record { cached_tokens: None, token_source: Some(TokenSource::Tokenizer), ..record(0.0) };
-    run.records[1] = Record {
-        cached_tokens: None,
-        token_source: None,
-        input_num_tokens: None,
-        output_num_tokens: None,
-        ..record(1.0)
-    };
-    run.records[2].cached_tokens = Some(999);
+    run.records.edit(|all| {
+        all[0] = Record {
+            cached_tokens: None,
+            token_source: Some(TokenSource::Tokenizer),
+            ..record(0.0)
+        };
+        all[1] = Record {
+            cached_tokens: None,
+            token_source: None,
+            input_num_tokens: None,
+            output_num_tokens: None,
+            ..record(1.0)
+        };
+        all[2].cached_tokens = Some(999);
+    });
     let summary = summarize(&mut run);
     assert_eq!((summary.cache.hit_rate, summary.tokens.output), (Some(0.9), Some(990)));
 }
@@ -235,8 +240,8 @@ fn judged(failed: usize, change: impl FnOnce(&mut Settings)) -> Summary {
         cached_tokens: Some(50),
         ..record
     });
-    for record in &mut run.records[..failed] {
-        record.outcome = Outcome::Timeout;
+    for index in 0..failed {
+        run.records.update(index, |record| record.outcome = Outcome::Timeout);
     }
     run.histograms.itl_ns = (1..=100).map(|ms| (ms * 1_000_000, 1)).collect();
     change(&mut run.info.settings);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::records::{Reason, Record, Run, TokenSource};
+use crate::records::{Facts, Fields, Reason, RecordTable, Row, Run, TokenSource};
 
 /// If more than this share of the requests lack a count, the total is unknown, and not merely a
 /// little low.
@@ -16,7 +16,7 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub(super) fn of(records: &[&Record]) -> Self {
+    pub(super) fn of(records: &[Row]) -> Self {
         let sent = records.len() as u64;
         let ok = records.iter().filter(|record| record.is_ok()).count() as u64;
         Self { sent, ok, failed: sent - ok }
@@ -43,36 +43,35 @@ pub struct ReportedCounts {
 }
 
 impl ReportedCounts {
-    pub fn of(records: &[Record]) -> Self {
+    pub fn of(records: &RecordTable) -> Self {
         Self {
-            cached: records.iter().any(|record| record.cached_tokens.is_some()),
-            reasoning: records.iter().any(|record| record.reasoning_tokens.is_some()),
+            cached: records.iter().any(|record| record.cached_tokens().is_some()),
+            reasoning: records.iter().any(|record| record.reasoning_tokens().is_some()),
         }
     }
 }
 
 impl Tokens<u64> {
-    pub(super) fn of(records: &[&Record], reported: ReportedCounts) -> Self {
+    pub(super) fn of(records: &[Row], reported: ReportedCounts) -> Self {
         let mut tokens = Self {
-            input: total_if_mostly_counted(records, |record| record.input_num_tokens),
+            input: total_if_mostly_counted(records, |record| record.input_num_tokens()),
             cached: None,
             uncached: None,
-            output: total_if_mostly_counted(records, |record| record.output_num_tokens),
+            output: total_if_mostly_counted(records, |record| record.output_num_tokens()),
             reasoning: None,
         };
-        let with_usage: Vec<&Record> =
-            records.iter().copied().filter(|record| has_sound_usage(record)).collect();
-        if with_usage.is_empty() {
+        let with_usage = records.iter().copied().filter(|&record| has_sound_usage(record));
+        if with_usage.clone().next().is_none() {
             return tokens;
         }
         if reported.cached {
-            let input = total(&with_usage, |record| record.input_num_tokens);
-            let cached = total(&with_usage, |record| record.cached_tokens);
+            let input = total(with_usage.clone().map(Row::input_num_tokens));
+            let cached = total(with_usage.clone().map(Row::cached_tokens));
             tokens.cached = Some(cached);
             tokens.uncached = Some(input - cached);
         }
         if reported.reasoning {
-            tokens.reasoning = Some(total(&with_usage, |record| record.reasoning_tokens));
+            tokens.reasoning = Some(total(with_usage.map(Row::reasoning_tokens)));
         }
         tokens
     }
@@ -94,24 +93,25 @@ impl Tokens<u64> {
     }
 }
 
-fn total(records: &[&Record], count: fn(&Record) -> Option<u32>) -> u64 {
-    records.iter().filter_map(|record| count(record)).map(u64::from).sum()
+fn total(counts: impl Iterator<Item = Option<u32>>) -> u64 {
+    counts.flatten().map(u64::from).sum()
 }
 
-fn total_if_mostly_counted(records: &[&Record], count: fn(&Record) -> Option<u32>) -> Option<u64> {
-    let uncounted = records.iter().filter(|record| count(record).is_none()).count();
+fn total_if_mostly_counted(records: &[Row], count: fn(Row) -> Option<u32>) -> Option<u64> {
+    let counts = records.iter().map(|&record| count(record));
+    let uncounted = counts.clone().filter(Option::is_none).count();
     if records.is_empty() || uncounted as f64 > MOST_UNCOUNTED_SHARE * records.len() as f64 {
         return None;
     }
-    Some(total(records, count))
+    Some(total(counts))
 }
 
-pub fn has_sound_usage(record: &Record) -> bool {
-    record.token_source == Some(TokenSource::Server) && !claims_too_many_cached(record)
+pub fn has_sound_usage<'a>(record: impl Fields<'a>) -> bool {
+    record.token_source() == Some(TokenSource::Server) && !claims_too_many_cached(record)
 }
 
-pub fn claims_too_many_cached(record: &Record) -> bool {
-    record.cached_tokens > record.input_num_tokens
+pub fn claims_too_many_cached<'a>(record: impl Fields<'a>) -> bool {
+    record.cached_tokens() > record.input_num_tokens()
 }
 
 /// The part over the whole, or None if the whole is zero.
@@ -141,18 +141,18 @@ pub fn rate(total: u64, runtime_sec: Option<f64>) -> Option<f64> {
 
 /// The time from the earliest start to the latest end. The last request to start need not be the
 /// last to end.
-pub fn runtime_sec(records: &[&Record]) -> Option<f64> {
-    let start = records.iter().filter_map(|record| record.start_time_ms).reduce(f64::min)?;
-    let end = records.iter().map(|record| record.end_time_ms).reduce(f64::max)?;
+pub fn runtime_sec(records: &[Row]) -> Option<f64> {
+    let start = records.iter().filter_map(|record| record.start_time_ms()).reduce(f64::min)?;
+    let end = records.iter().map(|record| record.end_time_ms()).reduce(f64::max)?;
     Some((end - start) / 1e3)
 }
 
 /// Rates go by the time that the successes span, which shrinks if the server stops answering. This
 /// is how long the load really lasted, if that is much longer than their `runtime`.
-pub fn longer_sending_sec(run: &Run, measured: &[&Record], runtime: f64) -> Option<f64> {
+pub fn longer_sending_sec(run: &Run, measured: &[Row], runtime: f64) -> Option<f64> {
     /// The successes must span at least this share of the load.
     const LEAST_COVERED: f64 = 0.8;
-    let starts = measured.iter().filter_map(|record| record.start_time_ms);
+    let starts = measured.iter().filter_map(|record| record.start_time_ms());
     let first_start = starts.clone().reduce(f64::min)?;
     let sending = (starts.reduce(f64::max)? - first_start) / 1e3;
     if runtime < LEAST_COVERED * sending {
@@ -169,7 +169,7 @@ pub fn longer_sending_sec(run: &Run, measured: &[&Record], runtime: f64) -> Opti
 }
 
 /// Whether the last request to start has failed.
-pub fn ends_in_failure(measured: &[&Record]) -> bool {
+pub fn ends_in_failure(measured: &[Row]) -> bool {
     let last = measured.iter().max_by(|a, b| a.began_ms().total_cmp(&b.began_ms()));
     last.is_some_and(|record| !record.is_ok())
 }

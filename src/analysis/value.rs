@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::stats::Stats;
 use super::totals::{Tokens, rate};
-use crate::records::{Record, Settings};
+use crate::records::{Fields, Row, Settings};
 
 pub const INTERACTIVITY: &str = "interactivity";
 
@@ -33,7 +33,7 @@ pub fn interactivity(tpot_ms: f64) -> f64 {
 
 impl ValueFigures {
     pub fn of(
-        successes: &[&Record],
+        successes: &[Row],
         rates: &Tokens<f64>,
         tpot_ms: &Stats,
         settings: &Settings,
@@ -64,11 +64,11 @@ impl ValueFigures {
     }
 }
 
-fn user_tokens_per_sec(successes: &[&Record]) -> Option<f64> {
+fn user_tokens_per_sec(successes: &[Row]) -> Option<f64> {
     let mut tokens = 0;
     let mut seconds = 0.0;
     for record in successes {
-        if let Some((output, latency_ms)) = record.output_num_tokens.zip(record.latency_ms) {
+        if let Some((output, latency_ms)) = record.output_num_tokens().zip(record.latency_ms()) {
             tokens += u64::from(output);
             seconds += latency_ms / 1e3;
         }

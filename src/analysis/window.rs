@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use polars::prelude::Float64Chunked;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
+use super::column::Sorted;
 use super::goodput::Goodput;
 use super::metrics::{ITL, REQUEST_METRICS, TPOT};
 use super::stats::{Stats, as_map};
@@ -12,10 +14,13 @@ use super::steady::Span;
 use super::token_weights::TokenWeights;
 use super::totals::{self, ReportedCounts, Tokens};
 use super::value::ValueFigures;
-use crate::records::{Record, Run};
+use crate::records::{Facts, Fields, RecordTable, Row, Run};
 
 /// A window lists ITL after TTFT and TPOT.
 const ITL_POSITION: usize = 2;
+
+/// Each metric's name and statistics.
+type Metrics = Vec<(&'static str, Stats)>;
 
 #[derive(Serialize)]
 pub struct Window {
@@ -38,9 +43,8 @@ pub struct Window {
     pub goodput_share: Option<f64>,
     #[serde(flatten)]
     pub value: ValueFigures,
-    /// Each metric's name and statistics.
     #[serde(serialize_with = "as_map")]
-    pub metrics: Vec<(&'static str, Stats)>,
+    pub metrics: Metrics,
 }
 
 impl Window {
@@ -52,7 +56,7 @@ impl Window {
 
 /// The measured requests of a window.
 pub struct WindowRequests<'a> {
-    pub successes: &'a [&'a Record],
+    pub successes: &'a [Row<'a>],
     /// The number of the run's successes that came before those.
     pub num_before: usize,
     /// A window of a part of the run has a length of its own, in place of its requests' span.
@@ -60,7 +64,7 @@ pub struct WindowRequests<'a> {
     /// In a window of a part, this is how long the server takes for as many requests as it has.
     pub serving_sec: Option<f64>,
     /// The failures from the window's first success on, or from its start if it drops nothing.
-    pub failures: Vec<&'a Record>,
+    pub failures: Vec<Row<'a>>,
     /// The number of arrivals that never got to send. They have no record, and miss every target.
     pub unserved: usize,
 }
@@ -69,7 +73,7 @@ impl<'a> WindowRequests<'a> {
     /// `successes` are the whole run's, sorted by start.
     pub fn of(
         run: &'a Run,
-        successes: &'a [&'a Record],
+        successes: &'a [Row<'a>],
         part: Option<Span>,
         warmup_percent: f64,
     ) -> Self {
@@ -86,7 +90,7 @@ impl<'a> WindowRequests<'a> {
             .iter()
             .filter(|record| record.is_measured() && !record.is_ok())
             .filter(|record| {
-                record.began_ms() >= from_ms && part.is_none_or(|part| part.contains(record))
+                record.began_ms() >= from_ms && part.is_none_or(|part| part.contains(*record))
             })
             .collect();
         let span = part.map(|part| Span { start_sec: part.start_sec.max(from_ms / 1e3), ..part });
@@ -108,11 +112,11 @@ impl<'a> WindowRequests<'a> {
 }
 
 /// The successful measured requests, sorted by start.
-pub fn successes(records: &[Record]) -> Vec<&Record> {
-    let mut successes: Vec<&Record> =
+pub fn successes(records: &RecordTable) -> Vec<Row<'_>> {
+    let mut successes: Vec<Row> =
         records.iter().filter(|record| record.is_measured() && record.is_ok()).collect();
-    let start = |record: &Record| record.start_time_ms.unwrap_or(0.0);
-    successes.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    let start = |record: &Row| record.start_time_ms().unwrap_or(0.0);
+    successes.par_sort_by(|a, b| start(a).total_cmp(&start(b)));
     successes
 }
 
@@ -126,43 +130,73 @@ pub fn num_dropped(num_successes: usize, warmup_percent: f64) -> usize {
 /// One window for each of the run's warm-up percentages. `successes` are sorted by start.
 pub fn windows(
     run: &Run,
-    successes: &[&Record],
+    successes: &[Row],
     part: Option<Span>,
     reported: ReportedCounts,
 ) -> Vec<Window> {
     let settings = &run.info.settings;
+    let percentages = &settings.warmup_percentages;
+    let requests: Vec<WindowRequests> = percentages
+        .iter()
+        .map(|&percent| WindowRequests::of(run, successes, part, percent))
+        .collect();
     let builder = WindowBuilder {
         run,
-        successes,
-        part,
         reported,
-        itl: Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles),
-        turn_gaps_sec: if settings.verbose { Some(turn_gaps_sec(successes)) } else { None },
         goodput: settings.goodput.as_deref().and_then(|text| text.parse().ok()),
         weights: settings.token_weights.as_deref().and_then(|text| text.parse().ok()),
     };
-    settings.warmup_percentages.iter().map(|&percent| builder.window(percent)).collect()
+    let metrics = metrics_by_window(run, successes, &requests);
+    let windows = percentages.iter().zip(&requests).zip(metrics);
+    windows
+        .map(|((&percent, requests), metrics)| builder.window(percent, requests, metrics))
+        .collect()
+}
+
+/// The statistics of each metric in each window. The windows end together, so each is a tail of the
+/// longest one's column.
+fn metrics_by_window(run: &Run, successes: &[Row], windows: &[WindowRequests]) -> Vec<Metrics> {
+    let settings = &run.info.settings;
+    let Some(longest) = windows.iter().max_by_key(|window| window.successes.len()) else {
+        return Vec::new();
+    };
+    let in_each_window = |column: Float64Chunked| -> Vec<Stats> {
+        let stats_in = |window: &WindowRequests| {
+            let kept = column.tail(Some(window.successes.len()));
+            Stats::with_percentiles(&Sorted::of(&kept), &settings.percentiles)
+        };
+        windows.iter().map(stats_in).collect()
+    };
+    let mut by_metric: Vec<(&str, Vec<Stats>)> = REQUEST_METRICS
+        .par_iter()
+        .map(|metric| (metric.name, in_each_window(metric.column(longest.successes))))
+        .collect();
+    // ITL's histogram can't be trimmed, so every window shows the whole run's.
+    let itl = Stats::of_buckets(&run.histograms.itl_ns, &settings.percentiles);
+    by_metric.insert(ITL_POSITION, (ITL, vec![itl; windows.len()]));
+    if settings.verbose {
+        let gaps = turn_gaps_sec(&successes[..longest.num_before + longest.successes.len()]);
+        by_metric.push(("time_between_user_turns_sec", in_each_window(gaps)));
+    }
+
+    let of_window = |index: usize| -> Metrics {
+        by_metric.iter().map(|(name, stats)| (*name, stats[index].clone())).collect()
+    };
+    (0..windows.len()).map(of_window).collect()
 }
 
 /// What all of a run's windows are made from.
 struct WindowBuilder<'a> {
     run: &'a Run,
-    successes: &'a [&'a Record],
-    part: Option<Span>,
     reported: ReportedCounts,
-    /// The whole run's ITL. Its histogram can't be trimmed, so every window shows the same.
-    itl: Stats,
-    /// One gap for each of `successes`. Only a verbose summary has them.
-    turn_gaps_sec: Option<Vec<Option<f64>>>,
     goodput: Option<Goodput>,
     weights: Option<TokenWeights>,
 }
 
 impl WindowBuilder<'_> {
-    fn window(&self, warmup_percent: f64) -> Window {
-        let requests = WindowRequests::of(self.run, self.successes, self.part, warmup_percent);
+    fn window(&self, warmup_percent: f64, requests: &WindowRequests, metrics: Metrics) -> Window {
         let successes = requests.successes;
-        let sent = [successes, &requests.failures].concat();
+        let num_sent = (successes.len() + requests.failures.len()) as u64;
         let tokens = Tokens::of(successes, self.reported);
         let runtime_sec = requests.length_sec.or_else(|| totals::runtime_sec(successes));
         let serving_sec = requests.serving_sec.or(runtime_sec);
@@ -171,15 +205,15 @@ impl WindowBuilder<'_> {
         let mut goodput_per_sec = None;
         let mut goodput_share = None;
         if let Some(goodput) = &self.goodput
-            && !sent.is_empty()
+            && num_sent > 0
         {
-            let good = successes.iter().filter(|record| goodput.is_met_by(record)).count() as u64;
+            let sent = [successes, &requests.failures].concat();
+            let good = successes.iter().filter(|&&record| goodput.is_met_by(record)).count() as u64;
             goodput_per_sec =
                 totals::rate(good, requests.serving_sec.or_else(|| totals::runtime_sec(&sent)));
             goodput_share = totals::share(good, requests.num_offered() as u64);
         }
 
-        let metrics = self.metrics(&requests);
         let (_, tpot_ms) =
             metrics.iter().find(|(name, _)| *name == TPOT.name).expect("it is a metric");
         Window {
@@ -194,46 +228,24 @@ impl WindowBuilder<'_> {
             uncached_tokens_per_sec: rates.uncached,
             cached_tokens_per_sec: rates.cached,
             weighted_tokens_per_sec: self.weights.and_then(|weights| weights.apply(&rates)),
-            success_rate: totals::share(successes.len() as u64, sent.len() as u64),
-            error_rate: totals::share(requests.failures.len() as u64, sent.len() as u64),
+            success_rate: totals::share(successes.len() as u64, num_sent),
+            error_rate: totals::share(requests.failures.len() as u64, num_sent),
             goodput_per_sec,
             goodput_share,
             metrics,
         }
     }
-
-    /// The statistics of each metric over the successes that a window keeps.
-    fn metrics(&self, requests: &WindowRequests) -> Vec<(&'static str, Stats)> {
-        let kept = requests.successes;
-        let percentiles = &self.run.info.settings.percentiles;
-        let stats_of = |values| Stats::with_percentiles(values, percentiles);
-        let mut metrics: Vec<_> = REQUEST_METRICS
-            .par_iter()
-            .map(|metric| (metric.name, stats_of(metric.known_values(kept))))
-            .collect();
-        metrics.insert(ITL_POSITION, (ITL, self.itl.clone()));
-        if let Some(gaps) = &self.turn_gaps_sec {
-            let known_gaps =
-                gaps[requests.num_before..][..kept.len()].iter().flatten().copied().collect();
-            metrics.push(("time_between_user_turns_sec", stats_of(known_gaps)));
-        }
-        metrics
-    }
 }
 
 /// For each request, the time since the previous one of its conversation started.
-fn turn_gaps_sec(successes: &[&Record]) -> Vec<Option<f64>> {
+fn turn_gaps_sec<'a>(successes: &[Row<'a>]) -> Float64Chunked {
     let mut latest_starts = HashMap::new();
-    let mut gaps = Vec::with_capacity(successes.len());
-    for record in successes {
-        let Some(start) = record.start_time_ms else {
-            gaps.push(None);
-            continue;
-        };
-        let previous_start = latest_starts.insert(&record.conversation_id, start);
-        gaps.push(previous_start.map(|previous| (start - previous) / 1e3));
-    }
-    gaps
+    let gap_before = |record: &Row<'a>| {
+        let start = record.start_time_ms()?;
+        let previous_start = latest_starts.insert(record.conversation_id(), start)?;
+        Some((start - previous_start) / 1e3)
+    };
+    successes.iter().map(gap_before).collect()
 }
 
 /// Serializes 10.0 as `10`.

@@ -19,7 +19,7 @@ use crate::model::{TokenCache, Tokenizer};
 use crate::prefix::{
     BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TemplateSource,
 };
-use crate::records::{Record, Run, Unaudited, Verification};
+use crate::records::{Facts, Fields, RecordTable, Run, Unaudited, Verification};
 use crate::transport::Secrets;
 use crate::workload::{HistoryRule, standalone_requests};
 
@@ -79,10 +79,9 @@ impl<'a> Auditor<'a> {
             } else {
                 for turn in transcripts.iter().flat_map(|transcript| &transcript.answered).flatten()
                 {
-                    counting::fill_in_without_tokenizer(
-                        &mut run.records[turn.record],
-                        &turn.answer,
-                    );
+                    run.records.update(turn.record, |record| {
+                        counting::fill_in_without_tokenizer(record, &turn.answer)
+                    });
                 }
             }
             if (self.should_stop)() {
@@ -154,7 +153,7 @@ impl<'a> Auditor<'a> {
         &self,
         transcripts: &[Transcript],
         renderer: &PromptRenderer,
-        records: &mut [Record],
+        records: &mut RecordTable,
         builder: &mut PrefixBuilder,
     ) {
         let count = |transcript| {
@@ -165,7 +164,7 @@ impl<'a> Auditor<'a> {
         };
         let counts: Vec<TurnCounts> = transcripts.par_iter().flat_map_iter(count).collect();
         for turn in counts {
-            turn.fill_in(&mut records[turn.record]);
+            records.update(turn.record, |record| turn.fill_in(record));
         }
 
         let tokenize = |transcript| {
@@ -181,7 +180,7 @@ impl<'a> Auditor<'a> {
     }
 
     /// Writes the file of `-o`. Call it once `audit` has finished.
-    pub fn write_conversations(&self, path: &Path, records: &[Record]) -> Result<()> {
+    pub fn write_conversations(&self, path: &Path, records: &RecordTable) -> Result<()> {
         let synthesizer = self.unaudited.setup.synthesizer.as_ref();
         let mut failure: Option<Error> = None;
         let transcripts =
@@ -199,14 +198,14 @@ impl<'a> Auditor<'a> {
         failure.map_or(Ok(()), Err)
     }
 
-    fn read(&self, index: &TranscriptIndex, records: &[Record]) -> Result<TreeTranscript> {
+    fn read(&self, index: &TranscriptIndex, records: &RecordTable) -> Result<TreeTranscript> {
         index.read(self.unaudited, records, self.secrets)
     }
 
     fn read_streams(
         &self,
         batch: &[TranscriptIndex],
-        records: &[Record],
+        records: &RecordTable,
     ) -> Result<Vec<Transcript>> {
         let trees: Vec<TreeTranscript> =
             batch.par_iter().map(|index| self.read(index, records)).collect::<Result<_>>()?;
@@ -216,7 +215,7 @@ impl<'a> Auditor<'a> {
 
 fn dialogue<'a>(
     transcript: &'a Transcript,
-    records: &[Record],
+    records: &RecordTable,
     history_rule: HistoryRule,
 ) -> Dialogue<'a> {
     let mut answers = Vec::new();
@@ -227,16 +226,16 @@ fn dialogue<'a>(
             continue;
         };
         let answer = &answered.answer;
-        let record = &records[answered.record];
+        let record = records.row(answered.record);
         let is_tool_call = answer.content.is_empty() && !answer.other.is_empty();
         let has_reasoned = !answer.reasoning.is_empty()
-            || record.reasoning_tokens > Some(0)
-            || record.hidden_tokens.is_some();
+            || record.reasoning_tokens() > Some(0)
+            || record.hidden_tokens().is_some();
         let mut unseen_tokens = None;
         let is_thrown_away = turn.traced_prompt.is_some()
             && turns.get(index + 1).and_then(Turn::traced_answer).is_none();
         if has_reasoned || is_tool_call || is_thrown_away {
-            unseen_tokens = Some(record.output_num_tokens.unwrap_or(0));
+            unseen_tokens = Some(record.output_num_tokens().unwrap_or(0));
         }
         answers.push(Some(Generated {
             content: answer.content.as_str().into(),

@@ -2,7 +2,7 @@
 
 use crate::base::text::grouped;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Record, Run};
+use crate::records::{Facts, Fields, Row, Run};
 
 /// Another chat template changes a prompt by less than this factor, unless the prompt is tiny.
 const MOST_HARMLESS_RATIO: f64 = 1.25;
@@ -10,9 +10,9 @@ const MOST_HARMLESS_RATIO: f64 = 1.25;
 const MOST_HARMLESS_TOKENS: f64 = 64.0;
 
 /// The length of a request's prompt in the run's tree of prefixes.
-pub fn local_count(run: &Run, record: &Record) -> Option<u32> {
+pub fn local_count(run: &Run, record: Row) -> Option<u32> {
     let prefixes = run.prefixes.as_ref()?;
-    Some(prefixes.length(prefixes.path(&record.conversation_id, record.turn)?.prompt))
+    Some(prefixes.length(prefixes.path(record.conversation_id(), record.turn())?.prompt))
 }
 
 /// Call it while the run's prefixes are those of the local tokenizer.

@@ -4,7 +4,7 @@ use super::transcript::Transcript;
 use crate::base::conversation::Message;
 use crate::dialect::Answer;
 use crate::model::TokenCache;
-use crate::records::{AuditSetup, Record, TokenSource};
+use crate::records::{AuditSetup, Fields, Record, RecordTable, TokenSource};
 use crate::workload::{CHARACTERS_PER_TOKEN, Reopening, Segment, image_tokens};
 
 /// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
@@ -42,7 +42,7 @@ fn sum(a: Option<u32>, b: Option<u32>) -> Option<u32> {
 
 pub fn count(
     transcript: &Transcript,
-    records: &[Record],
+    records: &RecordTable,
     setup: &AuditSetup,
     tokens: &TokenCache,
 ) -> Vec<TurnCounts> {
@@ -99,7 +99,7 @@ pub fn count(
         let Some(turn) = turn else { continue };
         let answer = &turn.answer;
         let mut output = None;
-        if records[turn.record].token_source.is_none() {
+        if records.row(turn.record).token_source().is_none() {
             let texts = [&answer.content, &answer.reasoning, &answer.other];
             output = texts.into_iter().map(|text| tokens.count(text)).sum();
         }
@@ -110,7 +110,7 @@ pub fn count(
             input_before_last,
             output,
             first_chunk,
-            hidden: hidden_tokens(answer, &records[turn.record], |text| tokens.count(text)),
+            hidden: hidden_tokens(answer, records.row(turn.record), |text| tokens.count(text)),
         });
     }
     counts
@@ -138,18 +138,18 @@ impl TurnCounts {
 
 /// The tokens that the server counted and did not stream, if they are most of its count. A text
 /// can be spelled in more tokens than a tokenizer gives it, but not in twice as many.
-fn hidden_tokens(
+fn hidden_tokens<'a>(
     answer: &Answer,
-    record: &Record,
+    record: impl Fields<'a>,
     count: impl Fn(&str) -> Option<u32>,
 ) -> Option<u32> {
     /// An end marker and the markers around reasoning are never streamed.
     const FEWEST_HIDDEN: u32 = 16;
-    let counted = record.output_num_tokens?;
-    let chunks = record.output_num_chunks?;
+    let counted = record.output_num_tokens()?;
+    let chunks = record.output_num_chunks()?;
     // A server's parser takes the markup of a tool call out of the stream.
     let has_markup = !answer.other.is_empty();
-    if record.ttft_ms.is_none() || has_markup || chunks >= counted / 2 {
+    if record.ttft_ms().is_none() || has_markup || chunks >= counted / 2 {
         return None;
     }
     let streamed = chunks.max(sum(count(&answer.content), count(&answer.reasoning))?);
@@ -165,7 +165,7 @@ pub fn fill_in_without_tokenizer(record: &mut Record, answer: &Answer) {
 
     let estimate = |text: &str| Some(text.len().div_ceil(CHARACTERS_PER_TOKEN) as u32);
     if record.hidden_tokens.is_none()
-        && let Some(hidden) = hidden_tokens(answer, record, estimate)
+        && let Some(hidden) = hidden_tokens(answer, &*record, estimate)
     {
         // An estimate shows that tokens are hidden, but is too rough to give a pace.
         record.hidden_tokens = Some(hidden);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::dialect::Answer;
-use crate::records::{Record, SavedAnswer, SavedConversation, Unaudited};
+use crate::records::{Facts, Fields, RecordTable, Row, SavedAnswer, SavedConversation, Unaudited};
 use crate::transport::Secrets;
 use crate::workload::Play;
 
@@ -89,14 +89,14 @@ impl TranscriptIndex {
     pub fn read(
         &self,
         unaudited: &Unaudited,
-        records: &[Record],
+        records: &RecordTable,
         secrets: &Secrets,
     ) -> Result<TreeTranscript> {
         let saved: SavedConversation = unaudited.conversations.line_at(self.conversation_offset)?;
         let mut tree = saved.into_conversation();
         let mut streams = Vec::new();
         for &(position, offset) in &self.attempts {
-            let record = &records[position];
+            let record = records.row(position);
             let mut saved: SavedAnswer = unaudited.answers.line_at(offset)?;
             saved.reveal(secrets);
             if streams.is_empty() {
@@ -114,8 +114,8 @@ impl TranscriptIndex {
 }
 
 /// A record's id is that of its stream in the input, with the number of any later pass after it.
-fn play_of(tree: &Conversation, stream: usize, record: &Record) -> Option<Play> {
-    let suffix = record.conversation_id.strip_prefix(&tree.streams().nth(stream)?.id)?;
+fn play_of(tree: &Conversation, stream: usize, record: Row) -> Option<Play> {
+    let suffix = record.conversation_id().strip_prefix(&tree.streams().nth(stream)?.id)?;
     Some(Play { root_id: tree.id.clone(), pass_suffix: suffix.to_owned() })
 }
 
@@ -143,9 +143,9 @@ fn take_streams(tree: &mut Conversation, play: &Play) -> Vec<Transcript> {
 
 impl Transcript {
     /// Marks the turns that lie before an entry: those that were passed over, and those of the warm-up.
-    fn skip_to(&mut self, record: &Record) {
+    fn skip_to(&mut self, record: Row) {
         let turns = &mut self.conversation.turns;
-        let index = (record.turn as usize).clamp(1, turns.len()) - 1;
+        let index = (record.turn() as usize).clamp(1, turns.len()) - 1;
         while self.answered.len() < index {
             turns[self.answered.len()].is_before_entry = true;
             self.answered.push(None);
@@ -155,10 +155,10 @@ impl Transcript {
     }
 
     /// Adds the attempt whose record is at this position.
-    fn add(&mut self, position: usize, record: &Record, saved: SavedAnswer) -> Result<()> {
+    fn add(&mut self, position: usize, record: Row, saved: SavedAnswer) -> Result<()> {
         let turn = self.answered.len() + 1;
-        let is_in_place = record.conversation_id == self.id
-            && record.turn as usize == turn
+        let is_in_place = record.conversation_id() == self.id
+            && record.turn() as usize == turn
             && turn <= self.conversation.turns.len();
         if !is_in_place {
             return Err(mismatch());

@@ -19,7 +19,7 @@ use crate::base::error::Result;
 use crate::base::text::excerpt;
 use crate::plan::{IdleWatch, Stage};
 use crate::records::{
-    Ending, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
+    Ending, Facts, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
     write_histograms,
 };
 

@@ -6,7 +6,7 @@
 use crate::base::conversation::Conversation;
 use crate::base::tree::TurnId;
 use crate::plan::{Account, Ledger};
-use crate::records::Record;
+use crate::records::{Facts, Record};
 use crate::workload::Workload;
 
 pub struct Tally {

@@ -7,6 +7,7 @@ use super::folder::INFO_FILE;
 use super::reading::{MergedShard, Run};
 use super::run_info::{Ending, Reason, Status};
 use super::shards::{MOST_SHARDS, shard_folders_in};
+use super::table::{Fields, Row};
 use crate::base::error::{Error, Result};
 use crate::base::shard::{Shard, listed};
 use crate::base::warning::{Warning, WarningCode};
@@ -107,11 +108,13 @@ fn gaps(parts: &[MergedShard]) -> Option<String> {
 /// The shards' times count from one origin already. Only the first read the server's metrics.
 fn merge(mut runs: Vec<Run>, parts: Vec<MergedShard>, gaps: Option<String>) -> Run {
     let trees: Option<Vec<Prefixes>> = runs.iter_mut().map(|run| run.prefixes.take()).collect();
-    let mut whole = runs.remove(0);
+    let mut rows: Vec<Row> = runs.iter().flat_map(|run| run.records.iter()).collect();
+    rows.sort_by(|a, b| a.end_time_ms().total_cmp(&b.end_time_ms()));
+    let records = rows.into_iter().map(Row::to_record).collect();
+    let mut whole = Run { records, ..runs.remove(0) };
     for other in runs {
         add_shard(&mut whole, other);
     }
-    whole.records.sort_by(|a, b| a.end_time_ms.total_cmp(&b.end_time_ms));
     whole.is_partial = gaps.is_some() || whole.has_warning(WarningCode::RecordsMissing);
     if !whole.is_partial {
         whole.prefixes = trees.and_then(Prefixes::merge);
@@ -139,7 +142,6 @@ fn merge(mut runs: Vec<Run>, parts: Vec<MergedShard>, gaps: Option<String>) -> R
 }
 
 fn add_shard(whole: &mut Run, shard: Run) {
-    whole.records.extend(shard.records);
     whole.folders.extend(shard.folders);
     whole.histograms.loop_lag_ns.extend(shard.histograms.loop_lag_ns);
     let mut itl: BTreeMap<u64, u64> = whole.histograms.itl_ns.drain(..).collect();

@@ -1,5 +1,7 @@
 //! What a run leaves behind. Everything that a person reads is worked out from these files.
 
+mod column;
+mod facts;
 mod fingerprint;
 mod folder;
 mod histogram;
@@ -14,9 +16,11 @@ mod scrape;
 mod settings;
 mod shards;
 mod sweep;
+mod table;
 mod unaudited;
 mod writer;
 
+pub use facts::{Facts, LATE_MS};
 pub use fingerprint::Fingerprint;
 pub use folder::{
     DETERMINISM_FILE, ExportFormat, RENDEZVOUS_FOLDER, REPORT_FILE, RunFolder, SERVER_LOG_FILE,
@@ -30,7 +34,7 @@ pub use payload::Payload;
 pub use reading::{
     MergedShard, Run, for_each_payload, has_load_ended, num_summarized_records, runs_in,
 };
-pub use record::{LATE_MS, Phase, Record, TokenSource, Verdict};
+pub use record::{Phase, Record, TokenSource, Verdict};
 pub use run_info::{
     CacheSetup, Ending, FORMAT_VERSION, InputInfo, Mismatch, Offered, Reason, RunInfo, Status,
     Verification,
@@ -40,6 +44,7 @@ pub use settings::{Settings, is_set};
 pub use shards::{MOST_SHARDS, ShardInfo, shard_folder};
 
 pub use sweep::{NamedValue, SavedPoint, SweepInfo};
+pub use table::{CacheFields, Fields, RecordTable, Row};
 pub use unaudited::{
     AuditSetup, OutputFile, OutputFileKind, SavedAnswer, SavedConversation, TokenizerOrigin,
     Unaudited,

@@ -18,6 +18,7 @@ use super::record::Record;
 use super::run_info::{Ending, FORMAT_VERSION, Reason, RunInfo};
 use super::scrape::Scrape;
 use super::shards::{ShardInfo, shard_folders_in};
+use super::table::{CacheFields, RecordTable};
 use super::unaudited::Unaudited;
 use crate::base::error::{Error, Result};
 use crate::base::files::cannot_read;
@@ -29,7 +30,9 @@ use crate::prefix::Prefixes;
 #[derive(Default)]
 pub struct Run {
     pub info: RunInfo,
-    pub records: Vec<Record>,
+    pub records: RecordTable,
+    /// An audit has changed the records since they were read.
+    pub has_changed_records: bool,
     pub histograms: Histograms,
     /// There are none without a tokenizer, or before the audit.
     pub prefixes: Option<Prefixes>,
@@ -65,6 +68,13 @@ impl Run {
         if self.is_partial { None } else { self.prefixes.as_ref() }
     }
 
+    /// `fields` has an entry for each record, or none at all.
+    pub fn set_cache_fields(&mut self, fields: Vec<CacheFields>) {
+        for (index, own) in fields.into_iter().enumerate() {
+            self.has_changed_records |= self.records.set_cache_fields(index, own);
+        }
+    }
+
     pub fn has_warning(&self, code: WarningCode) -> bool {
         self.info.warnings.iter().any(|warning| warning.code == code)
     }
@@ -78,13 +88,16 @@ impl Run {
             Default::default()
         };
         let scrapes = read_scrapes(folder)?;
-        let (prefixes, records) =
-            rayon::join(|| read_prefixes(folder), || read_lines(&folder.join(RECORDS_FILE)));
+        let (prefixes, records) = rayon::join(
+            || read_prefixes(folder),
+            || read_lines::<Record, RecordTable>(&folder.join(RECORDS_FILE)),
+        );
         let records = records?;
         let mut run = Self {
             is_partial: info.is_one_of_several_shards(),
             info,
             records: records.items,
+            has_changed_records: false,
             histograms,
             prefixes: prefixes?,
             scrapes,
@@ -199,7 +212,7 @@ fn read_prefixes(folder: &Path) -> Result<Option<Prefixes>> {
 
 pub(super) fn read_scrapes(folder: &Path) -> Result<Vec<Scrape>> {
     let path = folder.join(METRICS_FILE);
-    if path.exists() { Ok(read_lines(&path)?.items) } else { Ok(Vec::new()) }
+    if path.exists() { Ok(read_lines::<Scrape, _>(&path)?.items) } else { Ok(Vec::new()) }
 }
 
 /// Payloads are visited one by one, as they may be far too many to hold at once.
@@ -212,22 +225,24 @@ pub fn for_each_payload(folder: &Path, visit: impl FnMut(Payload) -> Result<()>)
     Ok(())
 }
 
-pub(super) struct ParsedLines<T> {
-    pub items: Vec<T>,
+pub(super) struct ParsedLines<Items> {
+    pub items: Items,
     pub is_last_cut: bool,
 }
 
-fn read_lines<T: DeserializeOwned + Send>(path: &Path) -> Result<ParsedLines<T>> {
+fn read_lines<T: DeserializeOwned + Send, Items: Default + Extend<T>>(
+    path: &Path,
+) -> Result<ParsedLines<Items>> {
     parse_lines(File::open(path).map_err(|error| cannot_read(path, &error))?, path)
 }
 
-pub(super) fn parse_lines<T: DeserializeOwned + Send>(
+pub(super) fn parse_lines<T: DeserializeOwned + Send, Items: Default + Extend<T>>(
     source: impl Read,
     path: &Path,
-) -> Result<ParsedLines<T>> {
-    let mut items = Vec::new();
+) -> Result<ParsedLines<Items>> {
+    let mut items = Items::default();
     let is_last_cut = visit_lines(source, path, |item| {
-        items.push(item);
+        items.extend([item]);
         Ok(())
     })?;
     Ok(ParsedLines { items, is_last_cut })

@@ -2,15 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::facts::Facts;
 use crate::base::failure::Outcome;
-use crate::dialect::Api;
 
-/// This is more than the lag of an idle loop, whose timers step in whole milliseconds.
-pub const LATE_MS: f64 = 2.0;
 const LEAST_ADJUSTED_TTFT_MS: f64 = 0.1;
-/// No engine makes 20,000 tokens a second for one answer, so chunks that come closer together than
-/// this were made earlier and held back.
-const LEAST_CHUNK_GAP_MS: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -219,74 +214,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// The server's count of the input, where it gave one.
-    pub(crate) fn server_input(&self) -> Option<u32> {
-        if self.token_source == Some(TokenSource::Server) { self.input_num_tokens } else { None }
-    }
-
-    pub fn is_ok(&self) -> bool {
-        self.outcome == Outcome::Ok
-    }
-
-    pub fn is_measured(&self) -> bool {
-        self.phase == Phase::Measure
-    }
-
-    /// Whether this is a request as `-n` counts them, which leaves out retries and the warm-up.
-    pub fn is_measured_turn(&self) -> bool {
-        self.is_measured() && self.attempt == 1
-    }
-
-    /// Whether the model ended its answer, and not a limit.
-    pub(crate) fn ended_by_itself(&self) -> bool {
-        self.finish_reason.as_deref().is_some_and(Api::is_natural_end)
-    }
-
-    /// When the request left, or else when it was given up.
-    pub fn began_ms(&self) -> f64 {
-        self.start_time_ms.unwrap_or(self.end_time_ms)
-    }
-
-    /// Makes a time that counts from writing the request count from when its turn was first due.
-    pub fn since_due(&self, since_written_ms: Option<f64>) -> Option<f64> {
-        Some(since_written_ms? + self.send_lag_ms? + self.earlier_attempts_ms.unwrap_or(0.0))
-    }
-
-    /// The reasoning tokens that the server counted and did not stream. Reasoning that is streamed
-    /// comes before the answer, and takes chunks of its own.
-    pub fn reported_hidden_tokens(&self) -> Option<u32> {
-        let reasoning = self.reasoning_tokens.filter(|&tokens| tokens > 0)?;
-        let answer_tokens = self.output_num_tokens?.saturating_sub(reasoning);
-        let chunks = self.output_num_chunks?;
-        let is_hidden = match self.ttft_ms {
-            Some(_) => self.first_answer_ms == self.ttft_ms && chunks <= answer_tokens,
-            None => chunks == 0,
-        };
-        if is_hidden { Some(reasoning) } else { None }
-    }
-
-    /// The tokens that were made while the stream ran, since hidden reasoning comes before it. They
-    /// are unknown if a summary of that reasoning was streamed, as it may have gone on meanwhile.
-    pub fn tokens_during_stream(&self) -> Option<u32> {
-        let Some(hidden) = self.hidden_tokens else { return self.output_num_tokens };
-        if self.first_answer_ms != self.ttft_ms {
-            return None;
-        }
-        Some(self.output_num_tokens?.saturating_sub(hidden))
-    }
-
-    /// Whether convbench read the first token only after the next had arrived.
-    pub fn was_read_late(&self) -> bool {
-        self.first_read_num_chunks > Some(1) && self.read_lag_ms > Some(LATE_MS)
-    }
-
-    /// Whether several chunks came all at once, so that their times say nothing of the model's pace.
-    pub fn came_in_one_burst(&self) -> bool {
-        let (Some(first), Some(last)) = (self.ttft_ms, self.last_token_ms) else { return false };
-        let gaps = self.output_num_chunks.unwrap_or(0).saturating_sub(1);
-        last - first < f64::from(gaps) * LEAST_CHUNK_GAP_MS
-    }
-
     /// The TPOT as far as it is known during the load. There is no tokenizer until that ends, so a
     /// first chunk stands for its average share.
     pub(crate) fn live_tpot(&self) -> Option<f64> {

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::folder::{
@@ -17,6 +18,7 @@ use super::reading::{Run, parse_lines, read_scrapes};
 use super::record::Record;
 use super::run_info::RunInfo;
 use super::scrape::Scrape;
+use super::table::{RecordTable, Row};
 use super::unaudited::{AuditSetup, Unaudited};
 use crate::base::error::Result;
 use crate::base::files::{self, cannot_write};
@@ -60,7 +62,8 @@ impl RunWriter {
     /// Reads back what the load has appended. The rest is passed in, since a full disk may have
     /// kept it from being written.
     pub fn read_back(&self, info: RunInfo, histograms: Histograms) -> Result<Run> {
-        let records = parse_lines(self.records.bytes_from(0), &self.folder.join(RECORDS_FILE))?;
+        let records =
+            parse_lines::<Record, _>(self.records.bytes_from(0), &self.folder.join(RECORDS_FILE))?;
         Ok(Run {
             is_partial: info.is_one_of_several_shards(),
             info,
@@ -86,8 +89,25 @@ pub fn write_prefixes(folder: &Path, prefixes: &Prefixes) -> Result<()> {
 }
 
 /// Replaces the records that were appended, or writes those of several shards.
-pub fn write_records(folder: &Path, records: &[Record]) -> Result<()> {
-    files::replace(&folder.join(RECORDS_FILE), |writer| write_lines(writer, records))
+pub fn write_records(folder: &Path, records: &RecordTable) -> Result<()> {
+    /// Each core turns this many records into text at a time.
+    const RECORDS_PER_PART: usize = 512;
+    const PARTS_PER_BATCH: usize = 32;
+    let rows: Vec<Row> = records.iter().collect();
+    let text_of = |part: &[Row]| -> io::Result<Vec<u8>> {
+        let mut lines = Vec::new();
+        write_lines(&mut lines, part)?;
+        Ok(lines)
+    };
+    files::replace(&folder.join(RECORDS_FILE), |writer| {
+        for batch in rows.chunks(PARTS_PER_BATCH * RECORDS_PER_PART) {
+            let parts: Vec<_> = batch.par_chunks(RECORDS_PER_PART).map(text_of).collect();
+            for lines in parts {
+                writer.write_all(&lines?)?;
+            }
+        }
+        Ok(())
+    })
 }
 
 fn write_compactly(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::input::Dataset;
 use crate::model::{Model, TokenCache, Tokenizer};
 use crate::plan::Plan;
 use crate::prefix::{LayoutChoice, PromptRenderer};
-use crate::records::{Record, Run};
+use crate::records::{RecordTable, Run};
 use crate::report::WorkBar;
 use crate::spec::RunSpec;
 use crate::workload::HistoryRule;
@@ -79,7 +79,7 @@ impl Offline<'_> {
     }
 
     /// A run of these records, with the prefixes of their prompts.
-    pub fn run_of(&self, records: Vec<Record>) -> Run {
+    pub fn run_of(&self, records: RecordTable) -> Run {
         let mut bar = WorkBar::new("auditing the cache", false);
         let on_progress = |done, total| bar.show(done, total);
         let prefixes = prefixes_of(&self.dataset.conversations, &self.renderer, on_progress);

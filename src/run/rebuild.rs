@@ -11,9 +11,7 @@ use crate::analysis::{GivenFlags, Slo, Summary, summarize};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::warning::WarningCode;
-use crate::records::{
-    self, Record, Run, RunFolder, Settings, SweepInfo, Verdict, run_folders_of, runs_in,
-};
+use crate::records::{self, Run, RunFolder, Settings, SweepInfo, run_folders_of, runs_in};
 use crate::spec::{AuditSpec, ChecksSpec, OutputSpec};
 
 /// A setting that is left empty keeps the value that the run had.
@@ -52,12 +50,11 @@ pub fn rebuild(spec: &RebuildSpec) -> Result<Rebuilt> {
         publish::check_output_files(&outputs, None, Some(checked))?;
     }
 
-    let saved_fields: Vec<_> = run.records.iter().map(cache_fields).collect();
     let summary = summarize(&mut run);
     let is_running = running.contains(&folder);
     let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
     // The records' file must agree with the exports, unless it is in use or damaged.
-    let is_outdated = is_merged || !run.records.iter().map(cache_fields).eq(saved_fields);
+    let is_outdated = is_merged || run.has_changed_records;
     if is_outdated && !is_running && !has_lost_records {
         published.track(records::write_records(&folder, &run.records));
     }
@@ -85,10 +82,6 @@ fn finish_all(folders: &[PathBuf], published: &mut Published) -> Vec<PathBuf> {
         }
     }
     running
-}
-
-fn cache_fields(record: &Record) -> (Option<u32>, Option<u64>, Option<Verdict>) {
-    (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict)
 }
 
 /// The results of several shards go in the folder that the first is in.

@@ -14,26 +14,7 @@ use super::tiers::TierEvidence;
 use super::verdict::Judge;
 use super::visit::AdmissionClue;
 use super::{groups, next_run, warnings};
-use crate::records::{Record, Run, RunInfo, Verdict};
-
-/// The values of one record's audit fields.
-pub struct RecordAudit {
-    /// The record's position in the run.
-    index: usize,
-    ideal_cached_tokens: u32,
-    reuse_distance_tokens: Option<u64>,
-    verdict: Verdict,
-}
-
-impl RecordAudit {
-    /// Fills in the audit fields of its record. `records` are those of the run that was audited.
-    pub fn write_to(self, records: &mut [Record]) {
-        let record = &mut records[self.index];
-        record.ideal_cached_tokens = Some(self.ideal_cached_tokens);
-        record.reuse_distance_tokens = self.reuse_distance_tokens;
-        record.cache_verdict = Some(self.verdict);
-    }
-}
+use crate::records::{CacheFields, Fields, Run, RunInfo, Verdict};
 
 impl Cache {
     /// The audit of no requests, in which every figure is unknown.
@@ -43,8 +24,9 @@ impl Cache {
     }
 }
 
-/// Audits the run as a whole, and each record whose prompt is known.
-pub fn audit(run: &Run) -> (Cache, Vec<RecordAudit>) {
+/// Audits the run as a whole, and gives each record's fields, which are empty if its prompt is
+/// unknown. Without a tree there are none, so that the records keep those of an earlier audit.
+pub fn audit(run: &Run) -> (Cache, Vec<CacheFields>) {
     let granularity = Granularity::of(run);
     audit_explained(run, granularity, &explain(run, granularity))
 }
@@ -53,7 +35,7 @@ pub(super) fn audit_explained(
     run: &Run,
     granularity: Granularity,
     Explanation { requests, model }: &Explanation,
-) -> (Cache, Vec<RecordAudit>) {
+) -> (Cache, Vec<CacheFields>) {
     let replica_models = replicas::fit_each(run, requests, granularity);
     let model = if replicas::differ_in_size(&replica_models) { None } else { model.as_ref() };
     let mut cache = describe(run, requests, granularity, model);
@@ -62,12 +44,12 @@ pub(super) fn audit_explained(
     let opening_tokens = run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens);
     let models = model.into_iter().chain(replica_models.values()).collect();
     let judge = Judge { models, granularity, opening_tokens };
-    let record_audits = judge_requests(requests, &judge, &mut cache);
+    let num_records = if run.whole_prefixes().is_some() { run.records.len() } else { 0 };
+    let fields = judge_requests(requests, num_records, &judge, &mut cache);
     cache.basis = cache.bases();
-    let prewarmed =
-        record_audits.iter().filter(|audit| audit.verdict == Verdict::Prewarmed).count();
+    let prewarmed = fields.iter().filter(|own| own.verdict == Some(Verdict::Prewarmed)).count();
     cache.warnings = warnings::find(run, &cache, requests, prewarmed);
-    (cache, record_audits)
+    (cache, fields)
 }
 
 /// The requests as they met the cache, and the model that suits them best.
@@ -89,7 +71,7 @@ pub(super) fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
         explanation.model.as_ref().map_or(0, |model| model.fit.unexplained)
     };
     let by_first_token = going_by(AdmissionClue::FirstToken);
-    let has_queue_times = run.records.iter().any(|record| record.server_queue_ms.is_some());
+    let has_queue_times = run.records.iter().any(|record| record.server_queue_ms().is_some());
     if !has_queue_times || unexplained(&by_first_token) == 0 {
         return by_first_token;
     }
@@ -104,10 +86,11 @@ pub(super) fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
 /// Gives each request its verdict, and adds those of the measured successes to the cache's totals.
 fn judge_requests(
     requests: &[AuditedRequest],
+    num_records: usize,
     judge: &Judge,
     cache: &mut Cache,
-) -> Vec<RecordAudit> {
-    let mut record_audits = Vec::new();
+) -> Vec<CacheFields> {
+    let mut fields = vec![CacheFields::default(); num_records];
     for (place, request) in requests.iter().enumerate() {
         let judged = judge.judge(place, request);
         if request.is_measured_success()
@@ -118,12 +101,11 @@ fn judge_requests(
         let (Some(ideal_hit), Some((verdict, missed))) = (&request.ideal_hit, judged) else {
             continue;
         };
-        record_audits.push(RecordAudit {
-            index: request.index,
-            ideal_cached_tokens: ideal_hit.tokens,
+        fields[request.record.index()] = CacheFields {
+            ideal_cached_tokens: Some(ideal_hit.tokens),
             reuse_distance_tokens: ideal_hit.distance(),
-            verdict,
-        });
+            verdict: Some(verdict),
+        };
         if request.is_measured_success() {
             *cache.verdicts.entry(verdict).or_default() += 1;
             if request.cached.is_some() {
@@ -131,7 +113,7 @@ fn judge_requests(
             }
         }
     }
-    record_audits
+    fields
 }
 
 /// Works out every figure that does not depend on the requests' verdicts.

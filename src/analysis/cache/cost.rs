@@ -9,6 +9,7 @@ use super::capacity::Capacity;
 use super::regression::{self, Fit, Observation};
 use super::request::AuditedRequest;
 use crate::analysis::statistic::median;
+use crate::records::Fields;
 
 const FEWEST_SAMPLES: usize = 12;
 const MOST_SAMPLES: usize = 1500;
@@ -67,7 +68,7 @@ impl<'a> TtftSamples<'a> {
     pub fn of(requests: &[&'a AuditedRequest<'a>]) -> Option<Self> {
         let mut samples = Vec::new();
         for &request in requests {
-            if let (Some(cached), Some(ttft_ms)) = (request.cached, request.record.ttft_ms) {
+            if let (Some(cached), Some(ttft_ms)) = (request.cached, request.record.ttft_ms()) {
                 samples.push(TtftSample { request, cached, ttft_ms });
             }
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::request::AuditedRequest;
 use super::series::SeriesTotals;
-use crate::records::{Run, ScrapeSeries};
+use crate::records::{Facts, Fields, Run, ScrapeSeries};
 use crate::server::{Metric, Readings};
 
 /// A counter may differ from the usage by this share of the input tokens, because preempted
@@ -70,7 +70,7 @@ impl ServerCounters {
         let covered = read_from_ms..=read_until_ms;
         let missed = requests
             .iter()
-            .filter(|request| !covered.contains(&request.record.end_time_ms))
+            .filter(|request| !covered.contains(&request.record.end_time_ms()))
             .count();
         let is_partial = missed as f64 > TOLERANCE * requests.len() as f64;
         let hit_rate = ratio(&increase, Metric::HitTokens, Metric::PromptTokens);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::shard::gcd;
-use crate::records::Run;
+use crate::records::{Fields, Run};
 
 /// A larger common factor of the hits is more likely the workload's than the server's.
 const LARGEST_STEP: u32 = 1024;
@@ -29,7 +29,7 @@ impl Granularity {
         let stated = run.info.settings.cache_block_size.or(run.info.server.cache.block_size);
         let block_size = stated.unwrap_or(1).max(1);
         let mut hits: BTreeSet<u32> =
-            run.records.iter().filter_map(|record| record.cached_tokens).collect();
+            run.records.iter().filter_map(|record| record.cached_tokens()).collect();
         hits.remove(&0);
         let factor = hits.iter().fold(0, |factor, &hit| gcd(factor, hit as usize)) as u32;
         let shows_step = hits.len() >= FEWEST_SIZES && factor <= LARGEST_STEP;

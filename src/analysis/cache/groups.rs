@@ -1,13 +1,13 @@
 //! The hit rate and TTFT, by turn and by reuse distance.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use super::curve::round_sizes;
 use super::hit_rate::{hit_rate, ideal_hit_rate};
 use super::request::AuditedRequest;
+use crate::analysis::column::group_by;
 use crate::analysis::statistic::median;
+use crate::records::Fields;
 
 /// Each turn up to this one has a group of its own. Later turns are grouped from 9 to 16, from 17
 /// to 32, and so on.
@@ -26,23 +26,17 @@ pub struct Group {
     pub ttft_p50_ms: Option<f64>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct GroupRange {
-    from: u64,
-    to: u64,
-}
-
 pub fn by_turn(requests: &[&AuditedRequest]) -> Vec<Group> {
-    let last_turn = requests.iter().map(|request| request.record.turn).max().unwrap_or(0);
-    group_by(requests, |request| Some(range_of_turn(request.record.turn.into(), last_turn.into())))
-}
-
-fn range_of_turn(turn: u64, last_turn: u64) -> GroupRange {
-    if turn <= SINGLE_TURNS {
-        return GroupRange { from: turn, to: turn };
-    }
-    let end = turn.next_power_of_two();
-    GroupRange { from: end / 2 + 1, to: end.min(last_turn) }
+    let last_turn = requests.iter().map(|request| request.record.turn()).max().unwrap_or(0);
+    let end_of_group = |request: &AuditedRequest| {
+        let turn = u64::from(request.record.turn());
+        Some(if turn <= SINGLE_TURNS { turn } else { turn.next_power_of_two() })
+    };
+    let summarize = |(end, members): (u64, Vec<&AuditedRequest>)| {
+        let from = if end <= SINGLE_TURNS { end } else { end / 2 + 1 };
+        summarize_group(from, end.min(last_turn.into()), &members)
+    };
+    group_by(requests, end_of_group).map(summarize).collect()
 }
 
 /// A group ends at each round size. One also ends at each of the `capacities`, so that no group
@@ -52,34 +46,25 @@ pub fn by_distance(requests: &[&AuditedRequest], capacities: &[u64]) -> Vec<Grou
     ends.extend(round_sizes());
     ends.extend(capacities);
     ends.sort_unstable();
-    group_by(requests, |request| {
-        let distance = request.ideal_hit.as_ref()?.distance()?;
-        let index = ends.partition_point(|&end| end < distance);
-        Some(GroupRange { from: ends[index - 1] + 1, to: *ends.get(index)? })
-    })
+    let first_reaching = |distance: u64| ends.partition_point(|&end| end < distance);
+    let end_of_group = |request: &AuditedRequest| {
+        ends.get(first_reaching(request.ideal_hit.as_ref()?.distance()?)).copied()
+    };
+    let summarize = |(end, members): (u64, Vec<&AuditedRequest>)| {
+        summarize_group(ends[first_reaching(end) - 1] + 1, end, &members)
+    };
+    group_by(requests, end_of_group).map(summarize).collect()
 }
 
-/// Groups the requests in ascending order of their ranges, and leaves out those that have none.
-fn group_by(
-    requests: &[&AuditedRequest],
-    range_of: impl Fn(&AuditedRequest) -> Option<GroupRange>,
-) -> Vec<Group> {
-    let mut by_range = BTreeMap::<GroupRange, Vec<&AuditedRequest>>::new();
-    for request in requests {
-        if let Some(range) = range_of(request) {
-            by_range.entry(range).or_default().push(request);
-        }
-    }
-    by_range.iter().map(|(range, members)| summarize_group(range, members)).collect()
-}
-
-fn summarize_group(range: &GroupRange, requests: &[&AuditedRequest]) -> Group {
+fn summarize_group(from: u64, to: u64, requests: &[&AuditedRequest]) -> Group {
     Group {
-        from: range.from,
-        to: range.to,
+        from,
+        to,
         requests: requests.len(),
         hit_rate: hit_rate(requests),
         ideal_hit_rate: ideal_hit_rate(requests),
-        ttft_p50_ms: median(requests.iter().filter_map(|request| request.record.ttft_ms).collect()),
+        ttft_p50_ms: median(
+            requests.iter().filter_map(|request| request.record.ttft_ms()).collect(),
+        ),
     }
 }

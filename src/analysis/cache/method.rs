@@ -9,7 +9,7 @@ use super::models::{FittedModel, ModelKind};
 use super::request::AuditedRequest;
 use crate::analysis::statistic::mean;
 use crate::prefix::{Prefixes, Rewrite, TemplateSource};
-use crate::records::Run;
+use crate::records::{Facts, Fields, Run};
 use crate::server::Metric;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -133,7 +133,7 @@ pub fn forfeits(prefixes: &Prefixes, requests: &[&AuditedRequest]) -> Vec<Forfei
     let mut by_cause = BTreeMap::new();
     for request in requests {
         let record = request.record;
-        let Some(path) = prefixes.path(&record.conversation_id, record.turn) else { continue };
+        let Some(path) = prefixes.path(record.conversation_id(), record.turn()) else { continue };
         let Some((cause, tokens)) = path.forfeited else { continue };
         let nothing_yet = Forfeit { cause, requests: 0, tokens: 0, share_of_input: 0.0 };
         let forfeit = by_cause.entry(cause).or_insert(nothing_yet);

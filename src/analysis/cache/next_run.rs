@@ -3,7 +3,7 @@
 use super::capacity::Capacity;
 use super::request::AuditedRequest;
 use crate::analysis::statistic::mean;
-use crate::records::Run;
+use crate::records::{Fields, Run};
 
 /// How far to aim beyond a bound that stands alone.
 const LEAP: f64 = 4.0;
@@ -50,7 +50,7 @@ fn likely_size(capacity: &Capacity, stated: Option<u64>) -> Option<f64> {
 /// The mean room of an open conversation. It is None if no turn reuses its history.
 fn room_of_conversation(requests: &[AuditedRequest]) -> Option<f64> {
     let mut histories = Vec::new();
-    for request in requests.iter().filter(|request| request.record.turn > 1) {
+    for request in requests.iter().filter(|request| request.record.turn() > 1) {
         if let Some(ideal) = &request.ideal_hit
             && ideal.tokens > request.input / 4
         {

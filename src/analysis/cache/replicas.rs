@@ -11,7 +11,7 @@ use super::models::{FittedModel, Lookups, choose};
 use super::request::AuditedRequest;
 use super::visit::MOST_REPLICAS;
 use crate::analysis::totals::{share, share_of_sums};
-use crate::records::Run;
+use crate::records::{Facts, Fields, Run};
 
 /// Each fit takes a pass over the whole run, and the summary lists no more replicas than this.
 const MOST_FITTED: usize = 16;
@@ -52,14 +52,14 @@ pub fn fit_each<'a>(
     granularity: Granularity,
 ) -> ReplicaModels<'a> {
     let names: BTreeSet<&str> =
-        requests.iter().filter_map(|request| request.record.replica.as_deref()).collect();
+        requests.iter().filter_map(|request| request.record.replica()).collect();
     let mut models = BTreeMap::new();
     if !(2..=MOST_FITTED).contains(&names.len()) {
         return models;
     }
     for name in names {
         let hit_of = |request: &AuditedRequest| {
-            if request.record.replica.as_deref() == Some(name) { request.cached } else { None }
+            if request.record.replica() == Some(name) { request.cached } else { None }
         };
         if let Some(lookups) = Lookups::of(run, requests, granularity, hit_of) {
             models.insert(name, choose(&lookups, run.info.server.eviction_unit()));
@@ -84,9 +84,9 @@ impl Routing {
         let mut moved = Vec::new();
         for request in requests.iter().filter(|request| request.is_measured_success()) {
             let record = request.record;
-            let Some(replica) = record.replica.as_deref() else { continue };
+            let Some(replica) = record.replica() else { continue };
             by_replica.entry(replica).or_default().push(request);
-            let previous_turn = (record.conversation_id.as_str(), record.turn.wrapping_sub(1));
+            let previous_turn = (record.conversation_id(), record.turn().wrapping_sub(1));
             match replica_of_turn.get(&previous_turn) {
                 Some(&previous) if previous == replica => stayed.push(request),
                 Some(_) => moved.push(request),
@@ -126,9 +126,9 @@ fn replica_of_each_turn<'a>(requests: &[AuditedRequest<'a>]) -> HashMap<(&'a str
     for request in requests {
         let record = request.record;
         if record.is_ok()
-            && let Some(replica) = &record.replica
+            && let Some(replica) = record.replica()
         {
-            replicas.insert((record.conversation_id.as_str(), record.turn), replica.as_str());
+            replicas.insert((record.conversation_id(), record.turn()), replica);
         }
     }
     replicas

@@ -12,12 +12,10 @@ use crate::analysis::Steady;
 use crate::analysis::interruptions::restart_times_ms;
 use crate::analysis::totals::claims_too_many_cached;
 use crate::prefix::Prefixes;
-use crate::records::{Record, Run};
+use crate::records::{Facts, Fields, Row, Run};
 
 pub struct AuditedRequest<'a> {
-    /// The record's place in the run.
-    pub index: usize,
-    pub record: &'a Record,
+    pub record: Row<'a>,
     pub input: u32,
     /// None for a request that failed, or that the server gave no usable count for.
     pub cached: Option<u32>,
@@ -43,28 +41,21 @@ pub fn audited_requests(
     granularity: Granularity,
     clue: AdmissionClue,
 ) -> Vec<AuditedRequest<'_>> {
-    let is_reported = run.records.iter().any(|record| record.cached_tokens.is_some());
+    let is_reported = run.records.iter().any(|record| record.cached_tokens().is_some());
     let steady = Steady::part_of(run);
     let mut requests = Vec::new();
-    for (index, record) in run.records.iter().enumerate() {
-        if record.start_time_ms.is_none() {
+    for record in run.records.iter() {
+        if record.start_time_ms().is_none() {
             continue;
         }
         let input = record.server_input();
         let has_count =
             is_reported && record.is_ok() && input.is_some() && !claims_too_many_cached(record);
         // Servers leave out a count of zero.
-        let cached = if has_count { Some(record.cached_tokens.unwrap_or(0)) } else { None };
+        let cached = if has_count { Some(record.cached_tokens().unwrap_or(0)) } else { None };
         let input = input.unwrap_or(0);
         let is_measured = record.is_measured() && steady.is_none_or(|part| part.contains(record));
-        requests.push(AuditedRequest {
-            index,
-            record,
-            input,
-            cached,
-            ideal_hit: None,
-            is_measured,
-        });
+        requests.push(AuditedRequest { record, input, cached, ideal_hit: None, is_measured });
     }
     if let Some(prefixes) = run.whole_prefixes() {
         add_ideal_hits(&mut requests, run, prefixes, granularity, clue);
@@ -90,7 +81,7 @@ fn add_ideal_hits(
     let mut reaches = replay(prefixes, &visits, layout);
     let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
 
-    let records: Vec<&Record> = requests.iter().map(|request| request.record).collect();
+    let records: Vec<Row> = requests.iter().map(|request| request.record).collect();
     let replay_apart = |caches: Vec<Vec<usize>>, reaches: &mut [Reach]| {
         if caches.len() < 2 {
             return;

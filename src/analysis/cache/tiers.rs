@@ -10,7 +10,7 @@ use super::granularity::Granularity;
 use super::models::{Chunks, Lookups, fit_one_tier};
 use super::request::AuditedRequest;
 use crate::analysis::totals::share_of_sums;
-use crate::records::Run;
+use crate::records::{Fields, Run};
 
 /// The tiers that a server's split of a request can name, from the fastest.
 const SPLIT_NAMES: [&str; 3] = ["gpu", "host", "storage"];
@@ -70,7 +70,7 @@ impl TierEvidence<'_> {
         let cost = |reloaded: &dyn Fn(&AuditedRequest) -> [u32; 2]| {
             samples.as_ref().map_or(Cost::default(), |samples| samples.cost(reloaded))
         };
-        if self.requests.iter().any(|request| request.record.cached_gpu_tokens.is_some()) {
+        if self.requests.iter().any(|request| request.record.cached_gpu_tokens().is_some()) {
             return self.by_usage(cost(&|request| [hits_of(request, 1), hits_of(request, 2)]));
         }
         if self.offload_share == Some(0.0) {
@@ -211,8 +211,8 @@ impl TierEvidence<'_> {
 
 /// The tokens that one tier supplied, by the server's split of the request.
 fn hits_of(request: &AuditedRequest, tier: usize) -> u32 {
-    let from_host = request.record.cached_host_tokens.unwrap_or(0);
-    let from_storage = request.record.cached_storage_tokens.unwrap_or(0);
+    let from_host = request.record.cached_host_tokens().unwrap_or(0);
+    let from_storage = request.record.cached_storage_tokens().unwrap_or(0);
     let from_gpu =
         request.cached.unwrap_or(0).saturating_sub(from_host).saturating_sub(from_storage);
     [from_gpu, from_host, from_storage][tier]

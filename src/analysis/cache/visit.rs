@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::failure::Outcome;
 use crate::prefix::{Path, Prefixes};
-use crate::records::{Record, TokenSource};
+use crate::records::{Facts, Fields, Row, TokenSource};
 
 /// A replica header with more values than this names requests, and not replicas.
 pub const MOST_REPLICAS: usize = 1024;
@@ -41,31 +41,31 @@ pub struct Visit {
 impl Visit {
     /// Returns None if the request was not sent, or if its prompt is unknown.
     pub fn of(
-        record: &Record,
+        record: Row,
         hit: Option<u32>,
         prefixes: &Prefixes,
         clue: AdmissionClue,
     ) -> Option<Self> {
-        let mut path = prefixes.path(&record.conversation_id, record.turn)?;
-        let sent = record.start_time_ms?;
+        let mut path = prefixes.path(record.conversation_id(), record.turn())?;
+        let sent = record.start_time_ms()?;
         if !record.is_ok() {
             path.answered = path.prompt;
         }
-        let computed = match record.ttft_ms {
+        let computed = match record.ttft_ms() {
             Some(ttft) => Some(sent + ttft),
-            None if record.is_ok() => Some(record.end_time_ms),
+            None if record.is_ok() => Some(record.end_time_ms()),
             None => None,
         };
-        let final_tokens = match (record.output_num_tokens, record.token_source) {
+        let final_tokens = match (record.output_num_tokens(), record.token_source()) {
             // The last token of an answer is never fed back to the model.
             (Some(output), Some(TokenSource::Server)) if record.is_ok() => {
                 prefixes.length(path.prompt).saturating_add(output.saturating_sub(1))
             }
             _ => prefixes.length(path.answered),
         };
-        let is_streamed = record.ttft_ms.is_some();
+        let is_streamed = record.ttft_ms().is_some();
         let mut admitted = computed.unwrap_or(sent);
-        if let Some(queue_ms) = record.server_queue_ms
+        if let Some(queue_ms) = record.server_queue_ms()
             && (clue == AdmissionClue::QueueTime || !is_streamed)
         {
             admitted = admitted.min(sent + queue_ms);
@@ -76,8 +76,8 @@ impl Visit {
             sent,
             admitted,
             computed,
-            ended: record.end_time_ms,
-            was_refused: matches!(record.outcome, Outcome::HttpError | Outcome::ConnectError),
+            ended: record.end_time_ms(),
+            was_refused: matches!(record.outcome(), Outcome::HttpError | Outcome::ConnectError),
             final_tokens,
             hit,
         })
@@ -86,15 +86,15 @@ impl Visit {
 
 /// Groups the places in `records` by the cache that they met. A restart makes a new one of each
 /// replica's. `restarts_ms` ascend.
-pub fn group_by_cache(records: &[&Record], restarts_ms: &[f64]) -> Vec<Vec<usize>> {
-    let names: Vec<_> = records.iter().map(|record| record.replica.as_deref()).collect();
+pub fn group_by_cache(records: &[Row], restarts_ms: &[f64]) -> Vec<Vec<usize>> {
+    let names: Vec<_> = records.iter().map(|record| record.replica()).collect();
     split_at_restarts(group_by_replica(&names), records, restarts_ms)
 }
 
 /// Cuts each replica's places in `records` into those of each of its lives.
 pub fn split_at_restarts(
     replicas: Vec<Vec<usize>>,
-    records: &[&Record],
+    records: &[Row],
     restarts_ms: &[f64],
 ) -> Vec<Vec<usize>> {
     let mut caches = Vec::new();

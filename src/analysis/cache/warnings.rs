@@ -7,7 +7,7 @@ use super::tiers::TierSource;
 use super::visit::MOST_REPLICAS;
 use crate::base::text::{counted, grouped, name_of};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::Run;
+use crate::records::{Fields, Run};
 
 /// The advice for a cache that was warm before the run.
 pub const START_COLD: &str =
@@ -64,7 +64,7 @@ fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
     if cache.routing.is_some() || !has_successes {
         return None;
     }
-    let problem = if run.records.iter().any(|record| record.replica.is_some()) {
+    let problem = if run.records.iter().any(|record| record.replica().is_some()) {
         format!("had over {} values", grouped(MOST_REPLICAS as u64))
     } else {
         "was in no reply".into()

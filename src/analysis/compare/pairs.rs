@@ -8,13 +8,13 @@ use crate::analysis::metrics::RequestMetric;
 use crate::analysis::statistic::{Statistic, weighted_statistic};
 use crate::analysis::totals::has_sound_usage;
 use crate::analysis::window::{WindowRequests, successes};
-use crate::records::Record;
+use crate::records::{Fields, Row};
 
 /// The requests that succeeded in every run of both sides.
 pub struct Pairs<'a> {
     /// One row for each request, sorted by conversation and turn. A row has a record from each of
     /// A's runs, and then one from each of B's.
-    rows: Vec<Vec<&'a Record>>,
+    rows: Vec<Vec<Row<'a>>>,
     parents: Parents<'a>,
     num_runs_of_a: usize,
     num_runs: usize,
@@ -43,8 +43,8 @@ struct PairedValue {
 impl<'a> Pairs<'a> {
     /// Pairs the requests of each run's most trimmed window.
     pub fn of([a, b]: [&'a Side; 2]) -> Self {
-        let parents = Parents::of(a.runs.iter().flat_map(|(run, _)| &run.records));
-        let mut rows = BTreeMap::<_, Vec<&Record>>::new();
+        let parents = Parents::of(a.runs.iter().flat_map(|(run, _)| run.records.iter()));
+        let mut rows = BTreeMap::<_, Vec<Row>>::new();
         for (run_index, (run, summary)) in a.runs.iter().chain(&b.runs).enumerate() {
             let successes = successes(&run.records);
             let warmup_percent = summary.windows.last().map_or(0.0, |window| window.warmup_percent);
@@ -52,7 +52,7 @@ impl<'a> Pairs<'a> {
             let requests = WindowRequests::of(run, &successes, part, warmup_percent);
             for &record in &successes[requests.num_before..][..requests.successes.len()] {
                 let row = rows
-                    .entry((parents.root_of(record), &record.conversation_id, record.turn))
+                    .entry((parents.root_of(record), record.conversation_id(), record.turn()))
                     .or_default();
                 // A row takes one record from this run, and only if every earlier run gave one.
                 if row.len() == run_index {
@@ -78,7 +78,7 @@ impl<'a> Pairs<'a> {
     }
 
     /// Sub-agents are resampled together with their main agent, as their times are not independent.
-    fn rows_by_tree(&self) -> impl Iterator<Item = &[Vec<&'a Record>]> {
+    fn rows_by_tree(&self) -> impl Iterator<Item = &[Vec<Row<'a>>]> {
         self.rows.chunk_by(|a, b| self.parents.root_of(a[0]) == self.parents.root_of(b[0]))
     }
 
@@ -86,8 +86,8 @@ impl<'a> Pairs<'a> {
     pub fn count_unlike_prompts(&self) -> usize {
         let mut unlike = 0;
         for row in &self.rows {
-            if let Some(a) = row[0].input_num_tokens
-                && let Some(b) = row[self.num_runs_of_a].input_num_tokens
+            if let Some(a) = row[0].input_num_tokens()
+                && let Some(b) = row[self.num_runs_of_a].input_num_tokens()
                 && a.abs_diff(b) > a / 20
             {
                 unlike += 1;
@@ -102,10 +102,10 @@ impl<'a> Pairs<'a> {
         let mut sums: Vec<Vec<[f64; 2]>> = Vec::new();
         for rows in self.rows_by_tree() {
             let mut by_run = vec![[0.0; 2]; self.num_runs];
-            for row in rows.iter().filter(|row| row.iter().all(|record| has_sound_usage(record))) {
+            for row in rows.iter().filter(|row| row.iter().all(|&record| has_sound_usage(record))) {
                 for ([cached, input], record) in by_run.iter_mut().zip(row) {
-                    *cached += f64::from(record.cached_tokens.unwrap_or(0));
-                    *input += f64::from(record.input_num_tokens.unwrap_or(0));
+                    *cached += f64::from(record.cached_tokens().unwrap_or(0));
+                    *input += f64::from(record.input_num_tokens().unwrap_or(0));
                 }
             }
             if by_run.iter().all(|&[_, input]| input > 0.0) {
@@ -151,16 +151,15 @@ impl<'a> Pairs<'a> {
 }
 
 impl<'a> Parents<'a> {
-    fn of(records: impl Iterator<Item = &'a Record>) -> Self {
-        let link = |record: &'a Record| {
-            Some((record.conversation_id.as_str(), record.parent_conversation_id.as_deref()?))
-        };
+    fn of(records: impl Iterator<Item = Row<'a>>) -> Self {
+        let link =
+            |record: Row<'a>| Some((record.conversation_id(), record.parent_conversation_id()?));
         Self(records.filter_map(link).collect())
     }
 
     /// The id of the main agent, however deeply sub-agents are nested.
-    fn root_of(&self, record: &'a Record) -> &'a str {
-        let own_id = record.conversation_id.as_str();
+    fn root_of(&self, record: Row<'a>) -> &'a str {
+        let own_id = record.conversation_id();
         let ancestors = std::iter::successors(Some(own_id), |id| self.0.get(id).copied());
         // The bound ends a circle, which an edited file could have.
         ancestors.take(self.0.len() + 1).last().unwrap_or(own_id)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::records::{Interval, Record, Run, ScrapeSeries};
+use crate::records::{Facts, Fields, Interval, RecordTable, Row, Run, ScrapeSeries};
 
 /// A turn that hits this share of the previous turn's prompt has found it whole, but for a block.
 const SURVIVING_SHARE: f64 = 0.9;
@@ -56,17 +56,17 @@ fn process_changes(run: &Run) -> Vec<Interval> {
 }
 
 /// Whether turns hit their histories before the outage, and none did across it.
-fn has_lost_cache(records: &[Record], outage: &Interval) -> bool {
-    let is_before = |record: &Record| record.began_ms() < outage.start_ms;
-    let mut previous_turns: HashMap<&str, &Record> = HashMap::new();
+fn has_lost_cache(records: &RecordTable, outage: &Interval) -> bool {
+    let is_before = |record: Row| record.began_ms() < outage.start_ms;
+    let mut previous_turns: HashMap<&str, Row> = HashMap::new();
     let mut has_hit_before = false;
     let mut has_missed_across = false;
     for record in records.iter().filter(|record| record.is_ok()) {
-        let Some(previous) = previous_turns.insert(&record.conversation_id, record) else {
+        let Some(previous) = previous_turns.insert(record.conversation_id(), record) else {
             continue;
         };
         let Some(history) = previous.server_input() else { continue };
-        let cached = record.cached_tokens.unwrap_or(0);
+        let cached = record.cached_tokens().unwrap_or(0);
         let has_hit = f64::from(cached) >= SURVIVING_SHARE * f64::from(history);
         if is_before(record) {
             has_hit_before |= has_hit;

@@ -1,7 +1,7 @@
 //! Telling a stall from a silence that the requests explain, such as a long prefill.
 
 use crate::analysis::statistic::median;
-use crate::records::{Interval, Record, Run};
+use crate::records::{Facts, Fields, Interval, Row, Run};
 
 /// A silence is a stall if it is this many times as long as its requests would usually be silent.
 /// Attention makes a long prompt cost a few times more for each token than a short one does.
@@ -20,16 +20,16 @@ pub fn find(run: &Run) -> Vec<Interval> {
     if silences.is_empty() {
         return Vec::new();
     }
-    let answered: Vec<&Record> = run.records.iter().filter(|record| record.is_ok()).collect();
+    let answered: Vec<Row> = run.records.iter().filter(|record| record.is_ok()).collect();
     let Some(usual) = UsualWait::of(&answered) else { return Vec::new() };
 
     let mut stalls = Vec::new();
     for silence in silences {
         let middle_ms = (silence.start_ms + silence.end_ms) / 2.0;
-        let is_held = |record: &&Record| {
+        let is_held = |record: &Row| {
             record
-                .start_time_ms
-                .is_some_and(|start| (start..record.end_time_ms).contains(&middle_ms))
+                .start_time_ms()
+                .is_some_and(|start| (start..record.end_time_ms()).contains(&middle_ms))
         };
         let held = run.records.iter().filter(is_held);
         // With no request held, it was convbench that stood still.
@@ -49,26 +49,26 @@ struct UsualWait {
 }
 
 impl UsualWait {
-    fn of(answered: &[&Record]) -> Option<Self> {
-        let work = || answered.iter().map(|record| SilentWork::of(record));
+    fn of(answered: &[Row]) -> Option<Self> {
+        let work = || answered.iter().map(|&record| SilentWork::of(record));
         Some(Self {
-            wait_ms: median(answered.iter().filter_map(|record| wait_ms(record)).collect())?,
+            wait_ms: median(answered.iter().filter_map(|&record| wait_ms(record)).collect())?,
             work: SilentWork {
                 uncached_tokens: median(work().map(|work| work.uncached_tokens).collect())?,
                 unstreamed_tokens: median(work().map(|work| work.unstreamed_tokens).collect())?,
             },
-            tpot_ms: median(answered.iter().filter_map(|record| record.tpot_ms).collect())
+            tpot_ms: median(answered.iter().filter_map(|record| record.tpot_ms()).collect())
                 .unwrap_or(0.0),
         })
     }
 
     /// The longest that this request could have made the silence by itself.
-    fn explained_ms(&self, record: &Record, silence: &Interval) -> f64 {
+    fn explained_ms(&self, record: Row, silence: &Interval) -> f64 {
         let first_output_ms = record.began_ms() + wait_ms(record).unwrap_or(f64::INFINITY);
         if first_output_ms <= silence.start_ms + 1.0 {
             // A server may hold tokens back, as it does until a tool call is whole.
-            let tokens = record.output_num_tokens.unwrap_or(0);
-            let held_back = tokens.saturating_sub(record.output_num_chunks.unwrap_or(0));
+            let tokens = record.output_num_tokens().unwrap_or(0);
+            let held_back = tokens.saturating_sub(record.output_num_chunks().unwrap_or(0));
             return self.tpot_ms * (TIMES_THE_USUAL_WAIT + f64::from(held_back));
         }
         let work = SilentWork::of(record);
@@ -79,26 +79,30 @@ impl UsualWait {
 }
 
 impl SilentWork {
-    fn of(record: &Record) -> Self {
-        let input = record.input_num_tokens.unwrap_or(0);
-        let unstreamed = match record.ttft_ms {
-            Some(_) => record.hidden_tokens,
-            None => record.output_num_tokens,
+    fn of(record: Row) -> Self {
+        let input = record.input_num_tokens().unwrap_or(0);
+        let unstreamed = match record.ttft_ms() {
+            Some(_) => record.hidden_tokens(),
+            None => record.output_num_tokens(),
         };
         Self {
-            uncached_tokens: input.saturating_sub(record.cached_tokens.unwrap_or(0)).max(1).into(),
+            uncached_tokens: input
+                .saturating_sub(record.cached_tokens().unwrap_or(0))
+                .max(1)
+                .into(),
             unstreamed_tokens: unstreamed.unwrap_or(0).max(1).into(),
         }
     }
 }
 
-fn wait_ms(record: &Record) -> Option<f64> {
-    record.ttft_ms.or(record.latency_ms)
+fn wait_ms(record: Row) -> Option<f64> {
+    record.ttft_ms().or(record.latency_ms())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::records::Record;
 
     /// Ten requests of 100 tokens take 50 ms each to their first token. Then this one is sent.
     fn num_stalls(input_tokens: u32, ttft_ms: f64, latency_ms: f64) -> usize {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::summarized_run::SummarizedRun;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::Record;
+use crate::records::{Facts, Fields, Row};
 
 /// A chained request holds all of the one before it, so the server must count more input for it.
 pub fn forgotten(summarized: &SummarizedRun) -> Option<Warning> {
@@ -13,11 +13,11 @@ pub fn forgotten(summarized: &SummarizedRun) -> Option<Warning> {
     }
     let mut inputs = HashMap::new();
     for record in summarized.run.records.iter().filter(|record| record.is_ok()) {
-        inputs.insert((record.conversation_id.as_str(), record.turn), record.input_num_tokens?);
+        inputs.insert((record.conversation_id(), record.turn()), record.input_num_tokens()?);
     }
-    let is_forgotten = |record: &Record| {
-        let previous = inputs.get(&(record.conversation_id.as_str(), record.turn - 1)).copied();
-        record.chained == Some(true) && record.input_num_tokens <= previous
+    let is_forgotten = |record: Row| {
+        let previous = inputs.get(&(record.conversation_id(), record.turn() - 1)).copied();
+        record.chained() == Some(true) && record.input_num_tokens() <= previous
     };
     let forgotten = summarized.successes_where(is_forgotten)?;
     let message = format!(
@@ -32,8 +32,8 @@ pub fn unused(summarized: &SummarizedRun) -> Option<Warning> {
     if !summarized.summary.settings.chain_responses {
         return None;
     }
-    let whole =
-        summarized.successes_where(|record| record.turn > 1 && record.chained == Some(false))?;
+    let whole = summarized
+        .successes_where(|record| record.turn() > 1 && record.chained() == Some(false))?;
     let message = format!(
         "In {whole} the whole history was sent in spite of --chain-responses. A chain can only go on \
          from the server's own answer, and these requests held a recorded answer or tool call, a \

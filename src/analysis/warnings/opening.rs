@@ -7,7 +7,7 @@ use crate::analysis::summarize::judge_slos;
 use crate::analysis::totals::ReportedCounts;
 use crate::analysis::window::windows;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::Reason;
+use crate::records::{Facts, Reason};
 
 pub fn no_steady_state(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<Warning> {
     let longer = match summary.settings.start_at {

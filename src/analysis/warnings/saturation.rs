@@ -9,7 +9,7 @@ use crate::analysis::statistic::in_ms;
 use crate::analysis::summary::Clock;
 use crate::base::text::counted;
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Buckets, LATE_MS, Reason, Record};
+use crate::records::{Buckets, Facts, Fields, LATE_MS, Reason, Row};
 
 const FEWEST_LATE_READS: usize = 3;
 const LATE_READ_SHARE: f64 = 0.01;
@@ -49,7 +49,7 @@ fn lacked_connections(SummarizedRun { summary, .. }: &SummarizedRun) -> Option<S
     Some("it could open no more connections, which is no failure of the server's".into())
 }
 
-fn late_reads(successes: &[&Record]) -> Option<String> {
+fn late_reads(successes: &[Row]) -> Option<String> {
     let late = successes.iter().filter(|record| record.was_read_late()).count();
     if late < FEWEST_LATE_READS || late as f64 <= LATE_READ_SHARE * successes.len() as f64 {
         return None;
@@ -87,12 +87,12 @@ fn stalled_ms(loop_lag_ns: &Buckets, harmless_ms: f64) -> f64 {
 }
 
 /// A client that is slow to send offers less load than was asked for.
-fn late_sends(successes: &[&Record]) -> Option<String> {
+fn late_sends(successes: &[Row]) -> Option<String> {
     if successes.is_empty() {
         return None;
     }
-    let lag_ms: f64 = successes.iter().filter_map(|record| own_send_lag_ms(record)).sum();
-    let latency_ms: f64 = successes.iter().filter_map(|record| record.latency_ms).sum();
+    let lag_ms: f64 = successes.iter().filter_map(|&record| own_send_lag_ms(record)).sum();
+    let latency_ms: f64 = successes.iter().filter_map(|record| record.latency_ms()).sum();
     let mean_ms = lag_ms / successes.len() as f64;
     if mean_ms > LATE_MS && lag_ms > BEHIND_MS.max(SEND_LAG_SHARE * latency_ms) {
         Some(format!("requests left {mean_ms:.1} ms late on average"))
@@ -102,6 +102,6 @@ fn late_sends(successes: &[&Record]) -> Option<String> {
 }
 
 /// The part of a request's send lag that neither connecting nor waiting under a limit explains.
-fn own_send_lag_ms(record: &Record) -> Option<f64> {
-    Some(record.send_lag_ms? - record.connect_ms? - record.queued_ms.unwrap_or(0.0))
+fn own_send_lag_ms(record: Row) -> Option<f64> {
+    Some(record.send_lag_ms()? - record.connect_ms()? - record.queued_ms().unwrap_or(0.0))
 }

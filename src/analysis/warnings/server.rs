@@ -7,11 +7,11 @@ use crate::analysis::cache::START_COLD;
 use crate::analysis::totals::claims_too_many_cached;
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Record, TokenSource};
+use crate::records::{Facts, Fields, RecordTable, Row, TokenSource};
 
 pub fn cache_unreported(summarized: &SummarizedRun) -> Option<Warning> {
     let SummarizedRun { run, summary, successes, .. } = summarized;
-    if successes.is_empty() || run.records.iter().any(|record| record.cached_tokens.is_some()) {
+    if successes.is_empty() || run.records.iter().any(|record| record.cached_tokens().is_some()) {
         return None;
     }
     let advice = summary.server.cached_tokens_advice();
@@ -42,15 +42,17 @@ pub fn cache_warm(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<
 
 /// The smallest hit among the requests that were sent before any prompt had been computed. It is
 /// None if one of them lacks a count.
-fn least_hit_of_first_requests(records: &[Record]) -> Option<u32> {
+fn least_hit_of_first_requests(records: &RecordTable) -> Option<u32> {
     let first_computed_ms = records
         .iter()
         .filter(|record| record.is_ok())
-        .filter_map(|record| Some(record.start_time_ms? + record.ttft_ms.or(record.latency_ms)?))
+        .filter_map(|record| {
+            Some(record.start_time_ms()? + record.ttft_ms().or(record.latency_ms())?)
+        })
         .reduce(f64::min)?;
     let mut hits = Vec::new();
-    for record in records {
-        if record.start_time_ms.is_some_and(|start| start <= first_computed_ms) {
+    for record in records.iter() {
+        if record.start_time_ms().is_some_and(|start| start <= first_computed_ms) {
             hits.push(cached_content_tokens(record)?);
         }
     }
@@ -59,18 +61,18 @@ fn least_hit_of_first_requests(records: &[Record]) -> Option<u32> {
 
 /// A request's cached tokens without the chat template's own. Those are shared with any earlier
 /// request, including the probe.
-fn cached_content_tokens(record: &Record) -> Option<u32> {
-    let template = record.input_num_tokens?.saturating_sub(record.input_num_content_tokens?);
-    Some(record.cached_tokens?.saturating_sub(template))
+fn cached_content_tokens(record: Row) -> Option<u32> {
+    let template = record.input_num_tokens()?.saturating_sub(record.input_num_content_tokens()?);
+    Some(record.cached_tokens()?.saturating_sub(template))
 }
 
-fn has_usage(record: &Record) -> bool {
-    record.token_source == Some(TokenSource::Server)
+fn has_usage(record: Row) -> bool {
+    record.token_source() == Some(TokenSource::Server)
 }
 
 pub fn usage_missing(summarized: &SummarizedRun) -> Option<Warning> {
     let without_usage = summarized.successes_where(|record| !has_usage(record))?;
-    let is_tokenized = |record: &&Record| record.token_source == Some(TokenSource::Tokenizer);
+    let is_tokenized = |record: &Row| record.token_source() == Some(TokenSource::Tokenizer);
     let consequence = if summarized.successes.iter().any(is_tokenized) {
         "their tokens were counted with the tokenizer, without the chat template"
     } else {
@@ -98,7 +100,7 @@ pub fn not_streamed(summarized: &SummarizedRun) -> Option<Warning> {
     if summarized.summary.settings.no_stream {
         return None;
     }
-    let unstreamed = summarized.successes_where(|record| record.ttft_ms.is_none())?;
+    let unstreamed = summarized.successes_where(|record| record.ttft_ms().is_none())?;
     let message = format!(
         "The server answered {unstreamed} in one piece, so their TTFT and TPOT are unknown. Turn \
          on streaming in the server or the gateway before it."
@@ -114,8 +116,8 @@ pub fn output_length_differs(summarized: &SummarizedRun) -> Option<Warning> {
     let mut asked = 0;
     let mut received = 0;
     let mut off_by = 0;
-    for record in &summarized.successes {
-        let Some(tokens) = record.output_num_tokens.map(u64::from) else { continue };
+    for &record in &summarized.successes {
+        let Some(tokens) = record.output_num_tokens().map(u64::from) else { continue };
         let allowed = nearest_allowed_length(record, tokens, choices);
         asked += allowed;
         received += tokens;
@@ -138,12 +140,12 @@ pub fn output_length_differs(summarized: &SummarizedRun) -> Option<Warning> {
 }
 
 /// The length nearest to `tokens` that the request allowed for all its choices together.
-fn nearest_allowed_length(record: &Record, tokens: u64, choices: u64) -> u64 {
+fn nearest_allowed_length(record: Row, tokens: u64, choices: u64) -> u64 {
     let mut nearest = tokens;
-    if let Some(least) = record.requested_min_tokens {
+    if let Some(least) = record.requested_min_tokens() {
         nearest = nearest.max(u64::from(least) * choices);
     }
-    if let Some(most) = record.requested_max_tokens {
+    if let Some(most) = record.requested_max_tokens() {
         nearest = nearest.min(u64::from(most) * choices);
     }
     nearest
@@ -176,20 +178,22 @@ struct TruncatedPrompt {
 
 /// A history only grows, so a server whose count of it shrinks has dropped some of it. So has a
 /// server that counts far less than the text holds, by a margin that no tokenizer explains.
-fn truncated_prompts(successes: &[&Record], may_shrink: bool) -> Vec<TruncatedPrompt> {
+fn truncated_prompts(successes: &[Row], may_shrink: bool) -> Vec<TruncatedPrompt> {
     const FEWEST_MISSING: u32 = 64;
     let mut latest_by_conversation = HashMap::new();
     let mut truncated = Vec::new();
-    for record in successes.iter().filter(|record| has_usage(record)) {
-        let Some(counted) = record.input_num_tokens else { continue };
-        let previous = latest_by_conversation.insert(&record.conversation_id, record);
+    for record in successes.iter().copied().filter(|&record| has_usage(record)) {
+        let Some(counted) = record.input_num_tokens() else { continue };
+        let previous = latest_by_conversation.insert(record.conversation_id(), record);
         let history = match previous {
-            Some(previous) if !may_shrink && previous.input_num_turns < record.input_num_turns => {
-                previous.input_num_tokens.unwrap_or(0)
+            Some(previous)
+                if !may_shrink && previous.input_num_turns() < record.input_num_turns() =>
+            {
+                previous.input_num_tokens().unwrap_or(0)
             }
             _ => 0,
         };
-        let content = record.input_num_content_tokens.unwrap_or(0);
+        let content = record.input_num_content_tokens().unwrap_or(0);
         let is_far_below_content = counted < content / 2 && content - counted >= FEWEST_MISSING;
         if counted < history || is_far_below_content {
             truncated.push(TruncatedPrompt { least_sent: content.max(history), counted });
@@ -201,7 +205,7 @@ fn truncated_prompts(successes: &[&Record], may_shrink: bool) -> Vec<TruncatedPr
 pub fn hidden_reasoning(summarized: &SummarizedRun) -> Option<Warning> {
     // The first release's records have only the server's own count.
     let hidden = summarized.successes_where(|record| {
-        record.hidden_tokens.or(record.reported_hidden_tokens()).is_some()
+        record.hidden_tokens().or(record.reported_hidden_tokens()).is_some()
     })?;
     let message = format!(
         "In {hidden} the server counted tokens that it did not stream, as it does with hidden \
@@ -211,7 +215,7 @@ pub fn hidden_reasoning(summarized: &SummarizedRun) -> Option<Warning> {
 }
 
 pub fn answers_replaced(summarized: &SummarizedRun) -> Option<Warning> {
-    let replaced = summarized.successes_where(|record| record.answer_replaced == Some(true))?;
+    let replaced = summarized.successes_where(|record| record.answer_replaced() == Some(true))?;
     let message = format!(
         "In {replaced} the answer was empty, or reasoning used up its length. The dataset's answer \
          or a stand-in took its place in the history, so the prompts grew as planned. To hear the \
@@ -225,18 +229,18 @@ pub fn stream_buffered(summarized: &SummarizedRun) -> Option<Warning> {
     const FEWEST_TOKENS: u32 = 8;
     /// A busy server writes a burst now and then, while a buffer holds back most answers.
     const MOST_SHARE_BY_CHANCE: f64 = 0.1;
-    let is_long = |record: &Record| {
-        record.ttft_ms.is_some() && record.tokens_during_stream() >= Some(FEWEST_TOKENS)
+    let is_long = |record: Row| {
+        record.ttft_ms().is_some() && record.tokens_during_stream() >= Some(FEWEST_TOKENS)
     };
-    let is_buffered = |record: &Record| {
+    let is_buffered = |record: Row| {
         let came_together = record.came_in_one_burst()
-            || record.output_num_chunks == Some(1)
-            || record.first_read_num_chunks >= Some(FEWEST_TOKENS);
+            || record.output_num_chunks() == Some(1)
+            || record.first_read_num_chunks() >= Some(FEWEST_TOKENS);
         is_long(record) && came_together && !record.was_read_late()
     };
     let successes = &summarized.successes;
-    let num_long = successes.iter().filter(|record| is_long(record)).count();
-    let num_buffered = successes.iter().filter(|record| is_buffered(record)).count();
+    let num_long = successes.iter().filter(|&&record| is_long(record)).count();
+    let num_buffered = successes.iter().filter(|&&record| is_buffered(record)).count();
     // The simulator can be told to take no time for a token.
     if summarized.summary.server.simulated
         || num_buffered as f64 <= MOST_SHARE_BY_CHANCE * num_long as f64

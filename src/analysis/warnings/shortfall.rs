@@ -4,7 +4,7 @@ use super::summarized_run::SummarizedRun;
 use crate::analysis::totals::{ends_in_failure, longer_sending_sec, runtime_sec};
 use crate::base::text::{counted, grouped};
 use crate::base::warning::{Warning, WarningCode};
-use crate::records::{Reason, Record, Status};
+use crate::records::{Facts, Fields, Reason, Row, Status};
 
 /// With any of these warnings, a run that meets its targets does not show that the server can
 /// sustain its load.
@@ -39,12 +39,12 @@ pub fn conversations_abandoned(SummarizedRun { summary, .. }: &SummarizedRun) ->
 
 pub fn warmup_failed(SummarizedRun { run, summary, .. }: &SummarizedRun) -> Option<Warning> {
     let answered = summary.warmup.as_ref()?.requests.ok;
-    let warmup: Vec<&Record> = run.records.iter().filter(|record| !record.is_measured()).collect();
-    let tried = warmup.iter().filter(|record| record.attempt == 1).count() as u64;
+    let warmup: Vec<Row> = run.records.iter().filter(|record| !record.is_measured()).collect();
+    let tried = warmup.iter().filter(|record| record.attempt() == 1).count() as u64;
     if tried <= answered {
         return None;
     }
-    let first_error = warmup.iter().find_map(|record| record.error.as_ref())?;
+    let first_error = warmup.iter().find_map(|record| record.error())?;
     if !summary.settings.warmup_step {
         let message = format!(
             "{} failed while the cache was being filled, so some users started with a cold one. The \
@@ -102,7 +102,7 @@ pub fn shorter_run(SummarizedRun { summary, measured, .. }: &SummarizedRun) -> O
 pub fn requests_queued(summarized: &SummarizedRun) -> Option<Warning> {
     /// This is longer than a waiting request takes to learn of a free place.
     const QUEUED_MS: f64 = 5.0;
-    let queued = summarized.successes_where(|record| record.queued_ms > Some(QUEUED_MS))?;
+    let queued = summarized.successes_where(|record| record.queued_ms() > Some(QUEUED_MS))?;
     let message = format!(
         "-p or -k held back {queued}, so the server met less than the timetable's load. TTFT \
          leaves that wait out: read ttft_from_due_ms, or lift the limit."

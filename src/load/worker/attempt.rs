@@ -8,7 +8,7 @@ use crate::base::clock::{Time, millis};
 use crate::base::failure::Outcome;
 use crate::base::text::excerpt;
 use crate::dialect::{Answer, Body};
-use crate::records::{Payload, Phase, Record, TokenSource};
+use crate::records::{Facts, Payload, Phase, Record, TokenSource};
 use crate::transport::{Exchange, Secrets};
 use crate::workload::{Generation, Script};
 

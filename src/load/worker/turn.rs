@@ -10,6 +10,7 @@ use crate::base::clock::Time;
 use crate::base::failure::Outcome;
 use crate::dialect::room_for_answer;
 use crate::plan::Stage;
+use crate::records::Facts;
 use crate::transport::{Exchange, HttpClient};
 use crate::workload::Script;
 

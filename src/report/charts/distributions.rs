@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::chart::{Chart, ChartAxis, Mark, Series, SeriesStyle};
 use crate::analysis::Steady;
 use crate::analysis::{Statistic, in_ms, weighted_statistic};
-use crate::records::{Record, Run};
+use crate::records::{Facts, Fields, Row, Run};
 
 const FEWEST_BINS: usize = 8;
 const MOST_BINS: usize = 48;
@@ -16,13 +16,13 @@ const NARROWEST_BIN: f64 = 1e-6;
 #[derive(Clone, Copy)]
 pub struct RequestTime {
     pub name: &'static str,
-    read: fn(&Record) -> Option<f64>,
+    read: fn(Row) -> Option<f64>,
 }
 
 pub const REQUEST_TIMES: [RequestTime; 3] = [
-    RequestTime { name: "Time to first token", read: |record| record.ttft_ms },
-    RequestTime { name: "Time per output token", read: |record| record.tpot_ms },
-    RequestTime { name: "Time to the whole answer", read: |record| record.latency_ms },
+    RequestTime { name: "Time to first token", read: |record| record.ttft_ms() },
+    RequestTime { name: "Time per output token", read: |record| record.tpot_ms() },
+    RequestTime { name: "Time to the whole answer", read: |record| record.latency_ms() },
 ];
 
 impl RequestTime {
@@ -30,7 +30,9 @@ impl RequestTime {
     pub fn sorted_values<'a>(self, runs: impl IntoIterator<Item = &'a Run>) -> Vec<f64> {
         let records = runs.into_iter().flat_map(|run| {
             let steady = Steady::part_of(run);
-            run.records.iter().filter(move |record| steady.is_none_or(|part| part.contains(record)))
+            run.records
+                .iter()
+                .filter(move |&record| steady.is_none_or(|part| part.contains(record)))
         });
         let successes = records.filter(|record| record.is_measured() && record.is_ok());
         let mut values: Vec<f64> = successes.filter_map(self.read).collect();

@@ -7,7 +7,7 @@ use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::records::Run;
+use crate::records::{Row, Run};
 
 pub struct Csv;
 
@@ -17,8 +17,8 @@ impl Export for Csv {
         files::replace(path, |file| {
             let mut writer = csv::Writer::from_writer(file);
             writer.write_record(columns.iter().map(|column| column.name))?;
-            for record in &run.records {
-                let cells = columns.iter().map(|column| (column.read)(record));
+            for record in run.records.iter().map(Row::to_record) {
+                let cells = columns.iter().map(|column| (column.read)(&record));
                 writer.write_record(cells.map(cell_text))?;
             }
             writer.flush()

@@ -16,7 +16,7 @@ use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::records::{Record, Run};
+use crate::records::{Record, RecordTable, Row, Run};
 
 const ROWS_PER_GROUP: usize = 1 << 16;
 
@@ -28,13 +28,14 @@ impl Export for Parquet {
     }
 }
 
-fn write_file(file: impl Write + Send, records: &[Record]) -> ParquetResult<()> {
+fn write_file(file: impl Write + Send, records: &RecordTable) -> ParquetResult<()> {
     let columns = columns::all();
     let declarations: String = columns.iter().map(declaration).collect();
     let schema = parse_message_type(&format!("message requests {{ {declarations} }}"))?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))?;
-    for rows in records.chunks(ROWS_PER_GROUP) {
+    for first in (0..records.len()).step_by(ROWS_PER_GROUP) {
+        let rows: Vec<Record> = records.part(first, ROWS_PER_GROUP).map(Row::to_record).collect();
         let mut group = writer.next_row_group()?;
         for column in &columns {
             let out = group.next_column()?.expect("the schema has every column");

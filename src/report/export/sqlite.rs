@@ -10,7 +10,7 @@ use super::interface::Export;
 use crate::analysis::Summary;
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::records::{Payload, Record, Run, for_each_payload};
+use crate::records::{Payload, RecordTable, Row, Run, for_each_payload};
 
 /// The statements that start the database. It is a draft until it is renamed, so it needs no
 /// journal.
@@ -39,15 +39,15 @@ impl Export for Sqlite {
     }
 }
 
-fn add_records(database: &Connection, records: &[Record]) -> rusqlite::Result<()> {
+fn add_records(database: &Connection, records: &RecordTable) -> rusqlite::Result<()> {
     let columns = columns::all();
     let declarations: Vec<String> = columns.iter().map(declaration).collect();
     database.execute_batch(&format!("CREATE TABLE requests ({})", declarations.join(", ")))?;
 
     let placeholders = vec!["?"; columns.len()].join(", ");
     let mut insert = database.prepare(&format!("INSERT INTO requests VALUES ({placeholders})"))?;
-    for record in records {
-        let cells = columns.iter().map(|column| (column.read)(record));
+    for record in records.iter().map(Row::to_record) {
+        let cells = columns.iter().map(|column| (column.read)(&record));
         insert.execute(params_from_iter(cells.map(sql_value)))?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use crate::analysis::{RunningSlo, Slo};
 use crate::base::clock::Time;
 use crate::base::text::grouped;
 use crate::load::{PhasePlan, Trouble};
-use crate::records::{Phase, Record};
+use crate::records::{Facts, Phase, Record};
 use crate::report::format::{figure, percent, span};
 
 pub struct PhaseProgress {

@@ -14,7 +14,7 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
 use crate::load::{Observer, PhasePlan};
-use crate::records::{Record, SavedAnswer, Settings};
+use crate::records::{Facts, Record, SavedAnswer, Settings};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Importing, logging in and the last upload may each take this long.
@@ -105,7 +105,7 @@ impl Visualizer {
         self.last_sent = Instant::now();
         self.requests += self.recent.len();
         let (ok, failed): (Vec<Record>, Vec<Record>) =
-            self.recent.drain(..).partition(Record::is_ok);
+            self.recent.drain(..).partition(|record| record.is_ok());
         let total = |field: fn(&Record) -> Option<u32>| {
             ok.iter().filter_map(field).map(f64::from).reduce(|a, b| a + b)
         };

@@ -6,7 +6,7 @@ use crate::analysis::cache::capacity::Capacity;
 use crate::analysis::cache::models::{FittedModel, ModelKind, UNLIMITED};
 use crate::analysis::cache::request::AuditedRequest;
 use crate::analysis::cache::summary::Cache;
-use crate::records::Run;
+use crate::records::{Facts, Fields, Run};
 
 /// `kind` is the user's choice for a second tier.
 pub fn offload_of(
@@ -30,7 +30,7 @@ fn write_rate(requests: &[AuditedRequest]) -> f64 {
     let uncached = |request: &AuditedRequest| Some(request.input.saturating_sub(request.cached?));
     let tokens: f64 = requests.iter().filter_map(uncached).map(f64::from).sum();
     let start_ms = requests.iter().map(|own| own.record.began_ms()).fold(f64::INFINITY, f64::min);
-    let end_ms = requests.iter().map(|own| own.record.end_time_ms).fold(0.0, f64::max);
+    let end_ms = requests.iter().map(|own| own.record.end_time_ms()).fold(0.0, f64::max);
     if end_ms > start_ms { 1e3 * tokens / (end_ms - start_ms) } else { 0.0 }
 }
 

@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use crate::base::seed;
 use crate::plan::{ReplicaLoads, Route, RoutedRequest, Router};
-use crate::records::Record;
+use crate::records::{Facts, Fields, Row};
 
 /// The order in which round robin deals the requests out.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,12 +19,12 @@ pub enum RoundRobinOrder {
 }
 
 /// Groups the places in `records` by the replica that the router chooses.
-pub fn reroute(records: &[&Record], router: &Router, order: RoundRobinOrder) -> Vec<Vec<usize>> {
+pub fn reroute(records: &[Row], router: &Router, order: RoundRobinOrder) -> Vec<Vec<usize>> {
     let mut times_ms: Vec<f64> = records.iter().map(|record| record.began_ms()).collect();
     if router.route == Route::RoundRobin && order == RoundRobinOrder::Shuffled {
         let mut rng = seed::rng(router.seed, "turns", &[]);
         for (time_ms, record) in times_ms.iter_mut().zip(records) {
-            *time_ms += rng.random::<f64>() * (record.end_time_ms - record.began_ms());
+            *time_ms += rng.random::<f64>() * (record.end_time_ms() - record.began_ms());
         }
     }
     let mut places: Vec<usize> = (0..records.len()).collect();
@@ -44,17 +44,17 @@ pub fn reroute(records: &[&Record], router: &Router, order: RoundRobinOrder) -> 
             loads.release(replica);
         }
 
-        let stream_id = record.conversation_id.as_str();
-        let parent_id = record.parent_conversation_id.as_deref().unwrap_or(stream_id);
+        let stream_id = record.conversation_id();
+        let parent_id = record.parent_conversation_id().unwrap_or(stream_id);
         let conversation = *conversation_of_stream.entry(parent_id).or_insert_with(|| {
             num_conversations += 1;
             num_conversations - 1
         });
         conversation_of_stream.insert(stream_id, conversation);
 
-        let request = RoutedRequest { conversation, stream_id, turn: record.turn };
+        let request = RoutedRequest { conversation, stream_id, turn: record.turn() };
         let replica = router.claim(&loads, &request);
-        in_flight.push(Reverse((record.end_time_ms.max(0.0).to_bits(), replica)));
+        in_flight.push(Reverse((record.end_time_ms().max(0.0).to_bits(), replica)));
         replicas[replica].push(place);
     }
     replicas

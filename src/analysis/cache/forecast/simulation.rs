@@ -19,7 +19,7 @@ use crate::analysis::interruptions::restart_times_ms;
 use crate::analysis::totals::share_of_sums;
 use crate::plan::Router;
 use crate::prefix::Prefixes;
-use crate::records::{Record, Run};
+use crate::records::{Row, Run};
 
 /// A request of the run whose prompt is known.
 pub struct Simulated<'a> {
@@ -74,7 +74,7 @@ impl<'a> Simulation<'a> {
 
     /// The totals of set-ups that all have the same replicas and route.
     pub fn totals(&self, setups: &[Setup], order: RoundRobinOrder) -> Vec<Totals> {
-        let records: Vec<&Record> = self.requests.iter().map(|own| own.request.record).collect();
+        let records: Vec<Row> = self.requests.iter().map(|own| own.request.record).collect();
         let restarts_ms = restart_times_ms(self.run);
         let caches = match setups[0] {
             Setup { replicas: 2.., route: None, .. } => group_by_cache(&records, &restarts_ms),

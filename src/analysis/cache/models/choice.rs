@@ -13,6 +13,7 @@ use super::radix_tree::RadixTree;
 use super::slots::Slots;
 use crate::analysis::cache::capacity::Capacity;
 use crate::analysis::cache::ideal::Scale;
+use crate::records::Facts;
 use crate::server::EvictionUnit;
 
 /// Answers grow a little between a request's admission and its first token. That shifts all distances

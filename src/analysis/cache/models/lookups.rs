@@ -6,7 +6,7 @@ use crate::analysis::cache::request::AuditedRequest;
 use crate::analysis::cache::visit::group_by_cache;
 use crate::analysis::interruptions::restart_times_ms;
 use crate::prefix::Prefixes;
-use crate::records::{Record, Run};
+use crate::records::{Row, Run};
 
 /// One request's look into the cache.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Lookup<'a> {
     pub place: usize,
     /// The request's place among the audited requests.
     pub request: usize,
-    pub record: &'a Record,
+    pub record: Row<'a>,
     pub ideal: &'a IdealHit,
     /// The tokens that the tiers in question supplied. Without a count, it is the ideal.
     pub hit: u32,
@@ -81,7 +81,7 @@ impl<'a> Lookups<'a> {
         for (place, lookup) in all.iter_mut().enumerate() {
             lookup.place = place;
         }
-        let records: Vec<&Record> = all.iter().map(|lookup| lookup.record).collect();
+        let records: Vec<Row> = all.iter().map(|lookup| lookup.record).collect();
         let replicas = group_by_cache(&records, &restart_times_ms(run));
         Some(Self { prefixes, granularity, reset_at: run.info.cache.reset_at_ms, all, replicas })
     }

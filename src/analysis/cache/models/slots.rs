@@ -10,6 +10,7 @@ use crate::analysis::cache::pool::{PoolLayout, Stretch};
 use crate::analysis::cache::replay::replay;
 use crate::analysis::cache::visit::Visit;
 use crate::prefix::{Node, Path, Prefixes, ROOT};
+use crate::records::Fields;
 
 pub struct Slots {
     /// Where each lookup's conversation was among the others, or None if it was new.
@@ -24,7 +25,7 @@ impl Slots {
         let mut node_of = HashMap::new();
         let mut visits = Vec::new();
         for lookup in &lookups.all {
-            let node = *node_of.entry(&lookup.record.conversation_id).or_insert_with(|| {
+            let node = *node_of.entry(lookup.record.conversation_id()).or_insert_with(|| {
                 conversations.nodes.push(Node { parent: ROOT, length: 1 });
                 conversations.nodes.len() as u32 - 1
             });
@@ -78,7 +79,7 @@ fn shared_between_conversations(lookups: &Lookups) -> Vec<u32> {
     let mut first_user = vec![None; prefixes.nodes.len()];
     let mut is_shared = vec![false; prefixes.nodes.len()];
     for lookup in &lookups.all {
-        let user = &lookup.record.conversation_id;
+        let user = lookup.record.conversation_id();
         for node in prefixes.ancestry(lookup.ideal.visit.path.answered) {
             is_shared[node as usize] |= *first_user[node as usize].get_or_insert(user) != user;
         }

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 
 use rand::RngExt;
 
-use super::audited;
+use super::{Cache, audited};
 use crate::base::seed;
 use crate::prefix::{Node, Path, Prefixes};
-use crate::records::{Record, Run, TokenSource, Verdict};
+use crate::records::{Fields, Record, Run, TokenSource, Verdict};
 
 /// A run under construction, whose tree has a node for every `unit` tokens.
 pub struct RunBuilder {
     pub run: Run,
+    /// The run gets these when it is audited or finished.
+    pub records: Vec<Record>,
     unit: u32,
     nodes: HashMap<Vec<u32>, u32>,
     /// The most recent last.
@@ -24,7 +26,7 @@ impl RunBuilder {
             Some(Prefixes { nodes: vec![Node { parent: 0, length: 0 }], ..Prefixes::default() });
         let mut run = Run { prefixes, ..Run::default() };
         run.info.server.cache.block_size = Some(1);
-        Self { run, unit, nodes: HashMap::new(), recency: Vec::new() }
+        Self { run, records: Vec::new(), unit, nodes: HashMap::new(), recency: Vec::new() }
     }
 
     fn path(&mut self, units: &[u32]) -> Vec<u32> {
@@ -62,8 +64,8 @@ impl RunBuilder {
             answered: path[units.len() - 1],
             ..Path::default()
         });
-        let start = 1e6 * self.run.records.len() as f64;
-        self.run.records.push(Record {
+        let start = 1e6 * self.records.len() as f64;
+        self.records.push(Record {
             conversation_id: id.to_string(),
             turn: turns.len() as u32,
             start_time_ms: Some(start),
@@ -74,12 +76,21 @@ impl RunBuilder {
             cached_tokens: Some(cached),
             ..Record::default()
         });
-        self.run.records.last_mut().unwrap()
+        self.records.last_mut().unwrap()
+    }
+
+    pub fn audited(&mut self) -> Cache {
+        self.run.records = self.records.iter().cloned().collect();
+        audited(&mut self.run)
+    }
+
+    pub fn finish(self) -> Run {
+        Run { records: self.records.into_iter().collect(), ..self.run }
     }
 
     pub fn verdicts(&mut self) -> Vec<Verdict> {
-        audited(&mut self.run);
-        self.run.records.iter().map(|record| record.cache_verdict.unwrap()).collect()
+        self.audited();
+        self.run.records.iter().map(|record| record.cache_verdict().unwrap()).collect()
     }
 }
 
@@ -97,5 +108,5 @@ pub fn chats(sizes: [u32; 2], mut adjust: impl FnMut(&mut Record, u32)) -> Run {
         adjust(builder.send(*id, units, units.len() - 1, both), first);
     }
     builder.run.info.settings.max_active_conversations = Some(20);
-    builder.run
+    builder.finish()
 }

@@ -28,7 +28,7 @@ fn counters_add_up_through_a_restart_and_are_checked() {
                 ],
             ),
         ];
-        let cache = audited(&mut builder.run);
+        let cache = builder.audited();
         let counters = cache.counters.unwrap();
         (
             counters.hit_rate,
@@ -42,8 +42,8 @@ fn counters_add_up_through_a_restart_and_are_checked() {
         [(Some(0.4), 7.0, Some(true), 0), (Some(0.5), 7.0, Some(false), 1)]
     );
 
-    builder.run.scrapes[3].time_ms = builder.run.records[0].end_time_ms;
-    let partial = audited(&mut builder.run).counters.unwrap();
+    builder.run.scrapes[3].time_ms = builder.records[0].end_time_ms;
+    let partial = builder.audited().counters.unwrap();
     assert_eq!((partial.hit_rate, partial.agrees_with_usage), (None, None));
 }
 

@@ -33,13 +33,15 @@ fn slots_hold_a_number_of_conversations() {
 fn a_cache_that_expires_has_a_time_and_no_size() {
     // A request starts every 1,000 seconds and takes 500, so the eleventh finds 10,500 idle seconds.
     let mut run = chats_that_keep(|since| since.len() < 10);
-    for record in &mut run.records {
-        // A long opening makes the shortest hit that of a hosted API.
-        for tokens in
-            [&mut record.cached_tokens, &mut record.input_num_tokens].into_iter().flatten()
-        {
-            *tokens += if *tokens > 0 { 1024 } else { 0 };
-        }
+    for index in 0..run.records.len() {
+        run.records.update(index, |record| {
+            // A long opening makes the shortest hit that of a hosted API.
+            for tokens in
+                [&mut record.cached_tokens, &mut record.input_num_tokens].into_iter().flatten()
+            {
+                *tokens += if *tokens > 0 { 1024 } else { 0 };
+            }
+        });
     }
     for node in &mut run.prefixes.as_mut().unwrap().nodes[1..] {
         node.length += 1024;

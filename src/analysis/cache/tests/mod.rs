@@ -8,7 +8,7 @@ mod sizes;
 mod verdicts;
 
 use super::*;
-use crate::records::{Record, Run, Verdict};
+use crate::records::{Fields, Record, Row, Run, Verdict};
 use builder::{RunBuilder, chats};
 
 #[track_caller]
@@ -39,9 +39,7 @@ fn count(cache: &Cache, verdict: Verdict) -> u64 {
 }
 
 fn audited(run: &mut Run) -> Cache {
-    let (cache, record_audits) = audit(run);
-    for record_audit in record_audits {
-        record_audit.write_to(&mut run.records);
-    }
+    let (cache, fields) = audit(run);
+    run.set_cache_fields(fields);
     cache
 }

@@ -89,7 +89,7 @@ fn run_of(capacity_blocks: usize, clients: usize, open: usize, seed: u64) -> Run
     };
     let mut idle: Vec<(usize, Vec<u32>)> = (0..open).map(|id| (id, Vec::new())).collect();
     let mut conversations = open;
-    while builder.run.records.len() < 200 {
+    while builder.records.len() < 200 {
         while engine.waiting.len() + engine.running.len() < clients {
             let (mut conversation, mut units) = idle.swap_remove(rng.random_range(..idle.len()));
             if units.len() > 40 {
@@ -127,10 +127,9 @@ fn run_of(capacity_blocks: usize, clients: usize, open: usize, seed: u64) -> Run
     let cut_ms =
         engine.running.iter().map(|request| request.admitted_ms).fold(engine.now_ms, f64::min);
     builder
-        .run
         .records
         .retain(|record| record.start_time_ms.unwrap() + record.ttft_ms.unwrap() < cut_ms);
-    builder.run
+    builder.finish()
 }
 
 #[test]
@@ -155,8 +154,10 @@ fn a_pool_that_running_requests_fill_is_not_taken_for_a_small_one() {
 #[test]
 fn without_a_stream_the_queue_time_places_a_request() {
     let mut run = run_of(400, 20, 24, 0);
-    for record in &mut run.records {
-        record.server_queue_ms = record.ttft_ms.take();
+    for index in 0..run.records.len() {
+        run.records.update(index, |record| {
+            record.server_queue_ms = record.ttft_ms.take();
+        });
     }
     assert_bounds_hold(&audited(&mut run).capacity, 6400);
 }

@@ -22,9 +22,9 @@ fn the_curve_is_what_an_lru_cache_of_each_size_hits() {
             input += prompt;
         }
         builder.run.info.settings.cache_sizes = SIZES.map(u64::from).into();
-        let predicted = audited(&mut builder.run).curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
+        let predicted = builder.audited().curve.into_iter().filter(|point| point.is_asked_for).map(|point| point.hit_rate);
         prop_assert_eq!(Vec::from_iter(predicted), totals.map(|total| f64::from(total) / input as f64));
-        prop_assert_eq!(Vec::from_iter(builder.run.records.iter().map(|record| record.ideal_cached_tokens)), ideals);
+        prop_assert_eq!(Vec::from_iter(builder.run.records.iter().map(Row::ideal_cached_tokens)), ideals);
     });
 }
 

@@ -35,8 +35,7 @@ fn each_cause_has_its_verdict() {
             Unknown
         ]
     );
-    let distances =
-        Vec::from_iter(builder.run.records[..5].iter().map(|record| record.reuse_distance_tokens));
+    let distances = Vec::from_iter(builder.run.records.part(0, 5).map(Row::reuse_distance_tokens));
     assert_eq!(distances, [None, Some(300), None, None, Some(1300)]);
 }
 
@@ -51,7 +50,7 @@ fn a_server_that_keeps_no_answers_is_not_said_to_evict() {
             (200 * turn).saturating_sub(300),
         )
     });
-    let cache = audited(&mut builder.run);
+    let cache = builder.audited();
     assert_eq!(cache.missed_tokens, Some(Missed { answer_recomputed: 400, ..Missed::default() }));
     assert_eq!((cache.verdicts[&Verdict::Hit], cache.capacity.capacity_max_tokens), (4, None));
 }
@@ -87,12 +86,12 @@ fn hits_in_unstated_blocks_or_other_counts_are_not_taken_for_evictions() {
 fn an_attempt_that_was_turned_away_is_not_in_flight() {
     let mut builder = RunBuilder::new(100);
     let retry = builder.send(0, &[1, 2], 2, 0).clone();
-    builder.run.records[0] = Record {
+    builder.records[0] = Record {
         outcome: crate::base::failure::Outcome::HttpError,
         ttft_ms: None,
         ..retry.clone()
     };
-    builder.run.records.push(Record { start_time_ms: Some(1e6), end_time_ms: 2e6, ..retry });
+    builder.records.push(Record { start_time_ms: Some(1e6), end_time_ms: 2e6, ..retry });
     assert_eq!(builder.verdicts(), [Verdict::NothingToReuse; 2]);
 }
 
@@ -101,18 +100,21 @@ fn a_second_audit_leaves_no_values_of_the_first() {
     let mut builder = RunBuilder::new(100);
     builder.send(0, &[1, 2], 2, 0);
     builder.send(1, &[1, 2, 3], 3, 200);
-    let mut run = builder.run;
+    let mut run = builder.finish();
     let fields = |record: &Record| {
         (record.ideal_cached_tokens, record.reuse_distance_tokens, record.cache_verdict)
     };
     summarize(&mut run);
-    assert_eq!(fields(&run.records[1]), (Some(200), Some(200), Some(Verdict::Hit)));
+    assert_eq!(fields(&run.records.row(1).to_record()), (Some(200), Some(200), Some(Verdict::Hit)));
 
     // The second audit knows the prompt of the first record only.
     run.prefixes.as_mut().unwrap().conversations.remove("1");
     summarize(&mut run);
-    assert_eq!(fields(&run.records[0]), (Some(0), None, Some(Verdict::NothingToReuse)));
-    assert_eq!(fields(&run.records[1]), (None, None, None));
+    assert_eq!(
+        fields(&run.records.row(0).to_record()),
+        (Some(0), None, Some(Verdict::NothingToReuse))
+    );
+    assert_eq!(fields(&run.records.row(1).to_record()), (None, None, None));
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn prompts_shorter_than_an_unstated_block_are_not_evicted() {
                 builder.send(id as usize, &units, turn, 20 * (turn as u32 - 1) / block * block);
             }
         }
-        let cache = audited(&mut builder.run);
+        let cache = builder.audited();
         assert_eq!(
             (count(&cache, Verdict::Evicted), cache.capacity.capacity_max_tokens),
             (0, None)
@@ -150,6 +152,6 @@ fn a_server_without_a_cache_is_not_said_to_evict() {
     for turn in 1..=8 {
         builder.send(0, &Vec::from_iter(0..turn), turn as usize, 0);
     }
-    let cache = audited(&mut builder.run);
+    let cache = builder.audited();
     assert_eq!((count(&cache, Verdict::Unknown), cache.capacity), (7, Capacity::default()));
 }

@@ -63,11 +63,8 @@ impl Workbook {
         }
 
         // A run without records still gets a sheet, with only the heading.
-        let mut batches: Vec<_> = run.records.chunks(records_per_sheet).collect();
-        if batches.is_empty() {
-            batches.push(&[]);
-        }
-        for (index, records) in batches.into_iter().enumerate() {
+        for index in 0..run.records.len().div_ceil(records_per_sheet).max(1) {
+            let records = run.records.part(index * records_per_sheet, records_per_sheet);
             let name =
                 if index == 0 { "Raw data".to_owned() } else { format!("Raw data {}", index + 1) };
             let sheet = book.add_worksheet_with_constant_memory()?.set_name(name)?;

@@ -4,10 +4,13 @@ use rust_xlsxwriter::{Format, Worksheet, XlsxError};
 use serde_json::Value;
 
 use super::row_writer::RowWriter;
-use crate::records::Record;
+use crate::records::Row;
 use crate::report::export::columns::{self, Cell};
 
-pub fn fill(sheet: &mut Worksheet, records: &[Record]) -> Result<(), XlsxError> {
+pub fn fill<'a>(
+    sheet: &mut Worksheet,
+    records: impl Iterator<Item = Row<'a>>,
+) -> Result<(), XlsxError> {
     let columns = columns::all();
     for (index, column) in (0..).zip(&columns) {
         let width = (column.name.len() as f64 + 4.0).max(12.0);
@@ -18,8 +21,8 @@ pub fn fill(sheet: &mut Worksheet, records: &[Record]) -> Result<(), XlsxError> 
     let mut writer = RowWriter::new(sheet);
     writer.write_heading(columns.iter().map(|column| column.name))?;
     let format = Format::new();
-    for record in records {
-        let cells = columns.iter().map(|column| (column.read)(record));
+    for record in records.map(Row::to_record) {
+        let cells = columns.iter().map(|column| (column.read)(&record));
         writer.write_row(cells.map(json_value), &format)?;
     }
 
