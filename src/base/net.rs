@@ -1,7 +1,8 @@
-//! Small facts about the network, which the hub's client, the server's and shards all need.
+//! What this program's clients and servers all need of the network.
 
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
 use url::{Host, Url};
@@ -43,4 +44,18 @@ pub fn listen(host: &str, port: u16) -> Result<TcpListener> {
     // The default backlog would drop connections when thousands of clients start together.
     let _ = nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN);
     Ok(listener)
+}
+
+/// Waits for the next connection, and makes it send each token at once. No connection is lost if
+/// the wait is cancelled.
+pub async fn accept(listener: &tokio::net::TcpListener) -> tokio::net::TcpStream {
+    const RETRY_DELAY: Duration = Duration::from_millis(10);
+    loop {
+        if let Ok((stream, _)) = listener.accept().await {
+            let _ = stream.set_nodelay(true);
+            return stream;
+        }
+        // The process is most likely out of file descriptors until a connection closes.
+        tokio::time::sleep(RETRY_DELAY).await;
+    }
 }

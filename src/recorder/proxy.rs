@@ -31,7 +31,6 @@ use crate::input::is_other_endpoint;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// vLLM and SGLang close an idle connection after five seconds, and a request could meet that.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 /// These describe one connection, and so are not passed on (RFC 9110, section 7.6.1).
 const HOP_HEADERS: [&str; 9] = [
     "connection",
@@ -105,13 +104,9 @@ async fn accept_connections(
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(serve_connection(stream, forwarder.clone(), for_connections.clone()));
-                }
-                // The process is most likely out of file descriptors until a connection closes.
-                Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
-            },
+            stream = net::accept(&listener) => {
+                connections.spawn(serve_connection(stream, forwarder.clone(), for_connections.clone()));
+            }
             Some(_) = connections.join_next() => {}
             () = stopped(&mut times_stopped, 1) => break,
         }
@@ -133,7 +128,6 @@ async fn serve_connection(
     forwarder: Arc<Forwarder>,
     mut times_stopped: watch::Receiver<u32>,
 ) {
-    let _ = stream.set_nodelay(true);
     let service = service_fn(|request| forwarder.forward(request));
     let mut connection =
         pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));

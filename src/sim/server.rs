@@ -3,7 +3,6 @@
 use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
-use std::time::Duration;
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -17,8 +16,6 @@ use super::model::SimModel;
 use crate::base::error::{Error, Result};
 use crate::base::net;
 use crate::model::{Renderer, Tokenizer};
-
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub struct Simulator {
     listener: TcpListener,
@@ -57,12 +54,7 @@ impl Simulator {
         let listener = tokio::net::TcpListener::from_std(self.listener).map_err(cannot_run)?;
         let engine = Rc::new(self.engine);
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                // The process is most likely out of file descriptors until a connection closes.
-                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
+            let stream = net::accept(&listener).await;
             let engine = engine.clone();
             let service = service_fn(move |request| respond(engine.clone(), request));
             let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
