@@ -8,7 +8,7 @@ use super::json::{self, RawText};
 use super::options::RequestOptions;
 use super::reply::{OutputKind, Reply};
 use super::usage::{Usage, token_count};
-use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers, lift_opening};
+use super::wire_format::{ApiDefinition, Fields, WireFormat, bearer_headers};
 use super::{body, cache_marks};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
@@ -137,11 +137,8 @@ impl WireFormat for Anthropic {
         fields
     }
 
-    fn split_off_fields<'m>(
-        &self,
-        first_prompt: &'m [Message],
-    ) -> (Map<String, Value>, &'m [Message]) {
-        lift_opening(first_prompt, "system")
+    fn instructions_field(&self) -> Option<&'static str> {
+        Some("system")
     }
 
     fn encode(&self, messages: &[Message]) -> Bytes {

@@ -73,9 +73,13 @@ impl Codec {
     /// move into `fields`, and the rest are returned.
     pub fn opening(&self, mut messages: Vec<Message>, fields: &mut Fields) -> Vec<Message> {
         self.format.mark_opening(&mut messages);
-        let (lifted, rest) = self.format.split_off_fields(&messages);
-        fields.extend(lifted);
-        messages.split_off(messages.len() - rest.len())
+        let Some(field) = self.format.instructions_field() else { return messages };
+        let count = messages.iter().take_while(|message| message.is_instruction()).count();
+        if count > 0 {
+            let texts: Vec<_> = messages[..count].iter().map(Message::text).collect();
+            fields.insert(field.into(), texts.join("\n\n").into());
+        }
+        messages.split_off(count)
     }
 
     /// Encodes messages as a piece of history that can be sent any number of times.

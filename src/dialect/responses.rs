@@ -8,7 +8,7 @@ use super::body;
 use super::json::{self, RawText};
 use super::options::RequestOptions;
 use super::reply::{OutputKind, Reply};
-use super::wire_format::{ApiDefinition, Fields, WireFormat, lift_opening};
+use super::wire_format::{ApiDefinition, Fields, WireFormat};
 use crate::base::conversation::{Message, Role};
 use crate::base::failure::Failure;
 
@@ -143,11 +143,8 @@ impl WireFormat for Responses {
     }
 
     /// A chain does not carry a system prompt on, so it goes with every request as a field.
-    fn split_off_fields<'m>(
-        &self,
-        first_prompt: &'m [Message],
-    ) -> (Map<String, Value>, &'m [Message]) {
-        lift_opening(first_prompt, "instructions")
+    fn instructions_field(&self) -> Option<&'static str> {
+        Some("instructions")
     }
 
     fn encode(&self, messages: &[Message]) -> Bytes {

@@ -68,13 +68,9 @@ pub trait WireFormat: Send + Sync {
     /// Marks the messages that open a request as worth caching, where the API needs that.
     fn mark_opening(&self, _messages: &mut [Message]) {}
 
-    /// Splits off the opening messages that this API wants as fields of the body. Returns those
-    /// fields and the remaining messages.
-    fn split_off_fields<'m>(
-        &self,
-        first_prompt: &'m [Message],
-    ) -> (Map<String, Value>, &'m [Message]) {
-        (Map::new(), first_prompt)
+    /// The body's field that takes the instructions which open a request, unless they are messages.
+    fn instructions_field(&self) -> Option<&'static str> {
+        None
     }
 
     /// Encodes messages as items of a JSON list, each with a comma before it. A message is encoded
@@ -103,16 +99,4 @@ pub fn bearer_headers(api_key: Option<&str>) -> Vec<(&'static str, String)> {
         Some(key) => vec![("authorization", format!("Bearer {key}"))],
         None => Vec::new(),
     }
-}
-
-/// Makes the instructions that open a prompt the field of this name, and returns the other messages.
-pub fn lift_opening<'m>(prompt: &'m [Message], name: &str) -> (Fields, &'m [Message]) {
-    let count = prompt.iter().take_while(|message| message.is_instruction()).count();
-    let (instructions, rest) = prompt.split_at(count);
-    let mut fields = Map::new();
-    if !instructions.is_empty() {
-        let texts: Vec<_> = instructions.iter().map(Message::text).collect();
-        fields.insert(name.into(), texts.join("\n\n").into());
-    }
-    (fields, rest)
 }
