@@ -121,26 +121,33 @@ impl Codec {
         if sent.max == lengths.max { None } else { sent.max }
     }
 
-    /// The changes to its fields that are left to try on a server that refuses this request.
-    pub fn possible_adaptations(&self, request: &TurnRequest) -> Vec<Adaptation> {
-        Envelope::new(&*self.format, &self.options, request).possible_adaptations(&self.options)
-    }
-
-    /// The changes that are left to try for what a request holds, beside those to its fields.
-    pub fn possible_remedies(&self, fields: &Fields, messages: &[Message]) -> Vec<Adaptation> {
-        let mut remedies = self.format.own_remedies().to_vec();
+    /// The adaptations that are left to try on a server that refuses a request with these
+    /// conversation fields, messages and lengths. Those that keep the body's fields come first.
+    pub fn possible_adaptations(
+        &self,
+        fields: &Fields,
+        messages: &[Message],
+        lengths: Lengths,
+    ) -> Vec<Adaptation> {
+        let mut possible = self.format.own_adaptations().to_vec();
         if fields.contains_key("tools") && !self.options.extra_args.contains_key("tool_choice") {
-            remedies.push(Adaptation::ChooseNoTool);
+            possible.push(Adaptation::ChooseNoTool);
         }
         if messages.iter().any(|message| !message.tool_calls.is_empty()) {
             use Adaptation::{ReasonBeforeCalls, ShortenCallIds, SignCalls};
-            remedies.extend([ReasonBeforeCalls, SignCalls, ShortenCallIds]);
+            possible.extend([ReasonBeforeCalls, SignCalls, ShortenCallIds]);
         }
         if messages.iter().any(|message| message.reasoning_content.is_some()) {
-            remedies.push(Adaptation::DropReasoning);
+            possible.push(Adaptation::DropReasoning);
         }
-        remedies.retain(|remedy| !self.options.adaptations.contains(remedy));
-        remedies
+
+        let json = serde_json::to_vec(fields).expect("JSON values serialise");
+        let request = TurnRequest { fields: json.as_slice(), lengths, ..TurnRequest::default() };
+        let envelope = Envelope::new(&*self.format, &self.options, &request);
+        possible.extend(envelope.field_adaptations(&self.options));
+
+        possible.retain(|adaptation| !self.options.adaptations.contains(adaptation));
+        possible
     }
 
     /// A decoder for one reply.

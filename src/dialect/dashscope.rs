@@ -42,7 +42,7 @@ impl WireFormat for DashScope {
         }
     }
 
-    fn own_remedies(&self) -> &'static [Adaptation] {
+    fn own_adaptations(&self) -> &'static [Adaptation] {
         &[Adaptation::UseMultimodalPath]
     }
 

@@ -130,8 +130,8 @@ impl Envelope {
         }
     }
 
-    /// The changes that are left to try on a server that refuses this body.
-    pub fn possible_adaptations(&self, options: &RequestOptions) -> Vec<Adaptation> {
+    /// An adaptation for each field of this body that a request could do without.
+    pub fn field_adaptations(&self, options: &RequestOptions) -> Vec<Adaptation> {
         let mut names: Vec<&String> = self.settings().keys().chain(self.fields.keys()).collect();
         names.sort();
         names.dedup();
@@ -144,13 +144,10 @@ impl Envelope {
             if is_from_user || Api::any_requires(name) || name == "tools" {
                 continue;
             }
-            let adaptation = if name == MAX_TOKENS {
-                Adaptation::UseMaxCompletionTokens
+            if name == MAX_TOKENS {
+                adaptations.push(Adaptation::UseMaxCompletionTokens);
             } else {
-                Adaptation::Omit(name.clone())
-            };
-            if !options.adaptations.contains(&adaptation) {
-                adaptations.push(adaptation);
+                adaptations.push(Adaptation::Omit(name.clone()));
             }
         }
         adaptations

@@ -61,7 +61,7 @@ pub trait WireFormat: Send + Sync {
     }
 
     /// The adaptations that only this API has.
-    fn own_remedies(&self) -> &'static [Adaptation] {
+    fn own_adaptations(&self) -> &'static [Adaptation] {
         &[]
     }
 

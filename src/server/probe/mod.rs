@@ -151,18 +151,9 @@ impl Probe<'_> {
         if named.is_empty() && !is_inside_stream { Ok(possible) } else { Ok(named) }
     }
 
-    /// Those that keep the request's fields come first.
     fn possible_adaptations(&self, test: TestPrompt) -> Result<Vec<Adaptation>> {
         let codec = Codec::new(self.options.clone())?;
-        let fields = Value::from(test.fields.clone()).to_string();
-        let turn = TurnRequest {
-            fields: fields.as_bytes(),
-            lengths: test.lengths,
-            ..TurnRequest::default()
-        };
-        let mut possible = codec.possible_remedies(test.fields, test.messages);
-        possible.extend(codec.possible_adaptations(&turn));
-        Ok(possible)
+        Ok(codec.possible_adaptations(test.fields, test.messages, test.lengths))
     }
 
     /// An error may name innocent fields too, so each adaptation has to prove that it is needed.

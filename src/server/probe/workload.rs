@@ -75,8 +75,8 @@ impl Probe<'_> {
             self.options.adaptations.push(named);
             last = self.send_when_ready(test)?;
         }
-        // An error need not say what it objects to. The remedies exclude each other, since each is
-        // for another vendor, so they are tried one at a time.
+        // An error need not say what it objects to. The adaptations exclude each other, since each
+        // is for another vendor, so they are tried one at a time.
         if is_refusal(&last) {
             for adaptation in self.possible_adaptations(test)? {
                 self.options.adaptations.push(adaptation);
