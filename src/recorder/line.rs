@@ -32,7 +32,9 @@ const REPLY_FIELDS: [&str; 10] = [
 pub fn to_line(capture: &Capture, request: &[u8], response: &[u8]) -> Option<Value> {
     let mut request: Map<String, Value> =
         serde_json::from_slice(&unpack(request.into()).ok()?).ok()?;
-    ["messages", "input", "prompt"].iter().find(|key| request.contains_key(**key))?;
+    if !["messages", "input", "prompt"].into_iter().any(|key| request.contains_key(key)) {
+        return None;
+    }
     let secrets =
         Secrets::of_request(&capture.headers, &capture.url, take_credentials(&mut request));
 

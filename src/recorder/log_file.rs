@@ -47,33 +47,44 @@ impl LogFile {
     /// Returns false if the file holds something else.
     fn prepare(&mut self) -> io::Result<bool> {
         let mut start = [0; LINE_START.len()];
-        let length = self.file.metadata()?.len();
         let num_read = self.file.read_at(&mut start, 0)?;
         if !LINE_START.as_bytes().starts_with(&start[..num_read]) {
             return Ok(false);
         }
         self.file.set_permissions(Permissions::from_mode(ONLY_OWNER))?;
-        // A proxy that was killed may have left half a line, which must not end up in the middle.
-        let mut end = length;
-        let mut block = vec![0; 1 << 16];
-        while end > 0 {
-            let start = end.saturating_sub(block.len() as u64);
-            let block = &mut block[..(end - start) as usize];
-            self.file.read_exact_at(block, start)?;
-            end = start;
-            if let Some(position) = memchr::memrchr(b'\n', block) {
-                end += position as u64 + 1;
-                break;
-            }
-        }
-        let mut last_line = vec![0; (length - end) as usize];
-        self.file.read_exact_at(&mut last_line, end)?;
-        if serde_json::from_slice::<serde::de::IgnoredAny>(&last_line).is_ok() {
-            self.file.write_all(b"\n")?;
-        } else {
-            self.file.set_len(end)?;
-        }
+        self.mend_last_line()?;
         Ok(true)
+    }
+
+    /// A proxy that was killed may have left half a line, which must not end up in the middle. A
+    /// line that lacks only its line break is kept.
+    fn mend_last_line(&mut self) -> io::Result<()> {
+        let length = self.file.metadata()?.len();
+        let line_start = self.last_line_start(length)?;
+        let mut last_line = vec![0; (length - line_start) as usize];
+        self.file.read_exact_at(&mut last_line, line_start)?;
+        if serde_json::from_slice::<serde::de::IgnoredAny>(&last_line).is_ok() {
+            self.file.write_all(b"\n")
+        } else {
+            self.file.set_len(line_start)
+        }
+    }
+
+    /// The offset after the last line break, or 0 if there is none. The file is read backwards,
+    /// since a log may take gigabytes.
+    fn last_line_start(&self, length: u64) -> io::Result<u64> {
+        let mut buffer = vec![0; 1 << 16];
+        let mut end = length;
+        while end > 0 {
+            let start = end.saturating_sub(buffer.len() as u64);
+            let block = &mut buffer[..(end - start) as usize];
+            self.file.read_exact_at(block, start)?;
+            if let Some(position) = memchr::memrchr(b'\n', block) {
+                return Ok(start + position as u64 + 1);
+            }
+            end = start;
+        }
+        Ok(0)
     }
 
     /// Saves captures until no more can come. `warn` is told of the first loss after each success.
@@ -89,14 +100,16 @@ impl LogFile {
                 }
                 _ => Some("too much is waiting to be saved".to_owned()),
             };
-            match &problem {
-                None => counts.saved += 1,
-                Some(_) => counts.lost += 1,
-            }
-            if let (Some(problem), false) = (&problem, is_losing) {
+            let Some(problem) = problem else {
+                counts.saved += 1;
+                is_losing = false;
+                continue;
+            };
+            counts.lost += 1;
+            if !is_losing {
                 warn(&format!("Requests still pass, but are not saved: {problem}."));
             }
-            is_losing = problem.is_some();
+            is_losing = true;
         }
         counts
     }

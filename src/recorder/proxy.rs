@@ -153,9 +153,9 @@ impl Forwarder {
 
         let of_request = capture.clone();
         let is_saved = head.method == Method::POST && !is_other_endpoint(url.path());
-        let body = body.map_frame(move |frame| {
-            if is_saved {
-                copy(&frame, &of_request, |own, data| own.request.add(data));
+        let body = body.map_frame(move |frame: Frame<Bytes>| {
+            if is_saved && let Some(data) = frame.data_ref() {
+                of_request.update(|own| own.request.add(data));
             }
             frame
         });
@@ -169,9 +169,9 @@ impl Forwarder {
         remove_hop_headers(&mut head.headers);
         capture.update(|own| own.status = Some(head.status));
         let of_error = capture.clone();
-        let body = body.map_frame(move |frame| {
-            if is_saved {
-                copy(&frame, &capture, |own, data| {
+        let body = body.map_frame(move |frame: Frame<Bytes>| {
+            if is_saved && let Some(data) = frame.data_ref() {
+                capture.update(|own| {
                     own.response.add(data);
                     own.ended = Some(Instant::now());
                 });
@@ -187,12 +187,6 @@ impl Forwarder {
         *response.status_mut() = head.status;
         *response.headers_mut() = head.headers;
         Ok(response)
-    }
-}
-
-fn copy(frame: &Frame<Bytes>, capture: &SharedCapture, add: impl FnOnce(&mut Capture, &[u8])) {
-    if let Some(data) = frame.data_ref() {
-        capture.update(|own| add(own, data));
     }
 }
 
