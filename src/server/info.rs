@@ -107,12 +107,17 @@ impl ServerInfo {
         self.engine_spec().cached_tokens_advice
     }
 
-    /// The context of this model. A server that goes by other names has its shortest taken.
+    /// The context length of this model. If the server lists it under no such name, the shortest
+    /// context of those that it does list is taken.
     pub fn context_of(&self, model: &str) -> Option<u64> {
         match self.models.iter().find(|listed| listed.id == model) {
             Some(listed) => listed.context_length,
-            None => self.models.iter().filter_map(|listed| listed.context_length).min(),
+            None => self.shortest_context(),
         }
+    }
+
+    fn shortest_context(&self) -> Option<u64> {
+        self.models.iter().filter_map(|model| model.context_length).min()
     }
 
     /// Whether the engine takes a prompt that leaves too little room for the answer.
@@ -124,8 +129,7 @@ impl ServerInfo {
     /// the chat template and the answer.
     pub fn fit_to_context(&self, tokens: u64) -> u32 {
         const MAX_TOKENS: u64 = 1 << 20;
-        let shortest_context = self.models.iter().filter_map(|model| model.context_length).min();
-        let fitting = match shortest_context {
+        let fitting = match self.shortest_context() {
             Some(context) => tokens.min(context / 2),
             None => tokens,
         };
