@@ -317,15 +317,20 @@ impl ContentBlock<'_> {
 /// This API's `input_tokens` leaves out what was read from the cache or written to it, so the whole
 /// input is the sum of the three.
 fn read_usage(reported: &Value, usage: &mut Usage) {
+    let known_input = usage.input.unwrap_or(0);
     usage.update(reported);
-    usage.uncached = token_count(reported, &["/input_tokens"]).or(usage.uncached);
+    let of_cache = usage.cached.unwrap_or(0).saturating_add(usage.cache_written.unwrap_or(0));
+    usage.uncached = match token_count(reported, &["/input_tokens"]) {
+        // A zero is a placeholder unless the cache's counts cover all the input known so far.
+        Some(0) => Some(known_input.saturating_sub(of_cache)),
+        Some(tokens) => Some(tokens),
+        None => usage.uncached,
+    };
 
     let Some(uncached) = usage.uncached else {
         usage.input = None;
         return;
     };
-    let input = uncached
-        .saturating_add(usage.cached.unwrap_or(0))
-        .saturating_add(usage.cache_written.unwrap_or(0));
+    let input = uncached.saturating_add(of_cache);
     usage.input = if input > 0 { Some(input) } else { None };
 }

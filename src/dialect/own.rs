@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::body::Body;
 use super::reply::{OutputKind, Reply};
+use super::usage::latest_count;
 use super::wire_format::WireFormat;
 use crate::base::failure::{Failure, Outcome};
 
@@ -74,9 +75,9 @@ impl WireFormat for OwnDialect {
         reply.add_text(0, OutputKind::Content, delta.text.as_bytes());
         reply.update_choice(0, delta.finish_reason.unwrap_or_default().as_bytes());
         let usage = &mut reply.usage;
-        usage.input = delta.input_tokens.or(usage.input);
-        usage.output = delta.output_tokens.or(usage.output);
-        usage.cached = delta.cached_tokens.or(usage.cached);
+        usage.input = latest_count(usage.input, delta.input_tokens);
+        usage.output = latest_count(usage.output, delta.output_tokens);
+        usage.cached = latest_count(usage.cached, delta.cached_tokens);
         Ok(())
     }
 }

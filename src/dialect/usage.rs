@@ -44,20 +44,28 @@ const REASONING: [&str; 4] = [
 
 impl Usage {
     /// Reads a usage object. Usage is cumulative wherever it is sent more than once, so the latest
-    /// figure wins.
+    /// figure wins, unless it is a zero that a gateway sent as a placeholder.
     pub fn update(&mut self, reported: &Value) {
         let input = token_count(reported, &INPUT);
         let output = token_count(reported, &OUTPUT);
         let cached = token_count(reported, &CACHED);
+        let cache_written = token_count(reported, &CACHE_WRITTEN);
+        let counts_prompt = [input, cached, cache_written].iter().flatten().any(|&count| count > 0);
         // Every request has some tokens, so a usage of zeros is a gateway's placeholder.
-        if input == Some(0) && output == Some(0) && cached.unwrap_or(0) == 0 {
+        if input == Some(0) && output == Some(0) && !counts_prompt {
             return;
         }
-        self.input = input.or(self.input);
-        self.output = output.or(self.output);
-        self.cached = cached.or(self.cached);
-        self.cache_written = token_count(reported, &CACHE_WRITTEN).or(self.cache_written);
-        self.reasoning = token_count(reported, &REASONING).or(self.reasoning);
+        self.input = latest_count(self.input, input);
+        self.output = latest_count(self.output, output);
+        self.reasoning = latest_count(self.reasoning, token_count(reported, &REASONING));
+        if counts_prompt {
+            // A report that counts the prompt may divide it anew, so a part of it can fall to zero.
+            self.cached = cached.or(self.cached);
+            self.cache_written = cache_written.or(self.cache_written);
+        } else {
+            self.cached = latest_count(self.cached, cached);
+            self.cache_written = latest_count(self.cache_written, cache_written);
+        }
         if let Some(output) = output
             && let Some(reasoning) = self.reasoning_on_top(reported, output)
         {
@@ -86,6 +94,14 @@ impl Usage {
     }
 }
 
+/// A reported count replaces the known one, unless it is zero, which is then only a placeholder.
+pub fn latest_count(known: Option<u32>, reported: Option<u32>) -> Option<u32> {
+    match reported {
+        Some(0) | None => known.or(reported),
+        Some(_) => reported,
+    }
+}
+
 /// The first value at these JSON pointers that is a whole number within the range of a count.
 pub fn token_count(object: &Value, pointers: &[&str]) -> Option<u32> {
     for pointer in pointers {
@@ -104,6 +120,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_placeholder_zero_replaces_no_known_count() {
+        let mut usage = Usage::default();
+        usage.update(&json!({"prompt_tokens": 100, "completion_tokens": 1, "cached_tokens": 80}));
+        usage.update(&json!({"prompt_tokens": 0, "completion_tokens": 50, "cached_tokens": 0}));
+        usage.update(&json!({"completion_tokens": 0}));
+        assert_eq!([usage.input, usage.output, usage.cached], [Some(100), Some(50), Some(80)]);
+    }
 
     #[test]
     fn the_output_includes_reasoning_under_each_way_of_counting() {

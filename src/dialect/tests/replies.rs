@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
+use serde_json::json;
 
 use crate::base::clock::Time;
 use crate::base::failure::{Failure, Outcome};
@@ -265,6 +266,31 @@ fn a_usage_of_zeros_is_no_usage() {
     };
     let output = |usages: String| chat(token("a") + &usages + DONE).unwrap().usage.output;
     assert_eq!((output(usage(0)), output(usage(5) + &usage(0))), (None, Some(5)));
+}
+
+#[test]
+fn a_zero_in_anthropics_last_usage_never_shortens_the_input() {
+    let first = json!({"input_tokens": 100, "cache_read_input_tokens": 80, "output_tokens": 1});
+    // Each case is the last usage, and then the input, the cached tokens and the output.
+    let cases = [
+        (json!({"input_tokens": 0, "output_tokens": 0}), [180, 80, 1]),
+        (json!({"input_tokens": 0, "output_tokens": 50}), [180, 80, 50]),
+        (json!({"input_tokens": 0, "cache_read_input_tokens": 0}), [180, 80, 1]),
+        (json!({"input_tokens": 0, "cache_read_input_tokens": 80}), [180, 80, 1]),
+        (json!({"input_tokens": 0, "cache_read_input_tokens": 180}), [180, 180, 1]),
+        (json!({"input_tokens": 180, "cache_read_input_tokens": 0}), [180, 0, 1]),
+    ];
+    for (last, expected) in cases {
+        let events = [
+            json!({"type": "message_start", "message": {"usage": first}}),
+            json!({"type": "content_block_delta", "delta": {"text": "a"}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": last}),
+            json!({"type": "message_stop"}),
+        ];
+        let reads = events.map(|event| (0, format!("data: {event}\n\n")));
+        let usage = decode(Api::Anthropic, reads).unwrap().usage;
+        assert_eq!([usage.input, usage.cached, usage.output], expected.map(Some), "{last}");
+    }
 }
 
 #[test]
