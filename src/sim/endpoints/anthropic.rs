@@ -27,7 +27,7 @@ impl SimEndpoint for AnthropicEndpoint {
         if options.max_tokens.is_none() {
             return Err("max_tokens is required".into());
         }
-        Ok(SimRequest { messages, ..options })
+        Ok(SimRequest { messages, tools: chat_tools(&body["tools"]), ..options })
     }
 
     fn opening_events(&self, request: &SimRequest, sequence: &SimSequence) -> String {
@@ -61,6 +61,23 @@ impl SimEndpoint for AnthropicEndpoint {
     }
 }
 
+/// Puts tools in the chat API's form, which is the one that chat templates read. That also leaves
+/// out cache breakpoints, which are no part of the prompt.
+fn chat_tools(tools: &Value) -> Value {
+    let Some(tools) = tools.as_array() else {
+        return Value::Null;
+    };
+    let chat_tool = |tool: &Value| {
+        let function = json!({
+            "name": tool["name"],
+            "description": tool["description"].as_str().unwrap_or(""),
+            "parameters": tool["input_schema"],
+        });
+        json!({"type": "function", "function": function})
+    };
+    tools.iter().map(chat_tool).collect()
+}
+
 fn message(
     request: &SimRequest,
     sequence: &SimSequence,
@@ -82,4 +99,22 @@ fn message(
             "output_tokens": output_tokens,
         },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tools_reach_the_prompt_as_those_of_a_chat() {
+        let mut body = json!({"messages": [{"role": "user", "content": "q"}], "max_tokens": 1});
+        assert!(AnthropicEndpoint.parse_request(&body).unwrap().tools.is_null());
+
+        body["tools"] = json!([{"name": "f", "description": "Does f.",
+            "input_schema": {"type": "object"}, "cache_control": {"type": "ephemeral"}}]);
+        let function =
+            json!({"name": "f", "description": "Does f.", "parameters": {"type": "object"}});
+        let request = AnthropicEndpoint.parse_request(&body).unwrap();
+        assert_eq!(request.tools, json!([{"type": "function", "function": function}]));
+    }
 }

@@ -23,7 +23,8 @@ impl SimEndpoint for DashScopeEndpoint {
         }
         let messages = parse::messages(&body["input"]["messages"])?;
         let options = parse::options(parameters)?;
-        Ok(SimRequest { messages, stream: self.stream, ..options })
+        let tools = parameters["tools"].clone();
+        Ok(SimRequest { messages, tools, stream: self.stream, ..options })
     }
 
     fn token_event(&self, request: &SimRequest, text: &str) -> String {
@@ -61,4 +62,20 @@ fn response_body(request: &SimRequest, text: &str, finish_reason: &str, usage: V
     });
     let choices = openai::numbered_choices(request, choice);
     json!({"output": {"choices": choices}, "usage": usage, "request_id": "sim"})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tools_among_the_parameters_reach_the_prompt() {
+        let tools = json!([{"type": "function", "function": {"name": "f"}}]);
+        let body = json!({
+            "input": {"messages": [{"role": "user", "content": "q"}]},
+            "parameters": {"result_format": "message", "tools": tools},
+        });
+        let endpoint = DashScopeEndpoint { stream: false };
+        assert_eq!(endpoint.parse_request(&body).unwrap().tools, tools);
+    }
 }
