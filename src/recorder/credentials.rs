@@ -59,16 +59,33 @@ fn take_from_fields(fields: &mut Map<String, Value>, found: &mut Vec<String>) {
         if PROMPT_FIELDS.contains(&name.as_str()) {
             return true;
         }
-        let is_secret = words_of(name).iter().any(|word| SECRET_WORDS.contains(&word.as_str()));
+        let mut secret_words = words_of(name);
+        secret_words.retain(|word| SECRET_WORDS.contains(&word.as_str()));
+        let is_secret = !secret_words.is_empty();
         // A field without text, such as `stop_token_ids`, is no credential.
         let texts = if is_secret { Secrets::in_json(value, true) } else { Vec::new() };
         if texts.is_empty() {
             take_from_value(value, found);
             return true;
         }
-        found.extend(texts);
+        match value.as_object() {
+            Some(headers) if secret_words == ["headers"] => found.extend(header_secrets(headers)),
+            _ => found.extend(texts),
+        }
         false
     });
+}
+
+/// Any header may hold a credential, except those known to be public, such as `Content-Type`.
+fn header_secrets(headers: &Map<String, Value>) -> Vec<String> {
+    let mut secrets = Vec::new();
+    for (name, value) in headers {
+        let is_public = Secrets::is_public_header(name) && value.is_string();
+        if !is_public {
+            secrets.extend(Secrets::in_json(value, true));
+        }
+    }
+    secrets
 }
 
 fn take_from_value(value: &mut Value, found: &mut Vec<String>) {
@@ -113,5 +130,18 @@ mod tests {
         let found = take_credentials(body.as_object_mut().unwrap());
         assert_eq!(body, kept);
         assert_eq!(found.iter().filter(|secret| *secret == "planted").count(), 7);
+    }
+
+    #[test]
+    fn the_value_of_a_public_header_is_no_secret() {
+        let mut body = json!({
+            "extra_headers": {"Content-Type": "application/json", "X-Tenant": "planted"},
+            "headers": {"Accept": "text/event-stream"},
+            "credentials": {"host": "planted"},
+            "secret_headers": {"User-Agent": "planted"},
+        });
+        let found = take_credentials(body.as_object_mut().unwrap());
+        assert_eq!(found, ["planted"; 3]);
+        assert_eq!(body, json!({}));
     }
 }
