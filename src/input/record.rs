@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::notes::{InputNote, Notes};
 use super::unused::seems_to_matter;
-use super::values::{self, id_text, normalize_numbers};
+use super::values::{self, id_text};
 use crate::base::error::{Error, Result};
 
 pub type JsonObject = Map<String, Value>;
@@ -134,9 +134,7 @@ impl<'a> Record<'a> {
     /// Takes a count of tokens from the first of the keys that has one.
     pub fn tokens(&mut self, keys: &[&str]) -> Result<Option<u32>> {
         let key = self.first_of(keys);
-        let value = normalize_numbers(self.take(key));
-        serde_json::from_value(value.clone())
-            .map_err(|_| Error::input(format!("`{key}` is not a number of tokens: {value}")))
+        values::tokens(self.take(key), key)
     }
 
     pub fn seconds(&mut self, key: &str) -> Result<Option<Duration>> {

@@ -397,6 +397,30 @@ fn filters_skip_cut_and_count_towards_what_is_wanted() {
     );
 }
 
+#[test]
+fn a_list_with_a_value_for_each_turn_is_read_or_refused() {
+    let with = |key: &str, list: Value| {
+        let mut record = json!({"messages": [{"role": "user", "content": "q"}]});
+        record[key] = list;
+        try_load(&record.to_string()).map(|dataset| dataset.conversations[0].turns[0].clone())
+    };
+    for list in [json!([12]), json!([12.0]), json!(["12"]), json!("[12]")] {
+        assert_eq!(with("output_tokens", list.clone()).unwrap().answer_tokens, Some(12));
+        assert_eq!(with("generated_tokens", list).unwrap().generated_tokens, Some(12));
+    }
+    assert_eq!(with("output_tokens", json!([null])).unwrap().answer_tokens, None);
+    assert!(with("requests_after", json!([1.0])).is_ok());
+    let faults = [
+        ("output_tokens", json!(["many"]), "`output_tokens` is not a number of tokens"),
+        ("generated_tokens", json!([-1]), "`generated_tokens` is not a number of tokens"),
+        ("delays_sec", json!([1, 2]), "has 2 values, and the conversation has 1 turn"),
+    ];
+    for (key, list, expected) in faults {
+        let message = with(key, list).unwrap_err().message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
     let chat = || {

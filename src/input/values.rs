@@ -85,6 +85,13 @@ pub fn text_or_json(value: &Value) -> String {
     }
 }
 
+/// Reads a count of tokens. Null gives None. `key` names it in an error.
+pub fn tokens(value: Value, key: &str) -> Result<Option<u32>> {
+    let value = normalize_numbers(value);
+    serde_json::from_value(value.clone())
+        .map_err(|_| Error::input(format!("`{key}` is not a number of tokens: {value}")))
+}
+
 /// Reads a recorded time or wait in seconds. `key` names it in an error.
 pub fn seconds(value: &Value, key: &str) -> Result<Option<Duration>> {
     duration(value, key, 1.0)

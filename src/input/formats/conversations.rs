@@ -9,12 +9,13 @@ use super::sizes::OUTPUT_KEYS;
 use super::subagents::read_tree;
 use crate::base::conversation::{Conversation, Message, Role, Turn};
 use crate::base::error::{Error, Result};
+use crate::base::text::counted;
 use crate::input::api::{MessageList, default_request_points, instructions, take_request_fields};
 use crate::input::document::Document;
 use crate::input::images::place_images;
 use crate::input::notes::Notes;
 use crate::input::record::{JsonObject, Record};
-use crate::input::values::seconds;
+use crate::input::values::{normalize_numbers, parse_if_json, seconds, tokens};
 
 pub struct ConversationsJson {
     /// Whether every record is a whole request. Otherwise only those with request fields are.
@@ -77,19 +78,19 @@ impl ConversationsJson {
         let mut conversation = Conversation::cut(id, list.messages, &points);
         conversation.fields = fields;
 
-        let count = |value: Value| value.as_u64().and_then(|length| length.try_into().ok());
-        for (turn, length) in
-            conversation.turns.iter_mut().zip(record.optional_list("generated_tokens")?)
-        {
-            turn.generated_tokens = count(length);
+        let num_turns = conversation.turns.len();
+        let lengths = take_turn_values(record, "generated_tokens", num_turns)?;
+        for (turn, length) in conversation.turns.iter_mut().zip(lengths) {
+            turn.generated_tokens = tokens(length, "generated_tokens")?;
         }
-        for (turn, delay) in conversation.turns.iter_mut().zip(record.optional_list("delays_sec")?)
-        {
+        let delays = take_turn_values(record, "delays_sec", num_turns)?;
+        for (turn, delay) in conversation.turns.iter_mut().zip(delays) {
             turn.delay = seconds(&delay, "delays_sec")?;
         }
-        if record.peek("output_tokens").is_array() {
-            for (turn, length) in conversation.turns.iter_mut().zip(record.list("output_tokens")?) {
-                turn.answer_tokens = count(length);
+        if parse_if_json(record.peek("output_tokens").clone()).is_array() {
+            let lengths = take_turn_values(record, "output_tokens", num_turns)?;
+            for (turn, length) in conversation.turns.iter_mut().zip(lengths) {
+                turn.answer_tokens = tokens(length, "output_tokens")?;
             }
         } else if let [only @ Turn { answer: None, .. }] = &mut conversation.turns[..] {
             only.answer_tokens = record.tokens(&OUTPUT_KEYS)?;
@@ -98,10 +99,25 @@ impl ConversationsJson {
     }
 }
 
+/// Takes a list that has a value for each turn. A longer list is about something else, such as each
+/// message. A conversation without turns is skipped later, with a note.
+fn take_turn_values(record: &mut Record, key: &str, num_turns: usize) -> Result<Vec<Value>> {
+    let values = record.optional_list(key)?;
+    if num_turns > 0 && values.len() > num_turns {
+        return Err(Error::input(format!(
+            "`{key}` has {}, and the conversation has {}",
+            counted(values.len(), "value"),
+            counted(num_turns, "turn")
+        ))
+        .hint("give one value for each turn, which is a request with its answer"));
+    }
+    Ok(values)
+}
+
 /// The file counts its own items, of which each may have become several messages.
 fn stated_request_points(stated: Value, list: &MessageList) -> Result<Vec<usize>> {
     let messages_in = |items: usize| list.item_ends.get(items.checked_sub(1)?).copied();
-    if let Ok(counts) = serde_json::from_value::<Vec<usize>>(stated)
+    if let Ok(counts) = serde_json::from_value::<Vec<usize>>(normalize_numbers(stated))
         && let Some(points) = counts.into_iter().map(messages_in).collect::<Option<Vec<_>>>()
         && are_valid_request_points(&points, &list.messages)
     {
