@@ -421,6 +421,23 @@ fn a_list_with_a_value_for_each_turn_is_read_or_refused() {
     }
 }
 
+#[test]
+fn the_indices_in_a_spans_attributes_only_give_the_order() {
+    let span = |attributes: Value| json!({"span_id": "s", "attributes": attributes});
+    let dataset = load(span(json!({
+        "gen_ai.prompt.4000000000.role": "user",
+        "gen_ai.prompt.4000000000.content.99999.text": "q",
+        "gen_ai.prompt.9.role": "system",
+        "gen_ai.prompt.9.content": "s",
+    })));
+    let texts = Vec::from_iter(dataset.conversations[0].messages().map(Message::text));
+    assert_eq!(texts, ["s", "q"]);
+
+    let key = format!("gen_ai.prompt{}", ".99999".repeat(65));
+    let message = try_load(&span(json!({key: "q"})).to_string()).unwrap_err().message;
+    assert!(message.contains("nested over 64 levels"), "{message}");
+}
+
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
     let chat = || {

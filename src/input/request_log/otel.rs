@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::OnExchange;
 use super::entry::Exchange;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::input::formats::has_dataset_key;
 use crate::input::notes;
 use crate::input::record::{JsonObject, Record};
@@ -30,8 +30,8 @@ const REQUEST_FIELDS: [&str; 8] = [
     "presence_penalty",
     "stop_sequences",
 ];
-/// A made-up index must not fill the memory.
-const MOST_ITEMS: usize = 100_000;
+/// No real attribute's name has this many steps, and a made-up one must not overflow the stack.
+const MOST_LEVELS: usize = 64;
 
 /// Whether the record is a span, or holds spans. `field` gives its values.
 pub fn recognises<'a>(field: &dyn Fn(&str) -> &'a Value) -> bool {
@@ -94,7 +94,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let messages = take_list(
         &mut attributes,
         &["gen_ai.input.messages", "gen_ai.prompt", "llm.input_messages"],
-    );
+    )?;
     if messages.is_null() || (operation.is_string() && !is_call) {
         if is_call {
             record.note(notes::EMPTY_SPAN);
@@ -103,7 +103,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
         return Ok(None);
     }
 
-    let body = take_body(messages, &mut attributes);
+    let body = take_body(messages, &mut attributes)?;
     let output_keys = [
         "gen_ai.output.messages",
         "gen_ai.output.text",
@@ -129,7 +129,7 @@ fn read_span(mut span: Value, record: &Record) -> Result<Option<Exchange>> {
     let has_failed = status["code"] == 2 || status.to_string().contains("ERROR\"");
     let exchange = Exchange {
         body,
-        reply: take_list(&mut attributes, &output_keys),
+        reply: take_list(&mut attributes, &output_keys)?,
         output_tokens: attributes.tokens(&usage_keys)?.filter(|&tokens| tokens > 0),
         session: session.or(trace.into_iter().find_map(id_text)),
         skipped: if has_failed { Some(notes::FAILED_REQUEST) } else { None },
@@ -151,12 +151,12 @@ fn take_attributes(span: &mut Value) -> JsonObject {
 }
 
 /// Makes the body of the request that a span describes.
-fn take_body(messages: Value, attributes: &mut Record) -> JsonObject {
+fn take_body(messages: Value, attributes: &mut Record) -> Result<JsonObject> {
     let mut body = JsonObject::new();
     body.insert("messages".into(), messages);
     body.insert("system".into(), parse_if_json(attributes.take("gen_ai.system_instructions")));
     let tools =
-        take_list(attributes, &["gen_ai.tool.definitions", "llm.request.functions", "llm.tools"]);
+        take_list(attributes, &["gen_ai.tool.definitions", "llm.request.functions", "llm.tools"])?;
     body.insert("tools".into(), tools);
     for name in REQUEST_FIELDS {
         body.insert(name.into(), attributes.take(&format!("gen_ai.request.{name}")));
@@ -171,7 +171,7 @@ fn take_body(messages: Value, attributes: &mut Record) -> JsonObject {
             body.entry(name).or_insert(value);
         }
     }
-    body
+    Ok(body)
 }
 
 /// What is left of the usage and of the response says nothing of the request.
@@ -205,52 +205,83 @@ fn unwrapped(value: &Value) -> Value {
 
 /// Takes the first of these attributes that the span has. Older conventions spread a list over many,
 /// such as `gen_ai.prompt.0.role`.
-fn take_list(attributes: &mut Record, names: &[&str]) -> Value {
+fn take_list(attributes: &mut Record, names: &[&str]) -> Result<Value> {
     for name in names {
         if attributes.has(name) {
-            return parse_if_json(attributes.take(name));
+            return Ok(parse_if_json(attributes.take(name)));
         }
-        let prefix = format!("{name}.");
-        let is_item = |key: &&str| {
-            key.strip_prefix(&prefix)
-                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-        };
-        let keys: Vec<String> = attributes.keys().filter(is_item).map(str::to_owned).collect();
-        let mut list = Value::Null;
-        for key in keys {
-            if let Some(place) = place_of(&mut list, &key[prefix.len()..]) {
-                *place = attributes.take(&key);
-            }
-        }
-        if let Value::Array(items) = list {
-            return items.into_iter().filter(Value::is_object).map(with_parsed_fields).collect();
+        let layout = layout_of(attributes, name)?;
+        if let Value::Array(items) = take_laid_out(&layout, attributes) {
+            return Ok(items
+                .into_iter()
+                .filter(Value::is_object)
+                .map(with_parsed_fields)
+                .collect());
         }
     }
-    Value::Null
+    Ok(Value::Null)
 }
 
-fn place_of<'a>(mut place: &'a mut Value, path: &str) -> Option<&'a mut Value> {
-    // OpenInference wraps each item in an object of its kind.
-    for step in path
-        .split('.')
-        .filter(|step| !["message", "tool_call", "message_content", "tool"].contains(step))
-    {
-        place = match step.parse::<usize>() {
-            Ok(index) if index < MOST_ITEMS => {
-                if place.is_null() {
-                    *place = json!([]);
-                }
-                let items = place.as_array_mut()?;
-                items.resize(items.len().max(index + 1), Value::Null);
-                &mut items[index]
-            }
-            _ if place.is_null() || place.is_object() => {
-                &mut place[if step == "contents" { "content" } else { step }]
-            }
-            _ => return None,
-        };
+/// Nests the keys of the attributes that the list `name` is spread over, as in
+/// `{"0": {"role": "gen_ai.prompt.0.role"}}`. An index stays a key, so a large one costs no memory.
+fn layout_of(attributes: &Record, name: &str) -> Result<Value> {
+    let prefix = format!("{name}.");
+    let mut layout = Value::Null;
+    for key in attributes.keys() {
+        let Some(path) = key.strip_prefix(&prefix) else { continue };
+        let steps: Vec<&str> = path.split('.').collect();
+        if !is_index(steps[0]) || !attributes.has(key) {
+            continue;
+        }
+        if steps.len() > MOST_LEVELS {
+            return Err(Error::input(format!(
+                "an attribute of `{name}` is nested over {MOST_LEVELS} levels deep"
+            )));
+        }
+        if let Some(place) = place_of(&mut layout, &steps) {
+            *place = key.into();
+        }
+    }
+    Ok(layout)
+}
+
+/// Returns None if the steps lead through another attribute's value.
+fn place_of<'a>(mut place: &'a mut Value, steps: &[&str]) -> Option<&'a mut Value> {
+    for &step in steps {
+        // OpenInference wraps each item in an object of its kind.
+        if ["message", "tool_call", "message_content", "tool"].contains(&step) {
+            continue;
+        }
+        if place.is_string() {
+            return None;
+        }
+        place = &mut place[if step == "contents" { "content" } else { step }];
     }
     Some(place)
+}
+
+/// Takes the attributes that a layout names. Those under indices make a list, without any gaps.
+fn take_laid_out(layout: &Value, attributes: &mut Record) -> Value {
+    match layout {
+        Value::String(key) => attributes.take(key),
+        Value::Object(parts) if parts.keys().all(|step| is_index(step)) => {
+            let mut items = Vec::from_iter(parts);
+            items.sort_by_key(|(step, _)| step.parse::<u64>().ok());
+            items.into_iter().map(|(_, item)| take_laid_out(item, attributes)).collect()
+        }
+        Value::Object(parts) => {
+            let mut fields = JsonObject::new();
+            for (step, part) in parts {
+                fields.insert(step.clone(), take_laid_out(part, attributes));
+            }
+            fields.into()
+        }
+        _ => Value::Null,
+    }
+}
+
+fn is_index(step: &str) -> bool {
+    step.parse::<u64>().is_ok()
 }
 
 /// An attribute can hold a schema or a list of parts only as a string of JSON.
