@@ -438,6 +438,23 @@ fn the_indices_in_a_spans_attributes_only_give_the_order() {
     assert!(message.contains("nested over 64 levels"), "{message}");
 }
 
+#[test]
+fn each_fault_of_a_traced_request_has_its_own_message() {
+    let user = |tokens: u32| json!({"role": "user", "hashes": [[1, 1, tokens]]});
+    let cases = [
+        (json!({"input_length": 0, "added": []}), "`added` has no messages"),
+        (json!({"added": [user(4)]}), "`input_length` is missing"),
+        (json!({"input_length": 5, "added": [user(4)]}), "4 tokens, and its `input_length` is 5"),
+        (json!({"added": [user(17_000_000)]}), "up to 16,000,000 tokens"),
+        (json!({"added": [user(9_000_000), user(9_000_000)]}), "up to 16,000,000 tokens"),
+    ];
+    for (request, expected) in cases {
+        let trace = json!({"convbench_trace": 1, "requests": [request]});
+        let message = try_load(&trace.to_string()).unwrap_err().message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
     let chat = || {

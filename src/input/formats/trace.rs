@@ -7,6 +7,7 @@ use super::subagents::read_tree;
 use crate::base::blocks::{BlockRun, Blocks};
 use crate::base::conversation::{Conversation, Role, Turn};
 use crate::base::error::{Error, Result};
+use crate::base::text::{counted, grouped};
 use crate::base::traced_prompt::{MOST_TOKENS, TracedMessage, TracedPrompt};
 use crate::input::api::role_of;
 use crate::input::document::Document;
@@ -70,14 +71,21 @@ fn read_request(mut request: Record, prompt: &mut Vec<(Role, u32)>) -> Result<Tu
         prompt.push((role, blocks.tokens()));
         added.push(TracedMessage { role, is_first_question, is_answer, blocks });
     }
-    let tokens: u64 = prompt.iter().map(|&(_, tokens)| u64::from(tokens)).sum();
-    let stated = request.tokens(&["input_length"])?;
-    if added.is_empty() || tokens > MOST_TOKENS.into() || stated.map(u64::from) != Some(tokens) {
+    if added.is_empty() {
+        return Err(Error::input("`added` has no messages"));
+    }
+    let tokens = checked_length(prompt.iter().map(|&(_, tokens)| u64::from(tokens)).sum())?;
+    let Some(stated) = request.tokens(&["input_length"])? else {
+        return Err(Error::input("`input_length` is missing"));
+    };
+    if stated != tokens {
         return Err(Error::input(format!(
-            "its messages have {tokens} tokens, which is not its `input_length`"
+            "its messages have {}, and its `input_length` is {}",
+            counted(tokens, "token"),
+            grouped(stated.into())
         )));
     }
-    let traced = TracedPrompt { tokens: tokens as u32, kept, added, unfilled: None };
+    let traced = TracedPrompt { tokens, kept, added, unfilled: None };
     let answer_tokens = request.tokens(&["output_length"])?;
     let turn = Turn::traced(traced, answer_tokens.unwrap_or(0), request.seconds("delay_sec")?)?;
     Ok(Turn {
@@ -88,18 +96,27 @@ fn read_request(mut request: Record, prompt: &mut Vec<(Role, u32)>) -> Result<Tu
     })
 }
 
+fn checked_length(tokens: u64) -> Result<u32> {
+    if tokens > u64::from(MOST_TOKENS) {
+        return Err(Error::input(format!(
+            "a prompt may have up to {} tokens, and this has at least {}",
+            grouped(MOST_TOKENS.into()),
+            grouped(tokens)
+        )));
+    }
+    Ok(tokens as u32)
+}
+
 fn read_blocks(hashes: Value) -> Result<Blocks> {
     let runs: Vec<(u64, u32, u32)> =
         serde_json::from_value(normalize_numbers(hashes)).unwrap_or_default();
     let sizes = runs.iter().map(|&(_, count, tokens)| u64::from(count) * u64::from(tokens));
-    if runs.is_empty()
-        || sizes.clone().any(|size| size == 0)
-        || sizes.fold(0, u64::saturating_add) > MOST_TOKENS.into()
-    {
+    if runs.is_empty() || sizes.clone().any(|size| size == 0) {
         return Err(Error::input(
             "`hashes` must list runs of blocks, each as [first hash, blocks, tokens in a block]",
         ));
     }
+    checked_length(sizes.fold(0, u64::saturating_add))?;
     let run = |(first_seed, count, tokens_each)| BlockRun { first_seed, tokens_each, count };
     Ok(Blocks::from_runs(runs.into_iter().map(run).collect()))
 }
