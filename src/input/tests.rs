@@ -455,6 +455,20 @@ fn each_fault_of_a_traced_request_has_its_own_message() {
     }
 }
 
+#[test]
+fn merged_answers_keep_the_reasoning_of_both() {
+    let answer = |reasoning: &str, text: &str| {
+        let thinking = json!({"type": "thinking", "thinking": reasoning, "signature": "s"});
+        json!({"from": "gpt", "value": [thinking, {"type": "text", "text": text}]})
+    };
+    let chat = json!([{"from": "human", "value": "q"}, answer("hm", "a"), answer("oh", "b")]);
+    let dataset = load(json!([{"conversations": chat}]));
+    let merged = dataset.conversations[0].turns[0].answer.as_ref().unwrap();
+    assert_eq!(merged.text(), "a\n\nb");
+    assert_eq!(merged.reasoning_content.as_deref(), Some("hm\n\noh"));
+    assert_eq!(merged.thinking_blocks.len(), 2);
+}
+
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
     let chat = || {

@@ -130,12 +130,17 @@ fn can_merge(previous: &Message, next: &Message) -> bool {
 }
 
 fn merge(previous: &mut Message, next: Message) {
-    let mut text = previous.text().into_owned();
-    let next_text = next.text();
-    if !text.is_empty() && !next_text.is_empty() {
-        text.push_str("\n\n");
+    previous.content = joined(&previous.text(), &next.text()).into();
+    if let Some(reasoning) = &next.reasoning_content {
+        let earlier = previous.reasoning_content.take().unwrap_or_default();
+        previous.reasoning_content = Some(joined(&earlier, reasoning));
     }
-    text.push_str(&next_text);
-    previous.content = text.into();
+    previous.thinking_blocks.extend(next.thinking_blocks);
     previous.tool_calls.extend(next.tool_calls);
+}
+
+/// Puts a blank line between two texts, unless one is empty.
+fn joined(first: &str, second: &str) -> String {
+    let separator = if first.is_empty() || second.is_empty() { "" } else { "\n\n" };
+    format!("{first}{separator}{second}")
 }
