@@ -36,6 +36,7 @@ pub const LONE_SURROGATE: InputNote =
     irregular("mended", "conversation", "with half a character in it");
 pub const EMPTY_MESSAGE: InputNote = irregular("dropped", "message", "with no text");
 pub const LEADING_ANSWER: InputNote = irregular("dropped", "answer", "with no question before");
+pub const AFTER_LAST_TURN: InputNote = irregular("dropped", "message", "after the last turn");
 pub const SAME_SIDE: InputNote =
     irregular("merged", "message", "from the same side as the one before");
 pub const EMPTY_REQUEST: InputNote = irregular("skipped", "request", "with an empty prompt");

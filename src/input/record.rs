@@ -43,6 +43,10 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub fn notes(&self) -> &Notes {
+        self.notes
+    }
+
     pub fn note(&self, note: InputNote) {
         self.notes.add(note);
     }

@@ -469,6 +469,30 @@ fn merged_answers_keep_the_reasoning_of_both() {
     assert_eq!(merged.thinking_blocks.len(), 2);
 }
 
+#[test]
+fn a_message_after_the_last_turn_is_noted_and_strict_refuses_it() {
+    let message = |role: &str| json!({"conversation_id": "c", "role": role, "content": "x"});
+    let logged = json!(["user", "assistant", "system"].map(message));
+    let chat = json!([
+        {"role": "user", "content": "q"},
+        {"role": "assistant", "content": "a"},
+        {"role": "system", "content": "x"},
+    ]);
+    let files = [
+        json!({"turns": ["q", {"role": "system", "content": "x"}]}),
+        json!({"messages": chat}),
+        json!({"conversations": chat}),
+        chat,
+        logged,
+    ];
+    for file in files {
+        let text = file.to_string();
+        let notes = try_load(&text).unwrap().notes.lines();
+        assert_eq!(notes, ["dropped 1 message after the last turn"], "{text}");
+        assert!(read_with(reader(None, true), &text).is_err(), "{text}");
+    }
+}
+
 fn any_record() -> impl Strategy<Value = Value> {
     let text = || "[ aé\"\\\\\n]{0,3}";
     let chat = || {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::format::{Format, RecordGroup};
+use super::format::{Format, RecordGroup, cut_into_turns};
 use crate::base::conversation::{Conversation, Message, Role, request_points};
 use crate::base::error::{Error, Result};
 use crate::input::api::{MessageList, instructions, role_of, take_tools_field};
@@ -53,7 +53,7 @@ impl Format for AgentLog {
         for &index in indices {
             document.read(index, notes, |record| logged.add_record(record))?;
         }
-        Ok(Some(logged.into_conversation()))
+        Ok(Some(logged.into_conversation(notes)))
     }
 }
 
@@ -100,9 +100,9 @@ impl LoggedConversation {
         self.list.add(&mut record)
     }
 
-    fn into_conversation(self) -> Conversation {
+    fn into_conversation(self, notes: &Notes) -> Conversation {
         let points = request_points(&self.list.messages);
-        let mut conversation = Conversation::cut(String::new(), self.list.messages, &points);
+        let mut conversation = cut_into_turns(String::new(), self.list.messages, &points, notes);
         conversation.fields = self.fields;
         // A delay is added to the first request that includes its record. A delay is a wait after
         // an answer, so the conversation's first request has none.

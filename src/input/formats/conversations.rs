@@ -4,10 +4,10 @@
 
 use serde_json::Value;
 
-use super::format::{Format, RecordGroup};
+use super::format::{Format, RecordGroup, cut_into_turns};
 use super::sizes::OUTPUT_KEYS;
 use super::subagents::read_tree;
-use crate::base::conversation::{Conversation, Message, Role, Turn};
+use crate::base::conversation::{Conversation, Message, Role, Turn, request_points};
 use crate::base::error::{Error, Result};
 use crate::base::text::counted;
 use crate::input::api::{MessageList, default_request_points, instructions, take_request_fields};
@@ -46,7 +46,8 @@ impl Format for OneConversation {
         for &index in indices {
             document.read(index, notes, |mut message| list.add(&mut message))?;
         }
-        Ok(Some(Conversation::from_messages(String::new(), list.messages)))
+        let points = request_points(&list.messages);
+        Ok(Some(cut_into_turns(String::new(), list.messages, &points, notes)))
     }
 }
 
@@ -75,7 +76,7 @@ impl ConversationsJson {
             stated => stated_request_points(stated, &list)?,
         };
         let id = record.id(&["id"]).unwrap_or_default();
-        let mut conversation = Conversation::cut(id, list.messages, &points);
+        let mut conversation = cut_into_turns(id, list.messages, &points, record.notes());
         conversation.fields = fields;
 
         let num_turns = conversation.turns.len();

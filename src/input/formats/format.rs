@@ -1,9 +1,9 @@
 //! What every format of conversations provides.
 
-use crate::base::conversation::Conversation;
+use crate::base::conversation::{Conversation, Message};
 use crate::base::error::Result;
 use crate::input::document::Document;
-use crate::input::notes::Notes;
+use crate::input::notes::{self, Notes};
 
 pub trait Format: Send + Sync {
     /// Says which records make up each conversation. By default, each record is a conversation.
@@ -19,6 +19,24 @@ pub trait Format: Send + Sync {
         indices: &[usize],
         notes: &Notes,
     ) -> Result<Option<Conversation>>;
+}
+
+/// Works as `Conversation::cut` does, and notes the messages that come after the last turn. A
+/// conversation without turns is skipped later, with a note of its own.
+pub fn cut_into_turns(
+    id: String,
+    messages: Vec<Message>,
+    points: &[usize],
+    notes: &Notes,
+) -> Conversation {
+    let num_messages = messages.len();
+    let conversation = Conversation::cut(id, messages, points);
+    if !conversation.turns.is_empty() {
+        for _ in conversation.messages().count()..num_messages {
+            notes.add(notes::AFTER_LAST_TURN);
+        }
+    }
+    conversation
 }
 
 /// The records that make up one conversation.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::format::Format;
+use super::format::{Format, cut_into_turns};
 use super::sizes::OUTPUT_KEYS;
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::base::error::{Error, Result};
@@ -63,7 +63,7 @@ pub fn single_request(mut messages: Vec<Message>, record: &mut Record) -> Result
     place_images(record, &mut messages)?;
     let id = record.id(&["id", "question_id"]).unwrap_or_default();
     let points = default_request_points(&messages, true);
-    let mut conversation = Conversation::cut(id, messages, &points);
+    let mut conversation = cut_into_turns(id, messages, &points, record.notes());
     conversation.fields = take_request_fields(record)?;
     let stated_tokens = record.tokens(&OUTPUT_KEYS)?;
     if let Some(last) = conversation.turns.last_mut() {

@@ -53,6 +53,11 @@ fn read_record(mut record: Record) -> Result<Conversation> {
             _ => waiting.push(message),
         }
     }
+    if !conversation.turns.is_empty() {
+        for _ in waiting {
+            record.note(notes::AFTER_LAST_TURN);
+        }
+    }
     // MT-Bench has answers for its judge here.
     record.ignore(&["reference"]);
     Ok(conversation)

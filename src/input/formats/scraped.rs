@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::base::conversation::{Conversation, Message, Role};
+use super::format::cut_into_turns;
+use crate::base::conversation::{Conversation, Message, Role, request_points};
 use crate::base::error::Result;
 use crate::input::api::{instructions, parse_role, read_messages};
 use crate::input::images::place_images;
@@ -108,7 +109,8 @@ pub fn mend(id: String, mut messages: Vec<Message>, record: &mut Record) -> Resu
         }
     }
     place_images(record, &mut kept)?;
-    Ok(Conversation::from_messages(id, kept))
+    let points = request_points(&kept);
+    Ok(cut_into_turns(id, kept, &points, record.notes()))
 }
 
 /// A tool's result never counts as empty, because its call needs a result.
