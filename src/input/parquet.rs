@@ -1,6 +1,8 @@
 //! Parquet rows as JSON Lines, so that every format reads them as it reads any other records.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use bytes::Bytes;
 use parquet::column::reader::ColumnReader;
@@ -13,6 +15,11 @@ use serde_json::Value;
 
 use super::size_limit::{max_unpacked_bytes, too_large};
 use crate::base::error::{Error, Result};
+
+thread_local! {
+    /// Whether this thread is inside `without_panic`.
+    static IS_CATCHING_PANICS: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct ParquetFile {
     reader: Box<dyn FileReader>,
@@ -71,14 +78,27 @@ fn is_among(name: &str, columns: Option<&[&str]>) -> bool {
 /// The Parquet reader panics on some damaged files. The user should hear of those as bad input, so
 /// the panic is caught and its message is not printed.
 fn without_panic<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let usual_hook = panic::take_hook();
-    panic::set_hook(Box::new(|_| {}));
+    silence_caught_panics();
+    let was_catching = IS_CATCHING_PANICS.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(read));
-    panic::set_hook(usual_hook);
+    IS_CATCHING_PANICS.set(was_catching);
     match outcome {
         Ok(result) => result,
         Err(_) => Err(unreadable(ParquetError::General("its layout makes no sense".into()))),
     }
+}
+
+/// All threads share the panic hook, so it is set only once, and asks which thread has panicked.
+fn silence_caught_panics() {
+    static SET_HOOK: Once = Once::new();
+    SET_HOOK.call_once(|| {
+        let usual_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_CATCHING_PANICS.get() {
+                usual_hook(info);
+            }
+        }));
+    });
 }
 
 impl Rows<'_> {
@@ -172,4 +192,18 @@ fn field_json(field: &Field) -> Value {
 
 fn unreadable(error: ParquetError) -> Error {
     Error::input(format!("unreadable Parquet: {error}")).hint("was its download cut short?")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_reading_thread_is_silenced_and_only_while_it_reads() {
+        let is_silenced = || IS_CATCHING_PANICS.get();
+        let own_and_other = || Ok([is_silenced(), std::thread::spawn(is_silenced).join().unwrap()]);
+        assert_eq!(without_panic(own_and_other).unwrap(), [true, false]);
+        assert!(without_panic::<()>(|| panic!("damaged")).is_err());
+        assert!(!is_silenced());
+    }
 }
