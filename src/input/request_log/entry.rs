@@ -9,6 +9,7 @@ use super::pool::{GroupId, Pool};
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::logged_prompt::into_groups;
+use crate::base::text::grouped;
 use crate::base::traced_prompt::MOST_TOKENS;
 use crate::input::api::{RecordedReply, instructions, read_messages, take_request_fields};
 use crate::input::notes::{self, InputNote};
@@ -152,7 +153,8 @@ impl Entry {
         let max_tokens = take_length_limit(&mut fields);
         let answer_tokens = exchange.output_tokens.or(reply.usage.output);
         if answer_tokens > Some(MOST_TOKENS) {
-            return Err(Error::input("its answer is over 16,000,000 tokens"));
+            let most = grouped(MOST_TOKENS.into());
+            return Err(Error::input(format!("its answer is over {most} tokens")));
         }
         // The count is of all the choices together.
         let choices = fields.get("n").and_then(Value::as_u64).unwrap_or(1).clamp(1, 1024) as u32;

@@ -10,6 +10,7 @@ use super::filler::Filler;
 use crate::base::conversation::{Message, Role, Turn};
 use crate::base::error::{Error, Result};
 use crate::base::logged_prompt::{LoggedPrompt, MessageGroup};
+use crate::base::text::grouped;
 use crate::base::traced_prompt::MOST_TOKENS;
 use crate::input::api::RecordedUsage;
 use crate::input::images::text_part;
@@ -106,7 +107,8 @@ impl<'a> Transcript<'a> {
     /// Makes a request of the history so far, and then adds its answer.
     pub fn call(&mut self, Call { answer, usage, end }: Call) -> Result<()> {
         if usage.input.max(usage.output) > Some(MOST_TOKENS) {
-            return Err(Error::input("its usage is over 16,000,000 tokens"));
+            let most = grouped(MOST_TOKENS.into());
+            return Err(Error::input(format!("its usage is over {most} tokens")));
         }
         if self.history.is_empty() {
             self.notes.add(notes::LEADING_ANSWER);
