@@ -137,7 +137,9 @@ fn grid_verdict(sweep: &SweepSummary, best: Option<&Row>) -> (VerdictWord, Strin
     }
 
     let num_broken = points.iter().filter(|row| row.status == Status::Failed).count();
-    let num_missed = points.iter().filter(|row| row.passed == Some(false)).count();
+    // A point that broke off has not passed either, and is counted only once.
+    let has_missed = |row: &&Row| row.status != Status::Failed && row.passed == Some(false);
+    let num_missed = points.iter().filter(has_missed).count();
     let of_all = counted(points.len(), "point");
     if num_missed > 0 {
         text += &format!(" {num_missed} of {of_all} missed {targets}.");
@@ -361,5 +363,46 @@ fn point_tile(sweep: &SweepSummary, row: &Row) -> Tile {
         } else {
             format!("with {}", words::point(&crossed))
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn row(clients: u32, status: Status, passed: bool) -> Row {
+        Row {
+            values: Map::from_iter([("num-clients".to_owned(), Value::from(clients))]),
+            num_crossed: 0,
+            runs: Vec::new(),
+            status,
+            passed: Some(passed),
+            figures: BTreeMap::from([(THROUGHPUT.to_owned(), f64::from(clients))]),
+            ranges: BTreeMap::new(),
+            slos: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_point_that_broke_off_is_not_also_counted_as_a_miss() {
+        let sweep = SweepSummary {
+            format_version: 1,
+            status: Status::Failed,
+            simulated: false,
+            percentiles: Vec::new(),
+            points: vec![
+                row(1, Status::Complete, true),
+                row(2, Status::Complete, false),
+                row(3, Status::Failed, false),
+            ],
+            search: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let (_, text) = grid_verdict(&sweep, sweep.points.first());
+        let counts = " 1 of 3 points missed the check. 1 of 3 points broke off.";
+        assert!(text.ends_with(counts), "{text}");
     }
 }
