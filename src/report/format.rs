@@ -40,6 +40,18 @@ pub fn percent_or(share: Option<f64>, otherwise: &str) -> String {
     }
 }
 
+/// Gives five decimals of a share that fewer would show as none or as all, as with one failure in
+/// 30,000 requests. The result is never 0 or 1. Returns None for any other share.
+pub fn nearly_none_or_all(share: f64) -> Option<f64> {
+    if share > 0.0 && share < 0.0005 {
+        Some((share * 1e5).round().max(1.0) / 1e5)
+    } else if (0.999..1.0).contains(&share) {
+        Some((share * 1e5).floor() / 1e5)
+    } else {
+        None
+    }
+}
+
 /// Formats a cell of a table by its metric's name. A name that ends in `_rate` is a share.
 pub fn metric_cell(name: &str, value: Option<f64>) -> String {
     if name.ends_with("_rate") {

@@ -1,6 +1,6 @@
 //! The few lines that most readers come for.
 
-use super::format::{UNKNOWN, figure, figure_or, percent, sparkline};
+use super::format::{UNKNOWN, figure, figure_or, nearly_none_or_all, percent, sparkline};
 use super::line::{LabelledLine, Tone};
 use super::{course, findings, value, words};
 use crate::analysis::{
@@ -246,12 +246,12 @@ fn percentiles(window: &Window, metric: &str) -> String {
 
 /// Gives the value that an SLO was judged on, or else the reason that it has none.
 pub fn slo_value(verdict: &SloVerdict) -> String {
-    match verdict.value {
-        // A share needs more decimals than `figure` gives, or 0.996 would read as 1.00.
-        Some(value) if (0.1..1.0).contains(&value) => format!("{value:.4}"),
-        Some(value) => figure(value),
-        None => verdict.reason.clone().unwrap_or_default(),
+    let Some(value) = verdict.value else { return verdict.reason.clone().unwrap_or_default() };
+    if let Some(share) = nearly_none_or_all(value) {
+        return format!("{share:.5}");
     }
+    // A share needs more decimals than `figure` gives, or 0.996 would read as 1.00.
+    if (0.1..1.0).contains(&value) { format!("{value:.4}") } else { figure(value) }
 }
 
 pub fn pass_or_fail(passed: bool) -> &'static str {
@@ -315,5 +315,24 @@ pub fn server(summary: &Summary) -> String {
     match summary.server.describe() {
         Some(description) => format!("{url}: {description}"),
         None => url.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_failure_in_many_shows_in_the_value_of_an_slo() {
+        let shown = |value: f64| {
+            let slo = "success_rate>=100%".into();
+            let value = Some(value);
+            slo_value(&SloVerdict { slo, passed: false, value, reason: None, margin: None })
+        };
+        let one_failure = 1.0 / 30_000.0;
+        assert_eq!(
+            [0.0, one_failure, 0.996, 1.0 - one_failure, 1.0].map(shown),
+            ["0", "0.00003", "0.9960", "0.99996", "1.00"]
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::format::{cost, figure, percent};
+use super::format::{cost, figure, nearly_none_or_all, percent};
 use super::settings::plain;
 use crate::analysis::{Slo, SloVerdict};
 use crate::base::text::grouped;
@@ -107,11 +107,10 @@ pub fn figure_value(name: &str, value: f64) -> String {
         let number = if name.starts_with("cost_") { cost(value) } else { figure(value) };
         return with_unit(number, name);
     }
-    // A share that falls just short of all must not read as 100.0%.
-    if (0.999..1.0).contains(&value) {
-        return format!("{}%", (value * 1e5).floor() / 1e3);
+    match nearly_none_or_all(value) {
+        Some(share) => format!("{}%", (share * 1e5).round() / 1e3),
+        None => percent(value),
     }
-    percent(value)
 }
 
 fn with_unit(number: String, figure_name: &str) -> String {
@@ -277,5 +276,7 @@ mod tests {
     fn one_failure_in_many_does_not_read_as_none() {
         assert_eq!(figure_value("success_rate", 0.999_999_9), "99.999%");
         assert_eq!(figure_value("success_rate", 1.0), "100.0%");
+        assert_eq!(figure_value("error_rate", 0.000_000_1), "0.001%");
+        assert_eq!(figure_value("error_rate", 0.0), "0.0%");
     }
 }
