@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::format::metric_cell;
 use super::table::{Naming, Table};
 use super::{compared_caches, settings, words};
 use crate::analysis::compare::{Change, ChangeVerdict, Comparison, Comparisons};
@@ -35,7 +34,7 @@ fn change_row(change: &Change, naming: Naming) -> Vec<String> {
     let name = &change.metric;
     let cell = |value: Option<f64>| match (naming, value) {
         (Naming::Words, Some(value)) => words::figure_value(name, value),
-        _ => metric_cell(name, value),
+        _ => words::metric_cell(name, value),
     };
     let estimate = match (change.points, change.change) {
         (Some(points), _) => format!("{} points", signed(points)),

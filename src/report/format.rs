@@ -52,17 +52,6 @@ pub fn nearly_none_or_all(share: f64) -> Option<f64> {
     }
 }
 
-/// Formats a cell of a table by its metric's name. A name that ends in `_rate` is a share.
-pub fn metric_cell(name: &str, value: Option<f64>) -> String {
-    if name.ends_with("_rate") {
-        percent_or(value, "-")
-    } else if name.starts_with("cost_") {
-        value.map_or("-".to_owned(), cost)
-    } else {
-        figure_or(value, "-")
-    }
-}
-
 /// A million cached tokens can cost a small part of a cent, so a cost keeps three digits.
 pub fn cost(value: f64) -> String {
     if value <= 0.0 || value >= 1.0 {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::format::{figure, metric_cell};
+use super::format::figure;
 use super::table::{Naming, Table};
 use super::{headline, settings, words};
 use crate::analysis::sweep::{Row, SweepSummary};
@@ -112,7 +112,9 @@ fn add_column(table: &mut Table, points: &[Row], heading: &str, cell: impl Fn(&R
 
 fn with_figures(mut table: Table, points: &[Row], columns: &[FigureColumn]) -> Table {
     for FigureColumn { name, heading } in columns {
-        add_column(&mut table, points, heading, |point| metric_cell(name, point.figure(name)));
+        add_column(&mut table, points, heading, |point| {
+            words::metric_cell(name, point.figure(name))
+        });
     }
     let mut add_remarks = |heading: &str, remark: fn(&Row) -> String| {
         if points.iter().any(|point| !remark(point).is_empty()) {

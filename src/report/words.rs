@@ -103,9 +103,21 @@ pub fn is_share(figure_name: &str) -> bool {
 
 /// Writes a figure's value with its unit, as `391.6 ms` or `76.3%`.
 pub fn figure_value(name: &str, value: f64) -> String {
+    let number = bare_value(name, value);
+    if is_share(name) { number } else { with_unit(number, name) }
+}
+
+/// Writes a figure's value for a table or a chart whose heading has the unit, as `391.6` or `76.3%`.
+pub fn metric_cell(name: &str, value: Option<f64>) -> String {
+    match value {
+        Some(value) => bare_value(name, value),
+        None => "-".to_owned(),
+    }
+}
+
+fn bare_value(name: &str, value: f64) -> String {
     if !is_share(name) {
-        let number = if name.starts_with("cost_") { cost(value) } else { figure(value) };
-        return with_unit(number, name);
+        return if name.starts_with("cost_") { cost(value) } else { figure(value) };
     }
     match nearly_none_or_all(value) {
         Some(share) => format!("{}%", (share * 1e5).round() / 1e3),
@@ -238,12 +250,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::analysis::Figure;
+    use crate::analysis::{Figure, Statistic};
 
     #[test]
     fn every_figure_has_words() {
         for name in Figure::metric_names() {
             assert!(METRICS.iter().any(|(known, ..)| *known == name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_cell_is_a_percentage_where_an_slo_takes_one() {
+        for name in Figure::metric_names() {
+            let parsed = Figure::parse(name, Some(Statistic::MEDIAN)).unwrap();
+            let expected = if parsed.is_share() { "95.0%" } else { "0.95" };
+            let cell = metric_cell(name, Some(0.95));
+            assert!(cell.starts_with(expected), "{name}: {cell}");
         }
     }
 

@@ -6,7 +6,6 @@ use super::chart::{Chart, ChartAxis, Mark, PointLabel, Series, SeriesStyle};
 use crate::analysis::Slo;
 use crate::analysis::sweep::{Row, SweepSummary};
 use crate::records::Status;
-use crate::report::format::metric_cell;
 use crate::report::settings::plain;
 use crate::report::words;
 
@@ -80,8 +79,11 @@ fn labelled_lines(
     for (series, rows) in lines.iter_mut().zip(by_crossing(points)) {
         for (value, has_missed) in rows.iter().filter_map(&read) {
             let is_crowded = points.len() > MOST_LABELS;
-            let text =
-                if is_crowded { String::new() } else { metric_cell(figure_name, Some(value)) };
+            let text = if is_crowded {
+                String::new()
+            } else {
+                words::metric_cell(figure_name, Some(value))
+            };
             series.labels.push(PointLabel { text, has_missed });
         }
     }
