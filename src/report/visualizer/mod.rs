@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use process::Bridge;
 
-use crate::analysis::{Statistic, Summary};
+use crate::analysis::{Statistic, Summary, has_sound_usage};
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
@@ -38,6 +38,8 @@ pub struct Visualizer {
     recent: Vec<Record>,
     last_sent: Instant,
     requests: usize,
+    /// Whether the server has given a count of cached tokens at least once.
+    reports_cached: bool,
 }
 
 impl Visualizer {
@@ -55,7 +57,14 @@ impl Visualizer {
         };
         let bridge = Bridge::start(&python, &client).map_err(|error| missing(error.to_string()))?;
         bridge.expect("imported", PATIENCE, || true).map_err(missing)?;
-        Ok(Self { client, bridge, recent: Vec::new(), last_sent: Instant::now(), requests: 0 })
+        Ok(Self {
+            client,
+            bridge,
+            recent: Vec::new(),
+            last_sent: Instant::now(),
+            requests: 0,
+            reports_cached: false,
+        })
     }
 
     pub fn begin(&self, name: &str, settings: &Settings) -> Result<()> {
@@ -117,7 +126,7 @@ impl Visualizer {
             "failed": failed.len(),
             "requests_per_sec": ok.len() as f64 / seconds,
             "output_tokens_per_sec": total(|record| record.output_num_tokens).map(|tokens| tokens / seconds),
-            "hit_rate": total(|record| record.cached_tokens).zip(total(|record| record.input_num_tokens)).map(|(cached, input)| cached / input),
+            "hit_rate": hit_rate(&ok, self.reports_cached),
             "ttft_ms": {"p50": at(0.5, |record| record.ttft_ms), "p90": at(0.9, |record| record.ttft_ms)},
             "tpot_ms": {"p50": at(0.5, Record::live_tpot)},
             "latency_ms": {"p50": at(0.5, |record| record.latency_ms)},
@@ -126,6 +135,18 @@ impl Visualizer {
         add_numbers("live", &live, &mut figures);
         self.bridge.send(json!({"figures": figures, "is_final": false}));
     }
+}
+
+/// Follows the summary's rule. Only requests with a sound usage count. Servers leave out a zero, so
+/// once a server has reported cached tokens, a usage without them is a miss.
+fn hit_rate(successes: &[Record], reports_cached: bool) -> Option<f64> {
+    let mut cached = 0.0;
+    let mut input = 0.0;
+    for record in successes.iter().filter(|record| has_sound_usage(record)) {
+        cached += f64::from(record.cached_tokens.unwrap_or(0));
+        input += f64::from(record.input_num_tokens.unwrap_or(0));
+    }
+    if reports_cached && input > 0.0 { Some(cached / input) } else { None }
 }
 
 /// Adds them under names such as `summary/cache/hit_rate`. Lists and unknowns are left out.
@@ -145,6 +166,7 @@ impl Observer for Visualizer {
     }
 
     fn attempt_ended(&mut self, record: &Record, _: &SavedAnswer, _: &Conversation) {
+        self.reports_cached |= record.cached_tokens.is_some();
         if record.is_measured() {
             self.recent.push(record.clone());
         }
@@ -154,5 +176,30 @@ impl Observer for Visualizer {
         if self.last_sent.elapsed() >= INTERVAL {
             self.send_recent();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::TokenSource;
+
+    #[test]
+    fn the_live_hit_rate_counts_the_requests_that_the_summary_counts() {
+        let with_cached = |cached_tokens: Option<u32>| Record {
+            token_source: Some(TokenSource::Server),
+            input_num_tokens: Some(100),
+            cached_tokens,
+            ..Record::default()
+        };
+        let records = [
+            with_cached(Some(50)),
+            with_cached(None),
+            with_cached(Some(500)),
+            Record { token_source: None, ..with_cached(Some(100)) },
+        ];
+        assert_eq!(hit_rate(&records, true), Some(0.25));
+        assert_eq!(hit_rate(&[with_cached(None)], true), Some(0.0));
+        assert_eq!(hit_rate(&[with_cached(None)], false), None);
     }
 }
