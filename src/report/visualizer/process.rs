@@ -20,9 +20,10 @@ pub struct Bridge {
     child: Child,
     messages: Option<Sender<String>>,
     replies: Receiver<String>,
-    last_words: Arc<Mutex<String>>,
+    /// The last line of the process's standard error that is not blank.
+    last_stderr_line: Arc<Mutex<String>>,
     /// This disconnects when the process's standard error closes.
-    silenced: Receiver<()>,
+    stderr_closed: Receiver<()>,
 }
 
 impl Bridge {
@@ -48,19 +49,19 @@ impl Bridge {
                 let _ = replied.send(line);
             }
         });
-        let last_words = Arc::<Mutex<String>>::default();
-        let heard = last_words.clone();
-        let (speaking, silenced) = crossbeam_channel::bounded(0);
+        let last_stderr_line = Arc::<Mutex<String>>::default();
+        let thread_line = last_stderr_line.clone();
+        let (stderr_open, stderr_closed) = crossbeam_channel::bounded(0);
         thread::spawn(move || {
             for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
                 if !line.trim_ascii().is_empty() {
-                    *heard.lock().expect("no holder panics") =
+                    *thread_line.lock().expect("no holder panics") =
                         excerpt(&String::from_utf8_lossy(&line), 300);
                 }
             }
-            drop(speaking);
+            drop(stderr_open);
         });
-        Ok(Self { child, messages: Some(messages), replies, last_words, silenced })
+        Ok(Self { child, messages: Some(messages), replies, last_stderr_line, stderr_closed })
     }
 
     pub fn send(&self, message: serde_json::Value) {
@@ -86,12 +87,12 @@ impl Bridge {
             match self.replies.recv_timeout(POLL_INTERVAL) {
                 Ok(line) if line == reply => return Ok(()),
                 Err(RecvTimeoutError::Disconnected) => {
-                    let _ = self.silenced.recv_timeout(5 * POLL_INTERVAL);
-                    let said = self.last_words.lock().expect("no holder panics").clone();
-                    return Err(if said.is_empty() {
+                    let _ = self.stderr_closed.recv_timeout(5 * POLL_INTERVAL);
+                    let line = self.last_stderr_line.lock().expect("no holder panics").clone();
+                    return Err(if line.is_empty() {
                         "it ended without a word".into()
                     } else {
-                        said
+                        line
                     });
                 }
                 _ => {}
