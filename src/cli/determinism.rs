@@ -18,8 +18,8 @@ use crate::records::DETERMINISM_FILE;
 use crate::report::{console, determinism_text, print_json};
 use crate::run::{DEFAULT_PROMPTS, check_determinism};
 
-/// All of a run's flags are taken, so that its command line can be used as it is. Those that have
-/// no effect here are hidden.
+/// All of a run's flags are parsed, so that its command line can be used as it is. Those that have
+/// no effect here are hidden, as is `--replica-url`, which is refused.
 fn flags() -> Vec<Flag> {
     let evict = Flag::custom("evict", "TOKENS", set_eviction, |_| Vec::new())
         .with(|arg| arg.num_args(0..=1))
@@ -50,6 +50,7 @@ fn has_effect(group: FlagGroup, name: &str) -> bool {
     match group {
         FlagGroup::Input | FlagGroup::Server | FlagGroup::Request | FlagGroup::Sampling => ![
             "repeat",
+            "replica-url",
             "route",
             "history",
             "chain-responses",
@@ -79,6 +80,10 @@ pub fn command() -> Command {
 
 pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     let options = read_options(&flags(), matches)?;
+    if !options.spec.server.replica_urls.is_empty() {
+        return Err(Error::usage("--replica-url: determinism tests the cache of one server")
+            .hint("leave it out, and test one replica at a time with --url"));
+    }
     let mut ignored = Vec::new();
     for &group in FlagGroup::VARIANTS {
         for flag in group.flags() {

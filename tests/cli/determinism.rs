@@ -120,3 +120,16 @@ fn a_check_that_proves_nothing_can_be_made_to_fail() {
     let found = finding(&bench, &url, "--fail-on-inconclusive", 0);
     assert_eq!(found["conclusion"], "deterministic");
 }
+
+#[test]
+fn replicas_are_refused_in_favour_of_one_server() {
+    let bench = Bench::with_turns(&[2]);
+    let first = Mock::healthy();
+    let second = Mock::healthy();
+    let replicas = format!("--replica-url {} --replica-url {}", first.url, second.url);
+    for url in [String::new(), format!("-u {}", first.url)] {
+        let ended = bench.convbench(&format!("determinism -i in.json -m model {url} {replicas}"));
+        assert_has(&ended.expect_code(2).stderr, "one replica at a time with --url");
+    }
+    assert!(first.all_requests().is_empty() && second.all_requests().is_empty());
+}
