@@ -36,6 +36,9 @@ pub fn masked(spec: &RunSpec, http: &HttpConfig, options: &RequestOptions) -> Ru
     if let Some(prompt) = &mut spec.input.reading.system_prompt {
         hide_text(prompt);
     }
+    if let Some(template) = &mut spec.input.reading.prompt_template {
+        *template = length_of(template);
+    }
     let scrubbed = |fields: &Map<String, Value>| {
         let mut value = Value::Object(fields.clone());
         secrets.scrub_json(&mut value);
@@ -52,8 +55,13 @@ pub fn masked(spec: &RunSpec, http: &HttpConfig, options: &RequestOptions) -> Ru
 
 fn hide_text(source: &mut TextSource) {
     if let TextSource::Text(text) = source {
-        *text = format!("({})", counted(text.chars().count(), "character"));
+        *text = length_of(text);
     }
+}
+
+/// This stands in for a prompt, as in `(16 characters)`.
+fn length_of(prompt: &str) -> String {
+    format!("({})", counted(prompt.chars().count(), "character"))
 }
 
 /// Nothing is masked here, so a spec that is to be saved goes through `masked` first.

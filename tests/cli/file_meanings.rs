@@ -293,6 +293,18 @@ fn a_template_builds_prompts_and_an_unknown_shape_is_given_one() {
 }
 
 #[test]
+fn a_templates_text_is_not_saved() {
+    let bench = Bench::new();
+    bench.write("in.json", json!({"q": "Why?"}));
+    let bodies = bench.bodies("in.json", "--prompt-template 'unpublished words {q}'");
+    assert_eq!(outlines(&bodies), ["user: unpublished words Why?"]);
+    assert_eq!(bench.summary()["settings"]["prompt_template"], "(21 characters)");
+    for file in ["run/run.json", "run/summary.json", "run/report.html"] {
+        assert!(!bench.read(file).contains("unpublished words"), "{file}");
+    }
+}
+
+#[test]
 fn an_image_that_a_path_names_is_embedded_and_no_other_file_is() {
     use base64::Engine;
     let bench = Bench::new();
