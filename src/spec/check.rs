@@ -273,6 +273,10 @@ impl RunSpec {
 
 impl ReadingSpec {
     pub(crate) fn check(&self) -> Result<()> {
+        if self.format.is_some() && self.prompt_template.is_some() {
+            return Err(Error::usage("--prompt-template takes the place of --format")
+                .hint("give one of them"));
+        }
         if let (Some(min), Some(max)) = (self.min_prompt_length, self.max_prompt_length)
             && min > max
         {

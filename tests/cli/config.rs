@@ -50,6 +50,22 @@ fn an_entry_that_the_command_line_overrules_may_be_invalid() {
 }
 
 #[test]
+fn a_format_and_a_template_conflict_wherever_they_are_given() {
+    let bench = Bench::with_turns(&[2]);
+    let cases = [
+        ("format = 'sharegpt'\nprompt-template = '{id}'", ""),
+        ("format = 'sharegpt'", "--prompt-template '{id}'"),
+        ("", "--format sharegpt --prompt-template '{id}'"),
+    ];
+    for (config, flags) in cases {
+        bench.write("c.toml", config);
+        let ended =
+            bench.convbench(&format!("-i in.json -m model --config c.toml --dry-run {flags}"));
+        assert_has(&ended.expect_code(2).stderr, "--prompt-template takes the place of --format");
+    }
+}
+
+#[test]
 fn a_bad_entry_is_named_and_its_value_is_not() {
     let bench = Bench::new();
     let cases = [

@@ -57,7 +57,6 @@ pub fn reading_flags() -> Vec<Flag> {
             .help("The input's format [default: detected]"),
         Flag::optional("prompt-template", "TEXT", values::text, |o| &mut o.spec.input.reading.prompt_template)
             .secret()
-            .with(|arg| arg.conflicts_with("format"))
             .help("Build each prompt from a record's fields, as in '{context}\\n\\n{question}'"),
         Flag::switch("strict", |o| &mut o.spec.input.reading.strict)
             .help("Refuse an irregular record or an unused key, in place of noting it"),
