@@ -121,7 +121,7 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
     } else {
         let synthesizer =
             Synthesizer::if_needed(&conversations, tokenizer, reading.seed, Isolation::default())?;
-        let to_write = conversations
+        let mut to_write = conversations
             .into_iter()
             .flat_map(|conversation| standalone_requests(conversation, synthesizer.as_ref()))
             .filter_map(|mut conversation| {
@@ -130,7 +130,11 @@ pub fn execute(matches: &ArgMatches) -> Result<Exit> {
                 }
                 num_written += 1;
                 Some(conversation)
-            });
+            })
+            .peekable();
+        if flags.plain && to_write.peek().is_none() {
+            return Err(nothing_is_plain());
+        }
         write_conversations(&flags.output, to_write)?;
     }
 
@@ -163,9 +167,13 @@ fn all_plain(conversations: Vec<Conversation>, notes: &mut Notes) -> Result<Vec<
     let streams = conversations.into_iter().flat_map(Conversation::into_streams);
     let plain: Vec<Conversation> = streams.filter_map(|own| make_plain(own, notes)).collect();
     if plain.is_empty() {
-        return Err(Error::usage("--plain leaves nothing: every conversation has tools or images"));
+        return Err(nothing_is_plain());
     }
     Ok(plain)
+}
+
+fn nothing_is_plain() -> Error {
+    Error::usage("--plain leaves nothing: every conversation has tools or images")
 }
 
 /// The sample keeps the conversations' order.

@@ -63,6 +63,16 @@ fn second_requests() -> [Value; 3] {
 }
 
 #[test]
+fn a_log_with_no_plain_request_is_not_converted_to_an_empty_file() {
+    let bench = Bench::new();
+    let [request, ..] = second_requests();
+    bench.write("log.jsonl", lines([json!({"timestamp": START, "request": request})]));
+    let refusal = bench.convbench("convert log.jsonl out.json --plain").expect_code(2).stderr;
+    assert_has(&refusal, "--plain leaves nothing");
+    assert!(!bench.path("out.json").exists());
+}
+
+#[test]
 fn every_api_in_every_container_gives_the_same_request() {
     let bench = Bench::new();
     let mut expected = second_requests()[0].clone();
