@@ -72,8 +72,11 @@ impl Setup {
             setups.push(Self { offload_tokens, ..self });
         }
         if let Some(own_sec) = self.ttl_sec {
-            let times = [2.0 * own_sec].into_iter().chain(USUAL_TTLS_SEC);
-            let longer = times.filter(|&seconds| seconds > own_sec);
+            let mut times = USUAL_TTLS_SEC.to_vec();
+            if !times.contains(&(2.0 * own_sec)) {
+                times.insert(0, 2.0 * own_sec);
+            }
+            let longer = times.into_iter().filter(|&seconds| seconds > own_sec);
             setups.extend(longer.map(|seconds| Self { ttl_sec: Some(seconds), ..self }));
         }
         let can_be_routed = |count: &usize| (2..=MOST_ROUTED_REPLICAS).contains(count);
@@ -142,4 +145,21 @@ impl Choices {
 
 fn or_own<T: Copy>(chosen: &[T], own: T) -> Vec<T> {
     if chosen.is_empty() { vec![own] } else { chosen.to_vec() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_longer_expiry_is_offered_once() {
+        let offered = |own_sec: f64| -> Vec<f64> {
+            let base = Setup { ttl_sec: Some(own_sec), ..Setup::WITHOUT_LIMIT };
+            let changes = base.usual_changes(None);
+            changes.iter().filter_map(|setup| setup.ttl_sec).filter(|&sec| sec > own_sec).collect()
+        };
+        assert_eq!(offered(100.0), [200.0, 300.0, 3600.0]);
+        assert_eq!(offered(150.0), [300.0, 3600.0]);
+        assert_eq!(offered(1800.0), [3600.0]);
+    }
 }
