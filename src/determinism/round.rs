@@ -22,17 +22,19 @@ pub fn run(
     if prompts.is_empty() {
         return Ok(Vec::new());
     }
-    let mut requests_per_prompt = REQUESTS_PER_TRIAL;
-    if eviction.is_some() {
-        requests_per_prompt += REQUESTS_PER_RELOAD;
-    }
+    let conversation_ids: Vec<&str> = prompts.iter().map(|prompt| prompt.id.as_str()).collect();
+    let to_reload = match eviction {
+        Some(_) => prompts_to_reload(method, &conversation_ids),
+        None => Vec::new(),
+    };
     let mut round = Round {
         subject,
         method,
         prompts,
         salts: prompts.iter().map(|_| unique_number()).collect(),
         sent: 0,
-        total: prompts.len() as u64 * requests_per_prompt,
+        total: prompts.len() as u64 * REQUESTS_PER_TRIAL
+            + to_reload.len() as u64 * REQUESTS_PER_RELOAD,
         on_progress,
     };
 
@@ -41,9 +43,23 @@ pub fn run(
         trials.push(round.send_cold_and_warm(index)?);
     }
     if let Some(eviction) = eviction {
-        round.evict_and_reload(eviction, &mut trials)?;
+        round.evict_and_reload(eviction, &to_reload, &mut trials)?;
     }
     Ok(trials)
+}
+
+/// Takes each prompt's conversation, and returns the indexes of the prompts to send after an
+/// eviction. Without salts, the turns of a conversation share a history, and only the first of them
+/// to be sent would reload it. So only the conversation's last turn is sent.
+fn prompts_to_reload(method: ColdMethod, conversation_ids: &[&str]) -> Vec<usize> {
+    let mut indexes = Vec::new();
+    for (index, id) in conversation_ids.iter().enumerate() {
+        let is_last_turn = conversation_ids.get(index + 1) != Some(id);
+        if method == ColdMethod::CacheSalt || is_last_turn {
+            indexes.push(index);
+        }
+    }
+    indexes
 }
 
 struct Round<'a, 'server> {
@@ -66,15 +82,18 @@ impl Round<'_, '_> {
         Ok(Trial { first_cold, second_cold, warm, reloaded: None, met_second_tier: None })
     }
 
-    fn evict_and_reload(&mut self, eviction: Eviction, trials: &mut [Trial]) -> Result<()> {
-        let chosen: Vec<usize> =
-            (0..self.prompts.len()).filter(|&index| self.is_reloadable(index)).collect();
+    fn evict_and_reload(
+        &mut self,
+        eviction: Eviction,
+        to_reload: &[usize],
+        trials: &mut [Trial],
+    ) -> Result<()> {
         // Making later prompts cold may have removed earlier ones from the cache.
-        for &index in &chosen {
+        for &index in to_reload {
             self.send_warm(index)?;
         }
         self.subject.evict(eviction)?;
-        for index in chosen {
+        for &index in to_reload {
             let before = self.subject.reloaded_tokens();
             let answer = self.send_warm(index)?;
             let after = self.subject.reloaded_tokens();
@@ -85,14 +104,6 @@ impl Round<'_, '_> {
             trials[index].set_reloaded(answer, counter_rose);
         }
         Ok(())
-    }
-
-    /// Without salts, the turns of a conversation share a history, and only the first of them to
-    /// be sent would reload it. So only the conversation's last turn is sent.
-    fn is_reloadable(&self, index: usize) -> bool {
-        let is_last_turn =
-            self.prompts.get(index + 1).is_none_or(|next| next.id != self.prompts[index].id);
-        self.method == ColdMethod::CacheSalt || is_last_turn
     }
 
     fn send_warm(&mut self, index: usize) -> Result<TrialAnswer> {
@@ -108,5 +119,17 @@ impl Round<'_, '_> {
         let (answer, usage) =
             self.subject.admin.send(&prompt.request()).map_err(|error| error.at(place))?;
         Ok(TrialAnswer::new(answer, usage))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_salts_only_last_turns_are_reloaded() {
+        let conversation_ids = ["a", "a", "a", "b", "b"];
+        assert_eq!(prompts_to_reload(ColdMethod::Reset, &conversation_ids), [2, 4]);
+        assert_eq!(prompts_to_reload(ColdMethod::CacheSalt, &conversation_ids), [0, 1, 2, 3, 4]);
     }
 }
