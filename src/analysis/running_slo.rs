@@ -14,6 +14,8 @@ pub struct RunningSlo {
     /// keep the bound.
     sum: f64,
     weight: f64,
+    /// Servers leave out a count of zero, so a missing one is unknown only until one has come.
+    is_cache_reported: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,10 +38,11 @@ pub enum SloState {
 
 impl RunningSlo {
     pub fn new(slo: Slo) -> Self {
-        Self { slo, sum: 0.0, weight: 0.0 }
+        Self { slo, sum: 0.0, weight: 0.0, is_cache_reported: false }
     }
 
     pub fn add(&mut self, record: &Record) {
+        self.is_cache_reported |= record.cached_tokens.is_some();
         // The metrics are read from a table's rows.
         let table = RecordTable::from_iter([record.clone()]);
         if let Some((value, weight)) = self.contribution(record, table.row(0)) {
@@ -58,9 +61,10 @@ impl RunningSlo {
                     "success_rate" | "requests_per_sec" => Some((f64::from(is_ok), 1.0)),
                     "error_rate" => Some((f64::from(!is_ok), 1.0)),
                     "output_tokens_per_sec" => Some((tokens(record.output_num_tokens)?, 1.0)),
-                    "hit_rate" if has_sound_usage(record) => {
-                        tokens(record.cached_tokens).zip(tokens(record.input_num_tokens))
-                    }
+                    "hit_rate" if has_sound_usage(record) => Some((
+                        record.cached_tokens.unwrap_or(0).into(),
+                        tokens(record.input_num_tokens)?,
+                    )),
                     _ => None,
                 };
             }
@@ -98,6 +102,7 @@ impl RunningSlo {
         let mean = self.sum / self.weight;
         let value = match (self.slo.figure, self.per_request()) {
             (Figure::WholeRun(metric), _) => match metric.name {
+                "hit_rate" if !self.is_cache_reported => return SloState::Unknown,
                 "success_rate" | "error_rate" | "hit_rate" => mean,
                 "requests_per_sec" | "output_tokens_per_sec" => self.sum / elapsed_sec,
                 _ => return SloState::JudgedAtEnd,
@@ -130,6 +135,7 @@ impl RunningSlo {
 mod tests {
     use super::*;
     use crate::base::failure::Outcome;
+    use crate::records::TokenSource;
 
     /// Nine requests with a TTFT and a TPOT of 10 to 90 ms, and then as many failures.
     fn state(slo: &str, failures: usize) -> SloState {
@@ -158,5 +164,20 @@ mod tests {
         assert_eq!(state("requests_per_sec>=3", 1), SloState::Value { holds: true, value: 3.0 });
         assert_eq!(state("hit_rate>=50%", 0), SloState::Unknown);
         assert_eq!(state("itl_ms.p90<=5", 0), SloState::JudgedAtEnd);
+    }
+
+    #[test]
+    fn a_count_of_cached_tokens_that_is_left_out_is_a_miss_once_one_has_come() {
+        let mut running = RunningSlo::new("hit_rate>=50%".parse().unwrap());
+        let states = [None, Some(900)].map(|cached_tokens| {
+            running.add(&Record {
+                cached_tokens,
+                input_num_tokens: Some(1000),
+                token_source: Some(TokenSource::Server),
+                ..Record::default()
+            });
+            running.state(1.0)
+        });
+        assert_eq!(states, [SloState::Unknown, SloState::Value { holds: false, value: 0.45 }]);
     }
 }

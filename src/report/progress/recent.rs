@@ -15,6 +15,8 @@ pub struct RecentRequests {
     /// The requests are those that ended after this time.
     since_ms: f64,
     requests: VecDeque<RecentRequest>,
+    /// Servers leave out a count of zero, so a missing one is unknown only until one has come.
+    is_cache_reported: bool,
 }
 
 struct RecentRequest {
@@ -22,19 +24,20 @@ struct RecentRequest {
     ttft_ms: Option<f64>,
     tpot_ms: Option<f64>,
     output_tokens: Option<u32>,
-    /// The cached tokens and all the input's, if the server counted both.
+    /// The cached tokens and all the input's, if the server sent its usage.
     hit: Option<(u32, u32)>,
 }
 
 impl RecentRequests {
     pub fn new(start_ms: f64) -> Self {
-        Self { since_ms: start_ms, requests: VecDeque::new() }
+        Self { since_ms: start_ms, requests: VecDeque::new(), is_cache_reported: false }
     }
 
     pub fn add(&mut self, record: &Record) {
+        self.is_cache_reported |= record.cached_tokens.is_some();
         let mut hit = None;
         if has_sound_usage(record) {
-            hit = record.cached_tokens.zip(record.input_num_tokens);
+            hit = record.input_num_tokens.map(|input| (record.cached_tokens.unwrap_or(0), input));
         }
         self.requests.push_back(RecentRequest {
             end_ms: record.end_time_ms,
@@ -84,6 +87,27 @@ impl RecentRequests {
             cached += f64::from(own_cached);
             input += f64::from(own_input);
         }
-        if input > 0.0 { Some(cached / input) } else { None }
+        if self.is_cache_reported && input > 0.0 { Some(cached / input) } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::TokenSource;
+
+    #[test]
+    fn a_count_that_is_left_out_is_a_miss_once_one_has_come() {
+        let mut recent = RecentRequests::new(0.0);
+        let rates = [None, Some(900), None].map(|cached_tokens| {
+            recent.add(&Record {
+                cached_tokens,
+                input_num_tokens: Some(1000),
+                token_source: Some(TokenSource::Server),
+                ..Record::default()
+            });
+            recent.hit_rate()
+        });
+        assert_eq!(rates, [None, Some(0.45), Some(0.3)]);
     }
 }
