@@ -44,7 +44,12 @@ fn add_event(mut event: Value, reply: &mut Value) {
         }
         "message_delta" => {
             overwrite(reply, event["delta"].take());
-            overwrite(&mut reply["usage"], event["usage"].take());
+            // A gateway fills the counts that it does not have at hand with zeros.
+            merge(&mut reply["usage"], event["usage"].take(), |count, later| {
+                if later != 0 || count.is_null() {
+                    *count = later;
+                }
+            });
         }
         "error" if event["error"].is_null() => reply["error"] = event,
         "" | "error" => add_chunk(event, reply),
