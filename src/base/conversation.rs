@@ -151,7 +151,8 @@ impl Conversation {
         let mut messages = messages.into_iter().enumerate().peekable();
         let mut turns = Vec::with_capacity(points.len());
         for &point in points {
-            let mut turn = Turn::default();
+            // A vector would grow to four messages at once, and most prompts have one.
+            let mut turn = Turn { prompt: Vec::with_capacity(1), ..Turn::default() };
             while let Some((_, message)) = messages.next_if(|(index, _)| *index < point) {
                 turn.prompt.push(message);
             }

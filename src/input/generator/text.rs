@@ -66,6 +66,7 @@ impl<'a> TextGenerator<'a> {
     pub fn text(&self, tokens: u32, rng: &mut Rng) -> String {
         let mut text = String::new();
         self.append(&mut text, tokens, rng);
+        text.shrink_to_fit();
         text
     }
 
