@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::base::conversation::Conversation;
 use crate::load::Observer;
 use crate::records::{Record, SavedAnswer};
 
@@ -35,7 +34,7 @@ impl Request<'_> {
 pub struct Callback<'a>(pub Box<dyn FnMut(&Request) + 'a>);
 
 impl Observer for Callback<'_> {
-    fn attempt_ended(&mut self, record: &Record, saved: &SavedAnswer, _: &Conversation) {
+    fn attempt_ended(&mut self, record: &Record, saved: &SavedAnswer) {
         self.0(&Request {
             conversation_id: &record.conversation_id,
             turn: record.turn,

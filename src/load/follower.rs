@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::job::Job;
 use super::server_watch::Trouble;
 use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
-use crate::base::conversation::Conversation;
 use crate::plan::Plan;
 use crate::records::{LineReader, Phase, Record, RunWriter, SavedAnswer};
+use crate::transport::Secrets;
 
 const TICK: Duration = Duration::from_millis(50);
 /// Once a cancelled run is saved, observers that are behind get this long to catch up.
@@ -26,7 +25,7 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 pub trait Observer {
     fn phase_began(&mut self, _phase: &PhasePlan) {}
 
-    fn attempt_ended(&mut self, record: &Record, answer: &SavedAnswer, conversation: &Conversation);
+    fn attempt_ended(&mut self, record: &Record, answer: &SavedAnswer);
 
     fn phase_ended(&mut self, _at: Time) {}
 
@@ -108,7 +107,7 @@ impl Announcer<'_> {
 
 /// Calls `run` on a thread of its own, and shows the observers what it saves in `writer`.
 pub fn follow<T: Send>(
-    job: &Job,
+    secrets: &Secrets,
     writer: &RunWriter,
     cancel: &CancelToken,
     observers: Vec<&mut dyn Observer>,
@@ -119,7 +118,7 @@ pub fn follow<T: Send>(
     std::thread::scope(|scope| {
         let running = scope.spawn(move || run(&Announcer { writer, sender, in_flight }));
         let mut follower = Follower {
-            job,
+            secrets,
             writer,
             cancel,
             observers,
@@ -137,7 +136,7 @@ pub fn follow<T: Send>(
 }
 
 struct Follower<'a, 'o> {
-    job: &'a Job,
+    secrets: &'a Secrets,
     writer: &'a RunWriter,
     cancel: &'a CancelToken,
     observers: Vec<&'o mut dyn Observer>,
@@ -175,11 +174,9 @@ impl Follower<'_, '_> {
             else {
                 return;
             };
-            answer.reveal(&self.job.secrets);
-            let conversation =
-                self.job.workload.conversations[answer.position].stream(answer.stream);
+            answer.reveal(self.secrets);
             for observer in &mut self.observers {
-                observer.attempt_ended(&record, &answer, conversation);
+                observer.attempt_ended(&record, &answer);
             }
             self.tick_if_due();
         }

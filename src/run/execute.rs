@@ -82,7 +82,7 @@ fn prepare_and_run(
     observer: Option<&mut dyn Observer>,
 ) -> Result<FinishedRun> {
     let mut visualizer = spec.output.visualizer.map(Visualizer::find).transpose()?;
-    let Prepared { job, info, model, layout, folder } =
+    let Prepared { mut job, info, model, layout, folder } =
         prepare::prepare(spec, rendezvous, session)?;
     if let Some(visualizer) = &visualizer {
         let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -110,11 +110,13 @@ fn prepare_and_run(
     let verbosity = Verbosity {
         quiet: !spec.display.progress,
         verbose: spec.display.verbose,
-        print_content: spec.display.print_content,
         log_every: spec.display.log_every.map(|every| every as u64),
     };
     let slos = spec.checks.slos.iter().map(|slo| slo.value.clone()).collect();
-    let mut progress = Progress::new(verbosity, job.secrets.clone(), slos);
+    let to_print =
+        if spec.display.print_content { Some(job.workload.conversations.clone()) } else { None };
+    let secrets = job.secrets.clone();
+    let mut progress = Progress::new(verbosity, to_print, secrets.clone(), slos);
     let mut observers: Vec<&mut dyn Observer> = vec![&mut progress];
     if let Some(visualizer) = &mut visualizer {
         observers.push(visualizer);
@@ -123,15 +125,15 @@ fn prepare_and_run(
         observers.push(observer);
     }
     let (summary, published) =
-        load::follow(&job, &writer, &session.cancel, observers, |announcer| {
-            load_and_finish(&job, info, &model, &writer, session, announcer)
+        load::follow(&secrets, &writer, &session.cancel, observers, |announcer| {
+            load_and_finish(&mut job, info, &model, &writer, session, announcer)
         })?;
-    Ok(FinishedRun { summary, folder: writer.folder, published, visualizer, secrets: job.secrets })
+    Ok(FinishedRun { summary, folder: writer.folder, published, visualizer, secrets })
 }
 
 /// This runs on a thread of its own, and prints nothing, so that no reader can hold it up.
 fn load_and_finish(
-    job: &Job,
+    job: &mut Job,
     info: RunInfo,
     model: &Model,
     writer: &RunWriter,
@@ -151,6 +153,8 @@ fn load_and_finish(
     let reason = info.ending.as_ref().map(|ending| ending.reason);
     let cancels_spent = usize::from(matches!(reason, Some(Reason::Signal | Reason::Cancelled)));
     let began = Instant::now();
+    // The audit reads the conversations back a few at a time, and needs their room.
+    job.workload.conversations = Vec::new();
     let mut run = writer.read_back(info, histograms)?;
     let context = AuditContext {
         tokenizer: model.tokenizer(),

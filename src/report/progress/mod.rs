@@ -32,13 +32,14 @@ const BAR_STEPS: u64 = 1000;
 pub struct Verbosity {
     pub quiet: bool,
     pub verbose: bool,
-    pub print_content: bool,
     /// A plain line comes after this many requests, in place of after the interval.
     pub log_every: Option<u64>,
 }
 
 pub struct Progress {
     verbosity: Verbosity,
+    /// These are the workload's, if each request's content is to be printed.
+    conversations: Option<Vec<Conversation>>,
     secrets: Secrets,
     slos: Vec<Slo>,
     bar: ProgressBar,
@@ -48,9 +49,15 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(verbosity: Verbosity, secrets: Secrets, slos: Vec<Slo>) -> Self {
+    pub fn new(
+        verbosity: Verbosity,
+        conversations: Option<Vec<Conversation>>,
+        secrets: Secrets,
+        slos: Vec<Slo>,
+    ) -> Self {
         Self {
             verbosity,
+            conversations,
             secrets,
             slos,
             bar: ProgressBar::hidden(),
@@ -101,14 +108,15 @@ impl Observer for Progress {
         self.last_shown = Instant::now();
     }
 
-    fn attempt_ended(&mut self, record: &Record, saved: &SavedAnswer, conversation: &Conversation) {
+    fn attempt_ended(&mut self, record: &Record, saved: &SavedAnswer) {
         if let Some(debug_log) = &saved.debug_log {
             self.note(&format!("--- {}\n{debug_log}", content::label(record)));
         }
         if self.verbosity.verbose {
             self.note(&content::scheduling_line(record, saved.ends_conversation));
         }
-        if self.verbosity.print_content {
+        if let Some(conversations) = &self.conversations {
+            let conversation = conversations[saved.position].stream(saved.stream);
             let mut text = content::exchange_text(record, &saved.answer, conversation);
             self.secrets.scrub_answer(&mut text);
             self.note(&text);

@@ -10,7 +10,6 @@ use serde_json::{Map, Value, json};
 use process::Bridge;
 
 use crate::analysis::{Statistic, Summary, has_sound_usage};
-use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
 use crate::load::{Observer, PhasePlan};
@@ -165,7 +164,7 @@ impl Observer for Visualizer {
         self.last_sent = Instant::now();
     }
 
-    fn attempt_ended(&mut self, record: &Record, _: &SavedAnswer, _: &Conversation) {
+    fn attempt_ended(&mut self, record: &Record, _: &SavedAnswer) {
         self.reports_cached |= record.cached_tokens.is_some();
         if record.is_measured() {
             self.recent.push(record.clone());
