@@ -1,13 +1,17 @@
 //! What was sent and answered in each conversation, read back from the folder one at a time.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::dialect::Answer;
-use crate::records::{Facts, Fields, RecordTable, Row, SavedAnswer, SavedConversation, Unaudited};
+use crate::records::{
+    Facts, Fields, LineLog, RecordTable, Row, SavedAnswer, SavedConversation, Unaudited,
+};
 use crate::transport::Secrets;
 use crate::workload::Play;
 
@@ -41,9 +45,9 @@ pub struct AnsweredTurn {
 
 /// Where the lines of one `TreeTranscript` are.
 pub struct TranscriptIndex {
-    conversation_offset: u64,
-    /// Each attempt has its position among the records, and its offset in the answers' file.
-    attempts: Vec<(usize, u64)>,
+    conversation_line: Range<u64>,
+    /// Each attempt has its position among the records, and its line in the answers' file.
+    attempts: Vec<(usize, Range<u64>)>,
 }
 
 /// These read no more of a line than the index needs.
@@ -61,24 +65,32 @@ struct AnswerKey {
 /// Finds the transcripts of the first `num_records` attempts, in the workload's order. If a full disk
 /// has refused some text, they cover only the attempts before it.
 pub fn index(unaudited: &Unaudited, num_records: usize) -> Result<Vec<TranscriptIndex>> {
-    let mut conversation_offsets = HashMap::new();
-    let mut lines = unaudited.conversations.lines_from(0);
-    loop {
-        let offset = lines.offset();
-        let Some(key) = lines.read::<ConversationKey>()? else { break };
-        conversation_offsets.insert(key.position, offset);
-    }
+    let (conversations, answers) = rayon::join(
+        || keys_of::<ConversationKey>(&unaudited.conversations, usize::MAX),
+        || keys_of::<AnswerKey>(&unaudited.answers, num_records),
+    );
+    let conversation_lines: HashMap<usize, Range<u64>> =
+        conversations?.into_iter().map(|(key, line)| (key.position, line)).collect();
 
     let mut transcripts = BTreeMap::new();
-    let mut lines = unaudited.answers.lines_from(0);
-    for record in 0..num_records {
-        let offset = lines.offset();
-        let Some(key) = lines.read::<AnswerKey>()? else { break };
-        let Some(&conversation_offset) = conversation_offsets.get(&key.position) else { break };
-        let empty = TranscriptIndex { conversation_offset, attempts: Vec::new() };
-        transcripts.entry(key.index).or_insert(empty).attempts.push((record, offset));
+    for (record, (key, line)) in answers?.into_iter().enumerate() {
+        let Some(conversation_line) = conversation_lines.get(&key.position).cloned() else { break };
+        let empty = TranscriptIndex { conversation_line, attempts: Vec::new() };
+        transcripts.entry(key.index).or_insert(empty).attempts.push((record, line));
     }
     Ok(transcripts.into_values().collect())
+}
+
+/// The keys of at most so many lines, each with the bytes that its line takes.
+fn keys_of<K: DeserializeOwned>(log: &LineLog, most: usize) -> Result<Vec<(K, Range<u64>)>> {
+    let mut keys = Vec::new();
+    let mut lines = log.lines_from(0);
+    while keys.len() < most {
+        let start = lines.offset();
+        let Some(key) = lines.read()? else { break };
+        keys.push((key, start..lines.offset()));
+    }
+    Ok(keys)
 }
 
 impl TranscriptIndex {
@@ -92,12 +104,12 @@ impl TranscriptIndex {
         records: &RecordTable,
         secrets: &Secrets,
     ) -> Result<TreeTranscript> {
-        let saved: SavedConversation = unaudited.conversations.line_at(self.conversation_offset)?;
+        let saved: SavedConversation = unaudited.conversations.line_in(&self.conversation_line)?;
         let mut tree = saved.into_conversation();
         let mut streams = Vec::new();
-        for &(position, offset) in &self.attempts {
-            let record = records.row(position);
-            let mut saved: SavedAnswer = unaudited.answers.line_at(offset)?;
+        for (position, line) in &self.attempts {
+            let record = records.row(*position);
+            let mut saved: SavedAnswer = unaudited.answers.line_in(line)?;
             saved.reveal(secrets);
             if streams.is_empty() {
                 let play = play_of(&tree, saved.stream, record).ok_or_else(mismatch)?;
@@ -107,7 +119,7 @@ impl TranscriptIndex {
             if unaudited.setup.has_entries {
                 stream.skip_to(record);
             }
-            stream.add(position, record, saved)?;
+            stream.add(record, saved)?;
         }
         Ok(TreeTranscript { tree, streams })
     }
@@ -154,8 +166,7 @@ impl Transcript {
         turns[index].is_before_entry = !record.is_measured();
     }
 
-    /// Adds the attempt whose record is at this position.
-    fn add(&mut self, position: usize, record: Row, saved: SavedAnswer) -> Result<()> {
+    fn add(&mut self, record: Row, saved: SavedAnswer) -> Result<()> {
         let turn = self.answered.len() + 1;
         let is_in_place = record.conversation_id() == self.id
             && record.turn() as usize == turn
@@ -165,7 +176,7 @@ impl Transcript {
         }
         self.has_unanswered_turn = !record.is_ok();
         if record.is_ok() {
-            self.answered.push(Some(AnsweredTurn { record: position, answer: saved.answer }));
+            self.answered.push(Some(AnsweredTurn { record: record.index(), answer: saved.answer }));
         } else {
             self.has_failed = saved.ends_conversation;
         }

@@ -197,7 +197,8 @@ impl<'a> Collector<'a> {
         self.tally.answers_shortened += batch.answers_shortened;
         let workload = &self.job.workload;
         let unaudited = &self.writer.unaudited;
-        let mut records = Vec::with_capacity(batch.attempts.len());
+        let mut answers = unaudited.answers.next_lines();
+        let mut records = self.writer.records.next_lines();
         let mut payloads = Vec::new();
         for attempt in batch.attempts {
             let record = attempt.record;
@@ -205,14 +206,14 @@ impl<'a> Collector<'a> {
             if !self.is_conversation_saved[position] {
                 self.is_conversation_saved[position] = true;
                 let saved = SavedConversation::new(position, &workload.conversations[position]);
-                self.check_write(unaudited.conversations.append(&[saved]));
+                // A conversation can be large, so it does not wait for the rest of the batch.
+                let mut line = unaudited.conversations.next_lines();
+                line.add(&saved);
+                self.check_write(line.append());
             }
 
             // A request that only fills the cache has an answer that nothing depends on.
             let is_priming = !record.is_measured() && !self.job.warmup_step;
-            if !record.is_measured() && !is_priming && record.is_ok() {
-                self.tally.warmup_answers[attempt.index] = Some(unaudited.answers.end());
-            }
             let mut answer = SavedAnswer {
                 index: attempt.index,
                 position,
@@ -222,7 +223,10 @@ impl<'a> Collector<'a> {
                 debug_log: attempt.debug_log,
             };
             answer.conceal(&self.job.secrets);
-            self.check_write(unaudited.answers.append(&[answer]));
+            let line = answers.add(&answer);
+            if !record.is_measured() && !is_priming && record.is_ok() {
+                self.tally.warmup_answers[attempt.index] = Some(line);
+            }
 
             if record.is_measured() {
                 self.itl.add(&attempt.gaps_ns);
@@ -233,7 +237,7 @@ impl<'a> Collector<'a> {
                 self.tally.add_failure(attempt.index, conversation, attempt.stream, &record);
             }
             self.error_rate.add(record.is_ok());
-            records.push(record);
+            records.add(&record);
             if let Some(payload) = attempt.payload {
                 payloads.push(payload);
             }
@@ -241,7 +245,8 @@ impl<'a> Collector<'a> {
         if let Some(ending) = self.error_rate.early_verdict() {
             self.stop(Stage::Draining, ending);
         }
-        self.check_write(self.writer.records.append(&records));
+        self.check_write(answers.append());
+        self.check_write(records.append());
         // After a failed write, another could leave half a line in the middle of the file.
         if !self.has_write_failed {
             self.check_write(self.writer.append_payloads(&payloads));

@@ -93,8 +93,8 @@ impl Staging<'_> {
         let mut tree = workload.scripts(index, codec);
         if self.phase == Phase::Warmup {
             tree.cut_for_warmup(self.job.warmup_max_tokens);
-        } else if let Some(offset) = self.tally.warmup_answers[index] {
-            let mut saved: SavedAnswer = self.writer.unaudited.answers.line_at(offset)?;
+        } else if let Some(line) = &self.tally.warmup_answers[index] {
+            let mut saved: SavedAnswer = self.writer.unaudited.answers.line_in(line)?;
             saved.reveal(&self.job.secrets);
             tree.resume_after_warmup(&saved.answer, codec);
         }

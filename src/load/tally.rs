@@ -3,6 +3,8 @@
 //! It is a few numbers for each conversation of the input, and in an open loop a byte for each
 //! arrival, so that memory stays flat however long the load runs.
 
+use std::ops::Range;
+
 use crate::base::conversation::Conversation;
 use crate::base::tree::TurnId;
 use crate::plan::{Account, Ledger};
@@ -11,8 +13,8 @@ use crate::workload::Workload;
 
 pub struct Tally {
     pub turns: Ledger,
-    /// These are the offsets of the warm-up's answers in the answers' file, by conversation index.
-    pub warmup_answers: Vec<Option<u64>>,
+    /// These are the lines of the warm-up's answers in the answers' file, by conversation index.
+    pub warmup_answers: Vec<Option<Range<u64>>>,
     pub measured_turns: u64,
     pub answers_shortened: u64,
     pub has_measured_success: bool,

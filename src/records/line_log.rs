@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
@@ -49,11 +50,13 @@ impl LineLog {
         &self.file
     }
 
+    pub fn next_lines(&self) -> NextLines<'_> {
+        NextLines { log: self, start: self.end(), bytes: Vec::new() }
+    }
+
     /// The write is not buffered, so that the lines outlive a kill. Only the first write that fails
     /// is an error, and nothing more goes to the disk after it.
-    pub fn append(&self, items: &[impl Serialize]) -> Result<()> {
-        let mut lines = Vec::new();
-        write_lines(&mut lines, items).map_err(|error| cannot_write(&self.path, &error))?;
+    fn append(&self, lines: Vec<u8>) -> Result<()> {
         let mut state = self.state();
         if !state.unsaved.is_empty() {
             state.unsaved.extend(lines);
@@ -97,16 +100,36 @@ impl LineLog {
         LineReader { path: &self.path, bytes, offset, line: Vec::new() }
     }
 
-    /// Reads the one line that starts at this offset.
-    pub fn line_at<T: DeserializeOwned>(&self, offset: u64) -> Result<T> {
-        match self.lines_from(offset).read()? {
-            Some(item) => Ok(item),
-            None => Err(Error::input(format!("{} is cut short", self.path.display()))),
-        }
+    /// Reads the one line that takes these bytes.
+    pub fn line_in<T: DeserializeOwned>(&self, bytes: &Range<u64>) -> Result<T> {
+        let mut line = vec![0; (bytes.end - bytes.start) as usize];
+        let read = self.bytes_from(bytes.start).read_exact(&mut line);
+        read.map_err(|error| cannot_read(&self.path, &error))?;
+        parse(&line, &self.path)
     }
 
     fn state(&self) -> MutexGuard<'_, LogState> {
         self.state.lock().expect("no holder panics")
+    }
+}
+
+/// Lines that are to be appended in one write.
+pub struct NextLines<'a> {
+    log: &'a LineLog,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl NextLines<'_> {
+    /// Returns the bytes that the line will take in the log.
+    pub fn add(&mut self, item: &impl Serialize) -> Range<u64> {
+        let start = self.start + self.bytes.len() as u64;
+        write_lines(&mut self.bytes, &[item]).expect("plain data serialises");
+        start..self.start + self.bytes.len() as u64
+    }
+
+    pub fn append(self) -> Result<()> {
+        self.log.append(self.bytes)
     }
 }
 
@@ -154,10 +177,20 @@ impl LineReader<'_> {
         if !self.line.ends_with(b"\n") {
             return Ok(None);
         }
-        match serde_json::from_slice(&self.line) {
-            Ok(item) => Ok(Some(item)),
-            Err(error) => Err(Error::input(format!("{} is damaged: {error}", self.path.display()))),
-        }
+        parse(&self.line, self.path).map(Some)
+    }
+}
+
+fn parse<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<T> {
+    parse_line(line)
+        .map_err(|error| Error::input(format!("{} is damaged: {error}", path.display())))
+}
+
+pub(super) fn parse_line<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+    // Checking a whole line for UTF-8 is quicker than checking each of its strings.
+    match str::from_utf8(line) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(line),
     }
 }
 
@@ -178,15 +211,20 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         let mut log = LineLog::create(&path, 0o600).unwrap();
-        log.append(&[1, 22]).unwrap();
+        let append = |log: &LineLog, numbers: &[u32]| {
+            let mut lines = log.next_lines();
+            let places = Vec::from_iter(numbers.iter().map(|number| lines.add(number)));
+            lines.append().map(|()| places)
+        };
+        assert_eq!(append(&log, &[1, 22]).unwrap(), [0..2, 2..5]);
         // A descriptor that is only for reading fails every write, as a full disk does.
         log.file = File::open(&path).unwrap();
 
         let mut reader = log.lines_from(0);
         assert_eq!([(); 3].map(|()| reader.read().unwrap()), [Some(1), Some(22), None]);
-        assert!(log.append(&[333]).is_err());
-        log.append(&[4]).unwrap();
+        assert!(append(&log, &[333]).is_err());
+        append(&log, &[4]).unwrap();
         assert_eq!([(); 3].map(|()| reader.read().unwrap()), [Some(333), Some(4), None]);
-        assert_eq!((log.saved_lines(), log.line_at::<u32>(2).unwrap()), (2, 22));
+        assert_eq!((log.saved_lines(), log.line_in::<u32>(&(2..5)).unwrap()), (2, 22));
     }
 }

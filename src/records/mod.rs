@@ -28,7 +28,7 @@ pub use folder::{
 };
 pub use histogram::{Buckets, Histogram, Histograms};
 pub use interruption::{Interruptions, Interval};
-pub use line_log::LineReader;
+pub use line_log::{LineLog, LineReader};
 pub use merging::run_folders_of;
 pub use payload::Payload;
 pub use reading::{

@@ -13,6 +13,7 @@ use super::folder::{
     RECORDS_FILE, SUMMARY_FILE,
 };
 use super::histogram::{Buckets, Histograms};
+use super::line_log::parse_line;
 use super::payload::Payload;
 use super::record::Record;
 use super::run_info::{Ending, FORMAT_VERSION, Reason, RunInfo};
@@ -294,14 +295,6 @@ fn split_lines(mut bytes: &[u8]) -> Vec<&[u8]> {
         bytes = &bytes[length..];
     }
     lines
-}
-
-fn parse_line<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
-    // Checking a whole line for UTF-8 is quicker than checking each of its strings.
-    match str::from_utf8(line) {
-        Ok(text) => serde_json::from_str(text),
-        Err(_) => serde_json::from_slice(line),
-    }
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
