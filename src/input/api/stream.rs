@@ -45,8 +45,9 @@ fn add_event(mut event: Value, reply: &mut Value) {
         "message_delta" => {
             overwrite(reply, event["delta"].take());
             // A gateway fills the counts that it does not have at hand with zeros.
+            let counts_input = event["usage"]["cache_read_input_tokens"].as_u64() > Some(0);
             merge(&mut reply["usage"], event["usage"].take(), |count, later| {
-                if later != 0 || count.is_null() {
+                if later != 0 || counts_input || count.is_null() {
                     *count = later;
                 }
             });
@@ -156,6 +157,19 @@ mod tests {
             assert_eq!(answer.tool_calls[0]["function"]["name"], "f", "{sample}");
             assert_eq!([usage.input, usage.output], [Some(30), Some(9)], "{sample}");
         }
+    }
+
+    #[test]
+    fn zeros_in_the_last_usage_replace_no_count() {
+        let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 80, "output_tokens": 1});
+        let start = json!({"type": "message_start", "message": {"usage": usage}});
+        let usage = json!({"input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 50});
+        let end = json!({"type": "message_delta", "delta": {}, "usage": usage});
+        let reply = whole_reply(format!("data: {start}\n\ndata: {end}\n\n").as_bytes()).unwrap();
+        assert_eq!(
+            reply["usage"],
+            json!({"input_tokens": 100, "cache_read_input_tokens": 80, "output_tokens": 50})
+        );
     }
 
     fn any_event() -> impl Strategy<Value = Value> {
