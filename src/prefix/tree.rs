@@ -9,12 +9,15 @@ use super::span::{Span, Symbol};
 pub struct Tree {
     /// The branch that leads to each node, by the node's number.
     branches: Vec<Branch>,
-    /// Each node's number, by its parent's number and its own first token.
-    children: HashMap<(u32, Symbol), u32>,
+    /// Each child but a node's first, by its parent's number and its own first token. Most nodes have
+    /// one child, so this stays small.
+    later_children: HashMap<(u32, Symbol), u32>,
 }
 
 struct Branch {
     parent: u32,
+    /// It is the root while the node has no child.
+    first_child: u32,
     /// The number of tokens from the root to the branch's end.
     length: u32,
     /// The tokens between the parent and the branch's end.
@@ -29,8 +32,8 @@ pub struct Extension {
 
 impl Default for Tree {
     fn default() -> Self {
-        let root = Branch { parent: ROOT, length: 0, span: Span::empty() };
-        Self { branches: vec![root], children: HashMap::new() }
+        let root = Branch { parent: ROOT, first_child: ROOT, length: 0, span: Span::empty() };
+        Self { branches: vec![root], later_children: HashMap::new() }
     }
 }
 
@@ -50,7 +53,7 @@ impl Tree {
             let Some(first) = span.symbols().next() else {
                 return Extension { node, new_tokens: 0 };
             };
-            let Some(&child) = self.children.get(&(node, first)) else {
+            let Some(child) = self.child(node, first) else {
                 return Extension { new_tokens: span.len(), node: self.add(node, span) };
             };
             let child_span = &self.branches[child as usize].span;
@@ -60,27 +63,44 @@ impl Tree {
         }
     }
 
+    fn child(&self, node: u32, first: Symbol) -> Option<u32> {
+        let first_child = self.branches[node as usize].first_child;
+        if first_child == ROOT {
+            return None;
+        }
+        if self.first_symbol(first_child) == first {
+            return Some(first_child);
+        }
+        self.later_children.get(&(node, first)).copied()
+    }
+
+    fn first_symbol(&self, node: u32) -> Symbol {
+        self.branches[node as usize].span.symbols().next().expect("only the root is empty")
+    }
+
+    /// Adds a child, which takes the place of any that starts with the same token.
     fn add(&mut self, parent: u32, span: Span) -> u32 {
         let node = self.branches.len() as u32;
         let length = self.length(parent).saturating_add(span.len());
-        self.branches.push(Branch { parent, length, span });
-        self.link_to_parent(node);
-        node
-    }
+        self.branches.push(Branch { parent, first_child: ROOT, length, span });
 
-    fn link_to_parent(&mut self, node: u32) {
-        let branch = &self.branches[node as usize];
-        if let Some(first) = branch.span.symbols().next() {
-            self.children.insert((branch.parent, first), node);
+        let first = self.first_symbol(node);
+        let first_child = self.branches[parent as usize].first_child;
+        if first_child == ROOT || self.first_symbol(first_child) == first {
+            self.branches[parent as usize].first_child = node;
+        } else {
+            self.later_children.insert((parent, first), node);
         }
+        node
     }
 
     /// Gives the node a new parent that holds its first `count` tokens, and returns that parent.
     fn split(&mut self, node: u32, count: u32) -> u32 {
-        let front = self.branches[node as usize].span.take_front(count);
-        let new_parent = self.add(self.parent(node), front);
+        let mut rest = self.branches[node as usize].span.clone();
+        let new_parent = self.add(self.parent(node), rest.take_front(count));
+        self.branches[new_parent as usize].first_child = node;
         self.branches[node as usize].parent = new_parent;
-        self.link_to_parent(node);
+        self.branches[node as usize].span = rest;
         new_parent
     }
 
