@@ -10,6 +10,10 @@ use super::cutter::Cutter;
 use super::hugging_face::Tokenizer;
 use super::word_cache::WordCache;
 
+/// A text this short is counted without keeping its tokens. A prompt has it in one piece with the
+/// template's marker before it, so they would not be used again.
+const SHORT_TEXT_BYTES: usize = 256;
+
 pub struct TokenCache<'a> {
     tokenizer: &'a Tokenizer,
     pub cutter: Cutter,
@@ -45,12 +49,15 @@ impl<'a> TokenCache<'a> {
             return None;
         }
         // The lock is not held while encoding, so another thread may store the same piece first.
-        let tokens = self.words.encode(&self.cutter.cut_into_words(piece), self.tokenizer)?.into();
+        let tokens = self.encode(piece)?.into();
         Some(self.lock_known().entry(hash).or_insert(tokens).clone())
     }
 
     /// The number of tokens in a whole text, or `None` if the tokenizer cannot encode it.
     pub fn count(&self, text: &str) -> Option<u32> {
+        if text.len() <= SHORT_TEXT_BYTES {
+            return Some(self.encode(text)?.len() as u32);
+        }
         let mut count = 0;
         for piece in self.cutter.cut(text) {
             count += self.tokens(piece)?.len() as u32;
@@ -62,6 +69,10 @@ impl<'a> TokenCache<'a> {
     #[cfg(test)]
     pub fn tokens_encoded(&self) -> usize {
         self.lock_known().values().map(|tokens| tokens.len()).sum()
+    }
+
+    fn encode(&self, text: &str) -> Option<Vec<u32>> {
+        self.words.encode(&self.cutter.cut_into_words(text), self.tokenizer)
     }
 
     fn lock_known(&self) -> MutexGuard<'_, HashMap<u128, Arc<[u32]>>> {
