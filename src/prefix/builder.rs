@@ -1,6 +1,6 @@
 //! Gathering tokenized conversations into the tree of their prefixes.
 
-use std::collections::BTreeMap;
+use indexmap::IndexMap;
 
 use super::merge;
 use super::prefixes::{Path, Prefixes, ROOT, Rewrite, TemplateSource};
@@ -15,7 +15,7 @@ pub const BATCH_SIZE: usize = 128;
 pub struct PrefixBuilder {
     tree: Tree,
     openings: Openings,
-    conversations: BTreeMap<String, Vec<Path>>,
+    conversations: IndexMap<String, Vec<Path>>,
 }
 
 impl PrefixBuilder {

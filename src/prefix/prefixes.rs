@@ -1,7 +1,6 @@
 //! `prefixes.json`: the tree of the requests' common prefixes, as it is saved.
 
-use std::collections::BTreeMap;
-
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::hashes::{Hashes, hashed_lengths};
@@ -19,7 +18,7 @@ pub struct Prefixes {
     /// The first node is the empty prefix, and each comes after its parent.
     pub nodes: Vec<Node>,
     /// Each conversation's id has a path for each turn that was sent.
-    pub conversations: BTreeMap<String, Vec<Path>>,
+    pub conversations: IndexMap<String, Vec<Path>>,
     /// A shard has hashes for each node, which tell whether another shard has the same tokens.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hashes: Vec<Hashes>,

@@ -1,7 +1,9 @@
 //! A radix tree of token sequences. A node is known by its number, and stands for the prefix that
 //! the spans from the root down to it spell.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
 
 use super::prefixes::{Node, Path, ROOT};
 use super::span::{Span, Symbol};
@@ -140,7 +142,7 @@ impl Tree {
 /// numbers. Returns the kept nodes, and the old number of each.
 pub fn compact(
     old_nodes: &[Node],
-    conversations: &mut BTreeMap<String, Vec<Path>>,
+    conversations: &mut IndexMap<String, Vec<Path>>,
 ) -> (Vec<Node>, Vec<u32>) {
     let is_needed = forks_and_ends(old_nodes, conversations);
 
@@ -176,7 +178,7 @@ pub fn compact(
 }
 
 /// Says of each node whether it has several children or a path ends at it.
-fn forks_and_ends(nodes: &[Node], conversations: &BTreeMap<String, Vec<Path>>) -> Vec<bool> {
+fn forks_and_ends(nodes: &[Node], conversations: &IndexMap<String, Vec<Path>>) -> Vec<bool> {
     let mut num_children = vec![0u32; nodes.len()];
     for &Node { parent, .. } in nodes.iter().skip(1) {
         num_children[parent as usize] += 1;

@@ -108,7 +108,7 @@ fn a_second_audit_leaves_no_values_of_the_first() {
     assert_eq!(fields(&run.records.row(1).to_record()), (Some(200), Some(200), Some(Verdict::Hit)));
 
     // The second audit knows the prompt of the first record only.
-    run.prefixes.as_mut().unwrap().conversations.remove("1");
+    run.prefixes.as_mut().unwrap().conversations.shift_remove("1");
     summarize(&mut run);
     assert_eq!(
         fields(&run.records.row(0).to_record()),
