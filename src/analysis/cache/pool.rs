@@ -99,16 +99,18 @@ impl<'a> Pool<'a> {
 
     /// The stretches of the prefix that ends at this node, in whole blocks.
     pub fn stretches(&self, end: u32) -> Vec<Stretch> {
-        let mut path: Vec<u32> = self.prefixes.ancestry(end).collect();
-        path.reverse();
-        let mut stretches = Vec::new();
-        for nodes in path.chunk_by(|&a, &b| self.release_of(a) == self.release_of(b)) {
-            let tokens = nodes.iter().map(|&node| self.room_of(node)).sum();
-            if tokens > 0 {
-                stretches.push(self.stretch(tokens, self.release_of(nodes[0])));
+        // These are the tokens of each release, from the prefix's end upwards.
+        let mut releases: Vec<(u32, u32)> = Vec::new();
+        for node in self.prefixes.ancestry(end) {
+            match releases.last_mut() {
+                Some((release, tokens)) if *release == self.release_of(node) => {
+                    *tokens += self.room_of(node);
+                }
+                _ => releases.push((self.release_of(node), self.room_of(node))),
             }
         }
-        stretches
+        releases.retain(|&(_, tokens)| tokens > 0);
+        releases.iter().rev().map(|&(release, tokens)| self.stretch(tokens, release)).collect()
     }
 
     /// A request releases its tail first, and any later use of its prefix takes the head. So the

@@ -34,6 +34,14 @@ enum ReplayEvent {
     Admitted,
 }
 
+#[derive(Clone, Copy)]
+struct TimedEvent {
+    time: f64,
+    event: ReplayEvent,
+    /// The place of its visit.
+    visit: u32,
+}
+
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Held {
     No,
@@ -58,16 +66,16 @@ struct DecodingPrompts<'a> {
 
 /// Gives each visit's reach, in the visits' order.
 pub fn replay(prefixes: &Prefixes, visits: &[Visit], layout: PoolLayout) -> Vec<Reach> {
+    let events = events(visits);
+    let spans = answer_spans(prefixes, visits, &events);
+    let steps = step_clock::steps_at(events.iter().map(|event| event.time).collect(), &spans);
     let mut computed = ComputedNodes::new(prefixes);
     let mut pool = Pool::new(prefixes, layout, visits.len());
     let mut decoding =
         DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 };
     let mut reaches = vec![Reach::default(); visits.len()];
-    let events = events(visits);
-    let spans = answer_spans(prefixes, visits, &events);
-    let times: Vec<f64> = events.iter().map(|&(time, ..)| time).collect();
-    let steps = step_clock::steps_at(&times, &spans);
-    for (&(time, event, index), &step) in events.iter().zip(&steps) {
+    for (&TimedEvent { time, event, visit }, &step) in events.iter().zip(&steps) {
+        let index = visit as usize;
         let visit = &visits[index];
         pool.advance_to(time, step);
         match event {
@@ -85,25 +93,28 @@ pub fn replay(prefixes: &Prefixes, visits: &[Visit], layout: PoolLayout) -> Vec<
             }
         }
         if starts_answer(event, visit) {
-            pool.start_answer(visit, step..steps[spans[index].last_event]);
+            pool.start_answer(visit, step..steps[spans[index].last_event as usize]);
         }
     }
     reaches
 }
 
-fn events(visits: &[Visit]) -> Vec<(f64, ReplayEvent, usize)> {
+fn events(visits: &[Visit]) -> Vec<TimedEvent> {
     let mut events = Vec::with_capacity(4 * visits.len());
-    for (index, visit) in visits.iter().enumerate() {
-        events.push((visit.sent, ReplayEvent::Sent, index));
-        events.push((visit.admitted, ReplayEvent::Admitted, index));
+    for (place, visit) in (0..).zip(visits) {
+        let mut add = |time, event| events.push(TimedEvent { time, event, visit: place });
+        add(visit.sent, ReplayEvent::Sent);
+        add(visit.admitted, ReplayEvent::Admitted);
         if let Some(computed) = visit.computed {
             // A request can't hit itself, even where the clock gives its events one time.
             let computed = computed.max(visit.admitted.next_up());
-            events.push((computed, ReplayEvent::Computed, index));
-            events.push((visit.ended.max(computed), ReplayEvent::Ended, index));
+            add(computed, ReplayEvent::Computed);
+            add(visit.ended.max(computed), ReplayEvent::Ended);
         }
     }
-    events.par_sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    events.par_sort_unstable_by(|a, b| {
+        a.time.total_cmp(&b.time).then((a.event, a.visit).cmp(&(b.event, b.visit)))
+    });
     events
 }
 
@@ -113,20 +124,16 @@ fn starts_answer(event: ReplayEvent, visit: &Visit) -> bool {
 }
 
 /// Gives a span for each visit. It is empty if the visit has no answer.
-fn answer_spans(
-    prefixes: &Prefixes,
-    visits: &[Visit],
-    events: &[(f64, ReplayEvent, usize)],
-) -> Vec<AnswerSpan> {
+fn answer_spans(prefixes: &Prefixes, visits: &[Visit], events: &[TimedEvent]) -> Vec<AnswerSpan> {
     let mut spans = vec![AnswerSpan::default(); visits.len()];
-    for (place, &(time, event, index)) in events.iter().enumerate() {
-        let visit = &visits[index];
-        let span = &mut spans[index];
+    for (place, &TimedEvent { time, event, visit }) in (0..).zip(events) {
+        let span = &mut spans[visit as usize];
+        let visit = &visits[visit as usize];
         if starts_answer(event, visit) {
             let steps = visit.final_tokens.saturating_sub(prefixes.length(visit.path.prompt));
             *span = AnswerSpan { first_event: place, last_event: place, steps };
         } else if event == ReplayEvent::Ended {
-            let (start, ..) = events[span.first_event];
+            let start = events[span.first_event as usize].time;
             if span.steps > 0 && time - start > SHORTEST_PACED_MS {
                 span.last_event = place;
             }

@@ -1,7 +1,5 @@
 //! Each request beside what it could have hit.
 
-use rayon::prelude::*;
-
 use super::granularity::Granularity;
 use super::ideal::{IdealHit, LocalHit, Scale};
 use super::in_flight::shared_prefixes;
@@ -42,46 +40,52 @@ pub fn audited_requests(
     clue: AdmissionClue,
 ) -> Vec<AuditedRequest<'_>> {
     let is_reported = run.records.iter().any(|record| record.cached_tokens().is_some());
-    let steady = Steady::part_of(run);
-    let mut requests = Vec::new();
-    for record in run.records.iter() {
-        if record.start_time_ms().is_none() {
-            continue;
-        }
-        let input = record.server_input();
-        let has_count =
-            is_reported && record.is_ok() && input.is_some() && !claims_too_many_cached(record);
+    let cached_of = |record: Row| {
+        let has_count = is_reported
+            && record.is_ok()
+            && record.server_input().is_some()
+            && !claims_too_many_cached(record);
         // Servers leave out a count of zero.
-        let cached = if has_count { Some(record.cached_tokens().unwrap_or(0)) } else { None };
-        let input = input.unwrap_or(0);
-        let is_measured = record.is_measured() && steady.is_none_or(|part| part.contains(record));
-        requests.push(AuditedRequest { record, input, cached, ideal_hit: None, is_measured });
-    }
-    if let Some(prefixes) = run.whole_prefixes() {
-        add_ideal_hits(&mut requests, run, prefixes, granularity, clue);
+        if has_count { Some(record.cached_tokens().unwrap_or(0)) } else { None }
+    };
+    // The replay comes first, so that it has given up its room before the requests take theirs.
+    let replayed = run.whole_prefixes().map(|prefixes| {
+        let visit_of =
+            |record| Some((record, Visit::of(record, cached_of(record), prefixes, clue)?));
+        let (records, visits) = run.records.iter().filter_map(visit_of).unzip();
+        ideal_hits(run, prefixes, records, visits, granularity)
+    });
+    let mut replayed = replayed.into_iter().flatten().peekable();
+
+    let steady = Steady::part_of(run);
+    let mut requests = Vec::with_capacity(run.records.len());
+    for record in run.records.iter().filter(|record| record.start_time_ms().is_some()) {
+        let ideal_hit = replayed.next_if(|(index, _)| *index == record.index()).map(|(_, hit)| hit);
+        let local_input = ideal_hit.as_ref().map_or(0, |hit| hit.local_input);
+        requests.push(AuditedRequest {
+            record,
+            input: record.server_input().unwrap_or(local_input),
+            cached: cached_of(record),
+            ideal_hit,
+            is_measured: record.is_measured() && steady.is_none_or(|part| part.contains(record)),
+        });
     }
     requests
 }
 
-fn add_ideal_hits(
-    requests: &mut [AuditedRequest],
+/// Replays the records' visits, and gives each record's index with what it could have hit.
+fn ideal_hits<'a>(
     run: &Run,
-    prefixes: &Prefixes,
+    prefixes: &'a Prefixes,
+    records: Vec<Row<'a>>,
+    visits: Vec<Visit>,
     granularity: Granularity,
-    clue: AdmissionClue,
-) {
-    let (mut requests, visits): (Vec<&mut AuditedRequest>, Vec<Visit>) = requests
-        .par_iter_mut()
-        .filter_map(|request| {
-            Visit::of(request.record, request.cached, prefixes, clue).map(|visit| (request, visit))
-        })
-        .unzip();
+) -> impl Iterator<Item = (usize, IdealHit)> + use<'a> {
     let reset_at = run.info.cache.reset_at_ms;
     let layout = PoolLayout { block_size: granularity.step, has_partial_blocks: true, reset_at };
     let mut reaches = replay(prefixes, &visits, layout);
     let anywhere: Vec<u32> = reaches.iter().map(|reach| reach.tokens).collect();
 
-    let records: Vec<Row> = requests.iter().map(|request| request.record).collect();
     let replay_apart = |caches: Vec<Vec<usize>>, reaches: &mut [Reach]| {
         if caches.len() < 2 {
             return;
@@ -101,24 +105,23 @@ fn add_ideal_hits(
     }
 
     let local_input = |visit: &Visit| prefixes.length(visit.path.prompt);
-    let counts = requests
+    let counts = records
         .iter()
         .zip(&visits)
-        .filter_map(|(request, visit)| Some((request.record.server_input()?, local_input(visit))));
+        .filter_map(|(record, visit)| Some((record.server_input()?, local_input(visit))));
     let scale = Scale::between(counts);
     let shared = shared_prefixes(prefixes, &visits);
-    requests.par_iter_mut().zip(reaches).enumerate().for_each(|(place, (request, reach))| {
+    reaches.into_iter().enumerate().map(move |(place, reach)| {
         let visit = visits[place];
-        let input = local_input(&visit);
         let local = LocalHit {
             visit,
-            input,
+            input: local_input(&visit),
             anywhere: anywhere[place],
             without_restarts: without_restarts[place],
             shared: shared[place],
             reach,
         };
-        request.input = request.record.server_input().unwrap_or(input);
-        request.ideal_hit = Some(IdealHit::new(local, request.input, scale, granularity));
-    });
+        let input = records[place].server_input().unwrap_or(local.input);
+        (records[place].index(), IdealHit::new(local, input, scale, granularity))
+    })
 }

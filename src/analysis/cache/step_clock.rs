@@ -7,37 +7,45 @@
 
 const ITERATIONS: usize = 50;
 
-/// An answer's first token and end, as places among the events, and the steps between them.
+/// An answer's first token and end, as places among the events, and the steps between them. No
+/// other answer has those events.
 #[derive(Clone, Copy, Default)]
 pub struct AnswerSpan {
-    pub first_event: usize,
-    pub last_event: usize,
+    pub first_event: u32,
+    pub last_event: u32,
     pub steps: u32,
 }
 
+/// What changes at one event, among the answers that span the gap after it.
+#[derive(Clone, Copy, Default)]
+struct Change {
+    /// The sum of the ratios of their steps to the clock's.
+    ratios: f64,
+    count: i32,
+}
+
 /// Gives the count of steps at each of the ascending times.
-pub fn steps_at(times: &[f64], answers: &[AnswerSpan]) -> Vec<f64> {
+pub fn steps_at(times: Vec<f64>, answers: &[AnswerSpan]) -> Vec<f64> {
     let start = times.first().copied().unwrap_or(0.0);
-    let mut clock: Vec<f64> = times.iter().map(|time| time - start).collect();
+    let mut clock: Vec<f64> = times.into_iter().map(|time| time - start).collect();
+    let mut changes = vec![Change::default(); clock.len()];
     for _ in 0..ITERATIONS {
-        rescale(&mut clock, answers);
+        rescale(&mut clock, answers, &mut changes);
     }
     clock
 }
 
-/// Scales each gap by the mean of what the answers that span it are off by.
-fn rescale(clock: &mut [f64], answers: &[AnswerSpan]) {
-    // These hold the changes at each event in the sum of the answers' ratios, and in their number.
-    let mut ratio_changes = vec![0.0; clock.len()];
-    let mut count_changes = vec![0i32; clock.len()];
+/// Scales each gap by the mean of what the answers that span it are off by. `changes` are empty
+/// before and after.
+fn rescale(clock: &mut [f64], answers: &[AnswerSpan], changes: &mut [Change]) {
     for answer in answers {
-        let estimate = clock[answer.last_event] - clock[answer.first_event];
+        let first = answer.first_event as usize;
+        let last = answer.last_event as usize;
+        let estimate = clock[last] - clock[first];
         if estimate > 0.0 {
             let ratio = f64::from(answer.steps) / estimate;
-            ratio_changes[answer.first_event] += ratio;
-            ratio_changes[answer.last_event] -= ratio;
-            count_changes[answer.first_event] += 1;
-            count_changes[answer.last_event] -= 1;
+            changes[first] = Change { ratios: ratio, count: 1 };
+            changes[last] = Change { ratios: -ratio, count: -1 };
         }
     }
 
@@ -45,12 +53,13 @@ fn rescale(clock: &mut [f64], answers: &[AnswerSpan]) {
     let mut count = 0;
     let mut old_reading = 0.0;
     let mut new_reading = 0.0;
-    for (event, reading) in clock.iter_mut().enumerate() {
+    for (reading, change) in clock.iter_mut().zip(changes) {
         if count > 0 {
             new_reading += (*reading - old_reading) * f64::max(ratios / f64::from(count), 0.0);
         }
         old_reading = std::mem::replace(reading, new_reading);
-        ratios += ratio_changes[event];
-        count += count_changes[event];
+        let change = std::mem::take(change);
+        ratios += change.ratios;
+        count += change.count;
     }
 }

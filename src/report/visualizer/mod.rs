@@ -141,7 +141,7 @@ impl Visualizer {
 fn hit_rate(successes: &[Record], reports_cached: bool) -> Option<f64> {
     let mut cached = 0.0;
     let mut input = 0.0;
-    for record in successes.iter().filter(|record| has_sound_usage(record)) {
+    for record in successes.iter().filter(|&record| has_sound_usage(record)) {
         cached += f64::from(record.cached_tokens.unwrap_or(0));
         input += f64::from(record.input_num_tokens.unwrap_or(0));
     }

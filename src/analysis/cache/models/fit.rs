@@ -1,5 +1,6 @@
 //! The size at which a model reproduces the most requests, and whether to believe it.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::model::{Prediction, UNLIMITED};
@@ -33,9 +34,8 @@ struct Plateau {
 
 impl Fit {
     pub fn of(predictions: &[Prediction]) -> Self {
-        let ranges: Vec<RangeInclusive<u64>> =
-            predictions.iter().filter_map(possible_sizes).collect();
-        let plateaus = plateaus(&ranges);
+        let ranges = predictions.iter().filter_map(possible_sizes);
+        let plateaus = plateaus(ranges.clone());
         let most = plateaus.iter().map(|plateau| plateau.suited).max().unwrap_or(0);
         let best: Vec<&Plateau> =
             plateaus.iter().filter(|plateau| plateau.suited == most).collect();
@@ -44,7 +44,7 @@ impl Fit {
 
         // The requests that disagree at the best size show the noise. A size is plausible within two
         // standard deviations of their count, and no bound rests on a single request.
-        let margin = 1.0 + 2.0 * ((ranges.len() - most) as f64).sqrt();
+        let margin = 1.0 + 2.0 * ((ranges.count() - most) as f64).sqrt();
         let is_plausible = |plateau: &&Plateau| (most - plateau.suited) as f64 <= margin;
         let unexplained =
             predictions.iter().filter(|prediction| !prediction.holds_at(size)).count();
@@ -78,15 +78,15 @@ fn possible_sizes(prediction: &Prediction) -> Option<RangeInclusive<u64>> {
 }
 
 /// Cuts all sizes into plateaus, in ascending order.
-fn plateaus(ranges: &[RangeInclusive<u64>]) -> Vec<Plateau> {
-    let mut changes: Vec<(u64, isize)> = Vec::with_capacity(2 * ranges.len());
+fn plateaus(ranges: impl Iterator<Item = RangeInclusive<u64>>) -> Vec<Plateau> {
+    // This is by how much the number of ranges that hold a size changes at each size.
+    let mut changes: BTreeMap<u64, isize> = BTreeMap::new();
     for range in ranges {
-        changes.push((*range.start(), 1));
+        *changes.entry(*range.start()).or_default() += 1;
         if let Some(after) = range.end().checked_add(1) {
-            changes.push((after, -1));
+            *changes.entry(after).or_default() -= 1;
         }
     }
-    changes.sort_unstable();
 
     let mut plateaus = Vec::new();
     let mut start = 0;
