@@ -1,23 +1,23 @@
-//! Sorting, quantiles and groups of a column of numbers, which polars does.
-//!
-//! Only its generic code is optimised, as that is compiled with this crate. So a column is sorted
-//! here, and its quantiles are then look-ups.
+//! Quantiles and groups of a column of numbers, which polars works out.
 
 use polars::prelude::*;
+use polars::series::IsSorted;
 
 /// The values that are known, in ascending order.
 pub struct Sorted(Float64Chunked);
 
 impl Sorted {
     pub fn of(column: &Float64Chunked) -> Self {
-        // The callers already keep every core busy.
-        let sorted = column.sort_with(SortOptions::default().with_multithreaded(false));
-        let unknown = sorted.null_count();
-        Self(sorted.slice(unknown as i64, sorted.len() - unknown))
+        Self::of_values(column.iter().flatten().collect())
     }
 
-    pub fn of_values(values: Vec<f64>) -> Self {
-        Self::of(&Float64Chunked::from_vec(PlSmallStr::EMPTY, values))
+    /// polars is built without optimisation, which makes its own sort many times as slow. Once the
+    /// values are sorted, each quantile is a look-up.
+    pub fn of_values(mut values: Vec<f64>) -> Self {
+        values.sort_unstable_by(f64::total_cmp);
+        let mut column = Float64Chunked::from_vec(PlSmallStr::EMPTY, values);
+        column.set_sorted_flag(IsSorted::Ascending);
+        Self(column)
     }
 
     pub fn len(&self) -> usize {
