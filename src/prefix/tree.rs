@@ -8,6 +8,8 @@ use indexmap::IndexMap;
 use super::prefixes::{Node, Path, ROOT};
 use super::span::{Span, Symbol};
 
+const UNNUMBERED: u32 = u32::MAX;
+
 pub struct Tree {
     /// The branch that leads to each node, by the node's number.
     branches: Vec<Branch>,
@@ -146,27 +148,28 @@ pub fn compact(
 ) -> (Vec<Node>, Vec<u32>) {
     let is_needed = forks_and_ends(old_nodes, conversations);
 
-    // In order of length, each node comes after its parent.
-    let mut order: Vec<u32> = (1..old_nodes.len() as u32).collect();
-    order.sort_by_key(|&old_number| {
-        let Node { length, .. } = old_nodes[old_number as usize];
-        length
-    });
-
     let mut nodes = vec![Node { parent: ROOT, length: 0 }];
     let mut old_numbers = vec![ROOT];
     // A node that is dropped gets the new number of its nearest ancestor that is kept.
-    let mut new_numbers = vec![ROOT; old_nodes.len()];
-    for old_number in order {
-        let Node { parent: old_parent, length } = old_nodes[old_number as usize];
-        let parent = new_numbers[old_parent as usize];
-        let Node { length: parent_length, .. } = nodes[parent as usize];
-        if is_needed[old_number as usize] && length > parent_length {
-            new_numbers[old_number as usize] = nodes.len() as u32;
-            nodes.push(Node { parent, length });
-            old_numbers.push(old_number);
-        } else {
-            new_numbers[old_number as usize] = parent;
+    let mut new_numbers = vec![UNNUMBERED; old_nodes.len()];
+    new_numbers[ROOT as usize] = ROOT;
+    // A split gives a node a parent that is younger than itself, and parents are to come first.
+    let mut waiting = Vec::new();
+    for mut next in 1..old_nodes.len() as u32 {
+        while new_numbers[next as usize] == UNNUMBERED {
+            waiting.push(next);
+            next = old_nodes[next as usize].parent;
+        }
+        while let Some(old_number) = waiting.pop() {
+            let Node { parent: old_parent, length } = old_nodes[old_number as usize];
+            let parent = new_numbers[old_parent as usize];
+            if is_needed[old_number as usize] && length > nodes[parent as usize].length {
+                new_numbers[old_number as usize] = nodes.len() as u32;
+                nodes.push(Node { parent, length });
+                old_numbers.push(old_number);
+            } else {
+                new_numbers[old_number as usize] = parent;
+            }
         }
     }
 
