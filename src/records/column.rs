@@ -12,7 +12,7 @@ pub struct NumberColumn<T: NativeType>(MutablePrimitiveArray<T>);
 #[derive(Default)]
 pub struct TextColumn {
     numbers: NumberColumn<u32>,
-    texts: IndexSet<Box<str>>,
+    texts: IndexSet<Box<str>, foldhash::fast::RandomState>,
 }
 
 impl<T: NativeType> NumberColumn<T> {

@@ -1,9 +1,9 @@
 //! Tokenizes a text in pieces, and each distinct piece only once. A history is sent again with
 //! every turn, and conversations share their openings, so most pieces have been seen before.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::cutter::Cutter;

@@ -1,10 +1,10 @@
 //! Tokenizes each distinct word only once. Looking a word up takes a small part of the time that a
 //! tokenizer takes for it, and a few thousand words make up most of a text, and all of a generated one.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::hugging_face::Tokenizer;
