@@ -1,5 +1,7 @@
 //! How a server lays messages out as one prompt.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
@@ -37,10 +39,12 @@ pub enum Layout {
     BareText,
 }
 
-/// A request's messages in the form that the layout works from. Each layout uses one field.
+/// A request's messages in the form that the layout works from. Each layout has its own list.
 #[derive(Default)]
 pub(super) struct LaidOutMessages {
     for_template: Vec<TemplateMessage>,
+    /// The places of the assistant's messages among those for the template.
+    answers: Vec<usize>,
     chat_ml: Vec<String>,
     bare: Vec<Message>,
 }
@@ -50,6 +54,21 @@ impl LaidOutMessages {
         self.for_template.truncate(num_messages);
         self.chat_ml.truncate(num_messages);
         self.bare.truncate(num_messages);
+        self.answers.truncate(self.answers.partition_point(|&place| place < num_messages));
+    }
+
+    pub(super) fn num_for_template(&self) -> usize {
+        self.for_template.len()
+    }
+
+    pub(super) fn answers(&self) -> &[usize] {
+        &self.answers
+    }
+
+    /// The template's messages before `end`, without those in the gap. It is only for rendering.
+    pub(super) fn window(&self, end: usize, gap: Range<usize>) -> Self {
+        let parts = [&self.for_template[..gap.start], &self.for_template[gap.end..end]];
+        Self { for_template: parts.concat(), ..Self::default() }
     }
 }
 
@@ -142,7 +161,10 @@ impl Layout {
         }
         match self {
             Layout::Template { renderer, .. } => {
-                messages.for_template.push(renderer.prepare(&message))
+                if message.role == Role::Assistant {
+                    messages.answers.push(messages.for_template.len());
+                }
+                messages.for_template.push(renderer.prepare(&message));
             }
             Layout::ChatMl => {
                 let calls: String = message.tool_calls.iter().map(Value::to_string).collect();

@@ -13,6 +13,7 @@ mod render;
 mod resent;
 mod served;
 mod span;
+mod splice;
 mod tree;
 
 pub use builder::{BATCH_SIZE, PrefixBuilder};

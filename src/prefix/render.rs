@@ -9,6 +9,7 @@ use super::dialogue::{Dialogue, Generated};
 use super::layout::{LaidOutMessages, Layout};
 use super::prefixes::Rewrite;
 use super::span::{Span, spans, stand_in, without_stand_ins};
+use super::splice::Splicer;
 use crate::base::conversation::{Message, Role, Turn};
 use crate::base::text::shared_bytes;
 use crate::base::traced_prompt::TracedMessage;
@@ -73,6 +74,8 @@ struct RenderedRequest<'a> {
     tag: Option<String>,
     /// The start of its first message that is no instruction, and that message's position.
     question: Option<(String, usize)>,
+    /// Without it, every request is rendered whole.
+    splicer: Option<Splicer>,
 }
 
 /// A segment in which the live answer is known.
@@ -112,16 +115,34 @@ impl PromptRenderer<'_> {
     /// Follows the conversation up to the first request that can't be rendered or tokenized.
     pub fn tokenize(&self, dialogue: &Dialogue) -> Vec<TurnTokens> {
         let edits = self.history_rule.edits(dialogue.conversation);
-        let mut request = RenderedRequest::default();
+        let mut request =
+            RenderedRequest { splicer: Some(Splicer::default()), ..Default::default() };
+        let turns = self.tokenize_from(dialogue, &edits, &mut request);
+        request.check_splices(&self.layout);
+        if request.splicer.is_some_and(|splicer| splicer.was_wrong) {
+            return self.tokenize_from(dialogue, &edits, &mut RenderedRequest::default());
+        }
+        turns
+    }
+
+    fn tokenize_from<'a>(
+        &self,
+        dialogue: &'a Dialogue,
+        edits: &'a [RequestEdit],
+        request: &mut RenderedRequest<'a>,
+    ) -> Vec<TurnTokens> {
         let mut prompt = TokenizedPrompt::default();
         let mut turns = Vec::new();
-        let mut next_text = self.render(dialogue, &edits, 0, &mut request);
+        let mut next_text = self.render(dialogue, edits, 0, request);
         while let Some(text) = next_text {
             let index = turns.len();
             let opening_bytes = request.opening_bytes(&text);
             let tag = xxh3_64(request.tag.as_deref().unwrap_or("").as_bytes());
-            next_text = self.render(dialogue, &edits, index + 1, &mut request);
-            let Some((kept, added)) = self.retokenize(&prompt, &text) else { break };
+            next_text = self.render(dialogue, edits, index + 1, request);
+            let shared = text.floor_char_boundary(shared_bytes(&prompt.text, &text));
+            let Some((kept, added)) = self.retokenize(&prompt, shared, &text[shared..]) else {
+                break;
+            };
             prompt.text = text;
             prompt.spans.truncate(kept);
             prompt.spans.extend_from_slice(&added);
@@ -200,8 +221,12 @@ impl PromptRenderer<'_> {
         }
 
         let tag = dialogue.tag(turn_index, self.synthesizer);
+        let starts_anew = edit.kept == 0 || edit.reopening.is_some() || tag != request.tag;
+        if starts_anew || edit.kept < request.laid_out_ends.len() {
+            request.check_splices(&self.layout);
+        }
         request.laid_out_ends.truncate(edit.kept);
-        if edit.kept == 0 || edit.reopening.is_some() || tag != request.tag {
+        if starts_anew {
             request.laid_out_ends.clear();
             request.fields.clone_from(edit.fields);
             if let Some(tag) = &tag {
@@ -234,21 +259,25 @@ impl PromptRenderer<'_> {
             }
             request.laid_out_ends.push(num_messages);
         }
-        self.layout.render(&request.laid_out, &request.fields)
+        match &mut request.splicer {
+            Some(splicer) => splicer.render(&self.layout, &request.laid_out, &request.fields),
+            None => self.layout.render(&request.laid_out, &request.fields),
+        }
     }
 
-    /// Returns how many of the prompt's spans the text keeps, and its spans after those.
+    /// Takes the text that has `rest` after the prompt's first `shared` bytes. Returns how many of the
+    /// prompt's spans it keeps, and its spans after those.
     fn retokenize(
         &self,
         prompt: &TokenizedPrompt,
-        text: &str,
+        shared: usize,
+        rest: &str,
     ) -> Option<(usize, Vec<(usize, Span)>)> {
-        let settled =
-            shared_bytes(&prompt.text, text).saturating_sub(self.tokens.cutter.look_ahead());
+        let settled = shared.saturating_sub(self.tokens.cutter.look_ahead());
         let kept = prompt.spans.partition_point(|(end, _)| *end < settled);
         let mut end = prompt.spans[..kept].last().map_or(0, |(end, _)| *end);
         let mut added = Vec::new();
-        for (bytes, span) in spans(&text[end..], self.tokens)? {
+        for (bytes, span) in spans(&[&prompt.text[end..shared], rest].concat(), self.tokens)? {
             end += bytes;
             added.push((end, span));
         }
@@ -288,7 +317,7 @@ impl PromptRenderer<'_> {
             (None, None) => &answer.content,
         };
         // Tokenized together with the prompt's end, it has the pieces that the next prompt will hold.
-        let (kept, added) = self.retokenize(prompt, &[&prompt.text, text].concat())?;
+        let (kept, added) = self.retokenize(prompt, prompt.text.len(), text)?;
         let joined = SpanEdit { kept, added: without_offsets(added) };
         let mut edit = if extends(&joined, prompt) { joined } else { self.append(prompt, text)? };
         // The server has sampled the last token, but has not computed its keys and values.
@@ -302,6 +331,12 @@ impl PromptRenderer<'_> {
 }
 
 impl RenderedRequest<'_> {
+    fn check_splices(&mut self, layout: &Layout) {
+        if let Some(splicer) = &mut self.splicer {
+            splicer.check(layout, &self.laid_out, &self.fields);
+        }
+    }
+
     /// The length of what stands before the first question in the request's text.
     fn opening_bytes(&self, text: &str) -> usize {
         let Some((question, _)) = &self.question else { return 0 };

@@ -107,6 +107,33 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
 }
 
 #[test]
+fn a_long_history_has_the_tokens_of_whole_renderings_whatever_the_template_does_to_it() {
+    let numbering = "{% for m in messages %}Round {{ loop.index }}: {{ m.content }}\n{% endfor %}";
+    let forgetting = "{% for m in messages[-40:] %}{{ m.content }}\n{% endfor %}";
+    let tokenizer = Tokenizer::builtin();
+    let pieces = TokenCache::new(&tokenizer);
+    let texts = prop::collection::vec("(ab|abc| the|é|è){0,12}", 30..90);
+    proptest!(ProptestConfig { cases: 4, ..property_config() }, |(texts in texts)| {
+        let conversation = conversation(0, &texts);
+        for source in [PLAIN, REWRITING, numbering, forgetting] {
+            let prefixes = build(source, &pieces, std::slice::from_ref(&conversation), |_| {});
+            let renderer = renderer(source);
+            let messages = Vec::from_iter(conversation.messages().map(|own| renderer.prepare(own)));
+            let mut previous = (ROOT, Vec::new());
+            for (turn, path) in prefixes.conversations["0"].iter().enumerate() {
+                let text = renderer.render(&messages[..=2 * turn], &Map::new()).unwrap();
+                let tokens = tokenizer.encode(&text).unwrap();
+                let in_common = tokens.iter().zip(&previous.1).take_while(|(a, b)| a == b).count();
+                prop_assert_eq!(prefixes.length(path.prompt) as usize, tokens.len());
+                prop_assert_eq!(shared(&prefixes, path.prompt, previous.0) as usize, in_common);
+                previous = (path.prompt, tokens);
+            }
+            prop_assert_eq!(prefixes.conversations["0"].len(), conversation.turns.len());
+        }
+    });
+}
+
+#[test]
 fn merged_trees_know_what_shards_share_to_within_a_block() {
     let tokenizer = Tokenizer::builtin();
     let pieces = TokenCache::new(&tokenizer);
