@@ -23,6 +23,10 @@ use crate::workload::Script;
 /// wait all the same, and takes no memory meanwhile.
 const MOST_CLIENTS: usize = 100_000;
 
+/// These clients send before further ones prepare. If all were to prepare and connect first, every
+/// request would be late by that time, and all would then leave and end in one burst.
+const CLIENTS_STARTED_TOGETHER: usize = 16;
+
 struct Client<'a> {
     id: usize,
     worker: &'a Worker,
@@ -59,6 +63,8 @@ pub async fn run_all(worker: Rc<Worker>, phase: Rc<StartPhase>) -> io::Result<()
         // A timetable that is overdue would otherwise never let a client run.
         if plan.open_loop.is_some() {
             tokio::task::coop::consume_budget().await;
+        } else if (id / worker.num_workers + 1).is_multiple_of(CLIENTS_STARTED_TOGETHER) {
+            tokio::task::yield_now().await;
         }
     }
     while let Some(ended) = clients.join_next().await {
