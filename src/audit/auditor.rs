@@ -25,7 +25,7 @@ use crate::workload::{HistoryRule, standalone_requests};
 
 pub struct Auditor<'a> {
     unaudited: &'a Unaudited,
-    tokens: Option<TokenCache<'a>>,
+    tokenizer: Option<&'a Tokenizer>,
     secrets: &'a Secrets,
     transcripts: Vec<TranscriptIndex>,
     /// This is asked before each conversation, from any thread.
@@ -47,14 +47,14 @@ impl<'a> Auditor<'a> {
         should_stop: &'a (dyn Fn() -> bool + Sync),
     ) -> Result<Self> {
         let transcripts = transcript::index(unaudited, num_records)?;
-        let tokens = tokenizer.map(|tokenizer| TokenCache::stoppable(tokenizer, should_stop));
-        Ok(Self { unaudited, tokens, secrets, transcripts, should_stop })
+        Ok(Self { unaudited, tokenizer, secrets, transcripts, should_stop })
     }
 
     /// Fills in the records' token counts, and the run's prefixes and verification.
     pub fn audit(&self, run: &mut Run, mut on_progress: impl FnMut(u64, u64)) -> Result<AuditEnd> {
         let setup = &self.unaudited.setup;
-        let renderer = match &self.tokens {
+        let tokens = self.token_cache();
+        let renderer = match &tokens {
             Some(tokens) => Some(PromptRenderer {
                 layout: setup.layout.compile()?,
                 tokens,
@@ -182,6 +182,7 @@ impl<'a> Auditor<'a> {
     /// Writes the file of `-o`. Call it once `audit` has finished.
     pub fn write_conversations(&self, path: &Path, records: &RecordTable) -> Result<()> {
         let synthesizer = self.unaudited.setup.synthesizer.as_ref();
+        let tokens = self.token_cache();
         let mut failure: Option<Error> = None;
         let transcripts =
             self.transcripts.iter().map_while(|index| match self.read(index, records) {
@@ -192,10 +193,15 @@ impl<'a> Auditor<'a> {
                 }
             });
         let conversations = transcripts
-            .flat_map(|own| with_live_answers(own, records, self.tokens.as_ref(), self.secrets))
+            .flat_map(|own| with_live_answers(own, records, tokens.as_ref(), self.secrets))
             .flat_map(|conversation| standalone_requests(conversation, synthesizer));
         write_conversations(path, conversations)?;
         failure.map_or(Ok(()), Err)
+    }
+
+    /// Each pass has its own, since one holds all of the run's tokens.
+    fn token_cache(&self) -> Option<TokenCache<'a>> {
+        Some(TokenCache::stoppable(self.tokenizer?, self.should_stop))
     }
 
     fn read(&self, index: &TranscriptIndex, records: &RecordTable) -> Result<TreeTranscript> {

@@ -1,4 +1,4 @@
-//! Refusing work that would not fit in memory, before any of it is done.
+//! Refusing work that would not fit in memory, and giving memory back.
 
 use nix::sys::resource::{Resource, getrlimit};
 
@@ -21,6 +21,15 @@ pub fn check_room(count: usize, noun: &str, bytes_each: u64) -> Result<()> {
         needed as f64 / 1e9,
         limit as f64 / 1e9
     )))
+}
+
+/// glibc keeps small pieces that were freed, and takes new memory for large vectors all the same.
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and may be called at any time.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
 }
 
 /// The least of the machine's memory, the container's, and the process's own limits.

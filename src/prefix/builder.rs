@@ -77,8 +77,14 @@ impl PrefixBuilder {
         opening_tokens: u32,
         is_shard: bool,
     ) -> Prefixes {
-        let (nodes, kept) = compact(&self.tree.nodes(), &mut self.conversations);
-        let hashes = if is_shard { merge::hashes(&self.tree, &nodes, &kept) } else { Vec::new() };
+        let all_nodes = self.tree.nodes();
+        // Only the hashes need the tokens, which take most of the audit's room.
+        let mut tree = Some(self.tree);
+        if !is_shard {
+            tree = None;
+        }
+        let (nodes, kept) = compact(&all_nodes, &mut self.conversations);
+        let hashes = tree.map(|tree| merge::hashes(&tree, &nodes, &kept)).unwrap_or_default();
         Prefixes {
             template,
             opening_tokens,

@@ -13,6 +13,7 @@ use crate::analysis::Summary;
 use crate::audit::ServerPrompts;
 use crate::base::cancel::CancelToken;
 use crate::base::error::{Exit, Result};
+use crate::base::memory::return_freed_memory;
 use crate::base::warning::WarningCode;
 use crate::load::{self, Announcer, Job, Observer, Rendezvous, SavedLoad};
 use crate::model::Model;
@@ -155,6 +156,7 @@ fn load_and_finish(
     let began = Instant::now();
     // The audit reads the conversations back a few at a time, and needs their room.
     job.workload.conversations = Vec::new();
+    return_freed_memory();
     let mut run = writer.read_back(info, histograms)?;
     let context = AuditContext {
         tokenizer: model.tokenizer(),

@@ -7,6 +7,7 @@ use super::publish::Published;
 use crate::analysis::{Summary, summarize};
 use crate::audit::{AuditEnd, Auditor, ServerPrompts};
 use crate::base::error::Result;
+use crate::base::memory::return_freed_memory;
 use crate::base::warning::WarningCode;
 use crate::model::Tokenizer;
 use crate::records::{self, OutputFileKind, Run, Unaudited};
@@ -37,6 +38,7 @@ pub fn finish<'a>(
         published.errors.push(error);
         None
     });
+    return_freed_memory();
     // A load that was killed has no count, and needs one if a later loss is to be noticed.
     run.info.num_records.get_or_insert(run.records.len() as u64);
     published.track(records::write_info(folder, &run.info));
