@@ -3,8 +3,10 @@
 //! This is Mattson's stack distance method: an LRU cache hits exactly those tokens whose reuse
 //! distance is at most its size, so one replay gives the hit rate at every size.
 
+use rayon::prelude::*;
 use serde::Serialize;
 
+use super::pool::Stretch;
 use super::request::AuditedRequest;
 
 /// A size is enough if it reaches this share of the ideal hit rate. The last percent can take a
@@ -20,38 +22,11 @@ pub struct CurvePoint {
     pub is_asked_for: bool,
 }
 
-/// Each stretch of reusable tokens covers a range of reuse distances. Between the start and the end
-/// of that range, each further token of capacity hits one more of the stretch's tokens.
-pub struct Curve {
-    starts: SortedDistances,
-    ends: SortedDistances,
+pub struct Curve<'a> {
+    requests: &'a [&'a AuditedRequest<'a>],
     input_tokens: u64,
-}
-
-struct SortedDistances {
-    ascending: Vec<u64>,
-    /// The prefix sums: entry n is the sum of the n shortest distances.
-    sums: Vec<u128>,
-}
-
-impl SortedDistances {
-    fn new(mut distances: Vec<u64>) -> Self {
-        distances.sort_unstable();
-        let mut sums = Vec::with_capacity(distances.len() + 1);
-        let mut sum = 0;
-        sums.push(sum);
-        for &distance in &distances {
-            sum += u128::from(distance);
-            sums.push(sum);
-        }
-        Self { ascending: distances, sums }
-    }
-
-    /// How far the capacity goes beyond each of the distances below it, in total.
-    fn total_excess(&self, capacity: u64) -> u128 {
-        let below = self.ascending.partition_point(|&distance| distance < capacity);
-        below as u128 * u128::from(capacity) - self.sums[below]
-    }
+    /// The size beyond which a cache gains nothing. It is None if there is nothing to reuse.
+    largest_distance: Option<u64>,
 }
 
 /// The sizes that are 1, 2, 3 or 5 times a power of ten, in ascending order.
@@ -64,33 +39,26 @@ fn two_digit_sizes() -> impl Iterator<Item = u64> {
     (0..15).flat_map(|power| (10..100).map(move |digits| digits * 10u64.pow(power)))
 }
 
-impl Curve {
+fn stretches_of<'a>(request: &'a AuditedRequest) -> &'a [Stretch] {
+    request.ideal_hit.as_ref().map_or(&[], |ideal_hit| &ideal_hit.stretches)
+}
+
+impl<'a> Curve<'a> {
     /// The curve of the requests, or None if none of them was audited.
-    pub fn of(requests: &[&AuditedRequest]) -> Option<Self> {
-        let mut starts = Vec::new();
-        let mut ends = Vec::new();
-        let mut input_tokens = 0;
-        for request in requests {
-            let Some(ideal_hit) = &request.ideal_hit else { continue };
-            input_tokens += u64::from(request.input);
-            for stretch in &ideal_hit.stretches {
-                starts.push(stretch.before);
-                ends.push(stretch.before + u64::from(stretch.tokens));
-            }
-        }
+    pub fn of(requests: &'a [&'a AuditedRequest<'a>]) -> Option<Self> {
+        let audited = requests.iter().filter(|request| request.ideal_hit.is_some());
+        let input_tokens = audited.map(|request| u64::from(request.input)).sum();
         if input_tokens == 0 {
             return None;
         }
-        Some(Self {
-            starts: SortedDistances::new(starts),
-            ends: SortedDistances::new(ends),
-            input_tokens,
-        })
+        let stretches = requests.iter().flat_map(|request| stretches_of(request));
+        let largest_distance = stretches.map(|own| own.before + u64::from(own.tokens)).max();
+        Some(Self { requests, input_tokens, largest_distance })
     }
 
     pub fn at(&self, capacity_tokens: u64) -> CurvePoint {
-        let hits =
-            self.starts.total_excess(capacity_tokens) - self.ends.total_excess(capacity_tokens);
+        let stretches = self.requests.par_iter().flat_map_iter(|request| stretches_of(request));
+        let hits: u64 = stretches.map(|own| u64::from(own.held_within(capacity_tokens))).sum();
         CurvePoint {
             capacity_tokens,
             hit_rate: hits as f64 / self.input_tokens as f64,
@@ -98,16 +66,13 @@ impl Curve {
         }
     }
 
-    /// The size beyond which a cache gains nothing.
-    fn largest_distance(&self) -> Option<u64> {
-        self.ends.ascending.last().copied()
-    }
-
     /// The smallest size that is enough, rounded up to two digits. It is None if there is nothing
     /// to reuse.
     pub fn enough(&self) -> Option<CurvePoint> {
-        let target = ENOUGH * self.at(self.largest_distance()?).hit_rate;
-        two_digit_sizes().map(|size| self.at(size)).find(|point| point.hit_rate >= target)
+        let target = ENOUGH * self.at(self.largest_distance?).hit_rate;
+        let sizes: Vec<u64> = two_digit_sizes().collect();
+        let too_small = sizes.partition_point(|&size| self.at(size).hit_rate < target);
+        Some(self.at(*sizes.get(too_small)?))
     }
 
     /// The points to show: at round sizes over the range in which the curve rises, around the
@@ -128,7 +93,7 @@ impl Curve {
 
     /// The first round size that holds everything, and those down to a thousandth of it.
     fn round_sizes_while_rising(&self) -> Vec<u64> {
-        let largest = self.largest_distance().unwrap_or(0);
+        let largest = self.largest_distance.unwrap_or(0);
         if largest == 0 {
             return Vec::new();
         }
