@@ -17,7 +17,7 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::input::write_conversations;
 use crate::model::{TokenCache, Tokenizer};
 use crate::prefix::{
-    BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TemplateSource,
+    BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TemplateSource, TurnTokens,
 };
 use crate::records::{Facts, Fields, RecordTable, Run, Unaudited, Verification};
 use crate::transport::Secrets;
@@ -65,17 +65,23 @@ impl<'a> Auditor<'a> {
             None => None,
         };
         let mut builder = PrefixBuilder::default();
+        let mut tokenized = Vec::new();
         let mut verification = Verification::default();
         for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
             on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
-            let transcripts = self.read_streams(batch, &run.records)?;
+            // Only one core can add to the tree, so the others read the next batch meanwhile.
+            let ((), transcripts) = rayon::join(
+                || builder.extend(tokenized.drain(..)),
+                || self.read_streams(batch, &run.records),
+            );
+            let transcripts = transcripts?;
             if setup.verify_output {
                 for transcript in &transcripts {
                     verify(transcript, self.secrets, &mut verification);
                 }
             }
             if let Some(renderer) = &renderer {
-                self.tokenize(&transcripts, renderer, &mut run.records, &mut builder);
+                tokenized = self.tokenize(transcripts, renderer, &mut run.records);
             } else {
                 for turn in transcripts.iter().flat_map(|transcript| &transcript.answered).flatten()
                 {
@@ -88,6 +94,7 @@ impl<'a> Auditor<'a> {
                 return Ok(AuditEnd::Stopped);
             }
         }
+        builder.extend(tokenized);
 
         let num_audited: usize = self.transcripts.iter().map(TranscriptIndex::num_attempts).sum();
         if num_audited < run.records.len() {
@@ -151,11 +158,10 @@ impl<'a> Auditor<'a> {
     /// The counts come first, since the tree needs those of answers that the server did not count.
     fn tokenize(
         &self,
-        transcripts: &[Transcript],
+        transcripts: Vec<Transcript>,
         renderer: &PromptRenderer,
         records: &mut RecordTable,
-        builder: &mut PrefixBuilder,
-    ) {
+    ) -> Vec<(String, Vec<TurnTokens>)> {
         let count = |transcript| {
             if (self.should_stop)() {
                 return Vec::new();
@@ -167,16 +173,14 @@ impl<'a> Auditor<'a> {
             records.update(turn.record, |record| turn.fill_in(record));
         }
 
-        let tokenize = |transcript| {
+        let tokenize = |transcript: Transcript| {
             if (self.should_stop)() {
-                return Vec::new();
+                return None;
             }
-            renderer.tokenize(&dialogue(transcript, records, renderer.history_rule))
+            let turns = renderer.tokenize(&dialogue(&transcript, records, renderer.history_rule));
+            Some((transcript.id, turns))
         };
-        let tokenized: Vec<_> = transcripts.par_iter().map(tokenize).collect();
-        for (transcript, turns) in transcripts.iter().zip(tokenized) {
-            builder.add(&transcript.id, turns);
-        }
+        transcripts.into_par_iter().filter_map(tokenize).collect()
     }
 
     /// Writes the file of `-o`. Call it once `audit` has finished.

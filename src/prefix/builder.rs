@@ -19,6 +19,13 @@ pub struct PrefixBuilder {
 }
 
 impl PrefixBuilder {
+    /// Adds the turns of each conversation, which comes with its id.
+    pub fn extend(&mut self, tokenized: impl IntoIterator<Item = (String, Vec<TurnTokens>)>) {
+        for (id, turns) in tokenized {
+            self.add(&id, turns);
+        }
+    }
+
     pub fn add(&mut self, conversation_id: &str, turns: Vec<TurnTokens>) {
         // This has the node after each span of the latest prompt.
         let mut trail = vec![ROOT];
