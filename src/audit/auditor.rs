@@ -111,6 +111,7 @@ impl<'a> Auditor<'a> {
             run.info.verification = Some(verification);
         }
         if let Some(renderer) = &renderer {
+            renderer.tokens.forget();
             run.prefixes = Some(builder.finish(renderer, run.info.shard.is_some()));
             // An audit that is made again finds the same.
             if !run.has_warning(WarningCode::TokenizerDiffers) {

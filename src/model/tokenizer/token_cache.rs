@@ -65,6 +65,11 @@ impl<'a> TokenCache<'a> {
         Some(count)
     }
 
+    /// Gives up the room of all the pieces so far.
+    pub fn forget(&self) {
+        *self.lock_known() = HashMap::default();
+    }
+
     /// The number of tokens that the tokenizer has had to produce.
     #[cfg(test)]
     pub fn tokens_encoded(&self) -> usize {
