@@ -26,15 +26,16 @@ pub struct Conversation {
     pub joins: Vec<Join>,
 }
 
-/// One request: the messages that it adds to the history, and the answer to them.
+/// One request: the messages that it adds to the history, and the answer to them. What only traces
+/// and logs have is boxed, since a run may hold millions of turns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub prompt: Vec<Message>,
     /// A trace's messages, which follow `prompt`. They hold the answers too.
-    pub traced_prompt: Option<TracedPrompt>,
+    pub traced_prompt: Option<Box<TracedPrompt>>,
     /// A log's messages, in place of `prompt`. They hold the answers too, so no live one is sent.
     #[serde(default)]
-    pub logged_prompt: Option<LoggedPrompt>,
+    pub logged_prompt: Option<Box<LoggedPrompt>>,
     pub answer: Option<Message>,
     /// The recorded answer's length with its reasoning, once it is known.
     pub answer_tokens: Option<u32>,
@@ -227,7 +228,7 @@ impl Turn {
         }
         Ok(Self {
             delay,
-            traced_prompt: Some(traced_prompt),
+            traced_prompt: Some(Box::new(traced_prompt)),
             answer_tokens: Some(answer_tokens),
             ..Self::default()
         })

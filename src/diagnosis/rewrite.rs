@@ -115,7 +115,11 @@ impl Rewriter {
                 fields = Some(self.fields_with(request, &tools));
             }
             turns.push(Turn {
-                logged_prompt: Some(LoggedPrompt { kept, added: groups[kept..].to_vec(), fields }),
+                logged_prompt: Some(Box::new(LoggedPrompt {
+                    kept,
+                    added: groups[kept..].to_vec(),
+                    fields,
+                })),
                 answer: request.answer.as_ref().map(|answer| answer[0].clone()),
                 answer_tokens: source.answer_tokens,
                 max_tokens: source.max_tokens,

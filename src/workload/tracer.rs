@@ -91,12 +91,12 @@ impl<'a> Tracer<'a> {
                 (stated, _) => stated,
             };
             turns.push(Turn {
-                traced_prompt: Some(TracedPrompt {
+                traced_prompt: Some(Box::new(TracedPrompt {
                     tokens: end.tokens,
                     kept,
                     added,
                     unfilled: None,
-                }),
+                })),
                 answer_tokens,
                 max_tokens: own_limit(turn, &stream.fields),
                 delay: turn.delay,

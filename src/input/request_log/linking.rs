@@ -202,7 +202,7 @@ impl Linker<'_> {
             fields: if has_same_fields { None } else { Some(entry.fields.clone()) },
         };
         let turn = Turn {
-            logged_prompt: Some(logged),
+            logged_prompt: Some(Box::new(logged)),
             answer: entry.answer.map(|id| group(id).messages[0].clone()),
             answer_tokens: entry.answer_tokens,
             max_tokens: entry.max_tokens,

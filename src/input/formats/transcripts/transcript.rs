@@ -135,7 +135,7 @@ impl<'a> Transcript<'a> {
 
         let start = self.latest_time.or(end);
         let turn = Turn {
-            logged_prompt: Some(logged),
+            logged_prompt: Some(Box::new(logged)),
             answer: answer.clone(),
             answer_tokens: self.answer_tokens(answer.as_ref(), usage)?,
             recorded_latency: time_between(start, end),
