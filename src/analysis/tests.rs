@@ -113,6 +113,18 @@ fn runtime_runs_to_the_latest_end() {
 }
 
 #[test]
+fn a_load_whose_clients_were_told_to_wait_lasts_its_duration() {
+    for refused_at_ms in [110.0, 200.0] {
+        let refused = Record { outcome: Outcome::HttpError, ..record(refused_at_ms) };
+        let mut run = run([record(0.0), refused]);
+        run.info.settings.duration = Some(2.0);
+        run.info.ending = Some(Reason::DurationReached.because(""));
+        let measured = Vec::from_iter(run.records.iter());
+        assert_eq!(totals::longer_sending_sec(&run, &measured, 0.1), Some(2.0));
+    }
+}
+
+#[test]
 fn a_window_drops_the_earliest_measured_successes() {
     let mut run = hundred(|record| Record { ttft_ms: record.start_time_ms, ..record });
     run.records.edit(|all| all.reverse());

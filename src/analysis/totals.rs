@@ -154,18 +154,16 @@ pub fn longer_sending_sec(run: &Run, measured: &[Row], runtime: f64) -> Option<f
     const LEAST_COVERED: f64 = 0.8;
     let starts = measured.iter().filter_map(|record| record.start_time_ms());
     let first_start = starts.clone().reduce(f64::min)?;
-    let sending = (starts.reduce(f64::max)? - first_start) / 1e3;
-    if runtime < LEAST_COVERED * sending {
-        return Some(sending);
-    }
+    let mut sending = (starts.reduce(f64::max)? - first_start) / 1e3;
     // Clients that were told to come back later were still waiting when the time was up.
-    let duration = run.info.settings.duration?;
-    let has_timed_out = run.info.ending.as_ref()?.reason == Reason::DurationReached;
-    if has_timed_out && ends_in_failure(measured) && runtime < LEAST_COVERED * duration {
-        Some(duration)
-    } else {
-        None
+    let reason = run.info.ending.as_ref().map(|ending| ending.reason);
+    if let Some(duration) = run.info.settings.duration
+        && reason == Some(Reason::DurationReached)
+        && ends_in_failure(measured)
+    {
+        sending = sending.max(duration);
     }
+    if runtime < LEAST_COVERED * sending { Some(sending) } else { None }
 }
 
 /// Whether the last request to start has failed.
