@@ -16,7 +16,6 @@ use super::worker::{Batch, Pulse, StartPhase};
 use crate::base::cancel::CancelToken;
 use crate::base::clock::Time;
 use crate::base::error::Result;
-use crate::base::text::excerpt;
 use crate::plan::{IdleWatch, Stage};
 use crate::records::{
     Ending, Facts, Histogram, Histograms, Reason, RunWriter, SavedAnswer, SavedConversation,
@@ -187,7 +186,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn server_gone(&self) -> Ending {
-        let error = excerpt(&self.job.secrets.scrub(&self.server_watch.outage_error), 200);
+        let error = self.job.secrets.quote(&self.server_watch.outage_error, 200);
         Reason::ServerGone.because(format!("the server could no longer be reached: {error}"))
     }
 

@@ -18,7 +18,6 @@ use super::job::{Job, WorkerKind};
 use super::worker::{self, Batch, SharedState, StartPhase, WorkerMessage, WorkerSetup};
 use crate::base::error::{Error, Result};
 use crate::base::process::own_binary;
-use crate::base::text::excerpt;
 use crate::transport::Secrets;
 
 /// The hidden subcommand that makes this binary a worker.
@@ -165,7 +164,7 @@ fn listen(
         };
         let _ = events.send((index, event));
     }
-    let how = excerpt(&secrets.scrub(&lifetime.wait()), 1000);
+    let how = secrets.quote(&lifetime.wait(), 1000);
     let _ = events.send((index, WorkerEvent::Died(format!("worker {index} died {how}"))));
 }
 

@@ -5,7 +5,6 @@ use serde_json::{Map, Value, json};
 use super::capture::Capture;
 use super::credentials::take_credentials;
 use crate::base::clock::millis;
-use crate::base::text::excerpt;
 use crate::input::{unpack, whole_reply};
 use crate::transport::Secrets;
 
@@ -51,8 +50,7 @@ pub fn to_line(capture: &Capture, request: &[u8], response: &[u8]) -> Option<Val
         (Some(error), _) => line["error"] = secrets.scrub(error).into(),
         (None, None) => line["error"] = "the application hung up before the reply".into(),
         (None, Some(status)) if !status.is_success() => {
-            line["error"] =
-                excerpt(&secrets.scrub(&String::from_utf8_lossy(&response)), 500).into();
+            line["error"] = secrets.quote(&String::from_utf8_lossy(&response), 500).into();
         }
         (None, Some(_)) => {
             if let Some(Value::Object(mut reply)) = whole_reply(&response) {

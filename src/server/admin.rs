@@ -8,7 +8,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::conversation::Message;
 use crate::base::error::{Error, Result};
-use crate::base::text::excerpt;
 use crate::dialect::{Answer, Codec, Lengths, RequestOptions, TurnRequest, Usage};
 use crate::transport::{HttpClient, HttpConfig, Secrets, Target};
 
@@ -35,7 +34,7 @@ impl AdminClient<'_> {
             (self.note)(&format!("--- {}\n{transcript}", turn.conversation_id));
         }
         if let Some(failure) = exchange.failure {
-            let message = excerpt(&secrets.scrub(&failure.message), 500);
+            let message = secrets.quote(&failure.message, 500);
             return Err(Error::server(format!("{}: {message}", failure.outcome.name())));
         }
         Ok((exchange.reply.take_answer(), exchange.reply.usage))

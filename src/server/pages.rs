@@ -10,7 +10,6 @@ use url::Url;
 
 use crate::base::error::{Error, Result, root_cause};
 use crate::base::net::is_loopback;
-use crate::base::text::excerpt;
 use crate::dialect::{Codec, error_message};
 use crate::transport::{Address, HttpConfig, Proxy, Secrets, tls};
 
@@ -123,7 +122,7 @@ impl PageClient {
     }
 
     fn fit_to_show(&self, cause: &str) -> String {
-        excerpt(&self.secrets.scrub(cause), 200)
+        self.secrets.quote(cause, 200)
     }
 }
 

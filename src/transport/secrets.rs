@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::address::{MASK, is_public_query_key};
 use super::config::HttpConfig;
 use super::proxy::Proxy;
+use crate::base::text::excerpt;
 
 /// Placeholder keys such as `x` or `EMPTY` must not garble the text that happens to hold them.
 /// Answers are ordinary prose, so there the bar is higher.
@@ -167,6 +168,11 @@ impl Secrets {
         let mut text = text.to_owned();
         self.replace(&mut text, SHORTEST_IN_ERRORS);
         text
+    }
+
+    /// An excerpt of the text. It is scrubbed before it is cut, or half a key could be left at its end.
+    pub fn quote(&self, text: &str, most_chars: usize) -> String {
+        excerpt(&self.scrub(text), most_chars)
     }
 
     pub fn scrub_answer(&self, text: &mut String) {

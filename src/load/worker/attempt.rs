@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::{Time, millis};
 use crate::base::failure::Outcome;
-use crate::base::text::excerpt;
 use crate::dialect::{Answer, Body};
 use crate::records::{Facts, Payload, Phase, Record, TokenSource};
 use crate::transport::{Exchange, Secrets};
@@ -96,8 +95,7 @@ fn measure(
     let Exchange { failure, written, reply, .. } = exchange;
     let usage = reply.usage;
     let since_written = |time: Option<Time>| Some(time?.ms_since((*written)?));
-    // The text is scrubbed before it is cut, or half a key could be left at its end.
-    let quoted = |text: &str| excerpt(&secrets.scrub(text), LONGEST_ERROR_CHARS);
+    let quoted = |text: &str| secrets.quote(text, LONGEST_ERROR_CHARS);
     let mut record = Record {
         conversation_id: script.id.clone(),
         parent_conversation_id: script.parent_id.clone(),

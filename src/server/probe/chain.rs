@@ -8,7 +8,6 @@ use super::symptoms::failure_message;
 use super::{LONGER_ANSWER_TOKENS, Probe, TestPrompt, resized};
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
-use crate::base::text::excerpt;
 use crate::dialect::Lengths;
 use crate::transport::Secrets;
 use crate::workload::test_text;
@@ -38,7 +37,7 @@ impl Probe<'_> {
         };
         let second = self.send_when_ready(TestPrompt { previous_response_id: Some(id), ..test })?;
         if let Some(message) = failure_message(&second) {
-            let message = excerpt(&Secrets::of(self.config).scrub(message), 200);
+            let message = Secrets::of(self.config).quote(message, 200);
             return Err(broken(&format!("the server refuses a chained request: {message}")));
         }
         match (first.reply.usage.input, second.reply.usage.input) {

@@ -7,7 +7,6 @@ use super::symptoms::{
 };
 use crate::base::error::Error;
 use crate::base::failure::Outcome;
-use crate::base::text::excerpt;
 use crate::dialect::{Codec, RequestOptions};
 use crate::server::info::ServerInfo;
 use crate::server::launch::ServerProcess;
@@ -44,7 +43,7 @@ impl FailedProbe<'_> {
             return exited;
         }
         let message = failure_message(self.exchange).unwrap_or("");
-        let message = excerpt(&Secrets::of(self.config).scrub(message), 500);
+        let message = Secrets::of(self.config).quote(message, 500);
         let cause = match status_code(self.exchange) {
             None | Some(200) => message,
             Some(status) => format!("HTTP {status}: {message}"),

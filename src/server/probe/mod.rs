@@ -20,7 +20,6 @@ use crate::base::cancel::CancelToken;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::{Error, Result};
 use crate::base::failure::Outcome;
-use crate::base::text::excerpt;
 use crate::dialect::{Adaptation, Codec, Lengths, RequestOptions, TurnRequest};
 use crate::transport::{Exchange, HttpConfig, Secrets};
 use crate::workload::test_text;
@@ -211,7 +210,7 @@ impl Probe<'_> {
 
     fn announce_wait(&self, exchange: &Exchange) {
         let why = failure_message(exchange).unwrap_or("not ready");
-        let why = excerpt(&Secrets::of(self.config).scrub(why), 200);
+        let why = Secrets::of(self.config).quote(why, 200);
         let server = self.config.address.masked();
         (self.note)(&format!("Waiting up to {:?} for {server}: {why}", self.ready_timeout));
     }
