@@ -3,6 +3,7 @@
 //! Quantiles interpolate linearly between the two nearest ranks, as pandas does.
 
 use super::column::Sorted;
+use crate::base::text::as_percent;
 use crate::records::Buckets;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,8 +34,7 @@ impl Statistic {
             Self::Mean => "mean".into(),
             Self::Quantile(0.0) => "min".into(),
             Self::Quantile(1.0) => "max".into(),
-            // Rounding to six decimals hides the error of dividing the percentile by 100.
-            Self::Quantile(share) => format!("p{}", (share * 1e8).round() / 1e6),
+            Self::Quantile(share) => format!("p{}", as_percent(share)),
         }
     }
 

@@ -79,6 +79,12 @@ pub fn shared_bytes(one: &str, other: &str) -> usize {
     STEP * steps.take_while(|(one, other)| one == other).count()
 }
 
+/// Gives back the percentage that a share was read from. Rounding to six decimals hides the error
+/// of having divided it by 100.
+pub fn as_percent(share: f64) -> f64 {
+    (share * 1e8).round() / 1e6
+}
+
 /// Cuts `startTime` and `start_time` alike into `start` and `time`.
 pub fn words_of(key: &str) -> Vec<String> {
     let mut spaced = String::new();

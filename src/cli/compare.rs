@@ -10,6 +10,7 @@ use crate::analysis::compare::{Comparisons, Side, give_names};
 use crate::analysis::{Figure, Statistic, summarize};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::files;
+use crate::base::text::as_percent;
 use crate::records::{REPORT_FILE, Run, RunFolder, SUMMARY_FILE, SweepInfo, runs_in};
 use crate::report::{Naming, Overview, comparison_page, comparison_tables, write_markdown};
 use crate::run::{Published, check_markdown_path};
@@ -58,8 +59,7 @@ impl CompareFlags {
             arguments.push(format!("--metric={}", figure.name()));
         }
         if let Some(limit) = self.fail_on_regression {
-            // Rounding keeps 0.07 from being shown as 7.000000000000001%.
-            arguments.push(format!("--fail-on-regression={}%", (limit * 1e8).round() / 1e6));
+            arguments.push(format!("--fail-on-regression={}%", as_percent(limit)));
         }
         arguments
     }

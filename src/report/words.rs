@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::format::{cost, figure, nearly_none_or_all, percent};
 use super::settings::plain;
 use crate::analysis::{Slo, SloVerdict};
-use crate::base::text::grouped;
+use crate::base::text::{as_percent, grouped};
 
 const SHARE: &str = "%";
 
@@ -137,8 +137,7 @@ pub fn bound(slo: &Slo) -> String {
     let name = slo.figure.name();
     let limit = slo.limit();
     let limit = if is_share(&name) {
-        // Rounding keeps 0.07 from being shown as 7.000000000000001%.
-        format!("{}%", (limit * 1e8).round() / 1e6)
+        format!("{}%", as_percent(limit))
     } else if limit >= 0.0 && limit.fract() == 0.0 {
         with_unit(grouped(limit as u64), &name)
     } else {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::values::Spelled;
 use crate::analysis::Preset;
 use crate::base::shard::Shard;
+use crate::base::text::as_percent;
 use crate::plan::Sampling;
 
 /// When requests are sent, and by how many clients.
@@ -121,8 +122,7 @@ pub struct StartAt {
 /// It is shown as `--start-at` takes it.
 impl fmt::Display for StartAt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Rounding hides the error of having divided the percentages by 100.
-        let [from, to] = [self.from, self.to].map(|share| (share * 1e8).round() / 1e6);
+        let [from, to] = [self.from, self.to].map(as_percent);
         write!(f, "{from}%..{to}%")
     }
 }
