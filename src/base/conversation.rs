@@ -128,6 +128,15 @@ impl Message {
         }
     }
 
+    /// The parts of the content that are not text, such as images.
+    pub fn media(&self) -> impl Iterator<Item = &Value> {
+        self.content.as_array().into_iter().flatten().filter(|part| !part["text"].is_string())
+    }
+
+    pub fn has_media(&self) -> bool {
+        self.media().next().is_some()
+    }
+
     /// The text, and the names and arguments of the tools that it calls.
     pub fn generated_text(&self) -> Cow<'_, str> {
         let mut text = self.text();

@@ -109,8 +109,8 @@ pub fn change_between(old: &MessageGroup, new: &MessageGroup) -> Change {
     if is_same(old, new) {
         return Change::None;
     }
-    let is_new = |part: &Value| !old.iter().flat_map(media).any(|known| known == part);
-    if !call_ids(old).eq(call_ids(new)) || new.iter().flat_map(media).any(is_new) {
+    let is_new = |part: &Value| !old.iter().flat_map(Message::media).any(|known| known == part);
+    if !call_ids(old).eq(call_ids(new)) || new.iter().flat_map(Message::media).any(is_new) {
         return Change::Replaced;
     }
     if old.len() != new.len() {
@@ -122,7 +122,7 @@ pub fn change_between(old: &MessageGroup, new: &MessageGroup) -> Change {
 
 fn change_of_message(old: &Message, new: &Message) -> Change {
     let [(old_reasoning, old_text), (new_reasoning, new_text)] = [old, new].map(split_reasoning);
-    if old.tool_calls.len() != new.tool_calls.len() || !media(old).eq(media(new)) {
+    if old.tool_calls.len() != new.tool_calls.len() || !old.media().eq(new.media()) {
         return Change::Edit;
     }
     let mut change = change_of_text(&old_text, &new_text);
@@ -149,10 +149,6 @@ fn change_of_text(old: &str, new: &str) -> Change {
         [Ok(old), Ok(new)] if old == new && (old.is_object() || old.is_array()) => Change::KeyOrder,
         _ => Change::Edit,
     }
-}
-
-fn media(message: &Message) -> impl Iterator<Item = &Value> {
-    message.content.as_array().into_iter().flatten().filter(|part| !part["text"].is_string())
 }
 
 /// The texts of all the messages and their parts, with a separator between them. It is None if

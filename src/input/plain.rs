@@ -27,11 +27,5 @@ pub fn make_plain(conversation: Conversation, notes: &mut Notes) -> Option<Conve
 }
 
 fn is_only_text(message: &Message) -> bool {
-    if message.role == Role::Tool || !message.tool_calls.is_empty() {
-        return false;
-    }
-    match message.content.as_array() {
-        Some(parts) => parts.iter().all(|part| part["text"].is_string()),
-        None => true,
-    }
+    message.role != Role::Tool && message.tool_calls.is_empty() && !message.has_media()
 }

@@ -311,10 +311,7 @@ fn check_regular(is_strict: bool, notes: &Notes) -> Result<()> {
 
 /// A request of no characters is no request.
 fn has_question(conversation: &Conversation) -> bool {
-    let is_blank = |message: &Message| {
-        let mut parts = message.content.as_array().into_iter().flatten();
-        message.generated_text().is_empty() && parts.all(|part| part["text"].is_string())
-    };
+    let is_blank = |message: &Message| message.generated_text().is_empty() && !message.has_media();
     let mut messages = conversation.turns.iter().flat_map(|turn| turn.new_messages());
     conversation.is_traced() || !messages.all(is_blank)
 }

@@ -277,7 +277,7 @@ impl ContextRule<'_> {
 
 fn most_tokens(message: &Message) -> u64 {
     // An image's tokens have no bound in its bytes.
-    if message.content.as_array().into_iter().flatten().any(|part| !part["text"].is_string()) {
+    if message.has_media() {
         return u64::from(u32::MAX);
     }
     let text = message.tokens.map_or(message.generated_text().len(), |tokens| tokens as usize);

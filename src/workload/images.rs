@@ -8,12 +8,9 @@ use crate::base::conversation::Message;
 
 /// The count is unknown if a part is neither text nor an image whose data is in the message.
 pub fn image_tokens(message: &Message, patch_size: usize) -> Option<u32> {
-    let Value::Array(parts) = &message.content else { return Some(0) };
     let mut total: u32 = 0;
-    for part in parts {
-        if !part["text"].is_string() {
-            total = total.checked_add(patches(part, patch_size)?)?;
-        }
+    for part in message.media() {
+        total = total.checked_add(patches(part, patch_size)?)?;
     }
     Some(total)
 }

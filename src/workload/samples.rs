@@ -68,7 +68,6 @@ impl<'a> Features<'a> {
         let unsent = conversation.turns.last().is_some_and(|turn| turn.answer.is_some());
         let num_sent = conversation.messages().count() - usize::from(unsent);
         let sent = || conversation.messages().take(num_sent);
-        let mut parts = sent().filter_map(|message| message.content.as_array()).flatten();
         let is_kept_reasoning = |message: &&Message| {
             (history_rule.keep_reasoning || conversation.is_logged())
                 && message.reasoning_content.is_some()
@@ -76,7 +75,7 @@ impl<'a> Features<'a> {
         Self {
             fields: conversation.richest_fields(),
             instruction: sent().find(|message| message.is_instruction()).map(|first| first.role),
-            media: parts.find(|part| !part["text"].is_string()),
+            media: sent().flat_map(Message::media).next(),
             call: sent().find(|message| !message.tool_calls.is_empty()),
             reasoning: sent().find(is_kept_reasoning),
         }

@@ -178,11 +178,9 @@ impl<'a> Tracer<'a> {
         let reasoning = message.reasoning_content.as_deref().unwrap_or("");
         let calls: String = message.tool_calls.iter().map(call_as_written).collect();
         let mut pieces = self.pieces_of_text(&[reasoning, &message.text(), &calls].concat())?;
-        for part in message.content.as_array().into_iter().flatten() {
-            if !part["text"].is_string() {
-                let digest = xxh3_64_with_seed(part.to_string().as_bytes(), 0);
-                pieces.push((digest, patches(part, self.image_patch_size).unwrap_or(1).max(1)));
-            }
+        for part in message.media() {
+            let digest = xxh3_64_with_seed(part.to_string().as_bytes(), 0);
+            pieces.push((digest, patches(part, self.image_patch_size).unwrap_or(1).max(1)));
         }
         // Servers refuse an empty message.
         if pieces.is_empty() {
