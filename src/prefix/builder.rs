@@ -1,5 +1,7 @@
 //! Gathering tokenized conversations into the tree of their prefixes.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 
 use super::merge;
@@ -15,7 +17,12 @@ pub const BATCH_SIZE: usize = 128;
 pub struct PrefixBuilder {
     tree: Tree,
     openings: Openings,
-    conversations: IndexMap<String, Vec<Path>>,
+    /// These hold the ids and the paths of all conversations, one after another. Small allocations
+    /// of their own would lie among those of the tokens, and keep that memory from being given back.
+    ids: String,
+    paths: Vec<Path>,
+    /// Each conversation has the place of its id, and that of its paths.
+    places: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl PrefixBuilder {
@@ -57,7 +64,10 @@ impl PrefixBuilder {
             stranded = turn.stranded_tokens;
         }
         if !paths.is_empty() {
-            self.conversations.insert(conversation_id.to_owned(), paths);
+            let id_place = self.ids.len()..self.ids.len() + conversation_id.len();
+            self.places.push((id_place, self.paths.len()..self.paths.len() + paths.len()));
+            self.ids += conversation_id;
+            self.paths.extend(paths);
         }
     }
 
@@ -79,7 +89,7 @@ impl PrefixBuilder {
     }
 
     pub fn finish_as(
-        mut self,
+        self,
         template: TemplateSource,
         opening_tokens: u32,
         is_shard: bool,
@@ -90,14 +100,18 @@ impl PrefixBuilder {
         if !is_shard {
             tree = None;
         }
-        let (nodes, kept) = compact(&all_nodes, &mut self.conversations);
+        let mut conversations = IndexMap::with_capacity(self.places.len());
+        for (id, paths) in self.places {
+            conversations.insert(self.ids[id].to_owned(), self.paths[paths].to_vec());
+        }
+        let (nodes, kept) = compact(&all_nodes, &mut conversations);
         let hashes = tree.map(|tree| merge::hashes(&tree, &nodes, &kept)).unwrap_or_default();
         Prefixes {
             template,
             opening_tokens,
             counts_resent: template != TemplateSource::Server,
             nodes,
-            conversations: self.conversations,
+            conversations,
             hashes,
         }
     }
