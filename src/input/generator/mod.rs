@@ -214,7 +214,10 @@ fn stream(
 }
 
 /// Makes a message whose tokens are known, so that it need not be tokenized.
-fn counted_message(role: Role, content: Value, tokens: u32) -> Message {
+fn counted_message(role: Role, mut content: Value, tokens: u32) -> Message {
+    if let Value::String(text) = &mut content {
+        text.shrink_to_fit();
+    }
     Message { tokens: Some(tokens), ..Message::new(role, content) }
 }
 

@@ -66,7 +66,6 @@ impl<'a> TextGenerator<'a> {
     pub fn text(&self, tokens: u32, rng: &mut Rng) -> String {
         let mut text = String::new();
         self.append(&mut text, tokens, rng);
-        text.shrink_to_fit();
         text
     }
 
