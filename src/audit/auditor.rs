@@ -5,7 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::count_check::tokenizer_differs;
-use super::counting::{self, TurnCounts};
+use super::counting;
 use super::output_file::with_live_answers;
 use super::server_prompts::{self, ServerPrompts};
 use super::transcript::{self, Transcript, TranscriptIndex, TreeTranscript};
@@ -19,7 +19,7 @@ use crate::model::{TokenCache, Tokenizer};
 use crate::prefix::{
     BATCH_SIZE, Dialogue, Generated, PrefixBuilder, PromptRenderer, TemplateSource, TurnTokens,
 };
-use crate::records::{Facts, Fields, RecordTable, Run, Unaudited, Verification};
+use crate::records::{Facts, Record, RecordTable, Run, Unaudited, Verification};
 use crate::transport::Secrets;
 use crate::workload::{HistoryRule, standalone_requests};
 
@@ -36,6 +36,15 @@ pub struct Auditor<'a> {
 pub enum AuditEnd {
     Finished,
     Stopped,
+}
+
+/// What one stream adds to the run's results.
+struct AuditedStream {
+    id: String,
+    /// These are the records of its answered turns, each with its position.
+    records: Vec<(usize, Record)>,
+    verification: Verification,
+    turns: Vec<TurnTokens>,
 }
 
 impl<'a> Auditor<'a> {
@@ -69,26 +78,17 @@ impl<'a> Auditor<'a> {
         let mut verification = Verification::default();
         for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
             on_progress((number * BATCH_SIZE) as u64, self.transcripts.len() as u64);
-            // Only one core can add to the tree, so the others read the next batch meanwhile.
-            let ((), transcripts) = rayon::join(
+            // Only one core can add to the tree, so the others go on to the next batch meanwhile.
+            let ((), audited) = rayon::join(
                 || builder.extend(tokenized.drain(..)),
-                || self.read_streams(batch, &run.records),
+                || self.audit_batch(batch, &run.records, renderer.as_ref()),
             );
-            let transcripts = transcripts?;
-            if setup.verify_output {
-                for transcript in &transcripts {
-                    verify(transcript, self.secrets, &mut verification);
+            for stream in audited? {
+                for (position, record) in stream.records {
+                    run.records.set(position, &record);
                 }
-            }
-            if let Some(renderer) = &renderer {
-                tokenized = self.tokenize(transcripts, renderer, &mut run.records);
-            } else {
-                for turn in transcripts.iter().flat_map(|transcript| &transcript.answered).flatten()
-                {
-                    run.records.update(turn.record, |record| {
-                        counting::fill_in_without_tokenizer(record, &turn.answer)
-                    });
-                }
+                verification.add(stream.verification);
+                tokenized.push((stream.id, stream.turns));
             }
             if (self.should_stop)() {
                 return Ok(AuditEnd::Stopped);
@@ -135,8 +135,8 @@ impl<'a> Auditor<'a> {
         let Some(opening_tokens) = server.opening_tokens() else { return Ok(()) };
         let records = &run.records;
         let tokenize = |transcript: &Transcript| {
-            let dialogue = dialogue(transcript, records, self.unaudited.setup.history_rule);
-            server.tokenize(transcript, &dialogue, records, self.should_stop)
+            let dialogue = dialogue(transcript, self.unaudited.setup.history_rule);
+            server.tokenize(transcript, &dialogue, self.should_stop)
         };
         let mut builder = PrefixBuilder::default();
         for (number, batch) in self.transcripts.chunks(BATCH_SIZE).enumerate() {
@@ -156,32 +156,43 @@ impl<'a> Auditor<'a> {
         Ok(())
     }
 
-    /// The counts come first, since the tree needs those of answers that the server did not count.
-    fn tokenize(
+    fn audit_batch(
         &self,
-        transcripts: Vec<Transcript>,
-        renderer: &PromptRenderer,
-        records: &mut RecordTable,
-    ) -> Vec<(String, Vec<TurnTokens>)> {
-        let count = |transcript| {
-            if (self.should_stop)() {
-                return Vec::new();
-            }
-            counting::count(transcript, records, &self.unaudited.setup, renderer.tokens)
+        batch: &[TranscriptIndex],
+        records: &RecordTable,
+        renderer: Option<&PromptRenderer>,
+    ) -> Result<Vec<AuditedStream>> {
+        let audit_tree = |index| -> Result<Vec<AuditedStream>> {
+            let streams = self.read(index, records)?.streams.into_par_iter();
+            Ok(streams.filter_map(|stream| self.audit_stream(stream, renderer)).collect())
         };
-        let counts: Vec<TurnCounts> = transcripts.par_iter().flat_map_iter(count).collect();
-        for turn in counts {
-            records.update(turn.record, |record| turn.fill_in(record));
-        }
+        let trees: Vec<_> = batch.par_iter().map(audit_tree).collect::<Result<_>>()?;
+        Ok(trees.into_iter().flatten().collect())
+    }
 
-        let tokenize = |transcript: Transcript| {
-            if (self.should_stop)() {
-                return None;
-            }
-            let turns = renderer.tokenize(&dialogue(&transcript, records, renderer.history_rule));
-            Some((transcript.id, turns))
-        };
-        transcripts.into_par_iter().filter_map(tokenize).collect()
+    /// Returns None if the audit is to stop.
+    fn audit_stream(
+        &self,
+        mut transcript: Transcript,
+        renderer: Option<&PromptRenderer>,
+    ) -> Option<AuditedStream> {
+        if (self.should_stop)() {
+            return None;
+        }
+        let setup = &self.unaudited.setup;
+        let mut verification = Verification::default();
+        if setup.verify_output {
+            verify(&transcript, self.secrets, &mut verification);
+        }
+        // The counts come first, since the tree needs those of answers that the server did not count.
+        counting::fill_in(&mut transcript, setup, renderer.map(|renderer| renderer.tokens));
+        let mut turns = Vec::new();
+        if let Some(renderer) = renderer {
+            turns = renderer.tokenize(&dialogue(&transcript, setup.history_rule));
+        }
+        let answered = transcript.answered.into_iter().flatten();
+        let records = answered.map(|turn| (turn.position, turn.record)).collect();
+        Some(AuditedStream { id: transcript.id, records, verification, turns })
     }
 
     /// Writes the file of `-o`. Call it once `audit` has finished.
@@ -198,7 +209,7 @@ impl<'a> Auditor<'a> {
                 }
             });
         let conversations = transcripts
-            .flat_map(|own| with_live_answers(own, records, tokens.as_ref(), self.secrets))
+            .flat_map(|own| with_live_answers(own, tokens.as_ref(), self.secrets))
             .flat_map(|conversation| standalone_requests(conversation, synthesizer));
         write_conversations(path, conversations)?;
         failure.map_or(Ok(()), Err)
@@ -224,11 +235,7 @@ impl<'a> Auditor<'a> {
     }
 }
 
-fn dialogue<'a>(
-    transcript: &'a Transcript,
-    records: &RecordTable,
-    history_rule: HistoryRule,
-) -> Dialogue<'a> {
+fn dialogue(transcript: &Transcript, history_rule: HistoryRule) -> Dialogue<'_> {
     let mut answers = Vec::new();
     let turns = &transcript.conversation.turns;
     for (index, (turn, answered)) in turns.iter().zip(&transcript.answered).enumerate() {
@@ -237,16 +244,16 @@ fn dialogue<'a>(
             continue;
         };
         let answer = &answered.answer;
-        let record = records.row(answered.record);
+        let record = &answered.record;
         let is_tool_call = answer.content.is_empty() && !answer.other.is_empty();
         let has_reasoned = !answer.reasoning.is_empty()
-            || record.reasoning_tokens() > Some(0)
-            || record.hidden_tokens().is_some();
+            || record.reasoning_tokens > Some(0)
+            || record.hidden_tokens.is_some();
         let mut unseen_tokens = None;
         let is_thrown_away = turn.traced_prompt.is_some()
             && turns.get(index + 1).and_then(Turn::traced_answer).is_none();
         if has_reasoned || is_tool_call || is_thrown_away {
-            unseen_tokens = Some(record.output_num_tokens().unwrap_or(0));
+            unseen_tokens = Some(record.output_num_tokens.unwrap_or(0));
         }
         answers.push(Some(Generated {
             content: answer.content.as_str().into(),

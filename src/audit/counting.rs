@@ -4,13 +4,11 @@ use super::transcript::Transcript;
 use crate::base::conversation::Message;
 use crate::dialect::Answer;
 use crate::model::TokenCache;
-use crate::records::{AuditSetup, Fields, Record, RecordTable, TokenSource};
+use crate::records::{AuditSetup, Record, TokenSource};
 use crate::workload::{CHARACTERS_PER_TOKEN, Reopening, Segment, image_tokens};
 
 /// The tokenizer's counts for one answered turn. A count is None where the tokenizer fails.
-pub struct TurnCounts {
-    /// This is the position of the turn's record.
-    pub record: usize,
+struct TurnCounts {
     input: MessageTokens,
     /// This counts the text before the request's last message. A trace does not say where that is.
     input_before_last: Option<u32>,
@@ -40,12 +38,18 @@ fn sum(a: Option<u32>, b: Option<u32>) -> Option<u32> {
     a?.checked_add(b?)
 }
 
-pub fn count(
-    transcript: &Transcript,
-    records: &RecordTable,
-    setup: &AuditSetup,
-    tokens: &TokenCache,
-) -> Vec<TurnCounts> {
+/// Fills in the records of the turns that were answered.
+pub fn fill_in(transcript: &mut Transcript, setup: &AuditSetup, tokens: Option<&TokenCache>) {
+    let counts = tokens.map(|tokens| count(transcript, setup, tokens));
+    for (place, turn) in transcript.answered.iter_mut().flatten().enumerate() {
+        match &counts {
+            Some(counts) => counts[place].fill_in(&mut turn.record),
+            None => fill_in_without_tokenizer(&mut turn.record, &turn.answer),
+        }
+    }
+}
+
+fn count(transcript: &Transcript, setup: &AuditSetup, tokens: &TokenCache) -> Vec<TurnCounts> {
     let of_message = |message: &Message| MessageTokens {
         text: message.tokens.or_else(|| tokens.count(&message.generated_text())),
         images: image_tokens(message, setup.image_patch_size),
@@ -99,18 +103,17 @@ pub fn count(
         let Some(turn) = turn else { continue };
         let answer = &turn.answer;
         let mut output = None;
-        if records.row(turn.record).token_source().is_none() {
+        if turn.record.token_source.is_none() {
             let texts = [&answer.content, &answer.reasoning, &answer.other];
             output = texts.into_iter().map(|text| tokens.count(text)).sum();
         }
         let first_chunk = tokens.count(&answer.first_chunk);
         counts.push(TurnCounts {
-            record: turn.record,
             input,
             input_before_last,
             output,
             first_chunk,
-            hidden: hidden_tokens(answer, records.row(turn.record), |text| tokens.count(text)),
+            hidden: hidden_tokens(answer, &turn.record, |text| tokens.count(text)),
         });
     }
     counts
@@ -118,7 +121,7 @@ pub fn count(
 
 impl TurnCounts {
     /// The server's own counts are kept wherever it gave them.
-    pub fn fill_in(&self, record: &mut Record) {
+    fn fill_in(&self, record: &mut Record) {
         record.input_num_content_tokens = self.input.text;
         if let (Some(earlier), Some(all)) = (self.input_before_last, self.input.text) {
             record.approx_cached_percent = Some(100.0 * f64::from(earlier) / f64::from(all.max(1)));
@@ -138,18 +141,18 @@ impl TurnCounts {
 
 /// The tokens that the server counted and did not stream, if they are most of its count. A text
 /// can be spelled in more tokens than a tokenizer gives it, but not in twice as many.
-fn hidden_tokens<'a>(
+fn hidden_tokens(
     answer: &Answer,
-    record: impl Fields<'a>,
+    record: &Record,
     count: impl Fn(&str) -> Option<u32>,
 ) -> Option<u32> {
     /// An end marker and the markers around reasoning are never streamed.
     const FEWEST_HIDDEN: u32 = 16;
-    let counted = record.output_num_tokens()?;
-    let chunks = record.output_num_chunks()?;
+    let counted = record.output_num_tokens?;
+    let chunks = record.output_num_chunks?;
     // A server's parser takes the markup of a tool call out of the stream.
     let has_markup = !answer.other.is_empty();
-    if record.ttft_ms().is_none() || has_markup || chunks >= counted / 2 {
+    if record.ttft_ms.is_none() || has_markup || chunks >= counted / 2 {
         return None;
     }
     let streamed = chunks.max(sum(count(&answer.content), count(&answer.reasoning))?);
@@ -158,14 +161,14 @@ fn hidden_tokens<'a>(
 }
 
 /// The rates take the first chunk for one token. The record does not claim to know that it was.
-pub fn fill_in_without_tokenizer(record: &mut Record, answer: &Answer) {
+fn fill_in_without_tokenizer(record: &mut Record, answer: &Answer) {
     let known = record.output_num_first_chunk_tokens;
     record.derive_rates(Some(1));
     record.output_num_first_chunk_tokens = known;
 
     let estimate = |text: &str| Some(text.len().div_ceil(CHARACTERS_PER_TOKEN) as u32);
     if record.hidden_tokens.is_none()
-        && let Some(hidden) = hidden_tokens(answer, &*record, estimate)
+        && let Some(hidden) = hidden_tokens(answer, record, estimate)
     {
         // An estimate shows that tokens are hidden, but is too rough to give a pace.
         record.hidden_tokens = Some(hidden);

@@ -4,20 +4,19 @@ use super::transcript::{Transcript, TreeTranscript};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::dialect::Answer;
 use crate::model::TokenCache;
-use crate::records::{Facts, Fields, RecordTable, Row, TokenSource};
+use crate::records::{Facts, Record, TokenSource};
 use crate::transport::Secrets;
 
 /// Each stream is cut after its last answer. A sub-agent that has lost the turn that launched it
 /// becomes a conversation by itself.
 pub fn with_live_answers(
     transcript: TreeTranscript,
-    records: &RecordTable,
     tokens: Option<&TokenCache>,
     secrets: &Secrets,
 ) -> Vec<Conversation> {
     let TreeTranscript { mut tree, streams } = transcript;
     for (number, transcript) in streams.into_iter().enumerate() {
-        let answered = stream_with_live_answers(transcript, records, tokens, secrets);
+        let answered = stream_with_live_answers(transcript, tokens, secrets);
         let stream = tree.stream_mut(number);
         stream.id = answered.id;
         stream.turns = answered.turns;
@@ -32,7 +31,6 @@ pub fn with_live_answers(
 
 fn stream_with_live_answers(
     transcript: Transcript,
-    records: &RecordTable,
     tokens: Option<&TokenCache>,
     secrets: &Secrets,
 ) -> Conversation {
@@ -47,7 +45,7 @@ fn stream_with_live_answers(
             continue;
         }
         let mut answer = answered.answer;
-        turn.generated_tokens = length_to_reproduce(&answer, records.row(answered.record), tokens);
+        turn.generated_tokens = length_to_reproduce(&answer, &answered.record, tokens);
         secrets.scrub_answer(&mut answer.content);
         secrets.scrub_answer(&mut answer.reasoning);
         let mut message = Message::new(Role::Assistant, answer.content);
@@ -61,12 +59,16 @@ fn stream_with_live_answers(
 
 /// The server's token count, if asking for the text's own length would give another answer.
 /// A model does not always spell its text in the tokens that its tokenizer would.
-fn length_to_reproduce(answer: &Answer, record: Row, tokens: Option<&TokenCache>) -> Option<u32> {
+fn length_to_reproduce(
+    answer: &Answer,
+    record: &Record,
+    tokens: Option<&TokenCache>,
+) -> Option<u32> {
     // The count of several choices together is not the length of any one.
-    if record.token_source() != Some(TokenSource::Server) || !answer.other.is_empty() {
+    if record.token_source != Some(TokenSource::Server) || !answer.other.is_empty() {
         return None;
     }
-    let generated = record.output_num_tokens()?;
+    let generated = record.output_num_tokens?;
     let Some(counted) = tokens.and_then(|tokens| tokens.count(&answer.content)) else {
         return Some(generated);
     };

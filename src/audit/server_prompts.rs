@@ -6,7 +6,7 @@ use super::count_check::local_count;
 use super::transcript::Transcript;
 use crate::dialect::{Answer, Codec};
 use crate::prefix::{Dialogue, ServedTurn, TurnTokens, served_turns};
-use crate::records::{Facts, RecordTable, Run};
+use crate::records::{Facts, Run};
 use crate::server::ServerTokenizer;
 use crate::workload::{Script, Workload};
 
@@ -30,7 +30,6 @@ impl ServerPrompts<'_> {
         &self,
         transcript: &Transcript,
         dialogue: &Dialogue,
-        records: &RecordTable,
         should_stop: &(dyn Fn() -> bool + Sync),
     ) -> Option<Vec<TurnTokens>> {
         let synthesizer = self.workload.synthesizer.as_ref();
@@ -45,7 +44,7 @@ impl ServerPrompts<'_> {
             };
             script.synthesize(synthesizer, self.codec);
             let prompt = self.prompt(&script)?;
-            let counted = records.row(answered.record).server_input();
+            let counted = answered.record.server_input();
             if should_stop() || counted.is_some_and(|count| count as usize != prompt.len()) {
                 return None;
             }

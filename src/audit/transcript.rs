@@ -10,7 +10,7 @@ use crate::base::conversation::Conversation;
 use crate::base::error::{Error, Result};
 use crate::dialect::Answer;
 use crate::records::{
-    Facts, Fields, LineLog, RecordTable, Row, SavedAnswer, SavedConversation, Unaudited,
+    Facts, Fields, LineLog, Record, RecordTable, Row, SavedAnswer, SavedConversation, Unaudited,
 };
 use crate::transport::Secrets;
 use crate::workload::Play;
@@ -38,8 +38,9 @@ pub struct Transcript {
 }
 
 pub struct AnsweredTurn {
-    /// This is its position among the run's records.
-    pub record: usize,
+    /// This is the position of its record among the run's.
+    pub position: usize,
+    pub record: Record,
     pub answer: Answer,
 }
 
@@ -78,7 +79,11 @@ pub fn index(unaudited: &Unaudited, num_records: usize) -> Result<Vec<Transcript
         let empty = TranscriptIndex { conversation_line, attempts: Vec::new() };
         transcripts.entry(key.index).or_insert(empty).attempts.push((record, line));
     }
-    Ok(transcripts.into_values().collect())
+    let mut transcripts: Vec<TranscriptIndex> = transcripts.into_values().collect();
+    for transcript in &mut transcripts {
+        transcript.attempts.shrink_to_fit();
+    }
+    Ok(transcripts)
 }
 
 /// The keys of at most so many lines, each with the bytes that its line takes.
@@ -176,7 +181,11 @@ impl Transcript {
         }
         self.has_unanswered_turn = !record.is_ok();
         if record.is_ok() {
-            self.answered.push(Some(AnsweredTurn { record: record.index(), answer: saved.answer }));
+            self.answered.push(Some(AnsweredTurn {
+                position: record.index(),
+                record: record.to_record(),
+                answer: saved.answer,
+            }));
         } else {
             self.has_failed = saved.ends_conversation;
         }

@@ -162,10 +162,7 @@ fn add_shard(whole: &mut Run, shard: Run) {
         (own, other) => own.or(other),
     };
     if let Some(other) = shard.info.verification {
-        let own = info.verification.get_or_insert_default();
-        own.compared += other.compared;
-        own.unchecked += other.unchecked;
-        own.mismatches.extend(other.mismatches);
+        info.verification.get_or_insert_default().add(other);
     }
 }
 

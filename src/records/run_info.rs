@@ -208,6 +208,12 @@ pub struct Verification {
 }
 
 impl Verification {
+    pub fn add(&mut self, other: Self) {
+        self.compared += other.compared;
+        self.unchecked += other.unchecked;
+        self.mismatches.extend(other.mismatches);
+    }
+
     pub fn passed(&self) -> bool {
         self.compared > 0 && self.unchecked == 0 && self.mismatches.is_empty()
     }

@@ -87,10 +87,7 @@ macro_rules! table_of {
                 $(self.$text.set(index, record.$text.as_deref());)+
             }
 
-            /// Changes one record.
-            pub fn update(&mut self, index: usize, change: impl FnOnce(&mut Record)) {
-                let mut record = self.row(index).to_record();
-                change(&mut record);
+            pub fn set(&mut self, index: usize, record: &Record) {
                 self.conversation_id.set(index, Some(&record.conversation_id));
                 $(self.$plain[index] = record.$plain;)+
                 $(self.$number.set(index, record.$number);)+
@@ -156,6 +153,14 @@ impl RecordTable {
         self.reuse_distance_tokens.set(index, fields.reuse_distance_tokens);
         self.cache_verdict[index] = fields.verdict;
         differs
+    }
+
+    /// Lets a test change one record.
+    #[cfg(test)]
+    pub fn update(&mut self, index: usize, change: impl FnOnce(&mut Record)) {
+        let mut record = self.row(index).to_record();
+        change(&mut record);
+        self.set(index, &record);
     }
 
     /// Lets a test change the records as a list.
@@ -233,7 +238,7 @@ mod tests {
         ) {
             let mut table: RecordTable = list.iter().cloned().collect();
             for (place, other) in changes {
-                table.update(place.index(list.len()), |record| *record = other.clone());
+                table.set(place.index(list.len()), &other);
                 *place.get_mut(&mut list) = other;
             }
             prop_assert_eq!(Vec::from_iter(table.iter().map(Row::to_record)), list);
