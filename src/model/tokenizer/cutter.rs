@@ -64,7 +64,8 @@ impl Cutter {
 
     /// `is_cut` is given a text without added tokens, and the position of a space in it.
     fn cut_where<'t>(&self, text: &'t str, is_cut: impl Fn(&[u8], usize) -> bool) -> Vec<&'t str> {
-        let mut ends = Vec::new();
+        // Most calls are for the words of one piece, and would otherwise grow this four times.
+        let mut ends = Vec::with_capacity(WORDS_PER_PIECE as usize);
         let mut plain_start = 0;
         for token in self.added_tokens.find_iter(text) {
             self.add_space_cuts(&text[..token.start()], plain_start, &is_cut, &mut ends);
