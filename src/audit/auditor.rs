@@ -62,7 +62,7 @@ impl<'a> Auditor<'a> {
     /// Fills in the records' token counts, and the run's prefixes and verification.
     pub fn audit(&self, run: &mut Run, mut on_progress: impl FnMut(u64, u64)) -> Result<AuditEnd> {
         let setup = &self.unaudited.setup;
-        let tokens = self.token_cache();
+        let tokens = self.tokenizer.map(|own| TokenCache::stoppable(own, self.should_stop));
         let renderer = match &tokens {
             Some(tokens) => Some(PromptRenderer {
                 layout: setup.layout.compile()?,
@@ -198,7 +198,8 @@ impl<'a> Auditor<'a> {
     /// Writes the file of `-o`. Call it once `audit` has finished.
     pub fn write_conversations(&self, path: &Path, records: &RecordTable) -> Result<()> {
         let synthesizer = self.unaudited.setup.synthesizer.as_ref();
-        let tokens = self.token_cache();
+        // The file has no place to say that a count is missing, so a stop does not end the counting.
+        let tokens = self.tokenizer.map(TokenCache::new);
         let mut failure: Option<Error> = None;
         let transcripts =
             self.transcripts.iter().map_while(|index| match self.read(index, records) {
@@ -213,11 +214,6 @@ impl<'a> Auditor<'a> {
             .flat_map(|conversation| standalone_requests(conversation, synthesizer));
         write_conversations(path, conversations)?;
         failure.map_or(Ok(()), Err)
-    }
-
-    /// Each pass has its own, since one holds all of the run's tokens.
-    fn token_cache(&self) -> Option<TokenCache<'a>> {
-        Some(TokenCache::stoppable(self.tokenizer?, self.should_stop))
     }
 
     fn read(&self, index: &TranscriptIndex, records: &RecordTable) -> Result<TreeTranscript> {
