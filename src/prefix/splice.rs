@@ -9,7 +9,6 @@ use std::ops::Range;
 use serde_json::{Map, Value};
 
 use super::layout::{LaidOutMessages, Layout};
-use crate::base::text::shared_bytes;
 
 /// A shorter history is rendered whole in about the time that a window takes.
 const FEWEST_ANSWERS: usize = 16;
@@ -18,9 +17,15 @@ const ANSWERS_IN_WINDOW: usize = 2;
 /// A window grows with the history up to this, since a new one takes a second rendering.
 const MOST_MESSAGES_AFTER_GAP: usize = 16;
 
+/// A turn may replace the marker that opens an answer, which is shorter than this. A template that
+/// replaces more rewrites messages, and may do so in the gap for just one turn, as Mistral's does.
+const MOST_REPLACED_BYTES: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Splicer {
     latest: Option<Rendering>,
+    /// Not even a series' first turn could be spliced, so further tries would be wasted.
+    has_given_up: bool,
     /// Whether any of the texts so far differs from what the template gives.
     pub was_wrong: bool,
 }
@@ -52,9 +57,10 @@ impl Splicer {
         {
             return Some(text.to_owned());
         }
+        self.has_given_up |= self.latest.as_ref().is_some_and(|latest| latest.window.is_none());
         self.check(layout, messages, fields);
         let text = layout.render(messages, fields)?;
-        if messages.answers().len() >= FEWEST_ANSWERS {
+        if messages.answers().len() >= FEWEST_ANSWERS && !self.has_given_up {
             let num_messages = messages.num_for_template();
             self.latest = Some(Rendering { text: text.clone(), num_messages, window: None });
         }
@@ -62,7 +68,7 @@ impl Splicer {
     }
 
     /// Ends a series of splices. A splice never mends what one before it got wrong in the gap, so
-    /// the last text stands for them all.
+    /// the last text stands for them all, unless the template undoes a change there by itself.
     pub(super) fn check(
         &mut self,
         layout: &Layout,
@@ -78,7 +84,7 @@ impl Splicer {
 
 impl Rendering {
     /// Moves on to these messages, and returns their text. It changes nothing if the template refuses
-    /// the window, or changes more than the window has in common with the whole text.
+    /// the window, or does more than add to it.
     fn splice(
         &mut self,
         layout: &Layout,
@@ -102,10 +108,12 @@ impl Rendering {
         };
         let after = Window { text: render(num_messages, &before.gap)?, gap: before.gap.clone() };
 
-        let shared = after.text.floor_char_boundary(shared_bytes(&before.text, &after.text));
+        let shared =
+            before.text.floor_char_boundary(before.text.len().saturating_sub(MOST_REPLACED_BYTES));
+        let added = after.text.strip_prefix(&before.text[..shared])?;
         let kept = self.text.strip_suffix(&before.text[shared..])?.len();
         self.text.truncate(kept);
-        self.text += &after.text[shared..];
+        self.text += added;
         self.num_messages = num_messages;
         self.window = Some(after);
         Some(&self.text)
@@ -141,6 +149,8 @@ mod tests {
     fn a_template_that_only_appends_is_spliced_and_one_that_counts_is_found_out() {
         let appending = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}Go on:";
         assert_eq!(spliced_and_wrong(appending), (true, false));
+        let rewriting = "{% for m in messages %}{{ loop.last }}{{ ' ' * 99 }}{% endfor %}";
+        assert_eq!(spliced_and_wrong(rewriting), (false, false));
         let counting = "{% for m in messages %}{{ loop.index }}{{ ' ' * 99 }}{% endfor %}";
         assert!(spliced_and_wrong(counting).1);
     }

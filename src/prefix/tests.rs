@@ -110,12 +110,14 @@ fn the_tree_has_the_common_prefixes_of_whole_prompts() {
 fn a_long_history_has_the_tokens_of_whole_renderings_whatever_the_template_does_to_it() {
     let numbering = "{% for m in messages %}Round {{ loop.index }}: {{ m.content }}\n{% endfor %}";
     let forgetting = "{% for m in messages[-40:] %}{{ m.content }}\n{% endfor %}";
+    // As Mistral's does, this puts the tools before every question that equals the last one.
+    let repeating = "{% for m in messages %}{% if m == messages[-1] %}{{ 'a tool, ' * 20 }}{% endif %}{{ m.content }}\n{% endfor %}";
     let tokenizer = Tokenizer::builtin();
     let pieces = TokenCache::new(&tokenizer);
-    let texts = prop::collection::vec("(ab|abc| the|é|è){0,12}", 30..90);
+    let texts = prop::collection::vec("go on|(ab|abc| the|é|è){0,12}", 30..90);
     proptest!(ProptestConfig { cases: 4, ..property_config() }, |(texts in texts)| {
         let conversation = conversation(0, &texts);
-        for source in [PLAIN, REWRITING, numbering, forgetting] {
+        for source in [PLAIN, REWRITING, numbering, forgetting, repeating] {
             let prefixes = build(source, &pieces, std::slice::from_ref(&conversation), |_| {});
             let renderer = renderer(source);
             let messages = Vec::from_iter(conversation.messages().map(|own| renderer.prepare(own)));
