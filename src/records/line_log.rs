@@ -13,7 +13,8 @@ use std::sync::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::error::{Error, Result};
+use super::json::{damaged, parse_line, write_lines};
+use crate::base::error::Result;
 use crate::base::files::{cannot_read, cannot_write};
 
 pub struct LineLog {
@@ -105,7 +106,7 @@ impl LineLog {
         let mut line = vec![0; (bytes.end - bytes.start) as usize];
         let read = self.bytes_from(bytes.start).read_exact(&mut line);
         read.map_err(|error| cannot_read(&self.path, &error))?;
-        parse(&line, &self.path)
+        parse_line(&line).map_err(|error| damaged(&self.path, &error))
     }
 
     fn state(&self) -> MutexGuard<'_, LogState> {
@@ -177,29 +178,8 @@ impl LineReader<'_> {
         if !self.line.ends_with(b"\n") {
             return Ok(None);
         }
-        parse(&self.line, self.path).map(Some)
+        parse_line(&self.line).map(Some).map_err(|error| damaged(self.path, &error))
     }
-}
-
-fn parse<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<T> {
-    parse_line(line)
-        .map_err(|error| Error::input(format!("{} is damaged: {error}", path.display())))
-}
-
-pub(super) fn parse_line<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
-    // Checking a whole line for UTF-8 is quicker than checking each of its strings.
-    match str::from_utf8(line) {
-        Ok(text) => serde_json::from_str(text),
-        Err(_) => serde_json::from_slice(line),
-    }
-}
-
-pub(super) fn write_lines(writer: &mut impl Write, items: &[impl Serialize]) -> io::Result<()> {
-    for item in items {
-        serde_json::to_writer(&mut *writer, item)?;
-        writer.write_all(b"\n")?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod fingerprint;
 mod folder;
 mod histogram;
 mod interruption;
+mod json;
 mod line_log;
 mod merging;
 mod payload;

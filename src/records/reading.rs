@@ -13,7 +13,7 @@ use super::folder::{
     RECORDS_FILE, SUMMARY_FILE,
 };
 use super::histogram::{Buckets, Histograms};
-use super::line_log::parse_line;
+use super::json::{parse_line, read_json};
 use super::payload::Payload;
 use super::record::Record;
 use super::run_info::{Ending, FORMAT_VERSION, Reason, RunInfo};
@@ -295,10 +295,4 @@ fn split_lines(mut bytes: &[u8]) -> Vec<&[u8]> {
         bytes = &bytes[length..];
     }
     lines
-}
-
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let json = fs::read(path).map_err(|error| cannot_read(path, &error))?;
-    serde_json::from_slice(&json)
-        .map_err(|error| Error::input(format!("{} is damaged: {error}", path.display())))
 }

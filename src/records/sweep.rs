@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
 use super::folder::SWEEP_FILE;
-use super::reading::read_json;
+use super::json::read_json;
 use super::run_info::FORMAT_VERSION;
 use crate::base::error::{Error, Result};
 use crate::base::files;

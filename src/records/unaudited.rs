@@ -12,9 +12,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{HISTOGRAMS_FILE, UNAUDITED_FOLDER};
+use super::json::read_json;
 use super::line_log::LineLog;
 use crate::base::conversation::Conversation;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::files::{self, cannot_read, cannot_write};
 use crate::base::net::this_host;
 use crate::dialect::Answer;
@@ -170,11 +171,7 @@ impl Unaudited {
         let conversations = open(CONVERSATIONS_FILE)?;
 
         let setup_path = folder.join(SETUP_FILE);
-        let json = fs::read(&setup_path).map_err(|error| cannot_read(&setup_path, &error))?;
-        let SetupFile { mut setup, folder_inode, host } =
-            serde_json::from_slice(&json).map_err(|error| {
-                Error::input(format!("{} is damaged: {error}", setup_path.display()))
-            })?;
+        let SetupFile { mut setup, folder_inode, host } = read_json(&setup_path)?;
 
         let is_original = folder.metadata().is_ok_and(|about| about.ino() == folder_inode);
         // Not every shared file system carries locks from one machine to another.

@@ -12,7 +12,8 @@ use super::folder::{
     cannot_create, holds_a_run,
 };
 use super::histogram::Histograms;
-use super::line_log::{LineLog, write_lines};
+use super::json::write_lines;
+use super::line_log::LineLog;
 use super::payload::Payload;
 use super::reading::{Run, parse_lines, read_scrapes};
 use super::record::Record;
