@@ -233,9 +233,8 @@ fn batches<'a>(requests: &'a [Row<'a>]) -> impl Iterator<Item = &'a [Row<'a>]> {
 
 /// `requests` are those of the `successes` that began in the part.
 fn drift(part: Span, requests: &[Row], successes: &[Row]) -> Option<Unsteadiness> {
-    let median_ttft = |batch: &[Row]| {
-        median(batch.iter().filter_map(|own| own.ttft_ms().or(own.latency_ms())).collect())
-    };
+    let median_ttft =
+        |batch: &[Row]| median(batch.iter().filter_map(|own| own.time_to_output_ms()).collect());
     let rate = |stretch: Span| stretch.request_rate(successes).unwrap_or(0.0);
     if prompts_drift(requests) {
         Some(Unsteadiness::PromptsDrift)

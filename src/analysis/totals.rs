@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::records::{Facts, Fields, Reason, RecordTable, Row, Run, TokenSource};
+use crate::records::{Facts, Fields, Reason, RecordTable, Row, Run};
 
 /// If more than this share of the requests lack a count, the total is unknown, and not merely a
 /// little low.
@@ -107,7 +107,7 @@ fn total_if_mostly_counted(records: &[Row], count: fn(Row) -> Option<u32>) -> Op
 }
 
 pub fn has_sound_usage<'a>(record: impl Fields<'a>) -> bool {
-    record.token_source() == Some(TokenSource::Server) && !claims_too_many_cached(record)
+    record.has_usage() && !claims_too_many_cached(record)
 }
 
 pub fn claims_too_many_cached<'a>(record: impl Fields<'a>) -> bool {

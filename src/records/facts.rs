@@ -12,13 +12,14 @@ pub const LATE_MS: f64 = 2.0;
 const LEAST_CHUNK_GAP_MS: f64 = 0.05;
 
 pub trait Facts<'a>: Fields<'a> {
+    /// Whether the token counts are the server's own.
+    fn has_usage(self) -> bool {
+        self.token_source() == Some(TokenSource::Server)
+    }
+
     /// The server's count of the input, where it gave one.
     fn server_input(self) -> Option<u32> {
-        if self.token_source() == Some(TokenSource::Server) {
-            self.input_num_tokens()
-        } else {
-            None
-        }
+        if self.has_usage() { self.input_num_tokens() } else { None }
     }
 
     fn is_ok(self) -> bool {
@@ -42,6 +43,11 @@ pub trait Facts<'a>: Fields<'a> {
     /// When the request left, or else when it was given up.
     fn began_ms(self) -> f64 {
         self.start_time_ms().unwrap_or(self.end_time_ms())
+    }
+
+    /// The wait for the first output, which is the whole latency if the reply came in one piece.
+    fn time_to_output_ms(self) -> Option<f64> {
+        self.ttft_ms().or(self.latency_ms())
     }
 
     /// Makes a time that counts from writing the request count from when its turn was first due.

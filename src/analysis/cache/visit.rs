@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::failure::Outcome;
 use crate::prefix::{Path, Prefixes};
-use crate::records::{Facts, Fields, Row, TokenSource};
+use crate::records::{Facts, Fields, Row};
 
 /// A replica header with more values than this names requests, and not replicas.
 pub const MOST_REPLICAS: usize = 1024;
@@ -56,9 +56,9 @@ impl Visit {
             None if record.is_ok() => Some(record.end_time_ms()),
             None => None,
         };
-        let final_tokens = match (record.output_num_tokens(), record.token_source()) {
+        let final_tokens = match record.output_num_tokens() {
             // The last token of an answer is never fed back to the model.
-            (Some(output), Some(TokenSource::Server)) if record.is_ok() => {
+            Some(output) if record.is_ok() && record.has_usage() => {
                 prefixes.length(path.prompt).saturating_add(output.saturating_sub(1))
             }
             _ => prefixes.length(path.answered),

@@ -52,7 +52,9 @@ impl UsualWait {
     fn of(answered: &[Row]) -> Option<Self> {
         let work = || answered.iter().map(|&record| SilentWork::of(record));
         Some(Self {
-            wait_ms: median(answered.iter().filter_map(|&record| wait_ms(record)).collect())?,
+            wait_ms: median(
+                answered.iter().filter_map(|record| record.time_to_output_ms()).collect(),
+            )?,
             work: SilentWork {
                 uncached_tokens: median(work().map(|work| work.uncached_tokens).collect())?,
                 unstreamed_tokens: median(work().map(|work| work.unstreamed_tokens).collect())?,
@@ -64,7 +66,8 @@ impl UsualWait {
 
     /// The longest that this request could have made the silence by itself.
     fn explained_ms(&self, record: Row, silence: &Interval) -> f64 {
-        let first_output_ms = record.began_ms() + wait_ms(record).unwrap_or(f64::INFINITY);
+        let first_output_ms =
+            record.began_ms() + record.time_to_output_ms().unwrap_or(f64::INFINITY);
         if first_output_ms <= silence.start_ms + 1.0 {
             // A server may hold tokens back, as it does until a tool call is whole.
             let tokens = record.output_num_tokens().unwrap_or(0);
@@ -93,10 +96,6 @@ impl SilentWork {
             unstreamed_tokens: unstreamed.unwrap_or(0).max(1).into(),
         }
     }
-}
-
-fn wait_ms(record: Row) -> Option<f64> {
-    record.ttft_ms().or(record.latency_ms())
 }
 
 #[cfg(test)]

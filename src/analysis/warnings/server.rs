@@ -46,9 +46,7 @@ fn least_hit_of_first_requests(records: &RecordTable) -> Option<u32> {
     let first_computed_ms = records
         .iter()
         .filter(|record| record.is_ok())
-        .filter_map(|record| {
-            Some(record.start_time_ms()? + record.ttft_ms().or(record.latency_ms())?)
-        })
+        .filter_map(|record| Some(record.start_time_ms()? + record.time_to_output_ms()?))
         .reduce(f64::min)?;
     let mut hits = Vec::new();
     for record in records.iter() {
@@ -66,12 +64,8 @@ fn cached_content_tokens(record: Row) -> Option<u32> {
     Some(record.cached_tokens()?.saturating_sub(template))
 }
 
-fn has_usage(record: Row) -> bool {
-    record.token_source() == Some(TokenSource::Server)
-}
-
 pub fn usage_missing(summarized: &SummarizedRun) -> Option<Warning> {
-    let without_usage = summarized.successes_where(|record| !has_usage(record))?;
+    let without_usage = summarized.successes_where(|record| !record.has_usage())?;
     let is_tokenized = |record: &Row| record.token_source() == Some(TokenSource::Tokenizer);
     let consequence = if summarized.successes.iter().any(is_tokenized) {
         "their tokens were counted with the tokenizer, without the chat template"
@@ -86,8 +80,8 @@ pub fn usage_missing(summarized: &SummarizedRun) -> Option<Warning> {
 }
 
 pub fn usage_impossible(summarized: &SummarizedRun) -> Option<Warning> {
-    let impossible =
-        summarized.successes_where(|record| has_usage(record) && claims_too_many_cached(record))?;
+    let impossible = summarized
+        .successes_where(|record| record.has_usage() && claims_too_many_cached(record))?;
     let message = format!(
         "In {impossible} the server reported more cached tokens than input tokens. They are left \
          out of the hit rate. A gateway may be translating usage wrongly; try the server itself, \
@@ -182,7 +176,7 @@ fn truncated_prompts(successes: &[Row], may_shrink: bool) -> Vec<TruncatedPrompt
     const FEWEST_MISSING: u32 = 64;
     let mut latest_by_conversation = HashMap::new();
     let mut truncated = Vec::new();
-    for record in successes.iter().copied().filter(|&record| has_usage(record)) {
+    for record in successes.iter().copied().filter(|record| record.has_usage()) {
         let Some(counted) = record.input_num_tokens() else { continue };
         let previous = latest_by_conversation.insert(record.conversation_id(), record);
         let history = match previous {
