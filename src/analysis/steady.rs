@@ -174,10 +174,7 @@ pub fn full_load(run: &Run) -> Option<Span> {
     let measured = || run.records.iter().filter(|record| record.is_measured());
     let start_ms = measured().map(Row::began_ms).reduce(f64::min)?;
     let mut end_ms = measured().map(Row::began_ms).fold(start_ms, f64::max);
-    let reason = run.info.ending.as_ref().map(|ending| ending.reason);
-    if let Some(duration) = run.info.settings.duration
-        && reason == Some(Reason::DurationReached)
-    {
+    if let Some(duration) = run.info.reached_duration() {
         end_ms = end_ms.max(start_ms + 1e3 * duration);
     } else if has_run_out(run) {
         let mut last_ends = HashMap::new();

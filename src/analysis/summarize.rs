@@ -87,8 +87,7 @@ pub(super) fn judge_slos(
     are_rates_overstated: bool,
 ) -> Vec<SloVerdict> {
     // An SLO is a target for the whole run, so it is judged only once the shards are merged.
-    let is_whole_run = run.info.shard.as_ref().is_none_or(|info| info.shard.count == 1);
-    if !is_whole_run {
+    if run.info.is_one_of_several_shards() {
         return Vec::new();
     }
     let Some(window) = windows.last() else {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::records::{Facts, Fields, Reason, RecordTable, Row, Run};
+use crate::records::{Facts, Fields, RecordTable, Row, Run};
 
 /// If more than this share of the requests lack a count, the total is unknown, and not merely a
 /// little low.
@@ -156,9 +156,7 @@ pub fn longer_sending_sec(run: &Run, measured: &[Row], runtime: f64) -> Option<f
     let first_start = starts.clone().reduce(f64::min)?;
     let mut sending = (starts.reduce(f64::max)? - first_start) / 1e3;
     // Clients that were told to come back later were still waiting when the time was up.
-    let reason = run.info.ending.as_ref().map(|ending| ending.reason);
-    if let Some(duration) = run.info.settings.duration
-        && reason == Some(Reason::DurationReached)
+    if let Some(duration) = run.info.reached_duration()
         && ends_in_failure(measured)
     {
         sending = sending.max(duration);

@@ -46,6 +46,12 @@ impl RunInfo {
     pub fn is_one_of_several_shards(&self) -> bool {
         self.shard.as_ref().is_some_and(|info| info.shard.count > 1)
     }
+
+    /// The seconds of `--duration`, if that is what ended the load.
+    pub fn reached_duration(&self) -> Option<f64> {
+        let is_reached = self.ending.as_ref()?.reason == Reason::DurationReached;
+        if is_reached { self.settings.duration } else { None }
+    }
 }
 
 /// The arrivals that were due while requests could start.
