@@ -37,6 +37,17 @@ pub struct SloVerdict {
 }
 
 impl SloVerdict {
+    /// An SLO that can't be measured fails.
+    pub(super) fn unmeasured(slo: &str, reason: &str) -> Self {
+        Self {
+            slo: slo.into(),
+            passed: false,
+            value: None,
+            reason: Some(reason.into()),
+            margin: None,
+        }
+    }
+
     /// The other verdict is on the same SLO, in another run.
     pub fn is_worse_than(&self, other: &Self) -> bool {
         match (self.slo.parse::<Slo>(), self.value, other.value) {
@@ -107,23 +118,16 @@ impl Slo {
         Ok(())
     }
 
-    /// Judges a window by the SLO that `text` spells. An SLO that can't be measured fails.
+    /// Judges a window by the SLO that `text` spells.
     pub(crate) fn judge(
         text: &str,
         window: &Window,
         requests: &WindowRequests,
         itl_ns: &Buckets,
     ) -> SloVerdict {
-        let unmeasured = |reason| SloVerdict {
-            slo: text.into(),
-            passed: false,
-            value: None,
-            reason: Some(reason),
-            margin: None,
-        };
         let slo = match text.parse::<Self>() {
             Ok(slo) => slo,
-            Err(reason) => return unmeasured(reason),
+            Err(reason) => return SloVerdict::unmeasured(text, &reason),
         };
         match slo.measure(window, requests, itl_ns) {
             Ok(value) => SloVerdict {
@@ -133,7 +137,7 @@ impl Slo {
                 reason: None,
                 margin: None,
             },
-            Err(reason) => unmeasured(reason),
+            Err(reason) => SloVerdict::unmeasured(text, &reason),
         }
     }
 

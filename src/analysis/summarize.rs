@@ -98,17 +98,11 @@ pub(super) fn judge_slos(
     let has_lost_records = run.has_warning(WarningCode::RecordsMissing);
     let mut verdicts = Vec::new();
     for slo in slos {
-        let unknown = |reason: &str| SloVerdict {
-            slo: slo.clone(),
-            passed: false,
-            value: None,
-            reason: Some(reason.into()),
-            margin: None,
-        };
         verdicts.push(if has_lost_records {
-            unknown("some of the run's records are missing")
+            SloVerdict::unmeasured(slo, "some of the run's records are missing")
         } else if are_rates_overstated && Slo::is_on_rate(slo) {
-            unknown("the successes span only a part of the run, so its rates are too high")
+            let reason = "the successes span only a part of the run, so its rates are too high";
+            SloVerdict::unmeasured(slo, reason)
         } else {
             Slo::judge(slo, window, &requests, &run.histograms.itl_ns)
         });
