@@ -169,7 +169,7 @@ fn describe(
     if let Some(prefixes) = run.whole_prefixes() {
         cache.token_account = Some(TokenAccount::new(prefixes.counts_resent));
         cache.can_be_diagnosed = can_be_diagnosed(run);
-        cache.forfeited = method::forfeits(prefixes, &measured);
+        cache.forfeited = method::forfeits(&measured);
         cache.audit = Some(AuditMethod::of(run, prefixes, requests, granularity));
     }
     cache

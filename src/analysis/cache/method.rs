@@ -9,7 +9,7 @@ use super::models::{FittedModel, ModelKind};
 use super::request::AuditedRequest;
 use crate::analysis::statistic::mean;
 use crate::prefix::{Prefixes, Rewrite, TemplateSource};
-use crate::records::{Facts, Fields, Run};
+use crate::records::{Facts, Run};
 use crate::server::Metric;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -124,17 +124,12 @@ fn count_difference(request: &AuditedRequest) -> Option<f64> {
 }
 
 /// Sums the requests' forfeited tokens by cause.
-pub fn forfeits(prefixes: &Prefixes, requests: &[&AuditedRequest]) -> Vec<Forfeit> {
-    let input_tokens: f64 = requests
-        .iter()
-        .filter_map(|request| request.ideal_hit.as_ref())
-        .map(|ideal_hit| f64::from(ideal_hit.local_input))
-        .sum();
+pub fn forfeits(requests: &[&AuditedRequest]) -> Vec<Forfeit> {
+    let ideal_hits = requests.iter().filter_map(|request| request.ideal_hit.as_ref());
+    let input_tokens: f64 = ideal_hits.clone().map(|hit| f64::from(hit.local_input)).sum();
+
     let mut by_cause = BTreeMap::new();
-    for request in requests {
-        let record = request.record;
-        let Some(path) = prefixes.path(record.conversation_id(), record.turn()) else { continue };
-        let Some((cause, tokens)) = path.forfeited else { continue };
+    for (cause, tokens) in ideal_hits.filter_map(|hit| hit.visit.path.forfeited) {
         let nothing_yet = Forfeit { cause, requests: 0, tokens: 0, share_of_input: 0.0 };
         let forfeit = by_cause.entry(cause).or_insert(nothing_yet);
         forfeit.requests += 1;
