@@ -6,7 +6,7 @@ use super::slo::Slo;
 use super::statistic::Statistic;
 use super::totals::has_sound_usage;
 use super::value::interactivity;
-use crate::records::{Facts, Record, RecordTable, Row};
+use crate::records::{Facts, Record, RecordTable};
 
 pub struct RunningSlo {
     pub slo: Slo,
@@ -43,49 +43,34 @@ impl RunningSlo {
 
     pub fn add(&mut self, record: &Record) {
         self.is_cache_reported |= record.cached_tokens.is_some();
-        // The metrics are read from a table's rows.
-        let table = RecordTable::from_iter([record.clone()]);
-        if let Some((value, weight)) = self.contribution(record, table.row(0)) {
+        let contribution = match self.slo.figure {
+            Figure::WholeRun(metric) => whole_run_contribution(metric.name, record),
+            Figure::PerRequest(metric, statistic) => self.contribution(metric, statistic, record),
+            Figure::Interactivity(statistic) => self.contribution(TPOT, statistic, record),
+            Figure::Itl(_) => None,
+        };
+        if let Some((value, weight)) = contribution {
             self.sum += value;
             self.weight += weight;
         }
     }
 
-    /// What the record adds to the sum and to the weight.
-    fn contribution(&self, record: &Record, row: Row) -> Option<(f64, f64)> {
-        let is_ok = record.is_ok();
-        let (metric, statistic) = match self.slo.figure {
-            Figure::WholeRun(metric) => {
-                let tokens = |count: Option<u32>| count.filter(|_| is_ok).map(f64::from);
-                return match metric.name {
-                    "success_rate" | "requests_per_sec" => Some((f64::from(is_ok), 1.0)),
-                    "error_rate" => Some((f64::from(!is_ok), 1.0)),
-                    "output_tokens_per_sec" => Some((tokens(record.output_num_tokens)?, 1.0)),
-                    "hit_rate" if has_sound_usage(record) => Some((
-                        record.cached_tokens.unwrap_or(0).into(),
-                        tokens(record.input_num_tokens)?,
-                    )),
-                    _ => None,
-                };
-            }
-            _ => self.per_request()?,
-        };
-        let so_far = if metric.name == TPOT.name { record.live_tpot() } else { metric.of(row) };
+    /// What the record adds to the sum and to the weight, for a statistic of the requests.
+    fn contribution(
+        &self,
+        metric: RequestMetric,
+        statistic: Statistic,
+        record: &Record,
+    ) -> Option<(f64, f64)> {
         let value = match statistic {
-            Statistic::Mean if !is_ok => f64::INFINITY,
-            Statistic::Mean => so_far?,
-            Statistic::Quantile(_) if !is_ok => 0.0,
-            Statistic::Quantile(_) => f64::from(self.slo.bound.holds(self.shown(so_far?))),
+            Statistic::Mean if !record.is_ok() => f64::INFINITY,
+            Statistic::Mean => live_value(metric, record)?,
+            Statistic::Quantile(_) if !record.is_ok() => 0.0,
+            Statistic::Quantile(_) => {
+                f64::from(self.slo.bound.holds(self.shown(live_value(metric, record)?)))
+            }
         };
         Some((value, 1.0))
-    }
-
-    fn per_request(&self) -> Option<(RequestMetric, Statistic)> {
-        match self.slo.figure {
-            Figure::PerRequest(metric, statistic) => Some((metric, statistic)),
-            Figure::Interactivity(statistic) => Some((TPOT, statistic)),
-            Figure::WholeRun(_) | Figure::Itl(_) => None,
-        }
     }
 
     /// Turns a value of the SLO's metric into one of its figure.
@@ -98,37 +83,71 @@ impl RunningSlo {
     }
 
     pub fn state(&self, elapsed_sec: f64) -> SloState {
-        let bound = self.slo.bound;
-        let mean = self.sum / self.weight;
-        let value = match (self.slo.figure, self.per_request()) {
-            (Figure::WholeRun(metric), _) => match metric.name {
-                "hit_rate" if !self.is_cache_reported => return SloState::Unknown,
-                "success_rate" | "error_rate" | "hit_rate" => mean,
-                "requests_per_sec" | "output_tokens_per_sec" => self.sum / elapsed_sec,
-                _ => return SloState::JudgedAtEnd,
-            },
-            (_, None) => return SloState::JudgedAtEnd,
-            _ if self.weight == 0.0 => return SloState::Unknown,
-            (_, Some((_, Statistic::Mean))) if mean.is_infinite() => {
-                return SloState::SpoiledByFailure;
+        match self.slo.figure {
+            Figure::WholeRun(metric) => self.whole_run_state(metric.name, elapsed_sec),
+            Figure::PerRequest(_, statistic) | Figure::Interactivity(statistic) => {
+                self.per_request_state(statistic)
             }
-            (_, Some((_, Statistic::Mean))) => self.shown(mean),
-            (figure, Some((_, Statistic::Quantile(share)))) => {
-                // Interactivity falls as TPOT rises, so its percentiles count from the other end.
-                let keeps_lowest = bound.is_upper != matches!(figure, Figure::Interactivity(_));
-                let needed = if keeps_lowest { share } else { 1.0 - share };
-                return SloState::Percentile {
-                    holds: mean > 0.0 && mean >= needed,
-                    share_within: mean,
-                };
-            }
-        };
-        if self.weight == 0.0 {
-            SloState::Unknown
-        } else {
-            SloState::Value { holds: bound.holds(value), value }
+            Figure::Itl(_) => SloState::JudgedAtEnd,
         }
     }
+
+    fn whole_run_state(&self, name: &str, elapsed_sec: f64) -> SloState {
+        let value = match name {
+            "hit_rate" if !self.is_cache_reported => return SloState::Unknown,
+            "success_rate" | "error_rate" | "hit_rate" => self.sum / self.weight,
+            "requests_per_sec" | "output_tokens_per_sec" => self.sum / elapsed_sec,
+            _ => return SloState::JudgedAtEnd,
+        };
+        if self.weight == 0.0 { SloState::Unknown } else { self.judge(value) }
+    }
+
+    fn per_request_state(&self, statistic: Statistic) -> SloState {
+        if self.weight == 0.0 {
+            return SloState::Unknown;
+        }
+        let mean = self.sum / self.weight;
+        match statistic {
+            Statistic::Mean if mean.is_infinite() => SloState::SpoiledByFailure,
+            Statistic::Mean => self.judge(self.shown(mean)),
+            Statistic::Quantile(share) => {
+                // Interactivity falls as TPOT rises, so its percentiles count from the other end.
+                let is_reversed = matches!(self.slo.figure, Figure::Interactivity(_));
+                let keeps_lowest = self.slo.bound.is_upper != is_reversed;
+                let needed = if keeps_lowest { share } else { 1.0 - share };
+                SloState::Percentile { holds: mean > 0.0 && mean >= needed, share_within: mean }
+            }
+        }
+    }
+
+    fn judge(&self, value: f64) -> SloState {
+        SloState::Value { holds: self.slo.bound.holds(value), value }
+    }
+}
+
+/// What the record adds to the sum and to the weight, for the whole run's metric of this name.
+fn whole_run_contribution(name: &str, record: &Record) -> Option<(f64, f64)> {
+    let is_ok = record.is_ok();
+    match name {
+        "success_rate" | "requests_per_sec" => Some((f64::from(is_ok), 1.0)),
+        "error_rate" => Some((f64::from(!is_ok), 1.0)),
+        "output_tokens_per_sec" if is_ok => Some((f64::from(record.output_num_tokens?), 1.0)),
+        "hit_rate" if is_ok && has_sound_usage(record) => {
+            let cached = record.cached_tokens.unwrap_or(0);
+            Some((f64::from(cached), f64::from(record.input_num_tokens?)))
+        }
+        _ => None,
+    }
+}
+
+/// The metric's value for the record, as far as it is known during the load.
+fn live_value(metric: RequestMetric, record: &Record) -> Option<f64> {
+    if metric.name == TPOT.name {
+        return record.live_tpot();
+    }
+    // A metric reads a table's row, and not a record of its own.
+    let table = RecordTable::from_iter([record.clone()]);
+    metric.of(table.row(0))
 }
 
 #[cfg(test)]
