@@ -12,9 +12,9 @@ use crate::records::{Fields, Row};
 
 /// The requests that succeeded in every run of both sides.
 pub struct Pairs<'a> {
-    /// One row for each request, sorted by conversation and turn. A row has a record from each of
+    /// One pair for each request, sorted by conversation and turn. A pair has a record from each of
     /// A's runs, and then one from each of B's.
-    rows: Vec<Vec<Row<'a>>>,
+    pairs: Vec<Vec<Row<'a>>>,
     parents: Parents<'a>,
     num_runs_of_a: usize,
     num_runs: usize,
@@ -44,25 +44,25 @@ impl<'a> Pairs<'a> {
     /// Pairs the requests of each run's most trimmed window.
     pub fn of([a, b]: [&'a Side; 2]) -> Self {
         let parents = Parents::of(a.runs.iter().flat_map(|(run, _)| run.records.iter()));
-        let mut rows = BTreeMap::<_, Vec<Row>>::new();
+        let mut pairs = BTreeMap::<_, Vec<Row>>::new();
         for (run_index, (run, summary)) in a.runs.iter().chain(&b.runs).enumerate() {
             let successes = successes(&run.records);
             let warmup_percent = summary.windows.last().map_or(0.0, |window| window.warmup_percent);
             let part = summary.steady.and_then(|steady| steady.part);
             let requests = WindowRequests::of(run, &successes, part, warmup_percent);
             for &record in &successes[requests.num_before..][..requests.successes.len()] {
-                let row = rows
+                let pair = pairs
                     .entry((parents.root_of(record), record.conversation_id(), record.turn()))
                     .or_default();
-                // A row takes one record from this run, and only if every earlier run gave one.
-                if row.len() == run_index {
-                    row.push(record);
+                // A pair takes one record from this run, and only if every earlier run gave one.
+                if pair.len() == run_index {
+                    pair.push(record);
                 }
             }
         }
         let num_runs = a.runs.len() + b.runs.len();
         Self {
-            rows: rows.into_values().filter(|row| row.len() == num_runs).collect(),
+            pairs: pairs.into_values().filter(|pair| pair.len() == num_runs).collect(),
             parents,
             num_runs_of_a: a.runs.len(),
             num_runs,
@@ -70,24 +70,24 @@ impl<'a> Pairs<'a> {
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.pairs.len()
     }
 
     pub fn num_conversations(&self) -> usize {
-        self.rows_by_tree().count()
+        self.by_tree().count()
     }
 
     /// Sub-agents are resampled together with their main agent, as their times are not independent.
-    fn rows_by_tree(&self) -> impl Iterator<Item = &[Vec<Row<'a>>]> {
-        self.rows.chunk_by(|a, b| self.parents.root_of(a[0]) == self.parents.root_of(b[0]))
+    fn by_tree(&self) -> impl Iterator<Item = &[Vec<Row<'a>>]> {
+        self.pairs.chunk_by(|a, b| self.parents.root_of(a[0]) == self.parents.root_of(b[0]))
     }
 
     /// Counts the pairs whose prompts differ in length by over 5% between the sides' first runs.
     pub fn count_unlike_prompts(&self) -> usize {
         let mut unlike = 0;
-        for row in &self.rows {
-            if let Some(a) = row[0].input_num_tokens()
-                && let Some(b) = row[self.num_runs_of_a].input_num_tokens()
+        for pair in &self.pairs {
+            if let Some(a) = pair[0].input_num_tokens()
+                && let Some(b) = pair[self.num_runs_of_a].input_num_tokens()
                 && a.abs_diff(b) > a / 20
             {
                 unlike += 1;
@@ -100,10 +100,12 @@ impl<'a> Pairs<'a> {
     pub fn bootstrap_hit_rate(&self) -> Option<Bootstrap> {
         // Each conversation has its cached tokens and its input tokens in each run.
         let mut sums: Vec<Vec<[f64; 2]>> = Vec::new();
-        for rows in self.rows_by_tree() {
+        for pairs in self.by_tree() {
             let mut by_run = vec![[0.0; 2]; self.num_runs];
-            for row in rows.iter().filter(|row| row.iter().all(|&record| has_sound_usage(record))) {
-                for ([cached, input], record) in by_run.iter_mut().zip(row) {
+            for pair in
+                pairs.iter().filter(|pair| pair.iter().all(|&record| has_sound_usage(record)))
+            {
+                for ([cached, input], record) in by_run.iter_mut().zip(pair) {
                     *cached += f64::from(record.cached_tokens().unwrap_or(0));
                     *input += f64::from(record.input_num_tokens().unwrap_or(0));
                 }
@@ -126,13 +128,13 @@ impl<'a> Pairs<'a> {
     pub fn samples(&self, metric: RequestMetric) -> PairedSamples {
         let mut runs = vec![Vec::new(); self.num_runs];
         let mut conversation_numbers = HashMap::new();
-        for row in &self.rows {
-            let values = metric.known_values(row);
+        for pair in &self.pairs {
+            let values = metric.known_values(pair);
             if values.len() < self.num_runs {
                 continue;
             }
             let next_number = conversation_numbers.len();
-            let root = self.parents.root_of(row[0]);
+            let root = self.parents.root_of(pair[0]);
             let conversation = *conversation_numbers.entry(root).or_insert(next_number);
             for (run, value) in runs.iter_mut().zip(values) {
                 run.push(PairedValue { value, conversation });
