@@ -45,7 +45,6 @@ fn parse_limit(name: &str, number: &str) -> Result<f64, String> {
         limit /= 100.0;
     }
 
-    // Figures are named in any letter case.
     let is_share = names_share(name);
     if is_share && !(0.0..=1.0).contains(&limit) {
         return Err(format!("{name} is a share from 0 to 1; write 0.99 or 99%"));
@@ -56,7 +55,7 @@ fn parse_limit(name: &str, number: &str) -> Result<f64, String> {
     Ok(limit)
 }
 
-/// Whether the figure of this name is a share from 0 to 1.
+/// Whether the figure of this name is a share from 0 to 1. The name may be in any letter case.
 pub fn names_share(name: &str) -> bool {
     ["_rate", "_share"].iter().any(|ending| name.to_lowercase().ends_with(ending))
 }

@@ -49,7 +49,7 @@ const ALWAYS_UNSET: [&str; 15] = [
     "verify_output",
 ];
 /// MLPerf names these values for its two models, and allows no other sampling field.
-const MLPERF_SAMPLING: [(&str, &[f64]); 8] = [
+const MLPERF_SAMPLING: [(&str, &[f64]); 7] = [
     ("top_p", &[0.95, 1.0]),
     ("top_k", &[20.0]),
     ("presence_penalty", &[1.5]),
@@ -57,7 +57,6 @@ const MLPERF_SAMPLING: [(&str, &[f64]); 8] = [
     ("frequency_penalty", &[]),
     ("request_seed", &[]),
     ("ignore_eos", &[]),
-    ("idle_cap", &[]),
 ];
 const AGENTX_SHORTEST_SEC: f64 = 900.0;
 const AGENTX_MOST_OVERFLOWS: f64 = 0.01;
@@ -160,6 +159,7 @@ impl RuleCheck {
         for (name, values) in MLPERF_SAMPLING {
             self.allow(name, values);
         }
+        self.allow("idle_cap", &[]);
         // A run must play whole passes over the input.
         self.allow("duration", &[]);
         self.allow("start_at", &[]);

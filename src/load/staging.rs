@@ -1,7 +1,8 @@
 //! Putting a phase's scripts where the workers find them.
 //!
-//! A conversation's *index* is its place in the workload, and stays the same for the whole run. Its
-//! *position* is its place among one phase's scripts, which leave out those with no turn to send.
+//! A conversation's *index* stays the same in every phase, and runs on in later passes over the
+//! input. A *position* here is a place among one phase's scripts, which leave out those with no turn
+//! to send. It is not the place in the input that `Workload::position` gives.
 
 use std::time::Duration;
 

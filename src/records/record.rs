@@ -54,7 +54,7 @@ pub enum Verdict {
 /// take no time from a worker: the token count, and then the cache audit.
 ///
 /// The order of the fields is the order of the columns in files. A field added later must be an
-/// `Option`, so that older files still load.
+/// `Option`, so that older files still load, and needs its column in `table.rs`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// This is the id of the conversation that the request belongs to. The worker records it during

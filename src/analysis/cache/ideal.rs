@@ -18,7 +18,8 @@ pub struct IdealHit {
     pub tokens: u32,
     /// The ideal before it is rounded to a block.
     pub computed: u32,
-    /// The ideal in the steps that hits really come in, as the next four figures are too.
+    /// The ideal in the steps that hits really come in. `without_restarts`, `on_replica`, `prompted`
+    /// and `shared.with_earlier` are in those steps too.
     pub attainable: u32,
     /// The ideal on the replica that answered, if that had never been restarted.
     pub without_restarts: u32,
