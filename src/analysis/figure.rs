@@ -123,6 +123,19 @@ impl Figure {
             return false;
         }
         let is_rate = ["_per_sec", "_rate", "_share"].iter().any(|part| name.contains(part));
-        is_rate || name.starts_with("cached_tokens") || name.starts_with(INTERACTIVITY)
+        is_rate || name.contains("cached_") || name.starts_with(INTERACTIVITY)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_cached_is_better_however_it_is_counted() {
+        let names =
+            ["cached_tokens.p50", "approx_cached_percent.p50", "uncached_share", "ttft_ms.p50"];
+        let is_better = names.map(|name| Figure::parse(name, None).unwrap().is_better_higher());
+        assert_eq!(is_better, [true, true, false, false]);
     }
 }
