@@ -125,6 +125,23 @@ fn a_load_whose_clients_were_told_to_wait_lasts_its_duration() {
 }
 
 #[test]
+fn a_reply_without_usage_neither_hides_a_forgotten_chain_nor_passes_for_one() {
+    let is_warned = |inputs: [Option<u32>; 3]| {
+        let mut run = run((1..).zip(inputs).map(|(turn, input_num_tokens)| Record {
+            conversation_id: "a".into(),
+            turn,
+            chained: Some(turn > 1),
+            input_num_tokens,
+            ..record(f64::from(turn) * 100.0)
+        }));
+        run.info.settings.chain_responses = true;
+        codes(&mut run).contains(&"chain_broken".to_owned())
+    };
+    assert!(is_warned([Some(200), Some(200), None]));
+    assert!(!is_warned([Some(200), Some(400), None]));
+}
+
+#[test]
 fn a_window_drops_the_earliest_measured_successes() {
     let mut run = hundred(|record| Record { ttft_ms: record.start_time_ms, ..record });
     run.records.edit(|all| all.reverse());

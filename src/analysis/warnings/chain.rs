@@ -13,11 +13,13 @@ pub fn forgotten(summarized: &SummarizedRun) -> Option<Warning> {
     }
     let mut inputs = HashMap::new();
     for record in summarized.run.records.iter().filter(|record| record.is_ok()) {
-        inputs.insert((record.conversation_id(), record.turn()), record.input_num_tokens()?);
+        inputs.insert((record.conversation_id(), record.turn()), record.input_num_tokens());
     }
     let is_forgotten = |record: Row| {
-        let previous = inputs.get(&(record.conversation_id(), record.turn() - 1)).copied();
-        record.chained() == Some(true) && record.input_num_tokens() <= previous
+        let previous =
+            inputs.get(&(record.conversation_id(), record.turn() - 1)).copied().flatten();
+        let input = record.input_num_tokens();
+        record.chained() == Some(true) && input.is_some() && input <= previous
     };
     let forgotten = summarized.successes_where(is_forgotten)?;
     let message = format!(
