@@ -170,7 +170,7 @@ pub fn after_opening(run: &Run, successes: &[Row]) -> Option<Span> {
 }
 
 /// The time from the first measured request until the load began to fall.
-pub fn full_load(run: &Run) -> Option<Span> {
+fn full_load(run: &Run) -> Option<Span> {
     let measured = || run.records.iter().filter(|record| record.is_measured());
     let start_ms = measured().map(Row::began_ms).reduce(f64::min)?;
     let mut end_ms = measured().map(Row::began_ms).fold(start_ms, f64::max);

@@ -121,7 +121,7 @@ pub fn successes(records: &RecordTable) -> Vec<Row<'_>> {
 }
 
 /// The number of a run's earliest successes that a window leaves out.
-pub fn num_dropped(num_successes: usize, warmup_percent: f64) -> usize {
+fn num_dropped(num_successes: usize, warmup_percent: f64) -> usize {
     // Multiplying first keeps 29% of 100 from coming out as 28.999.
     let dropped = (warmup_percent * num_successes as f64 / 100.0) as usize;
     dropped.min(num_successes)

@@ -4,7 +4,7 @@ use super::transcript::{Transcript, TreeTranscript};
 use crate::base::conversation::{Conversation, Message, Role};
 use crate::dialect::Answer;
 use crate::model::TokenCache;
-use crate::records::{Facts, Record, TokenSource};
+use crate::records::{Facts, Record};
 use crate::transport::Secrets;
 
 /// Each stream is cut after its last answer. A sub-agent that has lost the turn that launched it
@@ -65,7 +65,7 @@ fn length_to_reproduce(
     tokens: Option<&TokenCache>,
 ) -> Option<u32> {
     // The count of several choices together is not the length of any one.
-    if record.token_source != Some(TokenSource::Server) || !answer.other.is_empty() {
+    if !record.has_usage() || !answer.other.is_empty() {
         return None;
     }
     let generated = record.output_num_tokens?;

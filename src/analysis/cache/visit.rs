@@ -110,7 +110,7 @@ pub fn split_at_restarts(
 }
 
 /// Groups the places in `names` by replica. They are all one group unless several replicas answered.
-pub fn group_by_replica(names: &[Option<&str>]) -> Vec<Vec<usize>> {
+fn group_by_replica(names: &[Option<&str>]) -> Vec<Vec<usize>> {
     let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
     for (place, name) in names.iter().enumerate() {
         if let Some(name) = name {
