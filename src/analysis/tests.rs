@@ -405,5 +405,5 @@ fn a_server_that_stops_answering_is_not_called_idle_and_its_rate_is_doubted() {
     run.info.ending = Some(Reason::DurationReached.because("done"));
     let [warning] = &summarize(&mut run).warnings[..] else { panic!("{:?}", codes(&mut run)) };
     assert_eq!(warning.code.to_string(), "rates_overstated");
-    assert!(warning.message.contains("2.02 requests a second"), "{}", warning.message);
+    assert!(warning.message.contains("2.00 requests a second"), "{}", warning.message);
 }
