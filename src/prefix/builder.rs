@@ -96,10 +96,12 @@ impl PrefixBuilder {
     ) -> Prefixes {
         let all_nodes = self.tree.nodes();
         // Only the hashes need the tokens, which take most of the audit's room.
-        let mut tree = Some(self.tree);
-        if !is_shard {
-            tree = None;
-        }
+        let tree = if is_shard {
+            Some(self.tree)
+        } else {
+            drop(self.tree);
+            None
+        };
         let mut conversations = IndexMap::with_capacity(self.places.len());
         for (id, paths) in self.places {
             conversations.insert(self.ids[id].to_owned(), self.paths[paths].to_vec());
