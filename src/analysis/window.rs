@@ -207,10 +207,9 @@ impl WindowBuilder<'_> {
         if let Some(goodput) = &self.goodput
             && num_sent > 0
         {
-            let sent = [successes, &requests.failures].concat();
+            let sending_sec = || totals::runtime_sec(&[successes, &requests.failures].concat());
             let good = successes.iter().filter(|&&record| goodput.is_met_by(record)).count() as u64;
-            goodput_per_sec =
-                totals::rate(good, requests.serving_sec.or_else(|| totals::runtime_sec(&sent)));
+            goodput_per_sec = totals::rate(good, requests.serving_sec.or_else(sending_sec));
             goodput_share = totals::share(good, requests.num_offered() as u64);
         }
 
