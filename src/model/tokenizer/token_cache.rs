@@ -70,7 +70,7 @@ impl<'a> TokenCache<'a> {
         *self.lock_known() = HashMap::default();
     }
 
-    /// The number of tokens that the tokenizer has had to produce.
+    /// The number of tokens in the texts that are kept, each of which was encoded once.
     #[cfg(test)]
     pub fn tokens_encoded(&self) -> usize {
         self.lock_known().values().map(|tokens| tokens.len()).sum()
