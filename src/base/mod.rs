@@ -10,6 +10,7 @@ pub mod files;
 pub mod logged_prompt;
 pub mod memory;
 pub mod net;
+pub mod packed;
 pub mod process;
 pub mod seed;
 pub mod shard;

@@ -1,12 +1,21 @@
-//! The values of one optional field, for all of a run's records.
+//! The values of one field, for all of a run's records.
+
+use std::marker::PhantomData;
 
 use indexmap::IndexSet;
-use polars_arrow::array::{MutableArray, MutablePrimitiveArray};
-use polars_arrow::types::NativeType;
 
-/// The array ends at the last value that was ever known, so a field that no record has takes no room.
+use crate::base::packed::Packed;
+
+/// The code of a value that is unknown. A field that no record has thus takes no room.
+const UNKNOWN: u64 = 0;
+/// A time of fewer nanoseconds than this, which is 13 days, has their number as its code.
+const MOST_NANOS: u64 = 1 << 50;
+
 #[derive(Default)]
-pub struct NumberColumn<T: NativeType>(MutablePrimitiveArray<T>);
+pub struct NumberColumn<T> {
+    codes: Packed,
+    kind: PhantomData<T>,
+}
 
 /// Each distinct text is kept once, and a record has its number.
 #[derive(Default)]
@@ -15,23 +24,52 @@ pub struct TextColumn {
     texts: IndexSet<Box<str>, foldhash::fast::RandomState>,
 }
 
-impl<T: NativeType> NumberColumn<T> {
-    pub fn get(&self, index: usize) -> Option<T> {
-        let value = *self.0.values().get(index)?;
-        let is_known = self.0.validity().is_none_or(|known| known.get(index));
-        if is_known { Some(value) } else { None }
+/// A number with a code from which it comes back exactly. The usual values have small codes.
+pub trait Coded: Copy {
+    fn code(self) -> u64;
+    fn from_code(code: u64) -> Self;
+}
+
+macro_rules! coded_as_next_number {
+    ($($whole:ty),+) => {
+        $(impl Coded for $whole {
+            fn code(self) -> u64 {
+                u64::from(self).saturating_add(1)
+            }
+
+            fn from_code(code: u64) -> Self {
+                (code - 1) as Self
+            }
+        })+
+    };
+}
+
+coded_as_next_number!(u16, u32, u64);
+
+/// A measured time is in milliseconds, and is a whole number of nanoseconds. Any other value has its
+/// inverted bits as its code, and only those of a NaN could pass for nanoseconds.
+impl Coded for f64 {
+    fn code(self) -> u64 {
+        let nanos = (self * 1e6 + 0.5) as u64;
+        let is_time = nanos < MOST_NANOS && Self::from_code(nanos + 1).to_bits() == self.to_bits();
+        if is_time { nanos + 1 } else { !self.to_bits() }
     }
 
+    fn from_code(code: u64) -> Self {
+        if code <= MOST_NANOS { (code - 1) as f64 / 1e6 } else { Self::from_bits(!code) }
+    }
+}
+
+impl<T: Coded> NumberColumn<T> {
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<T> {
+        let code = self.codes.get(index);
+        if code == UNKNOWN { None } else { Some(T::from_code(code)) }
+    }
+
+    #[inline]
     pub fn set(&mut self, index: usize, value: Option<T>) {
-        let len = self.0.len();
-        if index < len {
-            self.0.set(index, value);
-        } else if let Some(value) = value {
-            if index > len {
-                self.0.extend_null(index - len);
-            }
-            self.0.push_value(value);
-        }
+        self.codes.set(index, value.map_or(UNKNOWN, T::code));
     }
 }
 
@@ -48,5 +86,35 @@ impl TextColumn {
     fn number_of(&mut self, text: &str) -> u32 {
         let known = self.texts.get_index_of(text);
         known.unwrap_or_else(|| self.texts.insert_full(text.into()).0) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::clock::millis;
+    use crate::base::seed::property_config;
+
+    proptest! {
+        #![proptest_config(property_config())]
+
+        #[test]
+        fn any_number_comes_back_bit_for_bit(
+            number in prop_oneof![any::<f64>(), Just(-0.0), Just(f64::INFINITY), Just(f64::NAN)],
+        ) {
+            let mut column = NumberColumn::default();
+            column.set(0, Some(number));
+            prop_assert_eq!(column.get(0).map(f64::to_bits), Some(number.to_bits()));
+        }
+
+        #[test]
+        fn a_measured_time_has_a_small_code(nanos in 0..MOST_NANOS) {
+            let time = millis(Duration::from_nanos(nanos));
+            prop_assert_eq!((time.code(), f64::from_code(nanos + 1)), (nanos + 1, time));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A run's records as columns, which take a third of the room of the `Record`s that they stand for.
+//! A run's records as columns, which take a fifth of the room of the `Record`s that they stand for.
 //! A scan of one field also reads no other.
 
 use serde::{Serialize, Serializer};
@@ -18,6 +18,7 @@ pub struct Row<'a> {
 macro_rules! table_of {
     (
         plain { $($plain:ident: $plain_type:ty,)+ }
+        numbers { $($known:ident: $known_type:ty,)+ }
         optional_numbers { $($number:ident: $number_type:ty,)+ }
         optional_texts { $($text:ident,)+ }
     ) => {
@@ -25,6 +26,7 @@ macro_rules! table_of {
         pub struct RecordTable {
             conversation_id: TextColumn,
             $($plain: Vec<$plain_type>,)+
+            $($known: NumberColumn<$known_type>,)+
             $($number: NumberColumn<$number_type>,)+
             $($text: TextColumn,)+
         }
@@ -33,6 +35,7 @@ macro_rules! table_of {
         pub trait Fields<'a>: Copy {
             fn conversation_id(self) -> &'a str;
             $(fn $plain(self) -> $plain_type;)+
+            $(fn $known(self) -> $known_type;)+
             $(fn $number(self) -> Option<$number_type>;)+
             $(fn $text(self) -> Option<&'a str>;)+
         }
@@ -43,6 +46,9 @@ macro_rules! table_of {
             }
             $(fn $plain(self) -> $plain_type {
                 self.$plain
+            })+
+            $(fn $known(self) -> $known_type {
+                self.$known
             })+
             $(fn $number(self) -> Option<$number_type> {
                 self.$number
@@ -56,10 +62,13 @@ macro_rules! table_of {
             fn conversation_id(self) -> &'a str {
                 self.table.conversation_id.get(self.index).expect("every record has one")
             }
-            $(fn $plain(self) -> $plain_type {
+            $(#[inline] fn $plain(self) -> $plain_type {
                 self.table.$plain[self.index]
             })+
-            $(fn $number(self) -> Option<$number_type> {
+            $(#[inline] fn $known(self) -> $known_type {
+                self.table.$known.get(self.index).expect("every record has one")
+            })+
+            $(#[inline] fn $number(self) -> Option<$number_type> {
                 self.table.$number.get(self.index)
             })+
             $(fn $text(self) -> Option<&'a str> {
@@ -72,6 +81,7 @@ macro_rules! table_of {
                 Record {
                     conversation_id: self.conversation_id().to_owned(),
                     $($plain: self.$plain(),)+
+                    $($known: self.$known(),)+
                     $($number: self.$number(),)+
                     $($text: self.$text().map(str::to_owned),)+
                 }
@@ -83,6 +93,7 @@ macro_rules! table_of {
                 let index = self.len();
                 self.conversation_id.set(index, Some(&record.conversation_id));
                 $(self.$plain.push(record.$plain);)+
+                $(self.$known.set(index, Some(record.$known));)+
                 $(self.$number.set(index, record.$number);)+
                 $(self.$text.set(index, record.$text.as_deref());)+
             }
@@ -90,6 +101,7 @@ macro_rules! table_of {
             pub fn set(&mut self, index: usize, record: &Record) {
                 self.conversation_id.set(index, Some(&record.conversation_id));
                 $(self.$plain[index] = record.$plain;)+
+                $(self.$known.set(index, Some(record.$known));)+
                 $(self.$number.set(index, record.$number);)+
                 $(self.$text.set(index, record.$text.as_deref());)+
             }
@@ -99,9 +111,11 @@ macro_rules! table_of {
 
 table_of! {
     plain {
-        client_id: u32, turn: u32, attempt: u32, phase: Phase, outcome: Outcome, end_time_ms: f64,
-        input_num_turns: u32, token_source: Option<TokenSource>, cache_verdict: Option<Verdict>,
-        answer_replaced: Option<bool>, chained: Option<bool>,
+        phase: Phase, outcome: Outcome, token_source: Option<TokenSource>,
+        cache_verdict: Option<Verdict>, answer_replaced: Option<bool>, chained: Option<bool>,
+    }
+    numbers {
+        client_id: u32, turn: u32, attempt: u32, end_time_ms: f64, input_num_turns: u32,
     }
     optional_numbers {
         http_status: u16, start_time_ms: f64, send_lag_ms: f64, connect_ms: f64, queued_ms: f64,
@@ -130,7 +144,7 @@ pub struct CacheFields {
 
 impl RecordTable {
     pub fn len(&self) -> usize {
-        self.turn.len()
+        self.phase.len()
     }
 
     pub fn row(&self, index: usize) -> Row<'_> {

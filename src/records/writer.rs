@@ -93,15 +93,15 @@ pub fn write_prefixes(folder: &Path, prefixes: &Prefixes) -> Result<()> {
 pub fn write_records(folder: &Path, records: &RecordTable) -> Result<()> {
     /// Each core turns this many records into text at a time.
     const RECORDS_PER_PART: usize = 512;
-    const PARTS_PER_BATCH: usize = 32;
-    let rows: Vec<Row> = records.iter().collect();
+    const RECORDS_PER_BATCH: usize = 32 * RECORDS_PER_PART;
     let text_of = |part: &[Row]| -> io::Result<Vec<u8>> {
         let mut lines = Vec::new();
         write_lines(&mut lines, part)?;
         Ok(lines)
     };
     files::replace(&folder.join(RECORDS_FILE), |writer| {
-        for batch in rows.chunks(PARTS_PER_BATCH * RECORDS_PER_PART) {
+        for first in (0..records.len()).step_by(RECORDS_PER_BATCH) {
+            let batch: Vec<Row> = records.part(first, RECORDS_PER_BATCH).collect();
             let parts: Vec<_> = batch.par_chunks(RECORDS_PER_PART).map(text_of).collect();
             for lines in parts {
                 writer.write_all(&lines?)?;
