@@ -39,12 +39,11 @@ impl Sorted {
     }
 }
 
-/// Groups the items by ascending key, and leaves out those that have none. A group keeps their order.
-pub fn group_by<T: Copy>(
-    items: &[T],
-    key_of: impl Fn(T) -> Option<u64>,
-) -> impl Iterator<Item = (u64, Vec<T>)> {
-    let keys: UInt64Chunked = items.iter().map(|&item| key_of(item)).collect();
+/// Groups the places of the keys by ascending key, and leaves out those that have none.
+pub fn group_by(
+    keys: impl Iterator<Item = Option<u64>>,
+) -> impl Iterator<Item = (u64, Vec<usize>)> {
+    let keys: UInt64Chunked = keys.collect();
     let groups = keys.group_tuples(false, false).expect("numbers can be grouped").into_idx();
     let mut keyed = Vec::new();
     for (first, places) in groups {
@@ -53,7 +52,5 @@ pub fn group_by<T: Copy>(
         }
     }
     keyed.sort_unstable_by_key(|(key, _)| *key);
-    keyed
-        .into_iter()
-        .map(|(key, places)| (key, places.iter().map(|&place| items[place as usize]).collect()))
+    keyed.into_iter().map(|(key, places)| (key, places.iter().map(|&own| own as usize).collect()))
 }

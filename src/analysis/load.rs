@@ -213,11 +213,11 @@ fn timeline(measured: &[Row], grid: &TimeGrid) -> Vec<TimelineStep> {
     for (index, step) in steps.iter_mut().enumerate() {
         step.time_sec = grid.start_of(index) / 1e3;
     }
-    let step_of_success = |record: Row| {
+    let step_of_success = |record: &Row| {
         if record.is_ok() { Some(grid.step_at(record.start_time_ms()?) as u64) } else { None }
     };
-    for (step, sent) in group_by(measured, step_of_success) {
-        let ttfts = sent.into_iter().filter_map(Row::ttft_ms).collect();
+    for (step, sent) in group_by(measured.iter().map(step_of_success)) {
+        let ttfts = sent.into_iter().filter_map(|place| measured[place].ttft_ms()).collect();
         steps[step as usize].ttft_p50_ms = median(ttfts);
     }
     steps

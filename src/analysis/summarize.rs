@@ -17,8 +17,9 @@ use crate::records::{Ending, FORMAT_VERSION, Facts, Fields, Row, Run};
 
 /// Summarizes the run, and replaces its records' audit fields with the results of this audit.
 pub fn summarize(run: &mut Run) -> Summary {
-    let ((cache, cache_fields), mut summary) =
-        rayon::join(|| cache::audit(run), || summarize_without_audit(run));
+    // Side by side, these two would need the memory of both.
+    let mut summary = summarize_without_audit(run);
+    let (cache, cache_fields) = cache::audit(run);
     summary.cache = cache;
     summary.warnings.append(&mut summary.cache.warnings);
     run.set_cache_fields(cache_fields);

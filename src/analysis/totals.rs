@@ -49,6 +49,15 @@ impl ReportedCounts {
             reasoning: records.iter().any(|record| record.reasoning_tokens().is_some()),
         }
     }
+
+    /// It is None for a request that failed, or that the server gave no usable count for.
+    pub fn cached_of(self, record: Row) -> Option<u32> {
+        let has_count = self.cached
+            && record.is_ok()
+            && record.server_input().is_some()
+            && !claims_too_many_cached(record);
+        if has_count { Some(record.cached_tokens().unwrap_or(0)) } else { None }
+    }
 }
 
 impl Tokens<u64> {

@@ -16,6 +16,9 @@ pub struct Packed {
     largest: u64,
 }
 
+/// Several counts for each index.
+pub struct PackedCounts<const N: usize>([Packed; N]);
+
 impl Packed {
     #[inline]
     pub fn get(&self, index: usize) -> u64 {
@@ -50,6 +53,25 @@ impl Packed {
             wider.set(index, self.get(index));
         }
         *self = wider;
+    }
+}
+
+impl<const N: usize> Default for PackedCounts<N> {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Packed::default()))
+    }
+}
+
+impl<const N: usize> PackedCounts<N> {
+    #[inline]
+    pub fn get(&self, index: usize) -> [u32; N] {
+        std::array::from_fn(|place| self.0[place].get(index) as u32)
+    }
+
+    pub fn set(&mut self, index: usize, counts: [u32; N]) {
+        for (list, count) in self.0.iter_mut().zip(counts) {
+            list.set(index, count.into());
+        }
     }
 }
 

@@ -69,10 +69,10 @@ impl Run {
         if self.is_partial { None } else { self.prefixes.as_ref() }
     }
 
-    /// `fields` has an entry for each record, or none at all.
-    pub fn set_cache_fields(&mut self, fields: Vec<CacheFields>) {
-        for (index, own) in fields.into_iter().enumerate() {
-            self.has_changed_records |= self.records.set_cache_fields(index, own);
+    /// Without new fields, the records keep those of an earlier audit.
+    pub fn set_cache_fields(&mut self, fields: Option<CacheFields>) {
+        if let Some(fields) = fields {
+            self.has_changed_records |= self.records.set_cache_fields(fields);
         }
     }
 

@@ -134,12 +134,29 @@ table_of! {
     }
 }
 
-/// The fields of a record that the cache audit derives.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The fields of the records that the cache audit derives.
+#[derive(Default)]
 pub struct CacheFields {
-    pub ideal_cached_tokens: Option<u32>,
-    pub reuse_distance_tokens: Option<u64>,
-    pub verdict: Option<Verdict>,
+    ideal_cached_tokens: NumberColumn<u32>,
+    reuse_distance_tokens: NumberColumn<u64>,
+    verdicts: Vec<Option<Verdict>>,
+}
+
+impl CacheFields {
+    /// They are all unknown at first.
+    pub fn new(num_records: usize) -> Self {
+        Self { verdicts: vec![None; num_records], ..Self::default() }
+    }
+
+    pub fn set(&mut self, index: usize, ideal: u32, distance: Option<u64>, verdict: Verdict) {
+        self.ideal_cached_tokens.set(index, Some(ideal));
+        self.reuse_distance_tokens.set(index, distance);
+        self.verdicts[index] = Some(verdict);
+    }
+
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.verdicts.iter().filter(|&&own| own == Some(verdict)).count()
+    }
 }
 
 impl RecordTable {
@@ -160,13 +177,17 @@ impl RecordTable {
         (first..self.len()).take(count).map(|index| self.row(index))
     }
 
-    /// Returns whether the record had other values before.
-    pub fn set_cache_fields(&mut self, index: usize, fields: CacheFields) -> bool {
-        let differs = self.row(index).cache_fields() != fields;
-        self.ideal_cached_tokens.set(index, fields.ideal_cached_tokens);
-        self.reuse_distance_tokens.set(index, fields.reuse_distance_tokens);
-        self.cache_verdict[index] = fields.verdict;
-        differs
+    /// Returns whether any record had other values before.
+    pub fn set_cache_fields(&mut self, fields: CacheFields) -> bool {
+        let differs = |row: Row| {
+            row.ideal_cached_tokens() != fields.ideal_cached_tokens.get(row.index)
+                || row.reuse_distance_tokens() != fields.reuse_distance_tokens.get(row.index)
+        };
+        let has_changed = self.cache_verdict != fields.verdicts || self.iter().any(differs);
+        self.ideal_cached_tokens = fields.ideal_cached_tokens;
+        self.reuse_distance_tokens = fields.reuse_distance_tokens;
+        self.cache_verdict = fields.verdicts;
+        has_changed
     }
 
     /// Lets a test change one record.
@@ -206,14 +227,6 @@ impl Row<'_> {
     /// Its position among the run's records.
     pub fn index(self) -> usize {
         self.index
-    }
-
-    pub fn cache_fields(self) -> CacheFields {
-        CacheFields {
-            ideal_cached_tokens: self.ideal_cached_tokens(),
-            reuse_distance_tokens: self.reuse_distance_tokens(),
-            verdict: self.cache_verdict(),
-        }
     }
 }
 

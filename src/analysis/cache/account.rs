@@ -34,17 +34,17 @@ impl TokenAccount {
     }
 
     /// Each part takes its tokens from what the parts before it have left, the surest one first.
-    pub(super) fn add(&mut self, request: &AuditedRequest, missed: Missed) {
-        self.input += u64::from(request.input);
-        let mut left = u64::from(request.input);
+    pub(super) fn add(&mut self, request: AuditedRequest, missed: Missed) {
+        self.input += u64::from(request.input());
+        let mut left = u64::from(request.input());
         let mut take = |tokens: u64| {
             let taken = tokens.min(left);
             left -= taken;
             taken
         };
-        let cached = request.cached.unwrap_or(0);
+        let cached = request.cached().unwrap_or(0);
         self.hit += take(cached.into());
-        let Some(ideal) = &request.ideal_hit else {
+        let (Some(ideal), Some(path)) = (request.ideal_hit(), request.path()) else {
             self.unknown += take(u64::MAX);
             return;
         };
@@ -61,7 +61,6 @@ impl TokenAccount {
         let short_of_ideal = u64::from(ideal.tokens.saturating_sub(cached));
         self.unknown += take(short_of_ideal.saturating_sub(missed.total() - missed.unknown));
 
-        let path = ideal.visit.path;
         if let Some((Rewrite::Template, tokens)) = path.forfeited {
             self.template += take(tokens.into());
         }

@@ -8,7 +8,7 @@ use super::hit_rate::{hit_rate, ideal_hit_rate};
 use super::method::{self, AuditMethod, ModelSummary};
 use super::models::{self, FittedModel, Lookups};
 use super::replicas::{self, Routing};
-use super::request::{AuditedRequest, audited_requests};
+use super::request::AuditedRequests;
 use super::summary::Cache;
 use super::tiers::TierEvidence;
 use super::verdict::Judge;
@@ -26,7 +26,7 @@ impl Cache {
 
 /// Audits the run as a whole, and gives each record's fields, which are empty if its prompt is
 /// unknown. Without a tree there are none, so that the records keep those of an earlier audit.
-pub fn audit(run: &Run) -> (Cache, Vec<CacheFields>) {
+pub fn audit(run: &Run) -> (Cache, Option<CacheFields>) {
     let granularity = Granularity::of(run);
     audit_explained(run, granularity, &explain(run, granularity))
 }
@@ -35,7 +35,7 @@ pub(super) fn audit_explained(
     run: &Run,
     granularity: Granularity,
     Explanation { requests, model }: &Explanation,
-) -> (Cache, Vec<CacheFields>) {
+) -> (Cache, Option<CacheFields>) {
     let replica_models = replicas::fit_each(run, requests, granularity);
     let model = if replicas::differ_in_size(&replica_models) { None } else { model.as_ref() };
     let mut cache = describe(run, requests, granularity, model);
@@ -44,25 +44,24 @@ pub(super) fn audit_explained(
     let opening_tokens = run.prefixes.as_ref().map_or(0, |prefixes| prefixes.opening_tokens);
     let models = model.into_iter().chain(replica_models.values()).collect();
     let judge = Judge { models, granularity, opening_tokens };
-    let num_records = if run.whole_prefixes().is_some() { run.records.len() } else { 0 };
-    let fields = judge_requests(requests, num_records, &judge, &mut cache);
+    let fields = judge_requests(requests, &judge, &mut cache);
     cache.basis = cache.bases();
-    let prewarmed = fields.iter().filter(|own| own.verdict == Some(Verdict::Prewarmed)).count();
+    let prewarmed = fields.count(Verdict::Prewarmed);
     cache.warnings = warnings::find(run, &cache, requests, prewarmed);
-    (cache, fields)
+    (cache, run.whole_prefixes().and(Some(fields)))
 }
 
 /// The requests as they met the cache, and the model that suits them best.
 pub(super) struct Explanation<'a> {
-    pub requests: Vec<AuditedRequest<'a>>,
+    pub requests: AuditedRequests<'a>,
     pub model: Option<FittedModel>,
 }
 
 /// Where the server gives queue times, they are used if they reproduce more than first tokens do.
 pub(super) fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
     let going_by = |clue| {
-        let requests = audited_requests(run, granularity, clue);
-        let lookups = Lookups::of(run, &requests, granularity, |request| request.cached);
+        let requests = AuditedRequests::of(run, granularity, clue);
+        let lookups = Lookups::of(run, &requests, granularity, &|request| request.cached());
         let model =
             lookups.map(|lookups| models::choose(&lookups, run.info.server.eviction_unit()));
         Explanation { requests, model }
@@ -84,31 +83,22 @@ pub(super) fn explain(run: &Run, granularity: Granularity) -> Explanation<'_> {
 }
 
 /// Gives each request its verdict, and adds those of the measured successes to the cache's totals.
-fn judge_requests(
-    requests: &[AuditedRequest],
-    num_records: usize,
-    judge: &Judge,
-    cache: &mut Cache,
-) -> Vec<CacheFields> {
-    let mut fields = vec![CacheFields::default(); num_records];
-    for (place, request) in requests.iter().enumerate() {
-        let judged = judge.judge(place, request);
+fn judge_requests(requests: &AuditedRequests, judge: &Judge, cache: &mut Cache) -> CacheFields {
+    let mut fields = CacheFields::new(requests.records.len());
+    for request in requests.iter() {
+        let judged = judge.judge(request);
         if request.is_measured_success()
             && let Some(account) = &mut cache.token_account
         {
             account.add(request, judged.map(|(_, missed)| missed).unwrap_or_default());
         }
-        let (Some(ideal_hit), Some((verdict, missed))) = (&request.ideal_hit, judged) else {
+        let (Some(ideal_hit), Some((verdict, missed))) = (request.ideal_hit(), judged) else {
             continue;
         };
-        fields[request.record.index()] = CacheFields {
-            ideal_cached_tokens: Some(ideal_hit.tokens),
-            reuse_distance_tokens: ideal_hit.distance(),
-            verdict: Some(verdict),
-        };
+        fields.set(request.index(), ideal_hit.tokens, ideal_hit.distance(), verdict);
         if request.is_measured_success() {
             *cache.verdicts.entry(verdict).or_default() += 1;
-            if request.cached.is_some() {
+            if request.cached().is_some() {
                 cache.missed_tokens = Some(missed.plus(cache.missed_tokens.unwrap_or_default()));
             }
         }
@@ -119,21 +109,18 @@ fn judge_requests(
 /// Works out every figure that does not depend on the requests' verdicts.
 fn describe(
     run: &Run,
-    requests: &[AuditedRequest],
+    requests: &AuditedRequests,
     granularity: Granularity,
     model: Option<&FittedModel>,
 ) -> Cache {
     let capacity = model.map(|model| model.capacity).unwrap_or_default();
     let bytes_per_token = run.info.cache.bytes_per_token;
-    let measured: Vec<&AuditedRequest> =
-        requests.iter().filter(|request| request.is_measured_success()).collect();
 
     // The counters of a partial run include requests that are not among its records.
     let counters = if run.is_partial { None } else { ServerCounters::of(run, requests) };
     let tier_evidence = TierEvidence {
         run,
         requests,
-        measured: &measured,
         granularity,
         capacity,
         chunks: model.and_then(FittedModel::trusted_chunks),
@@ -145,8 +132,8 @@ fn describe(
     let next_run = next_run::suggest(run, requests, &capacity);
 
     let mut cache = Cache {
-        hit_rate: hit_rate(&measured),
-        ideal_hit_rate: ideal_hit_rate(&measured),
+        hit_rate: hit_rate(requests.measured_successes()),
+        ideal_hit_rate: ideal_hit_rate(requests.measured_successes()),
         capacity: capacity.sized(bytes_per_token),
         stated_capacity_tokens: run.info.server.cache.capacity_tokens,
         explained_share: model.map(|model| model.fit.explained_share()),
@@ -154,22 +141,22 @@ fn describe(
         follows_reuse_distance: model.and_then(follows_reuse_distance),
         suggested_max_active_conversations: next_run.as_ref().map(|next| next.open_conversations),
         suggested_flags: next_run.map(|next| next.flags),
-        by_turn: groups::by_turn(&measured),
-        by_reuse_distance: groups::by_distance(&measured, &tier_capacities),
+        by_turn: groups::by_turn(requests),
+        by_reuse_distance: groups::by_distance(requests, &tier_capacities),
         cost: tiers.cost,
         tiers: tiers.list,
         tiers_from: tiers.source,
         counters,
         ..Cache::default()
     };
-    if let Some(curve) = Curve::of(&measured) {
+    if let Some(curve) = Curve::of(requests) {
         cache.enough = curve.enough();
         cache.curve = curve.points(capacity.capacity_tokens, &run.info.settings.cache_sizes);
     }
     if let Some(prefixes) = run.whole_prefixes() {
         cache.token_account = Some(TokenAccount::new(prefixes.counts_resent));
         cache.can_be_diagnosed = can_be_diagnosed(run);
-        cache.forfeited = method::forfeits(&measured);
+        cache.forfeited = method::forfeits(requests);
         cache.audit = Some(AuditMethod::of(run, prefixes, requests, granularity));
     }
     cache

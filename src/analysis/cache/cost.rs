@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::capacity::Capacity;
 use super::regression::{self, Fit, Observation};
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use crate::analysis::statistic::median;
 use crate::records::Fields;
 
@@ -52,7 +52,7 @@ pub struct TtftSamples<'a> {
 }
 
 struct TtftSample<'a> {
-    request: &'a AuditedRequest<'a>,
+    request: AuditedRequest<'a>,
     cached: u32,
     ttft_ms: f64,
 }
@@ -64,23 +64,21 @@ struct StepFit {
 }
 
 impl<'a> TtftSamples<'a> {
-    /// Samples the requests, or returns None if too few of them qualify.
-    pub fn of(requests: &[&'a AuditedRequest<'a>]) -> Option<Self> {
-        let mut samples = Vec::new();
-        for &request in requests {
-            if let (Some(cached), Some(ttft_ms)) = (request.cached, request.record.ttft_ms()) {
-                samples.push(TtftSample { request, cached, ttft_ms });
-            }
-        }
-        if samples.len() < FEWEST_SAMPLES {
+    /// Samples the measured successes, or returns None if too few of them qualify.
+    pub fn of(requests: &'a AuditedRequests) -> Option<Self> {
+        let qualified = requests.measured_successes().filter_map(|request| {
+            let ttft_ms = request.record().ttft_ms()?;
+            Some(TtftSample { request, cached: request.cached()?, ttft_ms })
+        });
+        let count = qualified.clone().count();
+        if count < FEWEST_SAMPLES {
             return None;
         }
-        let stride = samples.len().div_ceil(MOST_SAMPLES);
-        Some(Self { samples: samples.into_iter().step_by(stride).collect() })
+        Some(Self { samples: qualified.step_by(count.div_ceil(MOST_SAMPLES)).collect() })
     }
 
     /// `reloaded` gives a request's cached tokens from the second tier and from the third.
-    pub fn cost(&self, reloaded: impl Fn(&AuditedRequest) -> [u32; 2]) -> Cost {
+    pub fn cost(&self, reloaded: impl Fn(AuditedRequest) -> [u32; 2]) -> Cost {
         let fit = self.fit(reloaded);
         let explains_ttft = fit.mean_error < MOST_ERROR_LEFT * self.ttft_spread();
         if !explains_ttft {
@@ -152,7 +150,7 @@ impl<'a> TtftSamples<'a> {
     }
 
     /// `reloaded` gives a request's cached tokens from the second tier and from the third.
-    fn fit(&self, reloaded: impl Fn(&AuditedRequest) -> [u32; 2]) -> Fit {
+    fn fit(&self, reloaded: impl Fn(AuditedRequest) -> [u32; 2]) -> Fit {
         let observations: Vec<Observation> = self
             .samples
             .iter()
@@ -180,7 +178,7 @@ impl TtftSample<'_> {
         let thousands = |tokens: u32| f64::from(tokens) / 1e3;
         let terms = [
             1.0,
-            thousands(self.request.input - self.cached),
+            thousands(self.request.input() - self.cached),
             thousands(self.cached),
             thousands(from_second_tier),
             thousands(from_third_tier),
@@ -189,7 +187,7 @@ impl TtftSample<'_> {
     }
 
     fn distance_of_deepest_hit(&self) -> Option<u64> {
-        let ideal_hit = self.request.ideal_hit.as_ref()?;
+        let ideal_hit = self.request.ideal_hit()?;
         let (distance, _) = ideal_hit.locate(self.cached.min(ideal_hit.on_replica))?;
         Some(distance)
     }
@@ -210,7 +208,7 @@ fn index_of_best(tried: &[StepFit]) -> Option<usize> {
 }
 
 /// The number of a request's cached tokens that a first tier of this size would not have held.
-pub fn reloaded_beyond(capacity: u64, request: &AuditedRequest) -> u32 {
+pub fn reloaded_beyond(capacity: u64, request: AuditedRequest) -> u32 {
     let Some((cached, ideal_hit)) = request.cached_and_ideal() else {
         return 0;
     };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use super::series::SeriesTotals;
 use crate::records::{Facts, Fields, Run, ScrapeSeries};
 use crate::server::{Metric, Readings};
@@ -56,7 +56,7 @@ pub struct CounterCheck {
 
 impl ServerCounters {
     /// Sums up the scrapes, or returns None if no page was ever read.
-    pub fn of(run: &Run, requests: &[AuditedRequest]) -> Option<Self> {
+    pub fn of(run: &Run, requests: &AuditedRequests) -> Option<Self> {
         let scrapes = &run.scrapes;
         let all_series = ScrapeSeries::all(scrapes);
         let read_from_ms = all_series.iter().map(ScrapeSeries::start_ms).reduce(f64::max)?;
@@ -70,9 +70,9 @@ impl ServerCounters {
         let covered = read_from_ms..=read_until_ms;
         let missed = requests
             .iter()
-            .filter(|request| !covered.contains(&request.record.end_time_ms()))
+            .filter(|request| !covered.contains(&request.record().end_time_ms()))
             .count();
-        let is_partial = missed as f64 > TOLERANCE * requests.len() as f64;
+        let is_partial = missed as f64 > TOLERANCE * requests.iter().count() as f64;
         let hit_rate = ratio(&increase, Metric::HitTokens, Metric::PromptTokens);
 
         let was_read_before_run =
@@ -149,12 +149,12 @@ fn ratio(readings: &Readings, part: Metric, whole: Metric) -> Option<f64> {
 }
 
 /// Checks each counter for which the replies' usage gives a total.
-fn check_against_usage(increases: &Readings, requests: &[AuditedRequest]) -> Vec<CounterCheck> {
-    let Some(input) = usage_total(requests, |request| request.record.server_input()) else {
+fn check_against_usage(increases: &Readings, requests: &AuditedRequests) -> Vec<CounterCheck> {
+    let Some(input) = usage_total(requests, |request| request.record().server_input()) else {
         return Vec::new();
     };
     let mut usage_totals = vec![(Metric::PromptTokens, input)];
-    if let Some(cached) = usage_total(requests, |request| request.cached) {
+    if let Some(cached) = usage_total(requests, |request| request.cached()) {
         usage_totals.push((Metric::HitTokens, cached));
         usage_totals.push((Metric::ComputedTokens, input - cached));
     }
@@ -170,11 +170,11 @@ fn check_against_usage(increases: &Readings, requests: &[AuditedRequest]) -> Vec
 
 /// The sum of a count over the requests, or None unless nearly all of them have it.
 fn usage_total(
-    requests: &[AuditedRequest],
-    count: fn(&AuditedRequest) -> Option<u32>,
+    requests: &AuditedRequests,
+    count: fn(AuditedRequest) -> Option<u32>,
 ) -> Option<f64> {
     let known: Vec<f64> = requests.iter().filter_map(count).map(f64::from).collect();
-    if known.len() as f64 <= (1.0 - TOLERANCE / 2.0) * requests.len() as f64 {
+    if known.len() as f64 <= (1.0 - TOLERANCE / 2.0) * requests.iter().count() as f64 {
         return None;
     }
     Some(known.iter().sum())

@@ -6,8 +6,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::pool::Stretch;
-use super::request::AuditedRequest;
+use super::request::AuditedRequests;
 
 /// A size is enough if it reaches this share of the ideal hit rate. The last percent can take a
 /// cache of any size.
@@ -22,8 +21,9 @@ pub struct CurvePoint {
     pub is_asked_for: bool,
 }
 
-pub struct Curve<'a> {
-    requests: &'a [&'a AuditedRequest<'a>],
+pub struct Curve {
+    /// Each stretch has the reuse distance before its first token, and that of its last.
+    distances: Vec<(u64, u64)>,
     input_tokens: u64,
     /// The size beyond which a cache gains nothing. It is None if there is nothing to reuse.
     largest_distance: Option<u64>,
@@ -39,26 +39,27 @@ fn two_digit_sizes() -> impl Iterator<Item = u64> {
     (0..15).flat_map(|power| (10..100).map(move |digits| digits * 10u64.pow(power)))
 }
 
-fn stretches_of<'a>(request: &'a AuditedRequest) -> &'a [Stretch] {
-    request.ideal_hit.as_ref().map_or(&[], |ideal_hit| &ideal_hit.stretches)
-}
-
-impl<'a> Curve<'a> {
-    /// The curve of the requests, or None if none of them was audited.
-    pub fn of(requests: &'a [&'a AuditedRequest<'a>]) -> Option<Self> {
-        let audited = requests.iter().filter(|request| request.ideal_hit.is_some());
-        let input_tokens = audited.map(|request| u64::from(request.input)).sum();
+impl Curve {
+    /// The curve of the measured successes, or None if none of them was audited.
+    pub fn of(requests: &AuditedRequests) -> Option<Self> {
+        let mut input_tokens = 0;
+        let mut distances = Vec::new();
+        for request in requests.measured_successes() {
+            let Some(ideal_hit) = request.ideal_hit() else { continue };
+            input_tokens += u64::from(request.input());
+            let stretches = ideal_hit.stretches.iter();
+            distances.extend(stretches.map(|own| (own.before, own.before + u64::from(own.tokens))));
+        }
         if input_tokens == 0 {
             return None;
         }
-        let stretches = requests.iter().flat_map(|request| stretches_of(request));
-        let largest_distance = stretches.map(|own| own.before + u64::from(own.tokens)).max();
-        Some(Self { requests, input_tokens, largest_distance })
+        let largest_distance = distances.iter().map(|&(_, last)| last).max();
+        Some(Self { distances, input_tokens, largest_distance })
     }
 
     pub fn at(&self, capacity_tokens: u64) -> CurvePoint {
-        let stretches = self.requests.par_iter().flat_map_iter(|request| stretches_of(request));
-        let hits: u64 = stretches.map(|own| u64::from(own.held_within(capacity_tokens))).sum();
+        let held = |&(before, last): &(u64, u64)| capacity_tokens.clamp(before, last) - before;
+        let hits: u64 = self.distances.par_iter().map(held).sum();
         CurvePoint {
             capacity_tokens,
             hit_rate: hits as f64 / self.input_tokens as f64,

@@ -4,13 +4,13 @@ use super::request::AuditedRequest;
 use crate::analysis::totals::share_of_sums;
 
 /// The hit rate of those requests for which the server counted cached tokens.
-pub fn hit_rate(requests: &[&AuditedRequest]) -> Option<f64> {
-    share_of_sums(requests.iter().filter_map(|request| Some((request.cached?, request.input))))
+pub fn hit_rate<'a>(requests: impl Iterator<Item = AuditedRequest<'a>>) -> Option<f64> {
+    share_of_sums(requests.filter_map(|request| Some((request.cached()?, request.input()))))
 }
 
 /// The hit rate that a cache which forgets nothing would have had.
-pub fn ideal_hit_rate(requests: &[&AuditedRequest]) -> Option<f64> {
-    let ideal_and_input =
-        |request: &&AuditedRequest| Some((request.ideal_hit.as_ref()?.tokens, request.input));
-    share_of_sums(requests.iter().filter_map(ideal_and_input))
+pub fn ideal_hit_rate<'a>(requests: impl Iterator<Item = AuditedRequest<'a>>) -> Option<f64> {
+    share_of_sums(
+        requests.filter_map(|request| Some((request.ideal_hit()?.tokens, request.input()))),
+    )
 }

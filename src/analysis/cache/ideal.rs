@@ -2,16 +2,16 @@
 
 use super::granularity::Granularity;
 use super::in_flight::SharedPrefix;
-use super::pool::{self, Stretch};
 use super::replay::Reach;
-use super::visit::Visit;
+use super::stretch::{Stretch, StretchLists, Stretches};
 use crate::analysis::totals::share_of_sums;
+use crate::base::packed::{Packed, PackedCounts};
 
 /// A server can beat the ideal by a few tokens that the audit cannot see, such as an end marker.
 pub const FEWEST_EXTRA_TOKENS: u32 = 16;
 
-pub struct IdealHit {
-    pub visit: Visit,
+#[derive(Clone, Copy)]
+pub struct IdealHit<'a> {
     /// The length of the prompt by the audit's own tokens.
     pub local_input: u32,
     /// The ideal: the tokens that a cache which forgets nothing would hit, in whole blocks.
@@ -30,16 +30,23 @@ pub struct IdealHit {
     /// The ideal if requests in flight count.
     pub shared: SharedPrefix,
     /// They add up to `on_replica`.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Stretches<'a>,
     /// The room that the prompts of all decoding requests took at this one's first token.
     pub decoding_room: u64,
     /// By how much the ideal may be off.
     pub tolerance: u32,
 }
 
+/// An `IdealHit` for each request, by its record's index.
+#[derive(Default)]
+pub struct IdealHits {
+    counts: PackedCounts<10>,
+    decoding_room: Packed,
+    stretches: StretchLists,
+}
+
 /// What the replay found for one request, in the audit's own tokens.
 pub struct LocalHit {
-    pub visit: Visit,
     pub input: u32,
     /// The prefix that had been computed on any replica.
     pub anywhere: u32,
@@ -60,9 +67,16 @@ pub enum Scale {
     Ratio(f64),
 }
 
-impl IdealHit {
+impl IdealHits {
     /// `input` is the length of the prompt by the server's count.
-    pub fn new(local: LocalHit, input: u32, scale: Scale, granularity: Granularity) -> Self {
+    pub fn set(
+        &mut self,
+        index: usize,
+        local: LocalHit,
+        input: u32,
+        scale: Scale,
+        granularity: Granularity,
+    ) {
         let scaled = |tokens: u32| scale.of_prefix(tokens, local.input, input);
         // The last token of a prompt is always computed.
         let usable = |tokens: u32| scaled(tokens).min(input.saturating_sub(1));
@@ -86,8 +100,8 @@ impl IdealHit {
         }
 
         let difference = input.abs_diff(local.input);
-        Self {
-            visit: local.visit,
+        self.stretches.set(index, &stretches);
+        let hit = IdealHit {
             local_input: local.input,
             tokens: usable(local.anywhere) / granularity.block_size * granularity.block_size,
             computed: scaled(local.anywhere),
@@ -99,15 +113,63 @@ impl IdealHit {
                 with_earlier: attainable(local.shared.with_earlier),
                 with_any: scaled(local.shared.with_any),
             },
-            stretches,
+            stretches: self.stretches.get(index),
             decoding_room: scale.of_room(local.reach.decoding_room),
             tolerance: if difference > 0 { difference.saturating_add(granularity.step) } else { 0 },
-        }
+        };
+        self.decoding_room.set(index, hit.decoding_room);
+        self.counts.set(
+            index,
+            [
+                hit.local_input,
+                hit.tokens,
+                hit.computed,
+                hit.attainable,
+                hit.without_restarts,
+                hit.on_replica,
+                hit.prompted,
+                hit.shared.with_earlier,
+                hit.shared.with_any,
+                hit.tolerance,
+            ],
+        );
     }
 
+    /// Most callers use a field or two, and once this is inlined the others are not read.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> IdealHit<'_> {
+        let [
+            local_input,
+            tokens,
+            computed,
+            attainable,
+            without_restarts,
+            on_replica,
+            prompted,
+            with_earlier,
+            with_any,
+            tolerance,
+        ] = self.counts.get(index);
+        IdealHit {
+            local_input,
+            tokens,
+            computed,
+            attainable,
+            without_restarts,
+            on_replica,
+            prompted,
+            shared: SharedPrefix { with_earlier, with_any },
+            stretches: self.stretches.get(index),
+            decoding_room: self.decoding_room.get(index),
+            tolerance,
+        }
+    }
+}
+
+impl IdealHit<'_> {
     /// The reuse distance of the prompt's n-th token, and the stretch that it is in.
-    pub fn locate(&self, token: u32) -> Option<(u64, &Stretch)> {
-        pool::locate(&self.stretches, token)
+    pub fn locate(&self, token: u32) -> Option<(u64, Stretch)> {
+        self.stretches.locate(token)
     }
 
     /// The reuse distance of the deepest token, or None if that was computed on another replica.

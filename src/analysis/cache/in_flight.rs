@@ -1,9 +1,8 @@
 //! What a request has in common with others that the server may not have computed yet.
 
-use rayon::prelude::*;
-
-use super::visit::Visit;
-use crate::prefix::{Prefixes, ROOT};
+use super::visit::{Visit, Visits};
+use crate::base::packed::PackedCounts;
+use crate::prefix::ROOT;
 
 /// The longest prefix that a prompt shares with another request. A server that queues can use either.
 #[derive(Clone, Copy)]
@@ -14,36 +13,52 @@ pub struct SharedPrefix {
     pub with_any: u32,
 }
 
-pub fn shared_prefixes(prefixes: &Prefixes, visits: &[Visit]) -> Vec<SharedPrefix> {
-    let first_visitors = first_visitors(prefixes, visits);
-    let shared_by = |index: usize, deadline: f64| {
-        let is_in_time =
-            |&other: &u32| other as usize != index && visits[other as usize].sent <= deadline;
-        let is_shared =
-            |&node: &u32| first_visitors[node as usize].iter().flatten().any(is_in_time);
-        prefixes
-            .length(prefixes.ancestry(visits[index].path.prompt).find(is_shared).unwrap_or(ROOT))
-    };
-    let shared = |(index, visit): (usize, &Visit)| SharedPrefix {
-        with_earlier: shared_by(index, visit.sent),
-        with_any: shared_by(index, visit.computed.unwrap_or(visit.ended)),
-    };
-    visits.par_iter().enumerate().map(shared).collect()
+/// The `SharedPrefix` of each record that has a visit.
+pub struct SharedPrefixes(PackedCounts<2>);
+
+impl SharedPrefixes {
+    pub fn of(visits: &Visits) -> Self {
+        let prefixes = visits.prefixes;
+        let first_sends = first_sends(visits);
+        let shared_by = |visit: &Visit, deadline: f64| {
+            let is_shared = |&node: &u32| {
+                let [first, second] = first_sends[node as usize];
+                let is_own = first == visit.sent && !visit.was_refused;
+                (if is_own { second } else { first }) <= deadline
+            };
+            prefixes.length(prefixes.ancestry(visit.path.prompt).find(is_shared).unwrap_or(ROOT))
+        };
+        let mut lengths = PackedCounts::default();
+        for index in visits.indexes() {
+            let visit = visits.get(index);
+            let deadlines = [visit.sent, visit.computed.unwrap_or(visit.ended)];
+            lengths.set(index, deadlines.map(|deadline| shared_by(&visit, deadline)));
+        }
+        Self(lengths)
+    }
+
+    pub fn get(&self, index: usize) -> SharedPrefix {
+        let [with_earlier, with_any] = self.0.get(index);
+        SharedPrefix { with_earlier, with_any }
+    }
 }
 
-/// The first two visits through each node, so that one of them is not the visit that asks.
-fn first_visitors(prefixes: &Prefixes, visits: &[Visit]) -> Vec<[Option<u32>; 2]> {
-    let mut order: Vec<usize> =
-        (0..visits.len()).filter(|&index| !visits[index].was_refused).collect();
-    order.sort_by(|&a, &b| visits[a].sent.total_cmp(&visits[b].sent));
-    let mut visitors = vec![[None; 2]; prefixes.nodes.len()];
-    for index in order {
-        for node in prefixes.ancestry(visits[index].path.answered) {
-            match visitors[node as usize].iter_mut().find(|visitor| visitor.is_none()) {
-                Some(vacancy) => *vacancy = Some(index as u32),
-                None => break,
+/// When the first two visits through each node were sent. One of them is not the visit that asks.
+fn first_sends(visits: &Visits) -> Vec<[f64; 2]> {
+    let mut first_sends = vec![[f64::INFINITY; 2]; visits.prefixes.nodes.len()];
+    for visit in visits.indexes().map(|index| visits.get(index)) {
+        if visit.was_refused {
+            continue;
+        }
+        for node in visits.prefixes.ancestry(visit.path.answered) {
+            let [first, second] = &mut first_sends[node as usize];
+            // The two earlier visits have also passed through every node above.
+            if visit.sent >= *second {
+                break;
             }
+            *second = first.max(visit.sent);
+            *first = first.min(visit.sent);
         }
     }
-    visitors
+    first_sends
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::granularity::Granularity;
 use super::models::{FittedModel, ModelKind};
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use crate::analysis::statistic::mean;
 use crate::prefix::{Prefixes, Rewrite, TemplateSource};
 use crate::records::{Facts, Run};
@@ -62,7 +62,7 @@ impl AuditMethod {
     pub fn of(
         run: &Run,
         prefixes: &Prefixes,
-        requests: &[AuditedRequest],
+        requests: &AuditedRequests,
         granularity: Granularity,
     ) -> Self {
         let Granularity { block_size, step, .. } = granularity;
@@ -71,7 +71,7 @@ impl AuditMethod {
         differences.retain(|&difference| difference != 0.0);
         let requests_skipped = requests
             .iter()
-            .filter(|request| request.record.is_ok() && request.ideal_hit.is_none())
+            .filter(|request| request.record().is_ok() && request.ideal_hit().is_none())
             .count();
         let is_unconfirmed = requests_compared == 0 && prefixes.template == TemplateSource::Assumed;
         Self {
@@ -117,19 +117,20 @@ fn shows_queue(run: &Run) -> bool {
 }
 
 /// The server's count of a request's input less the local one, if both are known.
-fn count_difference(request: &AuditedRequest) -> Option<f64> {
-    let server = request.record.server_input()?;
-    let local = request.ideal_hit.as_ref()?.local_input;
+fn count_difference(request: AuditedRequest) -> Option<f64> {
+    let server = request.record().server_input()?;
+    let local = request.ideal_hit()?.local_input;
     Some(f64::from(server) - f64::from(local))
 }
 
-/// Sums the requests' forfeited tokens by cause.
-pub fn forfeits(requests: &[&AuditedRequest]) -> Vec<Forfeit> {
-    let ideal_hits = requests.iter().filter_map(|request| request.ideal_hit.as_ref());
-    let input_tokens: f64 = ideal_hits.clone().map(|hit| f64::from(hit.local_input)).sum();
+/// Sums the forfeited tokens of the measured successes by cause.
+pub fn forfeits(requests: &AuditedRequests) -> Vec<Forfeit> {
+    let measured = requests.measured_successes();
+    let ideal_hits = measured.clone().filter_map(AuditedRequest::ideal_hit);
+    let input_tokens: f64 = ideal_hits.map(|hit| f64::from(hit.local_input)).sum();
 
     let mut by_cause = BTreeMap::new();
-    for (cause, tokens) in ideal_hits.filter_map(|hit| hit.visit.path.forfeited) {
+    for (cause, tokens) in measured.filter_map(|request| request.path()?.forfeited) {
         let nothing_yet = Forfeit { cause, requests: 0, tokens: 0, share_of_input: 0.0 };
         let forfeit = by_cause.entry(cause).or_insert(nothing_yet);
         forfeit.requests += 1;

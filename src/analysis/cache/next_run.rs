@@ -1,7 +1,7 @@
 //! What to run next, when this run did not pin the capacity down.
 
 use super::capacity::Capacity;
-use super::request::AuditedRequest;
+use super::request::AuditedRequests;
 use crate::analysis::statistic::mean;
 use crate::records::{Fields, Run};
 
@@ -23,7 +23,7 @@ pub struct NextRun {
 }
 
 /// Only a closed loop that has a `-k` gets a suggestion.
-pub fn suggest(run: &Run, requests: &[AuditedRequest], capacity: &Capacity) -> Option<NextRun> {
+pub fn suggest(run: &Run, requests: &AuditedRequests, capacity: &Capacity) -> Option<NextRun> {
     let is_closed_loop =
         run.info.offered.is_none() && run.info.settings.max_active_conversations.is_some();
     if !is_closed_loop || capacity.capacity_tokens.is_some() {
@@ -48,11 +48,11 @@ fn likely_size(capacity: &Capacity, stated: Option<u64>) -> Option<f64> {
 }
 
 /// The mean room of an open conversation. It is None if no turn reuses its history.
-fn room_of_conversation(requests: &[AuditedRequest]) -> Option<f64> {
+fn room_of_conversation(requests: &AuditedRequests) -> Option<f64> {
     let mut histories = Vec::new();
-    for request in requests.iter().filter(|request| request.record.turn() > 1) {
-        if let Some(ideal) = &request.ideal_hit
-            && ideal.tokens > request.input / 4
+    for request in requests.iter().filter(|request| request.record().turn() > 1) {
+        if let Some(ideal) = request.ideal_hit()
+            && ideal.tokens > request.input() / 4
         {
             histories.push(f64::from(ideal.tokens));
         }

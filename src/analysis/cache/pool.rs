@@ -7,9 +7,12 @@
 use std::ops::Range;
 
 use super::fenwick::Fenwick;
+use super::granularity::Granularity;
 use super::growth::{GrowingAnswer, Growth};
+use super::stretch::Stretch;
 use super::visit::Visit;
 use crate::prefix::Prefixes;
+use crate::records::Run;
 
 /// This stands for the release of a node that is pinned, or has never been used.
 const UNRELEASED: u32 = 0;
@@ -23,34 +26,11 @@ pub struct PoolLayout {
     pub reset_at: Option<f64>,
 }
 
-/// Tokens of a prefix that were last used together. The n-th is at a reuse distance of `before` + n.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stretch {
-    pub tokens: u32,
-    pub before: u64,
-    /// How long they had gone unused.
-    pub idle_ms: f32,
-    /// Whether the pool has been emptied since.
-    pub is_flushed: bool,
-}
-
-impl Stretch {
-    /// How many of its tokens a pool of this size would hold.
-    pub fn held_within(&self, capacity: u64) -> u32 {
-        capacity.saturating_sub(self.before).min(self.tokens.into()) as u32
+impl PoolLayout {
+    pub fn of_gpu(run: &Run, granularity: Granularity) -> Self {
+        let reset_at = run.info.cache.reset_at_ms;
+        Self { block_size: granularity.step, has_partial_blocks: true, reset_at }
     }
-}
-
-/// The reuse distance of a prefix's n-th token, and the stretch that it is in.
-pub fn locate(stretches: &[Stretch], token: u32) -> Option<(u64, &Stretch)> {
-    let mut tokens_before = 0;
-    for stretch in stretches {
-        if token > tokens_before && token - tokens_before <= stretch.tokens {
-            return Some((stretch.before + u64::from(token - tokens_before), stretch));
-        }
-        tokens_before += stretch.tokens;
-    }
-    None
 }
 
 pub struct Pool<'a> {

@@ -2,10 +2,14 @@
 //!
 //! A request's prompt can be hit from its first token on, and its answer from its end.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 
-use super::pool::{Pool, PoolLayout, Stretch};
-use super::step_clock::{self, AnswerSpan};
+use super::events::{ReplayEvent, TimedEvent};
+use super::pool::{Pool, PoolLayout};
+use super::step_clock::{PacedAnswer, StepClock};
+use super::stretch::Stretch;
 use super::visit::Visit;
 use crate::prefix::{Prefixes, ROOT};
 
@@ -23,23 +27,6 @@ pub struct Reach {
     pub stretches: Vec<Stretch>,
     /// The room that the prompts of all decoding requests took at this one's first token.
     pub decoding_room: u64,
-}
-
-/// Events at the same time take this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum ReplayEvent {
-    Computed,
-    Ended,
-    Sent,
-    Admitted,
-}
-
-#[derive(Clone, Copy)]
-struct TimedEvent {
-    time: f64,
-    event: ReplayEvent,
-    /// The place of its visit.
-    visit: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -64,82 +51,112 @@ struct DecodingPrompts<'a> {
     tokens: u64,
 }
 
-/// Gives each visit's reach, in the visits' order.
-pub fn replay(prefixes: &Prefixes, visits: &[Visit], layout: PoolLayout) -> Vec<Reach> {
-    let events = events(visits);
-    let spans = answer_spans(prefixes, visits, &events);
-    let steps = step_clock::steps_at(events.iter().map(|event| event.time).collect(), &spans);
-    let mut computed = ComputedNodes::new(prefixes);
-    let mut pool = Pool::new(prefixes, layout, visits.len());
-    let mut decoding =
-        DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 };
-    let mut reaches = vec![Reach::default(); visits.len()];
-    for (&TimedEvent { time, event, visit }, &step) in events.iter().zip(&steps) {
-        let index = visit as usize;
-        let visit = &visits[index];
-        pool.advance_to(time, step);
+/// The server's state. Beyond that of each node, it holds only the visits in flight.
+struct Replay<'a> {
+    prefixes: &'a Prefixes,
+    layout: PoolLayout,
+    clock: StepClock,
+    computed: ComputedNodes<'a>,
+    pool: Pool<'a>,
+    decoding: DecodingPrompts<'a>,
+    /// The visits that have been sent, each by its next event.
+    in_flight: BTreeMap<TimedEvent, Box<(Visit, Reach)>>,
+}
+
+/// Replays the visits at these places, and calls `on_reach` with each as it ends.
+pub fn replay(
+    prefixes: &Prefixes,
+    places: impl IntoIterator<Item = usize>,
+    visit_at: impl Fn(usize) -> Visit,
+    layout: PoolLayout,
+    mut on_reach: impl FnMut(usize, &Visit, Reach),
+) {
+    let mut sends = Vec::new();
+    let mut answers = Vec::new();
+    for place in places {
+        let visit = visit_at(place);
+        sends.push(TimedEvent::first_of(place as u32, &visit));
+        answers.extend(paced_answer(prefixes, &visit));
+    }
+    sends.par_sort_unstable();
+    let order: Vec<u32> = sends.iter().map(|send| send.place).collect();
+    drop(sends);
+
+    let mut replay = Replay {
+        prefixes,
+        layout,
+        clock: StepClock::fitted_to(answers),
+        computed: ComputedNodes::new(prefixes),
+        pool: Pool::new(prefixes, layout, order.len()),
+        decoding: DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 },
+        in_flight: BTreeMap::new(),
+    };
+    for place in order {
+        let visit = visit_at(place as usize);
+        let send = TimedEvent::first_of(place, &visit);
+        replay.in_flight.insert(send, Box::new((visit, Reach::default())));
+        replay.play_while(|event| event <= send, &mut on_reach);
+    }
+    replay.play_while(|_| true, &mut on_reach);
+}
+
+impl Replay<'_> {
+    fn play_while(
+        &mut self,
+        is_due: impl Fn(TimedEvent) -> bool,
+        on_reach: &mut impl FnMut(usize, &Visit, Reach),
+    ) {
+        while let Some(first) = self.in_flight.first_entry()
+            && is_due(*first.key())
+        {
+            let (event, mut flight) = first.remove_entry();
+            let (visit, reach) = &mut *flight;
+            self.play(event, visit, reach);
+            if let Some(next) = event.next(visit) {
+                self.in_flight.insert(next, flight);
+            } else {
+                on_reach(event.place as usize, visit, std::mem::take(reach));
+            }
+        }
+    }
+
+    fn play(
+        &mut self,
+        TimedEvent { time, event, .. }: TimedEvent,
+        visit: &Visit,
+        reach: &mut Reach,
+    ) {
+        let step = self.clock.steps_at(time);
+        self.pool.advance_to(time, step);
         match event {
-            ReplayEvent::Sent => reaches[index] = computed.reach(visit.path.prompt),
-            ReplayEvent::Admitted => admit(&mut pool, visit, &mut reaches[index], layout),
+            ReplayEvent::Sent => *reach = self.computed.reach(visit.path.prompt),
+            ReplayEvent::Admitted => admit(&mut self.pool, visit, reach, self.layout),
             ReplayEvent::Computed => {
-                computed.hold(visit.path.prompt, Held::AsPrompt);
-                decoding.add(visit.path.prompt);
-                reaches[index].decoding_room = decoding.tokens;
+                self.computed.hold(visit.path.prompt, Held::AsPrompt);
+                self.decoding.add(visit.path.prompt);
+                reach.decoding_room = self.decoding.tokens;
             }
             ReplayEvent::Ended => {
-                computed.hold(visit.path.answered, Held::AsAnswer);
-                pool.release(visit);
-                decoding.remove(visit.path.prompt);
+                self.computed.hold(visit.path.answered, Held::AsAnswer);
+                self.pool.release(visit);
+                self.decoding.remove(visit.path.prompt);
             }
         }
-        if starts_answer(event, visit) {
-            pool.start_answer(visit, step..steps[spans[index].last_event as usize]);
+        if event == ReplayEvent::start_of_answer(visit) && visit.computed.is_some() {
+            let answer = paced_answer(self.prefixes, visit);
+            let last_step = answer.map_or(step, |answer| self.clock.steps_at(answer.to_ms));
+            self.pool.start_answer(visit, step..last_step);
         }
     }
-    reaches
 }
 
-fn events(visits: &[Visit]) -> Vec<TimedEvent> {
-    let mut events = Vec::with_capacity(4 * visits.len());
-    for (place, visit) in (0..).zip(visits) {
-        let mut add = |time, event| events.push(TimedEvent { time, event, visit: place });
-        add(visit.sent, ReplayEvent::Sent);
-        add(visit.admitted, ReplayEvent::Admitted);
-        if let Some(computed) = visit.computed {
-            // A request can't hit itself, even where the clock gives its events one time.
-            let computed = computed.max(visit.admitted.next_up());
-            add(computed, ReplayEvent::Computed);
-            add(visit.ended.max(computed), ReplayEvent::Ended);
-        }
-    }
-    events.par_sort_unstable_by(|a, b| {
-        a.time.total_cmp(&b.time).then((a.event, a.visit).cmp(&(b.event, b.visit)))
-    });
-    events
-}
-
-fn starts_answer(event: ReplayEvent, visit: &Visit) -> bool {
-    let start = if visit.is_streamed { ReplayEvent::Computed } else { ReplayEvent::Admitted };
-    event == start && visit.computed.is_some()
-}
-
-/// Gives a span for each visit. It is empty if the visit has no answer.
-fn answer_spans(prefixes: &Prefixes, visits: &[Visit], events: &[TimedEvent]) -> Vec<AnswerSpan> {
-    let mut spans = vec![AnswerSpan::default(); visits.len()];
-    for (place, &TimedEvent { time, event, visit }) in (0..).zip(events) {
-        let span = &mut spans[visit as usize];
-        let visit = &visits[visit as usize];
-        if starts_answer(event, visit) {
-            let steps = visit.final_tokens.saturating_sub(prefixes.length(visit.path.prompt));
-            *span = AnswerSpan { first_event: place, last_event: place, steps };
-        } else if event == ReplayEvent::Ended {
-            let start = events[span.first_event as usize].time;
-            if span.steps > 0 && time - start > SHORTEST_PACED_MS {
-                span.last_event = place;
-            }
-        }
-    }
-    spans
+/// It is None if the visit has no answer, or one that shows nothing of the engine's pace.
+fn paced_answer(prefixes: &Prefixes, visit: &Visit) -> Option<PacedAnswer> {
+    let from_ms = ReplayEvent::start_of_answer(visit).time_in(visit)?;
+    let to_ms = ReplayEvent::Ended.time_in(visit)?;
+    let steps = visit.final_tokens.saturating_sub(prefixes.length(visit.path.prompt));
+    let is_paced = steps > 0 && to_ms - from_ms > SHORTEST_PACED_MS;
+    if is_paced { Some(PacedAnswer { from_ms, to_ms, steps }) } else { None }
 }
 
 fn admit(pool: &mut Pool, visit: &Visit, reach: &mut Reach, layout: PoolLayout) {

@@ -8,7 +8,7 @@ use super::capacity::Capacity;
 use super::granularity::Granularity;
 use super::hit_rate::hit_rate;
 use super::models::{FittedModel, Lookups, choose};
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use super::visit::MOST_REPLICAS;
 use crate::analysis::totals::{share, share_of_sums};
 use crate::records::{Facts, Fields, Run};
@@ -48,20 +48,20 @@ pub type ReplicaModels<'a> = BTreeMap<&'a str, FittedModel>;
 /// Fits a model to each replica's requests alone, since their caches may differ.
 pub fn fit_each<'a>(
     run: &Run,
-    requests: &[AuditedRequest<'a>],
+    requests: &'a AuditedRequests,
     granularity: Granularity,
 ) -> ReplicaModels<'a> {
     let names: BTreeSet<&str> =
-        requests.iter().filter_map(|request| request.record.replica()).collect();
+        requests.iter().filter_map(|request| request.record().replica()).collect();
     let mut models = BTreeMap::new();
     if !(2..=MOST_FITTED).contains(&names.len()) {
         return models;
     }
     for name in names {
-        let hit_of = |request: &AuditedRequest| {
-            if request.record.replica() == Some(name) { request.cached } else { None }
+        let hit_of = |request: AuditedRequest| {
+            if request.record().replica() == Some(name) { request.cached() } else { None }
         };
-        if let Some(lookups) = Lookups::of(run, requests, granularity, hit_of) {
+        if let Some(lookups) = Lookups::of(run, requests, granularity, &hit_of) {
             models.insert(name, choose(&lookups, run.info.server.eviction_unit()));
         }
     }
@@ -77,13 +77,13 @@ pub fn differ_in_size(models: &ReplicaModels) -> bool {
 
 impl Routing {
     /// The routing of the measured successes. It is None if they name no replica, or too many.
-    pub fn of(requests: &[AuditedRequest], models: &ReplicaModels) -> Option<Self> {
+    pub fn of(requests: &AuditedRequests, models: &ReplicaModels) -> Option<Self> {
         let replica_of_turn = replica_of_each_turn(requests);
-        let mut by_replica = BTreeMap::<&str, Vec<&AuditedRequest>>::new();
+        let mut by_replica = BTreeMap::<&str, Vec<AuditedRequest>>::new();
         let mut stayed = Vec::new();
         let mut moved = Vec::new();
-        for request in requests.iter().filter(|request| request.is_measured_success()) {
-            let record = request.record;
+        for request in requests.measured_successes() {
+            let record = request.record();
             let Some(replica) = record.replica() else { continue };
             by_replica.entry(replica).or_default().push(request);
             let previous_turn = (record.conversation_id(), record.turn().wrapping_sub(1));
@@ -99,21 +99,22 @@ impl Routing {
 
         let busiest = by_replica.values().map(Vec::len).max()?;
         let total: usize = by_replica.values().map(Vec::len).sum();
-        let replicas = by_replica.iter().map(|(&name, requests)| ReplicaSummary {
-            name: name.to_owned(),
-            requests: requests.len(),
-            hit_rate: hit_rate(requests),
-            ideal_hit_rate: share_of_sums(requests.iter().filter_map(|request| {
-                Some((request.ideal_hit.as_ref()?.on_replica, request.input))
-            })),
-            explained_share: models.get(name).map(|model| model.fit.explained_share()),
-            capacity: models.get(name).map(|model| model.capacity).unwrap_or_default(),
-        });
+        let replicas =
+            by_replica.iter().map(|(&name, requests)| ReplicaSummary {
+                name: name.to_owned(),
+                requests: requests.len(),
+                hit_rate: hit_rate(requests.iter().copied()),
+                ideal_hit_rate: share_of_sums(requests.iter().filter_map(|request| {
+                    Some((request.ideal_hit()?.on_replica, request.input()))
+                })),
+                explained_share: models.get(name).map(|model| model.fit.explained_share()),
+                capacity: models.get(name).map(|model| model.capacity).unwrap_or_default(),
+            });
         Some(Self {
             stickiness: share(stayed.len() as u64, (stayed.len() + moved.len()) as u64),
             imbalance: (busiest * by_replica.len()) as f64 / total as f64,
-            hit_rate_after_stay: hit_rate(&stayed),
-            hit_rate_after_move: hit_rate(&moved),
+            hit_rate_after_stay: hit_rate(stayed.into_iter()),
+            hit_rate_after_move: hit_rate(moved.into_iter()),
             sizes_differ: differ_in_size(models),
             replicas: replicas.collect(),
         })
@@ -121,10 +122,10 @@ impl Routing {
 }
 
 /// The replica that answered each successful request of either phase, by conversation and turn.
-fn replica_of_each_turn<'a>(requests: &[AuditedRequest<'a>]) -> HashMap<(&'a str, u32), &'a str> {
+fn replica_of_each_turn<'a>(requests: &'a AuditedRequests) -> HashMap<(&'a str, u32), &'a str> {
     let mut replicas = HashMap::new();
-    for request in requests {
-        let record = request.record;
+    for request in requests.iter() {
+        let record = request.record();
         if record.is_ok()
             && let Some(replica) = record.replica()
         {

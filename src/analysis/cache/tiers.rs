@@ -8,7 +8,7 @@ use super::capacity::Capacity;
 use super::cost::{Cost, TtftSamples, reloaded_beyond};
 use super::granularity::Granularity;
 use super::models::{Chunks, Lookups, fit_one_tier};
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use crate::analysis::totals::share_of_sums;
 use crate::records::{Fields, Run};
 
@@ -40,8 +40,7 @@ pub enum TierSource {
 
 pub struct TierEvidence<'a> {
     pub run: &'a Run,
-    pub requests: &'a [AuditedRequest<'a>],
-    pub measured: &'a [&'a AuditedRequest<'a>],
+    pub requests: &'a AuditedRequests<'a>,
     pub granularity: Granularity,
     /// The capacity of all tiers together.
     pub capacity: Capacity,
@@ -66,11 +65,11 @@ struct FirstTier {
 
 impl TierEvidence<'_> {
     pub fn tiers(&self) -> Tiers {
-        let samples = TtftSamples::of(self.measured);
-        let cost = |reloaded: &dyn Fn(&AuditedRequest) -> [u32; 2]| {
+        let samples = TtftSamples::of(self.requests);
+        let cost = |reloaded: &dyn Fn(AuditedRequest) -> [u32; 2]| {
             samples.as_ref().map_or(Cost::default(), |samples| samples.cost(reloaded))
         };
-        if self.requests.iter().any(|request| request.record.cached_gpu_tokens().is_some()) {
+        if self.requests.iter().any(|request| request.record().cached_gpu_tokens().is_some()) {
             return self.by_usage(cost(&|request| [hits_of(request, 1), hits_of(request, 2)]));
         }
         if self.offload_share == Some(0.0) {
@@ -102,7 +101,7 @@ impl TierEvidence<'_> {
 
     fn single(&self, name: &'static str, source: Option<TierSource>, cost: Cost) -> Tiers {
         let mut list = Vec::new();
-        if let Some(whole) = self.share_of_hits(|request| request.cached.unwrap_or(0)) {
+        if let Some(whole) = self.share_of_hits(|request| request.cached().unwrap_or(0)) {
             let share = (Some(whole), Basis::Measured);
             list.push(self.tier(name, self.capacity, share, cost.cached_ms_per_1k_tokens));
         }
@@ -141,11 +140,11 @@ impl TierEvidence<'_> {
 
     /// The capacity of a tier together with those above it.
     fn capacity_down_to(&self, lowest: usize) -> Capacity {
-        let hit_of = |request: &AuditedRequest| {
-            request.cached?;
+        let hit_of = |request: AuditedRequest| {
+            request.cached()?;
             Some((0..=lowest).map(|tier| hits_of(request, tier)).fold(0, u32::saturating_add))
         };
-        match Lookups::of(self.run, self.requests, self.granularity, hit_of) {
+        match Lookups::of(self.run, self.requests, self.granularity, &hit_of) {
             Some(lookups) => fit_one_tier(&lookups, self.run.info.server.eviction_unit()).capacity,
             None => Capacity::default(),
         }
@@ -153,8 +152,7 @@ impl TierEvidence<'_> {
 
     /// The first tier is as large as it takes to leave the counted share of hits to the second.
     fn by_counters(&self, offload_share: f64) -> FirstTier {
-        let distances =
-            self.requests.iter().filter_map(|request| request.ideal_hit.as_ref()?.distance());
+        let distances = self.requests.iter().filter_map(|request| request.ideal_hit()?.distance());
         let largest = distances.max().unwrap_or(0);
         let size_for = |share: f64| self.size_that_leaves(share, largest);
         let best = size_for(offload_share);
@@ -170,7 +168,7 @@ impl TierEvidence<'_> {
     /// Searches the sizes below `largest` for the one that leaves this share of the hits to reloads.
     fn size_that_leaves(&self, share: f64, largest: u64) -> Option<u64> {
         let hits: u64 =
-            self.requests.iter().filter_map(|request| request.cached).map(u64::from).sum();
+            self.requests.iter().filter_map(|request| request.cached()).map(u64::from).sum();
         let mut low = 0;
         let mut high = largest;
         while low + high / 1000 < high {
@@ -185,9 +183,11 @@ impl TierEvidence<'_> {
         if high > 0 && high < largest { Some(high) } else { None }
     }
 
-    fn share_of_hits(&self, tokens: impl Fn(&AuditedRequest) -> u32) -> Option<f64> {
+    fn share_of_hits(&self, tokens: impl Fn(AuditedRequest) -> u32) -> Option<f64> {
         share_of_sums(
-            self.measured.iter().filter_map(|request| Some((tokens(request), request.cached?))),
+            self.requests
+                .measured_successes()
+                .filter_map(|request| Some((tokens(request), request.cached()?))),
         )
     }
 
@@ -210,10 +210,10 @@ impl TierEvidence<'_> {
 }
 
 /// The tokens that one tier supplied, by the server's split of the request.
-fn hits_of(request: &AuditedRequest, tier: usize) -> u32 {
-    let from_host = request.record.cached_host_tokens().unwrap_or(0);
-    let from_storage = request.record.cached_storage_tokens().unwrap_or(0);
+fn hits_of(request: AuditedRequest, tier: usize) -> u32 {
+    let from_host = request.record().cached_host_tokens().unwrap_or(0);
+    let from_storage = request.record().cached_storage_tokens().unwrap_or(0);
     let from_gpu =
-        request.cached.unwrap_or(0).saturating_sub(from_host).saturating_sub(from_storage);
+        request.cached().unwrap_or(0).saturating_sub(from_host).saturating_sub(from_storage);
     [from_gpu, from_host, from_storage][tier]
 }

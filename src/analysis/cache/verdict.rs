@@ -67,19 +67,19 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// `place` is the request's place among the audited ones. Returns None if its prompt is unknown.
-    pub fn judge(&self, place: usize, request: &AuditedRequest) -> Option<(Verdict, Missed)> {
-        let ideal = request.ideal_hit.as_ref()?;
+    /// Returns None if the request's prompt is unknown.
+    pub fn judge(&self, request: AuditedRequest) -> Option<(Verdict, Missed)> {
+        let ideal = request.ideal_hit()?;
         let or_nothing =
             |verdict| if ideal.attainable == 0 { Verdict::NothingToReuse } else { verdict };
-        let Some(cached) = request.cached else {
+        let Some(cached) = request.cached() else {
             return Some((or_nothing(Verdict::Unknown), Missed::default()));
         };
         let exceeds = |tokens: u32, bound: u32| {
             tokens.saturating_sub(bound.max(self.opening_tokens))
                 >= ideal.tolerance.saturating_add(FEWEST_EXTRA_TOKENS)
         };
-        let missed = self.missed(place, cached, ideal);
+        let missed = self.missed(request.index(), cached, &ideal);
         let verdict = if let Some(cause) = missed.main_cause() {
             cause
         } else if exceeds(cached, ideal.shared.with_any) {
@@ -92,7 +92,7 @@ impl Judge<'_> {
         Some((verdict, missed))
     }
 
-    fn missed(&self, place: usize, cached: u32, ideal: &IdealHit) -> Missed {
+    fn missed(&self, index: usize, cached: u32, ideal: &IdealHit) -> Missed {
         let mut missed = Missed {
             rounding: ideal.tokens.saturating_sub(ideal.attainable.max(cached)).into(),
             other_replica: shortfall(ideal, ideal.attainable, ideal.without_restarts.max(cached)),
@@ -103,11 +103,11 @@ impl Judge<'_> {
         if lost == 0 {
             return missed;
         }
-        let explanation = self.explanation(place);
+        let explanation = self.explanation(index);
         let has_missed_prompt = shortfall(ideal, ideal.prompted, cached) > 0;
 
         // Some of the prefix may be lost to this kind of cache at any size.
-        if let Some((model, prediction)) = explanation
+        if let Some((model, prediction)) = &explanation
             && has_missed_prompt
             && prediction.sizes.is_some()
         {
@@ -126,7 +126,7 @@ impl Judge<'_> {
 
         let is_flushed =
             ideal.locate(ideal.on_replica).is_some_and(|(_, stretch)| stretch.is_flushed);
-        let cause = match explanation {
+        let cause = match &explanation {
             Some((model, prediction)) if model.shows_loss(prediction) => match model.kind {
                 ModelKind::Expiry => &mut missed.expired,
                 _ => &mut missed.evicted,
@@ -142,9 +142,9 @@ impl Judge<'_> {
     }
 
     /// The first model that is to be believed on this request, and what it makes of it.
-    fn explanation(&self, place: usize) -> Option<(&FittedModel, &Prediction)> {
+    fn explanation(&self, index: usize) -> Option<(&FittedModel, Prediction)> {
         let mut trusted = self.models.iter().filter(|model| model.fit.is_trusted);
-        trusted.find_map(|&model| Some((model, model.prediction(place)?)))
+        trusted.find_map(|&model| Some((model, model.predictions.get(index)?)))
     }
 }
 

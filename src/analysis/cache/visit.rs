@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::totals::ReportedCounts;
 use crate::base::failure::Outcome;
+use crate::base::packed::Packed;
 use crate::prefix::{Path, Prefixes};
-use crate::records::{Facts, Fields, Row};
+use crate::records::{Facts, Fields, RecordTable};
 
 /// A replica header with more values than this names requests, and not replicas.
 pub const MOST_REPLICAS: usize = 1024;
@@ -38,16 +40,53 @@ pub struct Visit {
     pub hit: Option<u32>,
 }
 
-impl Visit {
-    /// Returns None if the request was not sent, or if its prompt is unknown.
-    pub fn of(
-        record: Row,
-        hit: Option<u32>,
-        prefixes: &Prefixes,
-        clue: AdmissionClue,
-    ) -> Option<Self> {
-        let mut path = prefixes.path(record.conversation_id(), record.turn())?;
-        let sent = record.start_time_ms()?;
+/// The visits of a run's records. Each is worked out when it is needed, since all together would take
+/// as much room as the records.
+pub struct Visits<'a> {
+    pub prefixes: &'a Prefixes,
+    records: &'a RecordTable,
+    reported: ReportedCounts,
+    clue: AdmissionClue,
+    /// Each record has its conversation's place among the prefixes', counted from 1. It has 0 if it
+    /// was not sent, or if its prompt is unknown.
+    conversations: Packed,
+}
+
+impl<'a> Visits<'a> {
+    pub fn new(records: &'a RecordTable, prefixes: &'a Prefixes, clue: AdmissionClue) -> Self {
+        let mut conversations = Packed::default();
+        for record in records.iter().filter(|record| record.start_time_ms().is_some()) {
+            if let Some((place, _, paths)) =
+                prefixes.conversations.get_full(record.conversation_id())
+                && (1..=paths.len()).contains(&(record.turn() as usize))
+            {
+                conversations.set(record.index(), place as u64 + 1);
+            }
+        }
+        Self { prefixes, records, reported: ReportedCounts::of(records), clue, conversations }
+    }
+
+    pub fn has(&self, index: usize) -> bool {
+        self.conversations.get(index) > 0
+    }
+
+    /// The indexes of the records that have a visit.
+    pub fn indexes(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.records.len()).filter(|&index| self.has(index))
+    }
+
+    /// The record must have a visit.
+    pub fn path(&self, index: usize) -> Path {
+        let paths = &self.prefixes.conversations[self.conversations.get(index) as usize - 1];
+        paths[self.records.row(index).turn() as usize - 1]
+    }
+
+    /// The record must have a visit.
+    pub fn get(&self, index: usize) -> Visit {
+        let Self { prefixes, clue, .. } = *self;
+        let record = self.records.row(index);
+        let mut path = self.path(index);
+        let sent = record.began_ms();
         if !record.is_ok() {
             path.answered = path.prompt;
         }
@@ -70,7 +109,7 @@ impl Visit {
         {
             admitted = admitted.min(sent + queue_ms);
         }
-        Some(Self {
+        Visit {
             is_streamed,
             path,
             sent,
@@ -79,47 +118,50 @@ impl Visit {
             ended: record.end_time_ms(),
             was_refused: matches!(record.outcome(), Outcome::HttpError | Outcome::ConnectError),
             final_tokens,
-            hit,
-        })
+            hit: self.reported.cached_of(record),
+        }
     }
 }
 
-/// Groups the places in `records` by the cache that they met. A restart makes a new one of each
-/// replica's. `restarts_ms` ascend.
-pub fn group_by_cache(records: &[Row], restarts_ms: &[f64]) -> Vec<Vec<usize>> {
-    let names: Vec<_> = records.iter().map(|record| record.replica()).collect();
-    split_at_restarts(group_by_replica(&names), records, restarts_ms)
+/// Groups these indexes of records by the cache that they met, and keeps their order. A restart makes
+/// a new one of each replica's. `restarts_ms` ascend.
+pub fn group_by_cache(
+    indexes: Vec<usize>,
+    records: &RecordTable,
+    restarts_ms: &[f64],
+) -> Vec<Vec<usize>> {
+    split_at_restarts(group_by_replica(indexes, records), records, restarts_ms)
 }
 
-/// Cuts each replica's places in `records` into those of each of its lives.
+/// Cuts each replica's indexes of records into those of each of its lives.
 pub fn split_at_restarts(
     replicas: Vec<Vec<usize>>,
-    records: &[Row],
+    records: &RecordTable,
     restarts_ms: &[f64],
 ) -> Vec<Vec<usize>> {
     let mut caches = Vec::new();
-    for places in replicas {
+    for indexes in replicas {
         let mut by_life = vec![Vec::new(); restarts_ms.len() + 1];
-        for place in places {
-            let sent_ms = records[place].began_ms();
-            by_life[restarts_ms.partition_point(|&restart| restart <= sent_ms)].push(place);
+        for index in indexes {
+            let sent_ms = records.row(index).began_ms();
+            by_life[restarts_ms.partition_point(|&restart| restart <= sent_ms)].push(index);
         }
-        caches.extend(by_life.into_iter().filter(|places| !places.is_empty()));
+        caches.extend(by_life.into_iter().filter(|indexes| !indexes.is_empty()));
     }
     caches
 }
 
-/// Groups the places in `names` by replica. They are all one group unless several replicas answered.
-fn group_by_replica(names: &[Option<&str>]) -> Vec<Vec<usize>> {
+/// They are all one group unless several replicas answered.
+fn group_by_replica(indexes: Vec<usize>, records: &RecordTable) -> Vec<Vec<usize>> {
     let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
-    for (place, name) in names.iter().enumerate() {
-        if let Some(name) = name {
-            by_name.entry(name).or_default().push(place);
+    for &index in &indexes {
+        if let Some(name) = records.row(index).replica() {
+            by_name.entry(name).or_default().push(index);
         }
     }
     if (2..=MOST_REPLICAS).contains(&by_name.len()) {
         by_name.into_values().collect()
     } else {
-        vec![(0..names.len()).collect()]
+        vec![indexes]
     }
 }

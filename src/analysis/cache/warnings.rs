@@ -1,7 +1,7 @@
 //! The warnings that follow from the cache audit.
 
 use super::counters::CounterCheck;
-use super::request::AuditedRequest;
+use super::request::{AuditedRequest, AuditedRequests};
 use super::summary::Cache;
 use super::tiers::TierSource;
 use super::visit::MOST_REPLICAS;
@@ -17,7 +17,7 @@ pub const START_COLD: &str =
 pub fn find(
     run: &Run,
     cache: &Cache,
-    requests: &[AuditedRequest],
+    requests: &AuditedRequests,
     prewarmed: usize,
 ) -> Vec<Warning> {
     let warnings = [
@@ -77,9 +77,9 @@ fn replicas_unknown(run: &Run, cache: &Cache) -> Option<Warning> {
 }
 
 /// If the reset worked, then hits on tokens from before it must have come from another tier.
-fn reset_ineffective(cache: &Cache, requests: &[AuditedRequest]) -> Option<Warning> {
+fn reset_ineffective(cache: &Cache, requests: &AuditedRequests) -> Option<Warning> {
     let survived: u64 = requests.iter().map(hits_from_before_reset).map(u64::from).sum();
-    let all_hits: u64 = requests.iter().filter_map(|request| request.cached).map(u64::from).sum();
+    let all_hits: u64 = requests.iter().filter_map(|request| request.cached()).map(u64::from).sum();
     let reloaded = (1.0 - cache.tiers.first()?.share_of_hits?) * all_hits as f64;
     if survived as f64 <= 2.0 * reloaded + 0.01 * all_hits as f64 {
         return None;
@@ -99,7 +99,7 @@ fn reset_ineffective(cache: &Cache, requests: &[AuditedRequest]) -> Option<Warni
 }
 
 /// The number of a request's cached tokens that the reset should have removed from the GPU.
-fn hits_from_before_reset(request: &AuditedRequest) -> u32 {
+fn hits_from_before_reset(request: AuditedRequest) -> u32 {
     let Some((cached, ideal_hit)) = request.cached_and_ideal() else {
         return 0;
     };

@@ -4,7 +4,7 @@ use super::offload::{Offload, OffloadKind};
 use super::setup::Setup;
 use crate::analysis::cache::capacity::Capacity;
 use crate::analysis::cache::models::{FittedModel, ModelKind, UNLIMITED};
-use crate::analysis::cache::request::AuditedRequest;
+use crate::analysis::cache::request::{AuditedRequest, AuditedRequests};
 use crate::analysis::cache::summary::Cache;
 use crate::records::{Facts, Fields, Run};
 
@@ -12,7 +12,7 @@ use crate::records::{Facts, Fields, Run};
 pub fn offload_of(
     run: &Run,
     cache: &Cache,
-    requests: &[AuditedRequest],
+    requests: &AuditedRequests,
     kind: Option<OffloadKind>,
 ) -> Offload {
     let seen_chunks = cache.model.as_ref().and_then(|model| model.chunk_tokens);
@@ -26,11 +26,12 @@ pub fn offload_of(
 }
 
 /// The uncached tokens that the server computed in a second.
-fn write_rate(requests: &[AuditedRequest]) -> f64 {
-    let uncached = |request: &AuditedRequest| Some(request.input.saturating_sub(request.cached?));
+fn write_rate(requests: &AuditedRequests) -> f64 {
+    let uncached =
+        |request: AuditedRequest| Some(request.input().saturating_sub(request.cached()?));
     let tokens: f64 = requests.iter().filter_map(uncached).map(f64::from).sum();
-    let start_ms = requests.iter().map(|own| own.record.began_ms()).fold(f64::INFINITY, f64::min);
-    let end_ms = requests.iter().map(|own| own.record.end_time_ms()).fold(0.0, f64::max);
+    let start_ms = requests.iter().map(|own| own.record().began_ms()).fold(f64::INFINITY, f64::min);
+    let end_ms = requests.iter().map(|own| own.record().end_time_ms()).fold(0.0, f64::max);
     if end_ms > start_ms { 1e3 * tokens / (end_ms - start_ms) } else { 0.0 }
 }
 

@@ -16,11 +16,11 @@ pub use setup::{Choices, Setup};
 use super::audit::{audit_explained, explain};
 use super::granularity::Granularity;
 use super::models::ModelKind;
-use super::request::AuditedRequest;
+use super::request::AuditedRequests;
 use super::summary::Cache;
 use crate::analysis::totals::share_of_sums;
 use crate::plan::Route;
-use crate::records::Run;
+use crate::records::{Facts, Run};
 use routing::RoundRobinOrder;
 use simulation::{Simulated, Simulation, Totals};
 
@@ -98,7 +98,7 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
     let (cache, _) = audit_explained(run, granularity, &explanation);
     let requests = simulated(&explanation.requests, question.warmup_percent);
     let counted: Vec<&Simulated> = requests.iter().filter(|own| own.is_counted).collect();
-    let input_tokens: u64 = counted.iter().map(|own| u64::from(own.request.input)).sum();
+    let input_tokens: u64 = counted.iter().map(|own| u64::from(own.request.input())).sum();
     if input_tokens == 0 {
         return Err(Refusal::NoPrompts);
     }
@@ -119,14 +119,23 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
     let mut setups = vec![base];
     setups.extend(options_for(question, base, &cache));
 
-    let simulation = Simulation::new(run, prefixes, &requests, granularity, offload, &base);
+    let simulation = Simulation::new(
+        run,
+        prefixes,
+        &explanation.requests,
+        &requests,
+        granularity,
+        offload,
+        &base,
+    );
     let mut options = Vec::new();
     for alike in setups.chunk_by(|a, b| (a.replicas, a.route) == (b.replicas, b.route)) {
         options.extend(outcomes(&simulation, alike, input_tokens, &cache));
     }
     let baseline = options.remove(0);
 
-    let cached = counted.iter().filter_map(|own| Some((own.request.cached?, own.request.input)));
+    let cached =
+        counted.iter().filter_map(|own| Some((own.request.cached()?, own.request.input())));
     let measured_hit_rate = share_of_sums(cached);
     if let Some(measured) = measured_hit_rate
         && (measured - baseline.hit_rate).abs() > ACCURACY
@@ -139,7 +148,7 @@ pub fn forecast(run: &Run, question: &Question) -> Result<Forecast, Refusal> {
         requests: counted.len(),
         input_tokens,
         ideal_hit_rate: share_of_sums(
-            counted.iter().map(|own| (own.ideal.tokens, own.request.input)),
+            counted.iter().map(|own| (own.ideal.tokens, own.request.input())),
         ),
         measured_hit_rate,
         explained_share: cache.explained_share,
@@ -174,14 +183,15 @@ fn outcomes(
     outcomes
 }
 
-fn simulated<'a>(requests: &'a [AuditedRequest<'a>], warmup_percent: f64) -> Vec<Simulated<'a>> {
+fn simulated<'a>(requests: &'a AuditedRequests, warmup_percent: f64) -> Vec<Simulated<'a>> {
     let mut simulated = Vec::new();
-    for request in requests {
-        if let Some(ideal) = &request.ideal_hit {
+    for request in requests.iter() {
+        if let Some(ideal) = request.ideal_hit() {
             simulated.push(Simulated { request, ideal, is_counted: request.is_measured_success() });
         }
     }
-    simulated.sort_by(|a, b| a.ideal.visit.sent.total_cmp(&b.ideal.visit.sent));
+    simulated
+        .sort_by(|a, b| a.request.record().began_ms().total_cmp(&b.request.record().began_ms()));
     let num_counted = simulated.iter().filter(|own| own.is_counted).count();
     let num_left_out = (num_counted as f64 * warmup_percent / 100.0) as usize;
     for request in simulated.iter_mut().filter(|own| own.is_counted).take(num_left_out) {

@@ -18,7 +18,7 @@ pub enum RoundRobinOrder {
     AsInRun,
 }
 
-/// Groups the places in `records` by the replica that the router chooses.
+/// Groups the records' indexes by the replica that the router chooses.
 pub fn reroute(records: &[Row], router: &Router, order: RoundRobinOrder) -> Vec<Vec<usize>> {
     let mut times_ms: Vec<f64> = records.iter().map(|record| record.began_ms()).collect();
     if router.route == Route::RoundRobin && order == RoundRobinOrder::Shuffled {
@@ -55,7 +55,7 @@ pub fn reroute(records: &[Row], router: &Router, order: RoundRobinOrder) -> Vec<
         let request = RoutedRequest { conversation, stream_id, turn: record.turn() };
         let replica = router.claim(&loads, &request);
         in_flight.push(Reverse((record.end_time_ms().max(0.0).to_bits(), replica)));
-        replicas[replica].push(place);
+        replicas[replica].push(record.index());
     }
     replicas
 }

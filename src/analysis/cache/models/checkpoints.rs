@@ -16,7 +16,7 @@ use crate::prefix::Prefixes;
 pub const CPU_BLOCK_SIZE: u32 = 128;
 
 pub struct Checkpoints {
-    /// There is an entry for each lookup.
+    /// There is an entry at each lookup's index.
     found: Vec<FoundCheckpoints>,
 }
 
@@ -48,8 +48,8 @@ struct CheckpointTree<'a> {
 impl Checkpoints {
     /// The engine pauses each prefill, to save its state, at the last multiple of `pause_step`.
     pub fn new(lookups: &Lookups, pause_step: u32) -> Self {
-        let mut found = vec![FoundCheckpoints::default(); lookups.all.len()];
-        for places in &lookups.replicas {
+        let mut found = vec![FoundCheckpoints::default(); lookups.num_indexes()];
+        for indexes in lookups.by_replica() {
             let step = lookups.granularity.step;
             let mut tree = CheckpointTree {
                 prefixes: lookups.prefixes,
@@ -57,9 +57,10 @@ impl Checkpoints {
                 pause_step,
                 by_node: HashMap::new(),
             };
-            for &place in places {
-                found[place] = tree.find(&lookups.all[place]);
-                tree.add_those_of(&lookups.all[place]);
+            for index in indexes {
+                let lookup = lookups.get(index);
+                found[index] = tree.find(&lookup);
+                tree.add_those_of(&lookup);
             }
         }
         Self { found }
@@ -72,7 +73,7 @@ impl CacheModel for Checkpoints {
     }
 
     fn predict(&self, lookup: &Lookup) -> Prediction {
-        let FoundCheckpoints { deepest, is_at_hit, first_missed } = self.found[lookup.place];
+        let FoundCheckpoints { deepest, is_at_hit, first_missed } = self.found[lookup.index()];
         let smallest = lookup.distance_of(lookup.last_kept());
         let largest =
             first_missed.map_or(UNLIMITED, |position| largest_size_without(lookup, position));
@@ -87,7 +88,7 @@ impl CacheModel for Checkpoints {
 
 impl CheckpointTree<'_> {
     fn find(&self, lookup: &Lookup) -> FoundCheckpoints {
-        let visit = &lookup.ideal.visit;
+        let visit = lookup.visit();
         let mut found =
             FoundCheckpoints { is_at_hit: lookup.ends_in_opening(), ..FoundCheckpoints::default() };
         let nodes = self.prefixes.ancestry(visit.path.prompt);
@@ -106,7 +107,7 @@ impl CheckpointTree<'_> {
     }
 
     fn add_those_of(&mut self, lookup: &Lookup) {
-        let visit = &lookup.ideal.visit;
+        let visit = lookup.visit();
         let path = visit.path;
         let computed = visit.computed.unwrap_or(visit.ended);
         let usable = self.prefixes.length(path.prompt).saturating_sub(1);

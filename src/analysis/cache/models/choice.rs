@@ -1,14 +1,12 @@
 //! Which model explains a run best.
 
-use rayon::prelude::*;
-
 use super::block_pool::BlockPool;
 use super::checkpoints::{CPU_BLOCK_SIZE, Checkpoints};
 use super::chunked_tier::ChunkedTier;
 use super::expiry::Expiry;
 use super::fit::Fit;
-use super::lookups::{Lookup, Lookups};
-use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
+use super::lookups::Lookups;
+use super::model::{CacheModel, ModelKind, Prediction, Predictions, UNLIMITED};
 use super::radix_tree::RadixTree;
 use super::slots::Slots;
 use crate::analysis::cache::capacity::Capacity;
@@ -31,9 +29,7 @@ pub struct FittedModel {
     /// The size in tokens, of all tiers together. It is unknown for a model that is not trusted.
     pub capacity: Capacity,
     chunks: Option<Chunks>,
-    /// The place among the audited requests that each prediction is for, in ascending order.
-    requests: Vec<usize>,
-    predictions: Vec<Prediction>,
+    pub predictions: Predictions,
 }
 
 /// What the chunks of a second tier show.
@@ -112,11 +108,7 @@ fn fit_chunked_tier(model: &ChunkedTier, lookups: &Lookups) -> FittedModel {
 
 impl FittedModel {
     fn of(model: &dyn CacheModel, lookups: &Lookups) -> Self {
-        let mut counted: Vec<&Lookup> =
-            lookups.all.iter().filter(|lookup| lookup.is_counted).collect();
-        counted.sort_by_key(|lookup| lookup.request);
-        let predictions: Vec<Prediction> =
-            counted.par_iter().map(|lookup| model.predict(lookup)).collect();
+        let predictions = Predictions::of(lookups, |lookup| model.predict(lookup));
         let fit = Fit::of(&predictions);
         let kind = model.kind();
         let is_in_tokens = !matches!(kind, ModelKind::Slots | ModelKind::Expiry);
@@ -125,14 +117,8 @@ impl FittedModel {
             fit,
             capacity: if is_in_tokens { capacity(&fit, lookups) } else { Capacity::default() },
             chunks: None,
-            requests: counted.iter().map(|lookup| lookup.request).collect(),
             predictions,
         }
-    }
-
-    /// The prediction for the request at this place among the audited ones.
-    pub fn prediction(&self, request: usize) -> Option<&Prediction> {
-        self.requests.binary_search(&request).ok().map(|index| &self.predictions[index])
     }
 
     /// Whether the model shows that the cache had dropped some of the request's prefix.
@@ -169,10 +155,9 @@ fn capacity(fit: &Fit, lookups: &Lookups) -> Capacity {
         min = None;
     }
     // Where counts differ, there is no telling whether the tokens that the audit lacks are shared.
-    let counts = lookups
-        .all
-        .iter()
-        .filter_map(|lookup| Some((lookup.record.server_input()?, lookup.ideal.local_input)));
+    let counts = lookups.iter().filter_map(|lookup| {
+        Some((lookup.request.record().server_input()?, lookup.ideal.local_input))
+    });
     let ratio = if let Scale::Ratio(ratio) = Scale::between(counts) { ratio } else { 1.0 };
     let min = min.map(|min| (min as f64 * (1.0 - TIMING_ERROR) / ratio.max(1.0)) as u64);
     let max = max.map(|max| (max as f64 * (1.0 + TIMING_ERROR) / ratio.min(1.0)) as u64);

@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 use super::block_pool::BlockPool;
 use super::fit::Fit;
 use super::lookups::{Lookup, Lookups};
-use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
-use crate::analysis::cache::pool::{PoolLayout, Stretch, locate};
+use super::model::{CacheModel, ModelKind, Prediction, Predictions, UNLIMITED};
+use crate::analysis::cache::pool::PoolLayout;
 use crate::analysis::cache::replay::replay;
+use crate::analysis::cache::stretch::StretchLists;
 use crate::analysis::cache::visit::Visit;
 use crate::prefix::Prefixes;
 
@@ -20,7 +21,7 @@ pub struct ChunkedTier {
     pub chunk_size: u32,
     pub gpu: Fit,
     /// Where each lookup's prefix was in the second tier.
-    stretches: Vec<Vec<Stretch>>,
+    stretches: StretchLists,
     /// How far each lookup's prefix would reach in a second tier without a limit.
     stored: Vec<u32>,
 }
@@ -37,17 +38,18 @@ impl ChunkedTier {
             }
             prediction
         };
-        let counted = lookups.all.iter().filter(|lookup| lookup.is_counted);
-        let gpu = Fit::of(&counted.map(on_gpu).collect::<Vec<_>>());
-        let stretches = second_tier_stretches(lookups, chunk_size);
-        let mut stored: Vec<u32> =
-            stretches.iter().map(|own| own.iter().map(|stretch| stretch.tokens).sum()).collect();
-        for places in &lookups.replicas {
+        let gpu = Fit::of(&Predictions::of(lookups, on_gpu));
+        let mut stretches = StretchLists::default();
+        let mut stored = vec![0; lookups.num_indexes()];
+        for indexes in lookups.by_replica() {
+            let visit_at = |index| lookups.get(index).visit();
+            replay_chunks(lookups.prefixes, &indexes, visit_at, chunk_size, &mut stretches);
             let mut holes = Holes { prefixes: lookups.prefixes, chunk_size, ends: BTreeSet::new() };
-            for &place in places {
-                let lookup = &lookups.all[place];
+            for index in indexes {
+                let lookup = lookups.get(index);
                 let on_gpu = lookup.ideal.held_within(gpu.size).min(lookup.hit);
-                stored[place] = holes.visit(lookup.ideal.visit.path.prompt, on_gpu, stored[place]);
+                let prompted = stretches.get(index).iter().map(|stretch| stretch.tokens).sum();
+                stored[index] = holes.visit(lookup.visit().path.prompt, on_gpu, prompted);
             }
         }
         Some(Self { chunk_size, gpu, stretches, stored })
@@ -60,9 +62,9 @@ impl CacheModel for ChunkedTier {
     }
 
     fn predict(&self, lookup: &Lookup) -> Prediction {
-        let stretches = &self.stretches[lookup.place];
-        let distance_of = |token| locate(stretches, token).map_or(0, |(distance, _)| distance);
-        let stored = self.stored[lookup.place];
+        let stretches = self.stretches.get(lookup.index());
+        let distance_of = |token| stretches.locate(token).map_or(0, |(distance, _)| distance);
+        let stored = self.stored[lookup.index()];
         let on_gpu = lookup.ideal.held_within(self.gpu.size);
 
         let first_missed =
@@ -130,8 +132,8 @@ fn is_whole_chunks(lookup: &Lookup, chunk_size: u32) -> bool {
 /// The size that divides the most of the hits that fell short, beyond those that it would by chance.
 fn chunk_size(lookups: &Lookups) -> Option<u32> {
     let step = lookups.granularity.step;
-    let is_short = |lookup: &&Lookup| lookup.hit > 0 && lookup.hit < lookup.ideal.prompted;
-    let short: Vec<u32> = lookups.all.iter().filter(is_short).map(|lookup| lookup.hit).collect();
+    let is_short = |lookup: &Lookup| lookup.hit > 0 && lookup.hit < lookup.ideal.prompted;
+    let short: Vec<u32> = lookups.iter().filter(is_short).map(|lookup| lookup.hit).collect();
     let excess = |size: u32| {
         let multiples = short.iter().filter(|hit| hit.is_multiple_of(size)).count();
         multiples as f64 - short.len() as f64 * f64::from(step) / f64::from(size)
@@ -140,33 +142,25 @@ fn chunk_size(lookups: &Lookups) -> Option<u32> {
     candidates.max_by(|&a, &b| excess(a).total_cmp(&excess(b)))
 }
 
-fn second_tier_stretches(lookups: &Lookups, chunk_size: u32) -> Vec<Vec<Stretch>> {
-    let mut stretches = vec![Vec::new(); lookups.all.len()];
-    for places in &lookups.replicas {
-        let visits = places.iter().map(|&place| lookups.all[place].ideal.visit);
-        for (&place, own) in places.iter().zip(replay_chunks(lookups.prefixes, visits, chunk_size))
-        {
-            stretches[place] = own;
-        }
-    }
-    stretches
-}
-
-/// Where each visit's prefix was in one replica's second tier. That stores the whole chunks of each
-/// prompt as it is computed, and pins nothing.
+/// Notes where each visit's prefix was in one replica's second tier. That stores the whole chunks of
+/// each prompt as it is computed, and pins nothing.
 pub fn replay_chunks(
     prefixes: &Prefixes,
-    visits: impl Iterator<Item = Visit>,
+    indexes: &[usize],
+    visit_at: impl Fn(usize) -> Visit,
     chunk_size: u32,
-) -> Vec<Vec<Stretch>> {
+    stretches: &mut StretchLists,
+) {
     let layout = PoolLayout { block_size: chunk_size, has_partial_blocks: false, reset_at: None };
-    let without_answer = |mut visit: Visit| {
+    let without_answer = |index| {
+        let mut visit = visit_at(index);
         visit.path.answered = visit.path.prompt;
         visit.final_tokens = prefixes.length(visit.path.prompt);
         visit.ended = visit.computed.unwrap_or(visit.ended);
         visit.hit = None;
         visit
     };
-    let visits: Vec<Visit> = visits.map(without_answer).collect();
-    replay(prefixes, &visits, layout).into_iter().map(|reach| reach.stretches).collect()
+    replay(prefixes, indexes.iter().copied(), without_answer, layout, |index, _, reach| {
+        stretches.set(index, &reach.stretches);
+    });
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::model::{Prediction, UNLIMITED};
+use super::model::{Prediction, Predictions, UNLIMITED};
 
 /// A model that reproduces a smaller share of the requests says nothing of the cache.
 const LEAST_EXPLAINED: f64 = 0.8;
@@ -33,7 +33,7 @@ struct Plateau {
 }
 
 impl Fit {
-    pub fn of(predictions: &[Prediction]) -> Self {
+    pub fn of(predictions: &Predictions) -> Self {
         let ranges = predictions.iter().filter_map(possible_sizes);
         let plateaus = plateaus(ranges.clone());
         let most = plateaus.iter().map(|plateau| plateau.suited).max().unwrap_or(0);
@@ -51,7 +51,7 @@ impl Fit {
         let min = plateaus.iter().find(is_plausible).map_or(0, |plateau| *plateau.sizes.start());
         let max =
             plateaus.iter().rfind(is_plausible).map_or(UNLIMITED, |plateau| *plateau.sizes.end());
-        let requests = predictions.len();
+        let requests = predictions.iter().count();
         let spread = if most == requests { largest - smallest } else { max - min };
         let mut fit = Self { size, min, max, spread, requests, unexplained, is_trusted: false };
         fit.is_trusted =
@@ -71,8 +71,8 @@ impl Fit {
 }
 
 /// The sizes that give the request's hit, and that have room for the requests that ran with it.
-fn possible_sizes(prediction: &Prediction) -> Option<RangeInclusive<u64>> {
-    let sizes = prediction.sizes.as_ref()?;
+fn possible_sizes(prediction: Prediction) -> Option<RangeInclusive<u64>> {
+    let sizes = prediction.sizes?;
     let possible = prediction.least_size.max(*sizes.start())..=*sizes.end();
     if possible.is_empty() { None } else { Some(possible) }
 }
@@ -105,7 +105,7 @@ fn plateaus(ranges: impl Iterator<Item = RangeInclusive<u64>>) -> Vec<Plateau> {
 /// Where misses are rare, a cache without a limit reproduces nearly every request, and where hits
 /// are rare a tiny one does. So a model must explain most of the misses, and most of the hits that
 /// reach back beyond the running requests.
-fn explains_both_outcomes(predictions: &[Prediction], size: u64) -> bool {
+fn explains_both_outcomes(predictions: &Predictions, size: u64) -> bool {
     let is_far_hit = |prediction: &Prediction| {
         let smallest = prediction.sizes.as_ref().map_or(0, |sizes| *sizes.start());
         !prediction.is_miss() && smallest > prediction.least_size

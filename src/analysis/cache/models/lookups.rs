@@ -2,21 +2,20 @@
 
 use crate::analysis::cache::granularity::Granularity;
 use crate::analysis::cache::ideal::{FEWEST_EXTRA_TOKENS, IdealHit};
-use crate::analysis::cache::request::AuditedRequest;
-use crate::analysis::cache::visit::group_by_cache;
+use crate::analysis::cache::request::{AuditedRequest, AuditedRequests};
+use crate::analysis::cache::visit::{Visit, group_by_cache};
 use crate::analysis::interruptions::restart_times_ms;
 use crate::prefix::Prefixes;
-use crate::records::{Row, Run};
+use crate::records::{Facts, Fields, Run};
+
+/// Gives the tokens that the tiers in question supplied to a request.
+pub type HitOf<'a> = &'a dyn Fn(AuditedRequest) -> Option<u32>;
 
 /// One request's look into the cache.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
-    /// Its place among the lookups.
-    pub place: usize,
-    /// The request's place among the audited requests.
-    pub request: usize,
-    pub record: Row<'a>,
-    pub ideal: &'a IdealHit,
+    pub request: AuditedRequest<'a>,
+    pub ideal: IdealHit<'a>,
     /// The tokens that the tiers in question supplied. Without a count, it is the ideal.
     pub hit: u32,
     /// Whether the server gave a count. A request without one still takes its room.
@@ -30,68 +29,96 @@ pub struct Lookup<'a> {
     pub opening: u32,
 }
 
+/// The lookups of the requests whose prompts are known, and were computed. A lookup is known by its
+/// record's index.
 pub struct Lookups<'a> {
+    pub run: &'a Run,
     pub prefixes: &'a Prefixes,
     pub granularity: Granularity,
-    pub reset_at: Option<f64>,
-    /// They are in the order of their admission.
-    pub all: Vec<Lookup<'a>>,
-    /// The places of each replica's lookups. A restarted server counts as another replica.
-    pub replicas: Vec<Vec<usize>>,
+    coarsest_step: u32,
+    requests: &'a AuditedRequests<'a>,
+    hit_of: HitOf<'a>,
 }
 
 impl<'a> Lookups<'a> {
-    /// `hit_of` gives the tokens that the tiers in question supplied. Returns None if the run shows
-    /// nothing of its cache: without prefixes, without counts, or without a hit or a block size.
+    /// Returns None if the run shows nothing of its cache: without prefixes, without counts, or
+    /// without a hit or a block size.
     pub fn of(
         run: &'a Run,
-        requests: &'a [AuditedRequest],
+        requests: &'a AuditedRequests,
         granularity: Granularity,
-        hit_of: impl Fn(&AuditedRequest) -> Option<u32>,
+        hit_of: HitOf<'a>,
     ) -> Option<Self> {
         let prefixes = run.whole_prefixes()?;
         let coarsest_step = granularity.coarsest_step?;
-        let opening = prefixes.opening_tokens;
-        let mut all = Vec::new();
-        for (index, request) in requests.iter().enumerate() {
-            let Some(ideal) = &request.ideal_hit else { continue };
-            if ideal.visit.computed.is_none() {
-                continue;
-            }
-            let counted = hit_of(request);
-            let hit = counted.unwrap_or(ideal.on_replica);
-            let slack = ideal.tolerance.max(granularity.step);
-            all.push(Lookup {
-                place: 0,
-                request: index,
-                record: request.record,
-                ideal,
-                hit,
-                is_counted: counted.is_some(),
-                slack,
-                first_miss: hit.max(opening).saturating_add(slack).saturating_add(coarsest_step),
-                opening,
-            });
-        }
-        if !all.iter().any(|lookup| lookup.is_counted) {
-            return None;
-        }
+        let lookups = Self { run, prefixes, granularity, coarsest_step, requests, hit_of };
+        let has_counts = lookups.counted().next().is_some();
+        if has_counts { Some(lookups) } else { None }
+    }
 
-        all.sort_by(|a, b| a.ideal.visit.admitted.total_cmp(&b.ideal.visit.admitted));
-        for (place, lookup) in all.iter_mut().enumerate() {
-            lookup.place = place;
-        }
-        let records: Vec<Row> = all.iter().map(|lookup| lookup.record).collect();
-        let replicas = group_by_cache(&records, &restart_times_ms(run));
-        Some(Self { prefixes, granularity, reset_at: run.info.cache.reset_at_ms, all, replicas })
+    /// A list with an entry for each lookup needs this length.
+    pub fn num_indexes(&self) -> usize {
+        self.run.records.len()
+    }
+
+    /// The record must have a lookup.
+    pub fn get(&self, index: usize) -> Lookup<'a> {
+        self.lookup_of(self.requests.get(index)).expect("the index is that of a lookup")
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Lookup<'a>> + Clone {
+        self.requests.iter().filter_map(|request| self.lookup_of(request))
+    }
+
+    pub fn counted(&self) -> impl Iterator<Item = Lookup<'a>> {
+        self.iter().filter(|lookup| lookup.is_counted)
+    }
+
+    /// The indexes of each replica's lookups, in the order of their admission. A restarted server
+    /// counts as another replica.
+    pub fn by_replica(&self) -> Vec<Vec<usize>> {
+        let mut admissions: Vec<(f64, usize)> =
+            self.iter().map(|lookup| (lookup.visit().admitted, lookup.index())).collect();
+        admissions.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        let indexes = admissions.into_iter().map(|(_, index)| index).collect();
+        group_by_cache(indexes, &self.run.records, &restart_times_ms(self.run))
     }
 
     pub fn has_hit(&self) -> bool {
-        self.all.iter().any(|lookup| lookup.is_counted && lookup.hit > 0)
+        self.counted().any(|lookup| lookup.hit > 0)
+    }
+
+    fn lookup_of(&self, request: AuditedRequest<'a>) -> Option<Lookup<'a>> {
+        let ideal = request.ideal_hit()?;
+        let was_computed = request.record().is_ok() || request.record().ttft_ms().is_some();
+        if !was_computed {
+            return None;
+        }
+        let counted = (self.hit_of)(request);
+        let hit = counted.unwrap_or(ideal.on_replica);
+        let slack = ideal.tolerance.max(self.granularity.step);
+        let opening = self.prefixes.opening_tokens;
+        Some(Lookup {
+            request,
+            ideal,
+            hit,
+            is_counted: counted.is_some(),
+            slack,
+            first_miss: hit.max(opening).saturating_add(slack).saturating_add(self.coarsest_step),
+            opening,
+        })
     }
 }
 
 impl Lookup<'_> {
+    pub fn index(&self) -> usize {
+        self.request.index()
+    }
+
+    pub fn visit(&self) -> Visit {
+        self.request.visit().expect("a lookup's prompt is known")
+    }
+
     /// Whether the hit is within a block of this position.
     pub fn ends_near(&self, position: u32) -> bool {
         self.hit.abs_diff(position) <= self.slack

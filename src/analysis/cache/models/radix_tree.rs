@@ -11,7 +11,7 @@ use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
 use crate::prefix::Prefixes;
 
 pub struct RadixTree {
-    /// There is an entry for each lookup.
+    /// There is an entry at each lookup's index.
     borders: Vec<Borders>,
 }
 
@@ -35,17 +35,18 @@ struct NodeEnds<'a> {
 
 impl RadixTree {
     pub fn new(lookups: &Lookups) -> Self {
-        let mut borders = vec![Borders::default(); lookups.all.len()];
-        for places in &lookups.replicas {
+        let mut borders = vec![Borders::default(); lookups.num_indexes()];
+        for indexes in lookups.by_replica() {
             let mut tree = NodeEnds {
                 prefixes: lookups.prefixes,
                 step: lookups.granularity.step,
                 ends: HashMap::new(),
                 computed_to: HashMap::new(),
             };
-            for &place in places {
-                borders[place] = tree.borders(&lookups.all[place]);
-                tree.insert(&lookups.all[place]);
+            for index in indexes {
+                let lookup = lookups.get(index);
+                borders[index] = tree.borders(&lookup);
+                tree.insert(&lookup);
             }
         }
         Self { borders }
@@ -63,7 +64,7 @@ impl CacheModel for RadixTree {
         if largest == UNLIMITED {
             return prediction;
         }
-        let Borders { is_at_hit, after_hit } = self.borders[lookup.place];
+        let Borders { is_at_hit, after_hit } = self.borders[lookup.index()];
         let rest_of_node = u64::from(after_hit.saturating_sub(lookup.first_miss));
         let smallest = lookup.distance_of(lookup.last_kept());
         prediction.sizes = if is_at_hit { Some(smallest..=largest + rest_of_node) } else { None };
@@ -78,7 +79,7 @@ impl NodeEnds<'_> {
         let mut next_end = None;
         let mut computed_to = 0;
         // The walk goes upwards, so what it finds last is nearest to the hit.
-        for node in self.prefixes.ancestry(lookup.ideal.visit.path.prompt) {
+        for node in self.prefixes.ancestry(lookup.visit().path.prompt) {
             let length = self.prefixes.length(node);
             if length.saturating_add(lookup.slack) < lookup.hit {
                 break;
@@ -96,7 +97,7 @@ impl NodeEnds<'_> {
 
     /// What the request missed becomes one node, and its answer another.
     fn insert(&mut self, lookup: &Lookup) {
-        let path = lookup.ideal.visit.path;
+        let path = lookup.visit().path;
         let prompt = self.prefixes.length(path.prompt);
         for node in self.prefixes.ancestry(path.prompt) {
             if self.prefixes.length(node) <= lookup.hit {

@@ -6,8 +6,9 @@ use std::collections::HashMap;
 
 use super::lookups::{Lookup, Lookups};
 use super::model::{CacheModel, ModelKind, Prediction, UNLIMITED};
-use crate::analysis::cache::pool::{PoolLayout, Stretch};
+use crate::analysis::cache::pool::PoolLayout;
 use crate::analysis::cache::replay::replay;
+use crate::analysis::cache::stretch::Stretch;
 use crate::analysis::cache::visit::Visit;
 use crate::prefix::{Node, Path, Prefixes, ROOT};
 use crate::records::Fields;
@@ -23,24 +24,26 @@ impl Slots {
     pub fn new(lookups: &Lookups) -> Self {
         let mut conversations = Prefixes { nodes: vec![Node::default()], ..Prefixes::default() };
         let mut node_of = HashMap::new();
-        let mut visits = Vec::new();
-        for lookup in &lookups.all {
-            let node = *node_of.entry(lookup.record.conversation_id()).or_insert_with(|| {
+        for lookup in lookups.iter() {
+            node_of.entry(lookup.request.record().conversation_id()).or_insert_with(|| {
                 conversations.nodes.push(Node { parent: ROOT, length: 1 });
                 conversations.nodes.len() as u32 - 1
             });
-            let path = Path { prompt: node, answered: node, ..Path::default() };
-            visits.push(Visit { path, final_tokens: 1, hit: None, ..lookup.ideal.visit });
         }
+        let visit_at = |index| {
+            let lookup = lookups.get(index);
+            let node = node_of[lookup.request.record().conversation_id()];
+            let path = Path { prompt: node, answered: node, ..Path::default() };
+            Visit { path, final_tokens: 1, hit: None, ..lookup.visit() }
+        };
 
-        let layout =
-            PoolLayout { block_size: 1, has_partial_blocks: false, reset_at: lookups.reset_at };
-        let mut stretches = vec![None; lookups.all.len()];
-        for replica in &lookups.replicas {
-            let own: Vec<Visit> = replica.iter().map(|&place| visits[place]).collect();
-            for (&place, reach) in replica.iter().zip(replay(&conversations, &own, layout)) {
-                stretches[place] = reach.stretches.first().copied();
-            }
+        let reset_at = lookups.run.info.cache.reset_at_ms;
+        let layout = PoolLayout { block_size: 1, has_partial_blocks: false, reset_at };
+        let mut stretches = vec![None; lookups.num_indexes()];
+        for indexes in lookups.by_replica() {
+            replay(&conversations, indexes, visit_at, layout, |index, _, reach| {
+                stretches[index] = reach.stretches.first().copied();
+            });
         }
         Self { stretches, shared: shared_between_conversations(lookups) }
     }
@@ -52,8 +55,8 @@ impl CacheModel for Slots {
     }
 
     fn predict(&self, lookup: &Lookup) -> Prediction {
-        let shared = self.shared[lookup.place].max(lookup.opening).saturating_add(lookup.slack);
-        let own = match self.stretches[lookup.place] {
+        let shared = self.shared[lookup.index()].max(lookup.opening).saturating_add(lookup.slack);
+        let own = match self.stretches[lookup.index()] {
             Some(own) if !own.is_flushed && lookup.ideal.prompted > shared => own,
             // The request has nothing of its own to hit, and gets whatever its slot happens to hold.
             _ => {
@@ -78,15 +81,17 @@ fn shared_between_conversations(lookups: &Lookups) -> Vec<u32> {
     let prefixes = lookups.prefixes;
     let mut first_user = vec![None; prefixes.nodes.len()];
     let mut is_shared = vec![false; prefixes.nodes.len()];
-    for lookup in &lookups.all {
-        let user = lookup.record.conversation_id();
-        for node in prefixes.ancestry(lookup.ideal.visit.path.answered) {
+    for lookup in lookups.iter() {
+        let user = lookup.request.record().conversation_id();
+        for node in prefixes.ancestry(lookup.visit().path.answered) {
             is_shared[node as usize] |= *first_user[node as usize].get_or_insert(user) != user;
         }
     }
-    let shared_length = |lookup: &Lookup| {
-        let mut nodes = prefixes.ancestry(lookup.ideal.visit.path.prompt);
-        prefixes.length(nodes.find(|&node| is_shared[node as usize]).unwrap_or(ROOT))
-    };
-    lookups.all.iter().map(shared_length).collect()
+    let mut lengths = vec![0; lookups.num_indexes()];
+    for lookup in lookups.iter() {
+        let mut nodes = prefixes.ancestry(lookup.visit().path.prompt);
+        let deepest = nodes.find(|&node| is_shared[node as usize]).unwrap_or(ROOT);
+        lengths[lookup.index()] = prefixes.length(deepest);
+    }
+    lengths
 }
