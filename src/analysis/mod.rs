@@ -47,7 +47,7 @@ pub use steady::Steady;
 pub use summarize::summarize;
 pub use summary::{Clock, Summary};
 pub use token_weights::TokenWeights;
-pub use totals::has_sound_usage;
+pub use totals::{ReportedCounts, cached_and_input};
 pub use window::{Window, WindowRequests, successes};
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::figure::Figure;
 use super::metrics::{RequestMetric, TPOT};
 use super::slo::Slo;
 use super::statistic::Statistic;
-use super::totals::has_sound_usage;
+use super::totals::{ReportedCounts, cached_and_input};
 use super::value::interactivity;
 use crate::records::{Facts, Record, RecordTable};
 
@@ -14,8 +14,7 @@ pub struct RunningSlo {
     /// keep the bound.
     sum: f64,
     weight: f64,
-    /// Servers leave out a count of zero, so a missing one is unknown only until one has come.
-    is_cache_reported: bool,
+    reported: ReportedCounts,
 }
 
 #[derive(Debug, PartialEq)]
@@ -38,11 +37,11 @@ pub enum SloState {
 
 impl RunningSlo {
     pub fn new(slo: Slo) -> Self {
-        Self { slo, sum: 0.0, weight: 0.0, is_cache_reported: false }
+        Self { slo, sum: 0.0, weight: 0.0, reported: ReportedCounts::default() }
     }
 
     pub fn add(&mut self, record: &Record) {
-        self.is_cache_reported |= record.cached_tokens.is_some();
+        self.reported.add(record);
         let contribution = match self.slo.figure {
             Figure::WholeRun(metric) => whole_run_contribution(metric.name, record),
             Figure::PerRequest(metric, statistic) => self.contribution(metric, statistic, record),
@@ -94,7 +93,7 @@ impl RunningSlo {
 
     fn whole_run_state(&self, name: &str, elapsed_sec: f64) -> SloState {
         let value = match name {
-            "hit_rate" if !self.is_cache_reported => return SloState::Unknown,
+            "hit_rate" if !self.reported.has_cached() => return SloState::Unknown,
             "success_rate" | "error_rate" | "hit_rate" => self.sum / self.weight,
             "requests_per_sec" | "output_tokens_per_sec" => self.sum / elapsed_sec,
             _ => return SloState::JudgedAtEnd,
@@ -132,10 +131,7 @@ fn whole_run_contribution(name: &str, record: &Record) -> Option<(f64, f64)> {
         "success_rate" | "requests_per_sec" => Some((f64::from(is_ok), 1.0)),
         "error_rate" => Some((f64::from(!is_ok), 1.0)),
         "output_tokens_per_sec" if is_ok => Some((f64::from(record.output_num_tokens?), 1.0)),
-        "hit_rate" if is_ok && has_sound_usage(record) => {
-            let cached = record.cached_tokens.unwrap_or(0);
-            Some((f64::from(cached), f64::from(record.input_num_tokens?)))
-        }
+        "hit_rate" => cached_and_input(record).map(|(cached, input)| (cached.into(), input.into())),
         _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::records::{Facts, Fields, RecordTable, Row, Run};
+use crate::records::{Facts, Fields, Record, RecordTable, Row, Run};
 
 /// If more than this share of the requests lack a count, the total is unknown, and not merely a
 /// little low.
@@ -36,7 +36,7 @@ pub struct Tokens<T> {
 
 /// Which optional counts the server gave at least once. Servers leave out a zero, so once a server
 /// has given a count, a usage without it means zero.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ReportedCounts {
     cached: bool,
     reasoning: bool,
@@ -50,14 +50,34 @@ impl ReportedCounts {
         }
     }
 
+    /// Takes in one more record of a load that is going on.
+    pub fn add(&mut self, record: &Record) {
+        self.cached |= record.cached_tokens.is_some();
+        self.reasoning |= record.reasoning_tokens.is_some();
+    }
+
+    pub fn has_cached(self) -> bool {
+        self.cached
+    }
+
     /// It is None for a request that failed, or that the server gave no usable count for.
     pub fn cached_of(self, record: Row) -> Option<u32> {
-        let has_count = self.cached
-            && record.is_ok()
-            && record.server_input().is_some()
-            && !claims_too_many_cached(record);
-        if has_count { Some(record.cached_tokens().unwrap_or(0)) } else { None }
+        let (cached, _) = cached_and_input(record)?;
+        if self.cached { Some(cached) } else { None }
     }
+
+    /// `counts` are those of `cached_and_input`.
+    pub fn hit_rate(self, counts: impl Iterator<Item = (u32, u32)>) -> Option<f64> {
+        if self.cached { share_of_sums(counts) } else { None }
+    }
+}
+
+/// What a request adds to a hit rate, provided that the server reports cached tokens at all.
+pub fn cached_and_input<'a>(record: impl Fields<'a>) -> Option<(u32, u32)> {
+    if !record.is_ok() || !has_sound_usage(record) {
+        return None;
+    }
+    Some((record.cached_tokens().unwrap_or(0), record.input_num_tokens()?))
 }
 
 impl Tokens<u64> {
@@ -177,4 +197,31 @@ pub fn longer_sending_sec(run: &Run, measured: &[Row], runtime: f64) -> Option<f
 pub fn ends_in_failure(measured: &[Row]) -> bool {
     let last = measured.iter().max_by(|a, b| a.began_ms().total_cmp(&b.began_ms()));
     last.is_some_and(|record| !record.is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::TokenSource;
+
+    #[test]
+    fn a_hit_rate_counts_only_sound_usage_and_needs_one_count_of_cached_tokens() {
+        let with_cached = |cached_tokens: Option<u32>| Record {
+            token_source: Some(TokenSource::Server),
+            input_num_tokens: Some(100),
+            cached_tokens,
+            ..Record::default()
+        };
+        let records = [
+            with_cached(None),
+            with_cached(Some(50)),
+            with_cached(Some(500)),
+            Record { token_source: None, ..with_cached(Some(100)) },
+        ];
+        let mut reported = ReportedCounts::default();
+        assert_eq!(reported.hit_rate(records[..1].iter().filter_map(cached_and_input)), None);
+        reported.add(&records[1]);
+        assert_eq!(reported.hit_rate(records[..1].iter().filter_map(cached_and_input)), Some(0.0));
+        assert_eq!(reported.hit_rate(records.iter().filter_map(cached_and_input)), Some(0.25));
+    }
 }

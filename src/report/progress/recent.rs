@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::analysis::{Statistic, has_sound_usage};
+use crate::analysis::{ReportedCounts, Statistic, cached_and_input};
 use crate::records::Record;
 
 /// "Recent" is this long, or as long as the fewest requests took, whichever is longer.
@@ -15,8 +15,7 @@ pub struct RecentRequests {
     /// The requests are those that ended after this time.
     since_ms: f64,
     requests: VecDeque<RecentRequest>,
-    /// Servers leave out a count of zero, so a missing one is unknown only until one has come.
-    is_cache_reported: bool,
+    reported: ReportedCounts,
 }
 
 struct RecentRequest {
@@ -30,21 +29,17 @@ struct RecentRequest {
 
 impl RecentRequests {
     pub fn new(start_ms: f64) -> Self {
-        Self { since_ms: start_ms, requests: VecDeque::new(), is_cache_reported: false }
+        Self { since_ms: start_ms, requests: VecDeque::new(), reported: ReportedCounts::default() }
     }
 
     pub fn add(&mut self, record: &Record) {
-        self.is_cache_reported |= record.cached_tokens.is_some();
-        let mut hit = None;
-        if has_sound_usage(record) {
-            hit = record.input_num_tokens.map(|input| (record.cached_tokens.unwrap_or(0), input));
-        }
+        self.reported.add(record);
         self.requests.push_back(RecentRequest {
             end_ms: record.end_time_ms,
             ttft_ms: record.ttft_ms,
             tpot_ms: record.live_tpot(),
             output_tokens: record.output_num_tokens,
-            hit,
+            hit: cached_and_input(record),
         });
         self.forget_old(record.end_time_ms);
     }
@@ -82,12 +77,7 @@ impl RecentRequests {
     }
 
     pub fn hit_rate(&self) -> Option<f64> {
-        let (mut cached, mut input) = (0.0, 0.0);
-        for (own_cached, own_input) in self.requests.iter().filter_map(|request| request.hit) {
-            cached += f64::from(own_cached);
-            input += f64::from(own_input);
-        }
-        if self.is_cache_reported && input > 0.0 { Some(cached / input) } else { None }
+        self.reported.hit_rate(self.requests.iter().filter_map(|request| request.hit))
     }
 }
 

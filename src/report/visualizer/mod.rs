@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use process::Bridge;
 
-use crate::analysis::{Statistic, Summary, has_sound_usage};
+use crate::analysis::{ReportedCounts, Statistic, Summary, cached_and_input};
 use crate::base::error::{Error, Result};
 use crate::base::text::name_of;
 use crate::load::{Observer, PhasePlan};
@@ -37,8 +37,7 @@ pub struct Visualizer {
     recent: Vec<Record>,
     last_sent: Instant,
     requests: usize,
-    /// Whether the server has given a count of cached tokens at least once.
-    reports_cached: bool,
+    reported: ReportedCounts,
 }
 
 impl Visualizer {
@@ -62,7 +61,7 @@ impl Visualizer {
             recent: Vec::new(),
             last_sent: Instant::now(),
             requests: 0,
-            reports_cached: false,
+            reported: ReportedCounts::default(),
         })
     }
 
@@ -125,7 +124,7 @@ impl Visualizer {
             "failed": failed.len(),
             "requests_per_sec": ok.len() as f64 / seconds,
             "output_tokens_per_sec": total(|record| record.output_num_tokens).map(|tokens| tokens / seconds),
-            "hit_rate": hit_rate(&ok, self.reports_cached),
+            "hit_rate": self.reported.hit_rate(ok.iter().filter_map(cached_and_input)),
             "ttft_ms": {"p50": at(0.5, |record| record.ttft_ms), "p90": at(0.9, |record| record.ttft_ms)},
             "tpot_ms": {"p50": at(0.5, Record::live_tpot)},
             "latency_ms": {"p50": at(0.5, |record| record.latency_ms)},
@@ -134,18 +133,6 @@ impl Visualizer {
         add_numbers("live", &live, &mut figures);
         self.bridge.send(json!({"figures": figures, "is_final": false}));
     }
-}
-
-/// Follows the summary's rule. Only requests with a sound usage count. Servers leave out a zero, so
-/// once a server has reported cached tokens, a usage without them is a miss.
-fn hit_rate(successes: &[Record], reports_cached: bool) -> Option<f64> {
-    let mut cached = 0.0;
-    let mut input = 0.0;
-    for record in successes.iter().filter(|&record| has_sound_usage(record)) {
-        cached += f64::from(record.cached_tokens.unwrap_or(0));
-        input += f64::from(record.input_num_tokens.unwrap_or(0));
-    }
-    if reports_cached && input > 0.0 { Some(cached / input) } else { None }
 }
 
 /// Adds them under names such as `summary/cache/hit_rate`. Lists and unknowns are left out.
@@ -165,7 +152,7 @@ impl Observer for Visualizer {
     }
 
     fn attempt_ended(&mut self, record: &Record, _: &SavedAnswer) {
-        self.reports_cached |= record.cached_tokens.is_some();
+        self.reported.add(record);
         if record.is_measured() {
             self.recent.push(record.clone());
         }
@@ -175,30 +162,5 @@ impl Observer for Visualizer {
         if self.last_sent.elapsed() >= INTERVAL {
             self.send_recent();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::records::TokenSource;
-
-    #[test]
-    fn the_live_hit_rate_counts_the_requests_that_the_summary_counts() {
-        let with_cached = |cached_tokens: Option<u32>| Record {
-            token_source: Some(TokenSource::Server),
-            input_num_tokens: Some(100),
-            cached_tokens,
-            ..Record::default()
-        };
-        let records = [
-            with_cached(Some(50)),
-            with_cached(None),
-            with_cached(Some(500)),
-            Record { token_source: None, ..with_cached(Some(100)) },
-        ];
-        assert_eq!(hit_rate(&records, true), Some(0.25));
-        assert_eq!(hit_rate(&[with_cached(None)], true), Some(0.0));
-        assert_eq!(hit_rate(&[with_cached(None)], false), None);
     }
 }
