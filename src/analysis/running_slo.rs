@@ -6,7 +6,7 @@ use super::slo::Slo;
 use super::statistic::Statistic;
 use super::totals::{ReportedCounts, cached_and_input};
 use super::value::interactivity;
-use crate::records::{Facts, Record, RecordTable};
+use crate::records::{Facts, Record};
 
 pub struct RunningSlo {
     pub slo: Slo,
@@ -63,10 +63,10 @@ impl RunningSlo {
     ) -> Option<(f64, f64)> {
         let value = match statistic {
             Statistic::Mean if !record.is_ok() => f64::INFINITY,
-            Statistic::Mean => live_value(metric, record)?,
+            Statistic::Mean => metric.live_value(record)?,
             Statistic::Quantile(_) if !record.is_ok() => 0.0,
             Statistic::Quantile(_) => {
-                f64::from(self.slo.bound.holds(self.shown(live_value(metric, record)?)))
+                f64::from(self.slo.bound.holds(self.shown(metric.live_value(record)?)))
             }
         };
         Some((value, 1.0))
@@ -134,16 +134,6 @@ fn whole_run_contribution(name: &str, record: &Record) -> Option<(f64, f64)> {
         "hit_rate" => cached_and_input(record).map(|(cached, input)| (cached.into(), input.into())),
         _ => None,
     }
-}
-
-/// The metric's value for the record, as far as it is known during the load.
-fn live_value(metric: RequestMetric, record: &Record) -> Option<f64> {
-    if metric.name == TPOT.name {
-        return record.live_tpot();
-    }
-    // A metric reads a table's row, and not a record of its own.
-    let table = RecordTable::from_iter([record.clone()]);
-    metric.of(table.row(0))
 }
 
 #[cfg(test)]
