@@ -14,11 +14,17 @@ use super::word_cache::WordCache;
 /// template's marker before it, so they would not be used again.
 const SHORT_TEXT_BYTES: usize = 256;
 
+/// The pieces are spread over this many maps, so that threads seldom wait for one lock, and no map
+/// holds them all up while it grows.
+const NUM_MAPS: usize = 256;
+
+type KnownPieces = HashMap<u128, Arc<[u32]>>;
+
 pub struct TokenCache<'a> {
     tokenizer: &'a Tokenizer,
     pub cutter: Cutter,
     /// The tokens of each piece that has been encoded, by the hash of its text.
-    known: Mutex<HashMap<u128, Arc<[u32]>>>,
+    known: Vec<Mutex<KnownPieces>>,
     words: WordCache,
     /// Once this says so, nothing more is encoded, so that a long text cannot hold up a stop.
     should_stop: &'a (dyn Fn() -> bool + Sync),
@@ -33,7 +39,7 @@ impl<'a> TokenCache<'a> {
         Self {
             tokenizer,
             cutter: Cutter::new(tokenizer),
-            known: Mutex::default(),
+            known: (0..NUM_MAPS).map(|_| Mutex::default()).collect(),
             words: WordCache::new(),
             should_stop,
         }
@@ -42,7 +48,7 @@ impl<'a> TokenCache<'a> {
     /// The tokens of one piece, or `None` if the tokenizer cannot encode it.
     pub fn tokens(&self, piece: &str) -> Option<Arc<[u32]>> {
         let hash = xxh3_128(piece.as_bytes());
-        if let Some(tokens) = self.lock_known().get(&hash) {
+        if let Some(tokens) = self.map_for(hash).get(&hash) {
             return Some(tokens.clone());
         }
         if (self.should_stop)() {
@@ -50,7 +56,7 @@ impl<'a> TokenCache<'a> {
         }
         // The lock is not held while encoding, so another thread may store the same piece first.
         let tokens = self.encode(piece)?.into();
-        Some(self.lock_known().entry(hash).or_insert(tokens).clone())
+        Some(self.map_for(hash).entry(hash).or_insert(tokens).clone())
     }
 
     /// The number of tokens in a whole text, or `None` if the tokenizer cannot encode it.
@@ -67,20 +73,27 @@ impl<'a> TokenCache<'a> {
 
     /// Gives up the room of all the pieces so far.
     pub fn forget(&self) {
-        *self.lock_known() = HashMap::default();
+        for map in &self.known {
+            *lock(map) = HashMap::default();
+        }
     }
 
     /// The number of tokens in the texts that are kept, each of which was encoded once.
     #[cfg(test)]
     pub fn tokens_encoded(&self) -> usize {
-        self.lock_known().values().map(|tokens| tokens.len()).sum()
+        let tokens_in = |map| lock(map).values().map(|tokens| tokens.len()).sum::<usize>();
+        self.known.iter().map(tokens_in).sum()
     }
 
     fn encode(&self, text: &str) -> Option<Vec<u32>> {
-        self.words.encode(&self.cutter.cut_into_words(text), self.tokenizer)
+        self.words.encode(&self.cutter.cut_into_words(text), self.tokenizer).ok()
     }
 
-    fn lock_known(&self) -> MutexGuard<'_, HashMap<u128, Arc<[u32]>>> {
-        self.known.lock().expect("no holder panics")
+    fn map_for(&self, hash: u128) -> MutexGuard<'_, KnownPieces> {
+        lock(&self.known[hash as usize % NUM_MAPS])
     }
+}
+
+fn lock(map: &Mutex<KnownPieces>) -> MutexGuard<'_, KnownPieces> {
+    map.lock().expect("no holder panics")
 }

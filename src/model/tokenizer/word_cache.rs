@@ -1,15 +1,15 @@
 //! Tokenizes each distinct word only once. Looking a word up takes a small part of the time that a
 //! tokenizer takes for it, and a few thousand words make up most of a text, and all of a generated one.
 
-use std::ops::Range;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::hugging_face::Tokenizer;
+use crate::base::error::Result;
 
-/// A thread keeps the first so many words that it meets, which takes about 5 MB. The common ones
+/// A thread keeps the first so many words that it meets, which takes about 2 MB. The common ones
 /// are among them.
 const MOST_WORDS: usize = 100_000;
 /// Longer ones seldom come again. They are code, or a script without spaces.
@@ -20,13 +20,19 @@ pub struct WordCache {
     by_thread: Vec<Mutex<KnownWords>>,
 }
 
-/// The tokens lie in one vector, since following a pointer for each word would miss the processor's
-/// cache.
+/// The entries are small, since a look-up's time is that of its misses in the processor's cache.
 #[derive(Default)]
 struct KnownWords {
+    /// Each word is known by the hash of its text.
+    words: HashMap<u64, WordTokens>,
+    /// These are the tokens of all the words that have several.
     tokens: Vec<u32>,
-    /// Where each word's tokens are, by the hash of its text.
-    places: HashMap<u128, Range<usize>>,
+}
+
+#[derive(Clone, Copy)]
+enum WordTokens {
+    One(u32),
+    Several { start: u32, len: u16 },
 }
 
 impl WordCache {
@@ -34,25 +40,39 @@ impl WordCache {
         Self { by_thread: (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect() }
     }
 
-    /// The tokens of all the words, or `None` if the tokenizer cannot encode one of them.
-    pub fn encode(&self, words: &[&str], tokenizer: &Tokenizer) -> Option<Vec<u32>> {
+    /// The tokens of all the words, joined.
+    pub fn encode(&self, words: &[&str], tokenizer: &Tokenizer) -> Result<Vec<u32>> {
         let thread = rayon::current_thread_index().unwrap_or(0) % self.by_thread.len();
         let mut known = self.by_thread[thread].lock().expect("no holder panics");
-        let mut tokens = Vec::with_capacity(words.len());
+        let mut tokens = Vec::with_capacity(2 * words.len());
         for word in words {
-            let hash = xxh3_128(word.as_bytes());
-            if let Some(place) = known.places.get(&hash) {
-                tokens.extend_from_slice(&known.tokens[place.clone()]);
-                continue;
-            }
-            let own = tokenizer.encode(word).ok()?;
-            tokens.extend_from_slice(&own);
-            if word.len() <= LONGEST_WORD_BYTES && known.places.len() < MOST_WORDS {
-                let start = known.tokens.len();
-                known.places.insert(hash, start..start + own.len());
-                known.tokens.extend(own);
+            let hash = xxh3_64(word.as_bytes());
+            match known.words.get(&hash) {
+                Some(&WordTokens::One(token)) => tokens.push(token),
+                Some(&WordTokens::Several { start, len }) => {
+                    tokens.extend_from_slice(&known.tokens[start as usize..][..len.into()]);
+                }
+                None => {
+                    let own = tokenizer.encode(word)?;
+                    if word.len() <= LONGEST_WORD_BYTES && known.words.len() < MOST_WORDS {
+                        known.add(hash, &own);
+                    }
+                    tokens.extend(own);
+                }
             }
         }
-        Some(tokens)
+        Ok(tokens)
+    }
+}
+
+impl KnownWords {
+    fn add(&mut self, hash: u64, tokens: &[u32]) {
+        if let [token] = tokens {
+            self.words.insert(hash, WordTokens::One(*token));
+            return;
+        }
+        let start = self.tokens.len() as u32;
+        self.words.insert(hash, WordTokens::Several { start, len: tokens.len() as u16 });
+        self.tokens.extend_from_slice(tokens);
     }
 }
