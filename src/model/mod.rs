@@ -14,4 +14,6 @@ pub use loaded::Model;
 pub use locate::is_local;
 pub use template::{ChatTemplate, Renderer};
 pub use template_message::TemplateMessage;
-pub use tokenizer::{CodeWriter, Cutter, TokenCache, TokenCounts, Tokenizer, Vocabulary};
+pub use tokenizer::{
+    CodeWriter, Cutter, TokenCache, TokenCounts, Tokenizer, Vocabulary, WordCache,
+};

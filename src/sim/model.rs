@@ -14,7 +14,7 @@ use super::request::SimMessage;
 use crate::base::conversation::{Message, Role};
 use crate::base::error::Result;
 use crate::base::seed;
-use crate::model::{Cutter, Renderer, Tokenizer, Vocabulary};
+use crate::model::{Cutter, Renderer, Tokenizer, Vocabulary, WordCache};
 
 // The tokens that open and close a ChatML message have ids outside any tokenizer's range.
 const CHAT_ML_START: u32 = u32::MAX;
@@ -29,6 +29,7 @@ pub struct SimModel {
     /// The model's own chat template. Without one, prompts are rendered as ChatML.
     template: Option<Renderer>,
     cutter: Cutter,
+    words: WordCache,
     vocabulary: Vocabulary,
     /// The tokens of the vocabulary's words.
     word_tokens: HashMap<String, WordTokens>,
@@ -57,6 +58,7 @@ impl SimModel {
         }
         Ok(Self {
             cutter: Cutter::new(&tokenizer),
+            words: WordCache::new(),
             tokenizer,
             template,
             vocabulary,
@@ -81,7 +83,8 @@ impl SimModel {
         }
         let mut cached_texts = self.cached_texts.borrow_mut();
         let encoded = cached_texts.try_get_or_insert(xxh3_128(text.as_bytes()), || {
-            self.tokenizer.encode(text).map(Vec::into_boxed_slice)
+            let words = self.cutter.cut_into_words(text);
+            self.words.encode(&words, &self.tokenizer).map(Vec::into_boxed_slice)
         })?;
         tokens.extend_from_slice(encoded);
         Ok(())

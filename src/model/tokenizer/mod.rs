@@ -16,3 +16,4 @@ pub use cutter::Cutter;
 pub use hugging_face::{TIKTOKEN_FILE, TOKENIZER_CONFIG_FILE, Tokenizer};
 pub use token_cache::TokenCache;
 pub use vocabulary::Vocabulary;
+pub use word_cache::WordCache;
