@@ -104,7 +104,7 @@ impl PrefixBuilder {
         };
         let mut conversations = IndexMap::with_capacity(self.places.len());
         for (id, paths) in self.places {
-            conversations.insert(self.ids[id].to_owned(), self.paths[paths].to_vec());
+            conversations.insert(self.ids[id].to_owned(), self.paths[paths].into());
         }
         let (nodes, kept) = compact(&all_nodes, &mut conversations);
         let hashes = tree.map(|tree| merge::hashes(&tree, &nodes, &kept)).unwrap_or_default();

@@ -18,7 +18,7 @@ pub struct Prefixes {
     /// The first node is the empty prefix, and each comes after its parent.
     pub nodes: Vec<Node>,
     /// Each conversation's id has a path for each turn that was sent.
-    pub conversations: IndexMap<String, Vec<Path>>,
+    pub conversations: IndexMap<String, Box<[Path]>>,
     /// A shard has hashes for each node, which tell whether another shard has the same tokens.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hashes: Vec<Hashes>,

@@ -144,7 +144,7 @@ impl Tree {
 /// numbers. Returns the kept nodes, and the old number of each.
 pub fn compact(
     old_nodes: &[Node],
-    conversations: &mut IndexMap<String, Vec<Path>>,
+    conversations: &mut IndexMap<String, Box<[Path]>>,
 ) -> (Vec<Node>, Vec<u32>) {
     let is_needed = forks_and_ends(old_nodes, conversations);
 
@@ -181,7 +181,7 @@ pub fn compact(
 }
 
 /// Says of each node whether it has several children or a path ends at it.
-fn forks_and_ends(nodes: &[Node], conversations: &IndexMap<String, Vec<Path>>) -> Vec<bool> {
+fn forks_and_ends(nodes: &[Node], conversations: &IndexMap<String, Box<[Path]>>) -> Vec<bool> {
     let mut num_children = vec![0u32; nodes.len()];
     for &Node { parent, .. } in nodes.iter().skip(1) {
         num_children[parent as usize] += 1;

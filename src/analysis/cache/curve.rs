@@ -7,6 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::request::AuditedRequests;
+use super::stretch::Stretch;
+use crate::base::packed::Packed;
 
 /// A size is enough if it reaches this share of the ideal hit rate. The last percent can take a
 /// cache of any size.
@@ -21,9 +23,12 @@ pub struct CurvePoint {
     pub is_asked_for: bool,
 }
 
+#[derive(Default)]
 pub struct Curve {
-    /// Each stretch has the reuse distance before its first token, and that of its last.
-    distances: Vec<(u64, u64)>,
+    /// These two hold the fields of all the requests' stretches.
+    before: Packed,
+    tokens: Packed,
+    num_stretches: usize,
     input_tokens: u64,
     /// The size beyond which a cache gains nothing. It is None if there is nothing to reuse.
     largest_distance: Option<u64>,
@@ -42,24 +47,26 @@ fn two_digit_sizes() -> impl Iterator<Item = u64> {
 impl Curve {
     /// The curve of the measured successes, or None if none of them was audited.
     pub fn of(requests: &AuditedRequests) -> Option<Self> {
-        let mut input_tokens = 0;
-        let mut distances = Vec::new();
+        let mut curve = Self::default();
         for request in requests.measured_successes() {
             let Some(ideal_hit) = request.ideal_hit() else { continue };
-            input_tokens += u64::from(request.input());
-            let stretches = ideal_hit.stretches.iter();
-            distances.extend(stretches.map(|own| (own.before, own.before + u64::from(own.tokens))));
+            curve.input_tokens += u64::from(request.input());
+            for Stretch { before, tokens, .. } in ideal_hit.stretches.iter() {
+                curve.before.set(curve.num_stretches, before);
+                curve.tokens.set(curve.num_stretches, tokens.into());
+                curve.num_stretches += 1;
+                curve.largest_distance =
+                    curve.largest_distance.max(Some(before + u64::from(tokens)));
+            }
         }
-        if input_tokens == 0 {
-            return None;
-        }
-        let largest_distance = distances.iter().map(|&(_, last)| last).max();
-        Some(Self { distances, input_tokens, largest_distance })
+        if curve.input_tokens > 0 { Some(curve) } else { None }
     }
 
     pub fn at(&self, capacity_tokens: u64) -> CurvePoint {
-        let held = |&(before, last): &(u64, u64)| capacity_tokens.clamp(before, last) - before;
-        let hits: u64 = self.distances.par_iter().map(held).sum();
+        let held = |place| {
+            capacity_tokens.saturating_sub(self.before.get(place)).min(self.tokens.get(place))
+        };
+        let hits: u64 = (0..self.num_stretches).into_par_iter().map(held).sum();
         CurvePoint {
             capacity_tokens,
             hit_rate: hits as f64 / self.input_tokens as f64,

@@ -59,11 +59,9 @@ impl RunBuilder {
         self.recency.extend(path.iter().rev());
         let turns =
             self.run.prefixes.as_mut().unwrap().conversations.entry(id.to_string()).or_default();
-        turns.push(Path {
-            prompt: path[prompt - 1],
-            answered: path[units.len() - 1],
-            ..Path::default()
-        });
+        let turn =
+            Path { prompt: path[prompt - 1], answered: path[units.len() - 1], ..Path::default() };
+        *turns = [turns, &[turn][..]].concat().into();
         let start = 1e6 * self.records.len() as f64;
         self.records.push(Record {
             conversation_id: id.to_string(),
