@@ -12,6 +12,7 @@ use super::summary::{ClientTiming, Clock, Summary, Warmup};
 use super::totals::{self, ReportedCounts, Requests, Tokens};
 use super::window::{self, Window, WindowRequests};
 use super::{failures, interruptions, shards, warnings};
+use crate::base::memory::return_freed_memory;
 use crate::base::warning::WarningCode;
 use crate::records::{Ending, FORMAT_VERSION, Facts, Fields, Row, Run};
 
@@ -19,6 +20,7 @@ use crate::records::{Ending, FORMAT_VERSION, Facts, Fields, Row, Run};
 pub fn summarize(run: &mut Run) -> Summary {
     // Side by side, these two would need the memory of both.
     let mut summary = summarize_without_audit(run);
+    return_freed_memory();
     let (cache, cache_fields) = cache::audit(run);
     summary.cache = cache;
     summary.warnings.append(&mut summary.cache.warnings);

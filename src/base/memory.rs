@@ -23,13 +23,9 @@ pub fn check_room(count: usize, noun: &str, bytes_each: u64) -> Result<()> {
     )))
 }
 
-/// glibc keeps small pieces that were freed, and takes new memory for large vectors all the same.
+/// The allocator keeps what was freed for a while, and the next stage's vectors would come on top.
 pub fn return_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and may be called at any time.
-    unsafe {
-        nix::libc::malloc_trim(0);
-    }
+    mimalloc::collect(true);
 }
 
 /// The least of the machine's memory, the container's, and the process's own limits.
