@@ -44,6 +44,7 @@ impl Time {
 pub struct WallClock {
     /// How far the wall clock's reading is ahead of the monotonic clock's.
     ahead_ns: i64,
+    pub read_at: Time,
 }
 
 impl WallClock {
@@ -58,7 +59,10 @@ impl WallClock {
             tries += 1;
             // Losing the core between the two readings would set them apart by the pause.
             if Time::now() - monotonic < SAME_MOMENT || tries == MOST_TRIES {
-                return Self { ahead_ns: wall.as_nanos() as i64 - monotonic.0 as i64 };
+                return Self {
+                    ahead_ns: wall.as_nanos() as i64 - monotonic.0 as i64,
+                    read_at: monotonic,
+                };
             }
         }
     }

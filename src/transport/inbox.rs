@@ -1,16 +1,19 @@
 //! Reads that have been made from a socket, and wait for its task. Each keeps its own stamp.
 
-use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
 use tokio::io::ReadBuf;
 
+use super::system::prefetch;
 use crate::base::clock::Time;
 
 /// Beyond this many, bytes stay with the kernel, so that a task that is behind holds the server
 /// back.
 const MAX_BYTES: usize = 64 << 10;
+/// One token's event from vLLM or SGLang fits in this.
+const USUAL_EVENT_BYTES: usize = 384;
+const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
@@ -36,8 +39,10 @@ pub struct Inbox {
     bytes: Vec<u8>,
     /// How many of the bytes the task has taken.
     taken: usize,
-    /// The reads that the task has not taken in full, oldest first.
-    reads: VecDeque<QueuedRead>,
+    /// Those reads, oldest first.
+    reads: Vec<QueuedRead>,
+    /// How many of the reads the task has taken in full.
+    reads_taken: usize,
     /// How the stream ended, which the task learns after the last read.
     end: Option<StreamEnd>,
 }
@@ -68,9 +73,21 @@ impl Inbox {
         self.end.is_none() && self.len() < MAX_BYTES
     }
 
+    /// With many streams, the room for the next read has left the processor's cache since its last
+    /// use. This has it fetched while other work goes on.
+    pub fn prefetch_room(&mut self) {
+        let room = self.bytes.spare_capacity_mut().iter().take(USUAL_EVENT_BYTES);
+        for byte in room.step_by(CACHE_LINE_BYTES) {
+            prefetch(byte);
+        }
+        if let Some(entry) = self.reads.spare_capacity_mut().first() {
+            prefetch(entry);
+        }
+    }
+
     pub fn push(&mut self, bytes: &[u8], arrival: Arrival) {
         self.bytes.extend_from_slice(bytes);
-        self.reads.push_back(QueuedRead { end: self.bytes.len(), arrival });
+        self.reads.push(QueuedRead { end: self.bytes.len(), arrival });
     }
 
     /// Notes the end of the stream. The kernel does not stamp that, so its time is when it was
@@ -82,17 +99,19 @@ impl Inbox {
     /// Moves the oldest read into `out`, or as much of it as fits, and never two reads at once.
     /// After the last read comes the end of the stream, which leaves `out` empty.
     pub fn take(&mut self, out: &mut ReadBuf) -> Option<(io::Result<()>, Arrival)> {
-        let Some(&read) = self.reads.front() else {
+        let Some(&read) = self.reads.get(self.reads_taken) else {
             return self.take_end();
         };
         let until = read.end.min(self.taken + out.remaining());
         out.put_slice(&self.bytes[self.taken..until]);
         self.taken = until;
         if until == read.end {
-            self.reads.pop_front();
+            self.reads_taken += 1;
         }
-        if self.reads.is_empty() {
+        if self.reads_taken == self.reads.len() {
             self.bytes.clear();
+            self.reads.clear();
+            self.reads_taken = 0;
             self.taken = 0;
         }
         Some((Ok(()), read.arrival))

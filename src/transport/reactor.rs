@@ -263,6 +263,7 @@ impl Reactor {
             };
             socket.note_readiness(event);
             if socket.is_readable() {
+                socket.prefetch_inbox();
                 list.ready.push(ReadySocket { is_streaming: socket.is_streaming(), socket });
             }
         }

@@ -80,6 +80,10 @@ impl SocketState {
         self.is_readable.get()
     }
 
+    pub fn prefetch_inbox(&self) {
+        self.inbox.borrow_mut().prefetch_room();
+    }
+
     pub fn set_read_waker(&self, waker: &Waker) {
         self.read_waker.borrow_mut().clone_from(waker);
     }
@@ -155,10 +159,13 @@ impl SocketState {
         // A short read has drained the socket, which saves the call that would say so.
         self.is_readable.set(received.byte_count == scratch.len() || self.is_hung_up.get());
 
-        let now = Time::now();
-        let arrival = match received.stamp_unix_ns {
-            Some(stamp) => Arrival::stamped(wall_clock.time_of(stamp), now),
-            None => Arrival::unstamped(now),
+        let arrival = match received.stamp_unix_ns.map(|stamp| wall_clock.time_of(stamp)) {
+            // Only a first token's wait is reported, so the later ones can spare a clock reading.
+            Some(stamp) if is_streaming && stamp <= wall_clock.read_at => {
+                Arrival::stamped(stamp, wall_clock.read_at)
+            }
+            Some(stamp) => Arrival::stamped(stamp, Time::now()),
+            None => Arrival::unstamped(Time::now()),
         };
         self.store(&mut inbox, &scratch[..received.byte_count], arrival, is_streaming)
     }

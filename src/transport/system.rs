@@ -1,4 +1,4 @@
-//! The socket calls that only Linux has. Elsewhere they do nothing, and the clock is read instead.
+//! What only some systems have. Without Linux's socket calls, the clock is read in place of a stamp.
 
 #[cfg(target_os = "linux")]
 pub use linux::{receive, request_stamps, unacknowledged_bytes};
@@ -11,6 +11,16 @@ pub fn keep_stamps_on() -> Option<impl Sized> {
     let socket = tokio::net::TcpSocket::new_v4().ok()?;
     request_stamps(&socket);
     Some(socket)
+}
+
+/// Asks the processor to bring a value into its cache, without waiting for it.
+pub fn prefetch<T>(_value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction, and it changes no memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
+    }
 }
 
 pub struct StampedRead {
