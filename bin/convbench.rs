@@ -1,5 +1,5 @@
-/// glibc's allocator takes a fifth of the audit's time, and of a worker's time between two requests.
-/// Huge pages are off, since clearing one would hold up a burst of requests.
+/// The audit makes many small allocations, and is quicker with this than with glibc's allocator.
+/// `Cargo.toml` turns its huge pages off, since with them a worker took more memory and sent later.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
