@@ -190,6 +190,19 @@ impl<'a> Collector<'a> {
         Reason::ServerGone.because(format!("the server could no longer be reached: {error}"))
     }
 
+    /// Does nothing if the conversation at this position of the workload is on disk already.
+    pub fn save_conversation(&mut self, position: usize) {
+        if self.is_conversation_saved[position] {
+            return;
+        }
+        self.is_conversation_saved[position] = true;
+        let saved = SavedConversation::new(position, &self.job.workload.conversations[position]);
+        // A conversation can be large, so it does not wait for the rest of a batch.
+        let mut line = self.writer.unaudited.conversations.next_lines();
+        line.add(&saved);
+        self.check_write(line.append());
+    }
+
     /// Records are written last, so that after a kill each of them has its answer and conversation.
     fn save_batch(&mut self, worker: usize, batch: Batch) {
         self.loop_lag[worker].add(&batch.loop_lag_ns);
@@ -202,14 +215,7 @@ impl<'a> Collector<'a> {
         for attempt in batch.attempts {
             let record = attempt.record;
             let position = workload.position(attempt.index);
-            if !self.is_conversation_saved[position] {
-                self.is_conversation_saved[position] = true;
-                let saved = SavedConversation::new(position, &workload.conversations[position]);
-                // A conversation can be large, so it does not wait for the rest of the batch.
-                let mut line = unaudited.conversations.next_lines();
-                line.add(&saved);
-                self.check_write(line.append());
-            }
+            self.save_conversation(position);
 
             // A request that only fills the cache has an answer that nothing depends on.
             let is_priming = !record.is_measured() && !self.job.warmup_step;

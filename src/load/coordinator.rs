@@ -97,7 +97,7 @@ impl Coordinator<'_> {
     fn run_phase(&mut self, phase: Phase, plan: Plan) -> Option<StartPhase> {
         let staging =
             Staging { job: self.job, writer: self.writer, tally: &self.collector.tally, phase };
-        let StoredPhase { plan, scripts, trace_starts, expected_requests } =
+        let StoredPhase { plan, scripts, trace_starts, expected_requests, starting_together } =
             match staging.store(plan, &self.pool.shared) {
                 Ok(stored) => stored,
                 Err(error) => {
@@ -105,6 +105,11 @@ impl Coordinator<'_> {
                     return None;
                 }
             };
+        // Their first answers tend to end in one burst, and saving them then could take the core
+        // from a worker that has all their next turns to send.
+        for index in starting_together {
+            self.collector.save_conversation(self.job.workload.position(index));
+        }
         let start =
             self.meet(if phase == Phase::Warmup { Barrier::Warmup } else { Barrier::Measure })?;
         let announcer = self.waiter.announcer;

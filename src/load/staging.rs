@@ -19,6 +19,8 @@ pub struct StoredPhase {
     pub scripts: ScriptTable,
     pub trace_starts: Vec<Duration>,
     pub expected_requests: Option<u64>,
+    /// These are the indexes of the first conversation of each client in a closed loop.
+    pub starting_together: Vec<usize>,
 }
 
 pub struct Staging<'a> {
@@ -64,7 +66,14 @@ impl Staging<'_> {
                 .scripts_to_repeat(for_later_passes.start + position - in_play.len(), codec)),
         };
         let scripts = shared.store_scripts(in_play.len() + for_later_passes.len(), &make)?;
-        Ok(StoredPhase { plan, scripts, trace_starts, expected_requests })
+        in_play.truncate(if plan.open_loop.is_some() { 0 } else { plan.num_clients });
+        Ok(StoredPhase {
+            plan,
+            scripts,
+            trace_starts,
+            expected_requests,
+            starting_together: in_play,
+        })
     }
 
     fn turns_to_send(&self, index: usize) -> u64 {

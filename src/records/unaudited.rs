@@ -36,7 +36,7 @@ const PRIVATE_FILE: u32 = 0o600;
 pub struct Unaudited {
     folder: PathBuf,
     pub setup: AuditSetup,
-    /// A conversation gets its `SavedConversation` line when its first attempt has ended.
+    /// A conversation gets its `SavedConversation` line before its first record.
     pub conversations: LineLog,
     /// Each line is a `SavedAnswer`, and belongs to the same line of `requests.jsonl`.
     pub answers: LineLog,
