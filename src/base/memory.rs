@@ -23,9 +23,15 @@ pub fn check_room(count: usize, noun: &str, bytes_each: u64) -> Result<()> {
     )))
 }
 
-/// The allocator keeps what was freed for a while, and the next stage's vectors would come on top.
+/// An allocator keeps what was freed, and the next stage's vectors would come on top of that.
 pub fn return_freed_memory() {
     mimalloc::collect(true);
+    // A program that uses the library has an allocator of its own choice, which is often glibc's.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and may be called at any time.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
 }
 
 /// The least of the machine's memory, the container's, and the process's own limits.
