@@ -190,8 +190,19 @@ impl<'a> Collector<'a> {
         Reason::ServerGone.because(format!("the server could no longer be reached: {error}"))
     }
 
+    /// Their first answers tend to end in one burst, and saving them then could take the core from a
+    /// worker that has all their next turns to send.
+    pub fn save_first_conversations(&mut self, indexes: &[usize]) {
+        for &index in indexes {
+            if self.cut_short.is_some() || self.cancel.is_cancelled() {
+                return;
+            }
+            self.save_conversation(self.job.workload.position(index));
+        }
+    }
+
     /// Does nothing if the conversation at this position of the workload is on disk already.
-    pub fn save_conversation(&mut self, position: usize) {
+    fn save_conversation(&mut self, position: usize) {
         if self.is_conversation_saved[position] {
             return;
         }

@@ -105,11 +105,7 @@ impl Coordinator<'_> {
                     return None;
                 }
             };
-        // Their first answers tend to end in one burst, and saving them then could take the core
-        // from a worker that has all their next turns to send.
-        for index in starting_together {
-            self.collector.save_conversation(self.job.workload.position(index));
-        }
+        self.collector.save_first_conversations(&starting_together);
         let start =
             self.meet(if phase == Phase::Warmup { Barrier::Warmup } else { Barrier::Measure })?;
         let announcer = self.waiter.announcer;

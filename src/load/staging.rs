@@ -19,7 +19,7 @@ pub struct StoredPhase {
     pub scripts: ScriptTable,
     pub trace_starts: Vec<Duration>,
     pub expected_requests: Option<u64>,
-    /// These are the indexes of the first conversation of each client in a closed loop.
+    /// These are the indexes of the first conversation that a closed loop deals to each client.
     pub starting_together: Vec<usize>,
 }
 
