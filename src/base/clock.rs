@@ -44,6 +44,7 @@ impl Time {
 pub struct WallClock {
     /// How far the wall clock's reading is ahead of the monotonic clock's.
     ahead_ns: i64,
+    /// When the two clocks were read.
     pub read_at: Time,
 }
 

@@ -19,7 +19,8 @@ const CACHE_LINE_BYTES: usize = 64;
 pub struct Arrival {
     /// When the read's last segment came in. Without a kernel stamp, this is when it was read.
     pub at: Time,
-    /// How long that segment waited to be read, or None without a kernel stamp.
+    /// How long that segment waited to be read, or None without a kernel stamp. After an answer's
+    /// first token, it leaves out the part of a sweep that came before the read.
     pub waited: Option<Duration>,
 }
 
@@ -39,7 +40,7 @@ pub struct Inbox {
     bytes: Vec<u8>,
     /// How many of the bytes the task has taken.
     taken: usize,
-    /// Those reads, oldest first.
+    /// The reads since the inbox was last empty, oldest first.
     reads: Vec<QueuedRead>,
     /// How many of the reads the task has taken in full.
     reads_taken: usize,
