@@ -16,8 +16,9 @@ pub struct Packed {
     largest: u64,
 }
 
-/// Several counts for each index.
-pub struct PackedCounts<const N: usize>([Packed; N]);
+/// A `Packed` whose numbers have 32 bits, as counts of tokens do.
+#[derive(Default)]
+pub struct PackedCounts(Packed);
 
 impl Packed {
     #[inline]
@@ -56,22 +57,15 @@ impl Packed {
     }
 }
 
-impl<const N: usize> Default for PackedCounts<N> {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| Packed::default()))
-    }
-}
-
-impl<const N: usize> PackedCounts<N> {
+impl PackedCounts {
     #[inline]
-    pub fn get(&self, index: usize) -> [u32; N] {
-        std::array::from_fn(|place| self.0[place].get(index) as u32)
+    pub fn get(&self, index: usize) -> u32 {
+        self.0.get(index) as u32
     }
 
-    pub fn set(&mut self, index: usize, counts: [u32; N]) {
-        for (list, count) in self.0.iter_mut().zip(counts) {
-            list.set(index, count.into());
-        }
+    #[inline]
+    pub fn set(&mut self, index: usize, count: u32) {
+        self.0.set(index, count.into());
     }
 }
 

@@ -24,7 +24,8 @@ pub struct TextColumn {
     texts: IndexSet<Box<str>, foldhash::fast::RandomState>,
 }
 
-/// A number with a code from which it comes back exactly. The usual values have small codes.
+/// A number with a code from which it comes back exactly, unless it is `u64::MAX`. The usual
+/// values have small codes.
 pub trait Coded: Copy {
     fn code(self) -> u64;
     fn from_code(code: u64) -> Self;

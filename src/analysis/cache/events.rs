@@ -17,8 +17,8 @@ pub enum ReplayEvent {
 pub struct TimedEvent {
     pub time: f64,
     pub event: ReplayEvent,
-    /// The place of its visit.
-    pub place: u32,
+    /// The index of its visit's record, which also orders like events at one time.
+    pub index: u32,
 }
 
 impl ReplayEvent {
@@ -41,8 +41,8 @@ impl ReplayEvent {
 }
 
 impl TimedEvent {
-    pub fn first_of(place: u32, visit: &Visit) -> Self {
-        Self { time: visit.sent, event: ReplayEvent::Sent, place }
+    pub fn first_of(index: u32, visit: &Visit) -> Self {
+        Self { time: visit.sent, event: ReplayEvent::Sent, index }
     }
 
     /// The same visit's next event, if it has one.
@@ -53,14 +53,14 @@ impl TimedEvent {
             ReplayEvent::Computed => ReplayEvent::Ended,
             ReplayEvent::Ended => return None,
         };
-        Some(Self { time: event.time_in(visit)?, event, place: self.place })
+        Some(Self { time: event.time_in(visit)?, event, index: self.index })
     }
 }
 
 impl Ord for TimedEvent {
     fn cmp(&self, other: &Self) -> Ordering {
         let by_time = self.time.total_cmp(&other.time);
-        by_time.then((self.event, self.place).cmp(&(other.event, other.place)))
+        by_time.then((self.event, self.index).cmp(&(other.event, other.index)))
     }
 }
 

@@ -7,7 +7,7 @@ use super::pool::PoolLayout;
 use super::replay::replay;
 use super::visit::{Visits, group_by_cache};
 use crate::analysis::interruptions::restart_times_ms;
-use crate::base::packed::Packed;
+use crate::base::packed::PackedCounts;
 use crate::records::{Facts, Run};
 
 /// What one replay takes for a cache. Each narrows down what the one before it found.
@@ -25,8 +25,8 @@ struct HitFinder<'a> {
     scale: Scale,
     shared: SharedPrefixes,
     /// These hold the fields of each record's `LocalHit` that the wider scopes give.
-    anywhere: Packed,
-    without_restarts: Packed,
+    anywhere: PackedCounts,
+    without_restarts: PackedCounts,
     hits: IdealHits,
 }
 
@@ -41,8 +41,8 @@ pub fn find_ideal_hits(run: &Run, visits: &Visits, granularity: Granularity) -> 
         granularity,
         scale: Scale::between(counts),
         shared: SharedPrefixes::of(visits),
-        anywhere: Packed::default(),
-        without_restarts: Packed::default(),
+        anywhere: PackedCounts::default(),
+        without_restarts: PackedCounts::default(),
         hits: IdealHits::default(),
     };
     finder.replay(visits.indexes(), Scope::AllReplicas);
@@ -71,15 +71,15 @@ impl HitFinder<'_> {
         let visit_at = |index| visits.get(index);
         replay(visits.prefixes, indexes, visit_at, layout, |index, visit, reach| {
             if scope == Scope::AllReplicas {
-                self.anywhere.set(index, reach.tokens.into());
+                self.anywhere.set(index, reach.tokens);
             }
             if scope != Scope::ReplicaUntilRestart {
-                self.without_restarts.set(index, reach.tokens.into());
+                self.without_restarts.set(index, reach.tokens);
             }
             let local = LocalHit {
                 input: visits.prefixes.length(visit.path.prompt),
-                anywhere: self.anywhere.get(index) as u32,
-                without_restarts: self.without_restarts.get(index) as u32,
+                anywhere: self.anywhere.get(index),
+                without_restarts: self.without_restarts.get(index),
                 shared: self.shared.get(index),
                 reach,
             };

@@ -40,7 +40,16 @@ pub struct IdealHit<'a> {
 /// An `IdealHit` for each request, by its record's index.
 #[derive(Default)]
 pub struct IdealHits {
-    counts: PackedCounts<10>,
+    local_input: PackedCounts,
+    tokens: PackedCounts,
+    computed: PackedCounts,
+    attainable: PackedCounts,
+    without_restarts: PackedCounts,
+    on_replica: PackedCounts,
+    prompted: PackedCounts,
+    with_earlier: PackedCounts,
+    with_any: PackedCounts,
+    tolerance: PackedCounts,
     decoding_room: Packed,
     stretches: StretchLists,
 }
@@ -100,68 +109,41 @@ impl IdealHits {
         }
 
         let difference = input.abs_diff(local.input);
+        let tolerance =
+            if difference > 0 { difference.saturating_add(granularity.step) } else { 0 };
+        let in_blocks = usable(local.anywhere) / granularity.block_size * granularity.block_size;
+        self.local_input.set(index, local.input);
+        self.tokens.set(index, in_blocks);
+        self.computed.set(index, scaled(local.anywhere));
+        self.attainable.set(index, attainable(local.anywhere));
+        self.without_restarts.set(index, attainable(local.without_restarts));
+        self.on_replica.set(index, on_replica);
+        self.prompted.set(index, attainable(local.reach.prompted));
+        self.with_earlier.set(index, attainable(local.shared.with_earlier));
+        self.with_any.set(index, scaled(local.shared.with_any));
+        self.tolerance.set(index, tolerance);
+        self.decoding_room.set(index, scale.of_room(local.reach.decoding_room));
         self.stretches.set(index, &stretches);
-        let hit = IdealHit {
-            local_input: local.input,
-            tokens: usable(local.anywhere) / granularity.block_size * granularity.block_size,
-            computed: scaled(local.anywhere),
-            attainable: attainable(local.anywhere),
-            without_restarts: attainable(local.without_restarts),
-            on_replica,
-            prompted: attainable(local.reach.prompted),
-            shared: SharedPrefix {
-                with_earlier: attainable(local.shared.with_earlier),
-                with_any: scaled(local.shared.with_any),
-            },
-            stretches: self.stretches.get(index),
-            decoding_room: scale.of_room(local.reach.decoding_room),
-            tolerance: if difference > 0 { difference.saturating_add(granularity.step) } else { 0 },
-        };
-        self.decoding_room.set(index, hit.decoding_room);
-        self.counts.set(
-            index,
-            [
-                hit.local_input,
-                hit.tokens,
-                hit.computed,
-                hit.attainable,
-                hit.without_restarts,
-                hit.on_replica,
-                hit.prompted,
-                hit.shared.with_earlier,
-                hit.shared.with_any,
-                hit.tolerance,
-            ],
-        );
     }
 
     /// Most callers use a field or two, and once this is inlined the others are not read.
     #[inline(always)]
     pub fn get(&self, index: usize) -> IdealHit<'_> {
-        let [
-            local_input,
-            tokens,
-            computed,
-            attainable,
-            without_restarts,
-            on_replica,
-            prompted,
-            with_earlier,
-            with_any,
-            tolerance,
-        ] = self.counts.get(index);
         IdealHit {
-            local_input,
-            tokens,
-            computed,
-            attainable,
-            without_restarts,
-            on_replica,
-            prompted,
-            shared: SharedPrefix { with_earlier, with_any },
+            local_input: self.local_input.get(index),
+            tokens: self.tokens.get(index),
+            computed: self.computed.get(index),
+            attainable: self.attainable.get(index),
+            without_restarts: self.without_restarts.get(index),
+            on_replica: self.on_replica.get(index),
+            prompted: self.prompted.get(index),
+            shared: SharedPrefix {
+                with_earlier: self.with_earlier.get(index),
+                with_any: self.with_any.get(index),
+            },
             stretches: self.stretches.get(index),
             decoding_room: self.decoding_room.get(index),
-            tolerance,
+            tolerance: self.tolerance.get(index),
         }
     }
 }

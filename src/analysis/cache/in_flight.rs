@@ -14,7 +14,11 @@ pub struct SharedPrefix {
 }
 
 /// The `SharedPrefix` of each record that has a visit.
-pub struct SharedPrefixes(PackedCounts<2>);
+#[derive(Default)]
+pub struct SharedPrefixes {
+    with_earlier: PackedCounts,
+    with_any: PackedCounts,
+}
 
 impl SharedPrefixes {
     pub fn of(visits: &Visits) -> Self {
@@ -28,18 +32,20 @@ impl SharedPrefixes {
             };
             prefixes.length(prefixes.ancestry(visit.path.prompt).find(is_shared).unwrap_or(ROOT))
         };
-        let mut lengths = PackedCounts::default();
+        let mut shared = Self::default();
         for index in visits.indexes() {
             let visit = visits.get(index);
-            let deadlines = [visit.sent, visit.computed.unwrap_or(visit.ended)];
-            lengths.set(index, deadlines.map(|deadline| shared_by(&visit, deadline)));
+            shared.with_earlier.set(index, shared_by(&visit, visit.sent));
+            shared.with_any.set(index, shared_by(&visit, visit.computed.unwrap_or(visit.ended)));
         }
-        Self(lengths)
+        shared
     }
 
     pub fn get(&self, index: usize) -> SharedPrefix {
-        let [with_earlier, with_any] = self.0.get(index);
-        SharedPrefix { with_earlier, with_any }
+        SharedPrefix {
+            with_earlier: self.with_earlier.get(index),
+            with_any: self.with_any.get(index),
+        }
     }
 }
 

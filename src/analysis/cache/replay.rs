@@ -63,23 +63,23 @@ struct Replay<'a> {
     in_flight: BTreeMap<TimedEvent, Box<(Visit, Reach)>>,
 }
 
-/// Replays the visits at these places, and calls `on_reach` with each as it ends.
+/// Replays the visits of the records at these indexes, and calls `on_reach` with each as it ends.
 pub fn replay(
     prefixes: &Prefixes,
-    places: impl IntoIterator<Item = usize>,
+    indexes: impl IntoIterator<Item = usize>,
     visit_at: impl Fn(usize) -> Visit,
     layout: PoolLayout,
     mut on_reach: impl FnMut(usize, &Visit, Reach),
 ) {
     let mut sends = Vec::new();
     let mut answers = Vec::new();
-    for place in places {
-        let visit = visit_at(place);
-        sends.push(TimedEvent::first_of(place as u32, &visit));
+    for index in indexes {
+        let visit = visit_at(index);
+        sends.push(TimedEvent::first_of(index as u32, &visit));
         answers.extend(paced_answer(prefixes, &visit));
     }
     sends.par_sort_unstable();
-    let order: Vec<u32> = sends.iter().map(|send| send.place).collect();
+    let order: Vec<u32> = sends.iter().map(|send| send.index).collect();
     drop(sends);
 
     let mut replay = Replay {
@@ -91,9 +91,9 @@ pub fn replay(
         decoding: DecodingPrompts { prefixes, users: vec![0; prefixes.nodes.len()], tokens: 0 },
         in_flight: BTreeMap::new(),
     };
-    for place in order {
-        let visit = visit_at(place as usize);
-        let send = TimedEvent::first_of(place, &visit);
+    for index in order {
+        let visit = visit_at(index as usize);
+        let send = TimedEvent::first_of(index, &visit);
         replay.in_flight.insert(send, Box::new((visit, Reach::default())));
         replay.play_while(|event| event <= send, &mut on_reach);
     }
@@ -115,7 +115,7 @@ impl Replay<'_> {
             if let Some(next) = event.next(visit) {
                 self.in_flight.insert(next, flight);
             } else {
-                on_reach(event.place as usize, visit, std::mem::take(reach));
+                on_reach(event.index as usize, visit, std::mem::take(reach));
             }
         }
     }

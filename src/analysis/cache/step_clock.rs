@@ -1,9 +1,10 @@
-//! Estimates how many steps the engine had taken at each event.
+//! Estimates how many steps the engine had taken at any time.
 //!
 //! A step gives every running answer one token, and a step with a prefill in it is slow. So answers
 //! grow evenly in steps, and not in time. The records have no time for each token, but each answer
 //! says how many steps lay between its first token and its end. The steps are shared out among the
-//! gaps between events to agree with those counts, by Richardson and Lucy's iteration.
+//! gaps between all those first tokens and ends to agree with the counts, by Richardson and Lucy's
+//! iteration.
 
 use rayon::prelude::*;
 

@@ -19,8 +19,10 @@ pub struct StretchLists {
     /// Each request has the place of its first stretch, and their number.
     first: Packed,
     lengths: Packed,
+    tokens: PackedCounts,
     before: Packed,
-    other_fields: PackedCounts<3>,
+    idle_bits: PackedCounts,
+    is_flushed: Packed,
     num_stretches: usize,
 }
 
@@ -43,25 +45,28 @@ impl StretchLists {
         Stretches { lists: self, request }
     }
 
+    /// A list that this replaces keeps its room. That happens at most twice, once for each narrower
+    /// replay.
     pub fn set(&mut self, request: usize, stretches: &[Stretch]) {
         self.first.set(request, self.num_stretches as u64);
         self.lengths.set(request, stretches.len() as u64);
         for &Stretch { tokens, before, idle_ms, is_flushed } in stretches {
             let place = self.num_stretches;
             self.before.set(place, before);
-            self.other_fields.set(place, [tokens, idle_ms.to_bits(), is_flushed.into()]);
+            self.tokens.set(place, tokens);
+            self.idle_bits.set(place, idle_ms.to_bits());
+            self.is_flushed.set(place, is_flushed.into());
             self.num_stretches += 1;
         }
     }
 
     #[inline]
     fn stretch(&self, place: usize) -> Stretch {
-        let [tokens, idle_bits, is_flushed] = self.other_fields.get(place);
         Stretch {
-            tokens,
+            tokens: self.tokens.get(place),
             before: self.before.get(place),
-            idle_ms: f32::from_bits(idle_bits),
-            is_flushed: is_flushed != 0,
+            idle_ms: f32::from_bits(self.idle_bits.get(place)),
+            is_flushed: self.is_flushed.get(place) != 0,
         }
     }
 }

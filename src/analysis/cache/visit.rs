@@ -6,7 +6,7 @@ use crate::analysis::totals::ReportedCounts;
 use crate::base::failure::Outcome;
 use crate::base::packed::Packed;
 use crate::prefix::{Path, Prefixes};
-use crate::records::{Facts, Fields, RecordTable};
+use crate::records::{Facts, Fields, RecordTable, Row};
 
 /// A replica header with more values than this names requests, and not replicas.
 pub const MOST_REPLICAS: usize = 1024;
@@ -90,11 +90,7 @@ impl<'a> Visits<'a> {
         if !record.is_ok() {
             path.answered = path.prompt;
         }
-        let computed = match record.ttft_ms() {
-            Some(ttft) => Some(sent + ttft),
-            None if record.is_ok() => Some(record.end_time_ms()),
-            None => None,
-        };
+        let computed = computed_ms(record);
         let final_tokens = match record.output_num_tokens() {
             // The last token of an answer is never fed back to the model.
             Some(output) if record.is_ok() && record.has_usage() => {
@@ -113,13 +109,22 @@ impl<'a> Visits<'a> {
             is_streamed,
             path,
             sent,
-            admitted,
+            admitted: admitted.max(sent),
             computed,
             ended: record.end_time_ms(),
             was_refused: matches!(record.outcome(), Outcome::HttpError | Outcome::ConnectError),
             final_tokens,
             hit: self.reported.cached_of(record),
         }
+    }
+}
+
+/// When the request's prompt had been computed, or None if there is no sign that it ever was.
+pub fn computed_ms(record: Row) -> Option<f64> {
+    match record.ttft_ms() {
+        Some(ttft) => Some(record.began_ms() + ttft),
+        None if record.is_ok() => Some(record.end_time_ms()),
+        None => None,
     }
 }
 

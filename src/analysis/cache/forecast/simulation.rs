@@ -36,7 +36,7 @@ pub struct Simulation<'a> {
     run: &'a Run,
     prefixes: &'a Prefixes,
     audited: &'a AuditedRequests<'a>,
-    requests: &'a [Simulated<'a>],
+    simulated: &'a [Simulated<'a>],
     granularity: Granularity,
     scale: Scale,
     offload: Offload,
@@ -66,15 +66,16 @@ impl<'a> Simulation<'a> {
         run: &'a Run,
         prefixes: &'a Prefixes,
         audited: &'a AuditedRequests<'a>,
-        requests: &'a [Simulated<'a>],
+        simulated: &'a [Simulated<'a>],
         granularity: Granularity,
         offload: Offload,
         base: &Setup,
     ) -> Self {
-        let scale =
-            Scale::between(requests.iter().map(|own| (own.request.input(), own.ideal.local_input)));
-        let answer_share = answer_share(requests, base);
-        Self { run, prefixes, audited, requests, granularity, scale, offload, answer_share }
+        let scale = Scale::between(
+            simulated.iter().map(|own| (own.request.input(), own.ideal.local_input)),
+        );
+        let answer_share = answer_share(simulated, base);
+        Self { run, prefixes, audited, simulated, granularity, scale, offload, answer_share }
     }
 
     /// The totals of set-ups that all have the same replicas and route.
@@ -86,7 +87,7 @@ impl<'a> Simulation<'a> {
 
     fn place_all(&self, setup: &Setup, order: RoundRobinOrder, has_offload: bool) -> Placements {
         let records = &self.run.records;
-        let indexes: Vec<usize> = self.requests.iter().map(|own| own.request.index()).collect();
+        let indexes: Vec<usize> = self.simulated.iter().map(|own| own.request.index()).collect();
         let restarts_ms = restart_times_ms(self.run);
         let caches = match *setup {
             Setup { replicas: 2.., route: None, .. } => {
@@ -146,7 +147,7 @@ impl<'a> Simulation<'a> {
         let ttl_ms = ttl_ms(setup);
         let contents = self.offload.contents(setup.offload_tokens);
         let mut totals = Totals::default();
-        for Simulated { request, .. } in self.requests.iter().filter(|own| own.is_counted) {
+        for Simulated { request, .. } in self.simulated.iter().filter(|own| own.is_counted) {
             let ideal = &placements.ideal_hits.get(request.index());
             let unflushed = ideal.stretches.iter().take_while(|stretch| !stretch.is_flushed);
             let on_gpu = self.hit_in_blocks(held(unflushed, setup.cache_tokens, ttl_ms), ideal);

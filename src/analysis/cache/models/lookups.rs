@@ -3,10 +3,10 @@
 use crate::analysis::cache::granularity::Granularity;
 use crate::analysis::cache::ideal::{FEWEST_EXTRA_TOKENS, IdealHit};
 use crate::analysis::cache::request::{AuditedRequest, AuditedRequests};
-use crate::analysis::cache::visit::{Visit, group_by_cache};
+use crate::analysis::cache::visit::{Visit, computed_ms, group_by_cache};
 use crate::analysis::interruptions::restart_times_ms;
 use crate::prefix::Prefixes;
-use crate::records::{Facts, Fields, Run};
+use crate::records::Run;
 
 /// Gives the tokens that the tiers in question supplied to a request.
 pub type HitOf<'a> = &'a dyn Fn(AuditedRequest) -> Option<u32>;
@@ -90,10 +90,7 @@ impl<'a> Lookups<'a> {
 
     fn lookup_of(&self, request: AuditedRequest<'a>) -> Option<Lookup<'a>> {
         let ideal = request.ideal_hit()?;
-        let was_computed = request.record().is_ok() || request.record().ttft_ms().is_some();
-        if !was_computed {
-            return None;
-        }
+        computed_ms(request.record())?;
         let counted = (self.hit_of)(request);
         let hit = counted.unwrap_or(ideal.on_replica);
         let slack = ideal.tolerance.max(self.granularity.step);

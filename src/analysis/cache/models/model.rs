@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::lookups::{Lookup, Lookups};
-use crate::base::packed::Packed;
+use crate::base::packed::{Packed, PackedCounts};
 
 /// A size that stands for a cache without a limit.
 pub const UNLIMITED: u64 = u64::MAX;
@@ -57,7 +57,7 @@ pub struct Predictions {
     /// Each is one too large, so that `UNLIMITED` is zero and takes no room.
     largest: Packed,
     least_size: Packed,
-    without_limit: Packed,
+    without_limit: PackedCounts,
     size_needed: Packed,
 }
 
@@ -77,7 +77,7 @@ impl Predictions {
                 all.largest.set(index, sizes.end().wrapping_add(1));
             }
             all.least_size.set(index, least_size);
-            all.without_limit.set(index, without_limit.into());
+            all.without_limit.set(index, without_limit);
             all.size_needed.set(index, size_needed);
         }
         all
@@ -93,7 +93,7 @@ impl Predictions {
         Some(Prediction {
             sizes,
             least_size: self.least_size.get(index),
-            without_limit: self.without_limit.get(index) as u32,
+            without_limit: self.without_limit.get(index),
             size_needed: self.size_needed.get(index),
         })
     }
