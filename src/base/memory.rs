@@ -23,10 +23,8 @@ pub fn check_room(count: usize, noun: &str, bytes_each: u64) -> Result<()> {
     )))
 }
 
-/// An allocator keeps what was freed, and the next stage's vectors would come on top of that.
+/// glibc keeps small pieces that were freed, and takes new memory for large vectors all the same.
 pub fn return_freed_memory() {
-    mimalloc::collect(true);
-    // A program that uses the library has an allocator of its own choice, which is often glibc's.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes no pointer, and may be called at any time.
     unsafe {
