@@ -27,6 +27,9 @@ const WAITING_BATCHES: usize = 4;
 const START_TIME: Duration = Duration::from_secs(60);
 /// A frozen worker takes no frames, and must not freeze the coordinator too.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// This asks glibc 2.35 or later for a heap of huge pages. A worker touches the state of every stream
+/// for each token, and with small pages it takes page faults in the middle of a burst.
+const HUGE_PAGES: &str = "glibc.malloc.hugetlb=1";
 
 pub enum WorkerEvent {
     Idle,
@@ -172,6 +175,7 @@ impl WorkerLifetime {
     /// A bare fork could inherit a lock that one of our threads holds, so the binary is run anew.
     fn process(socket: UnixStream, shared: File) -> io::Result<Self> {
         let mut child = own_binary(WORKER_COMMAND)?
+            .env("GLIBC_TUNABLES", std::env::var_os("GLIBC_TUNABLES").unwrap_or(HUGE_PAGES.into()))
             .stdin(shared)
             .stdout(OwnedFd::from(socket))
             .stderr(Stdio::piped())
