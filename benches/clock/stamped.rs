@@ -25,9 +25,9 @@ fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, SystemTi
     let mut slices = [IoSliceMut::new(buffer)];
     let message =
         recvmsg::<()>(stream.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::empty())?;
-    let stamp = message.cmsgs()?.find_map(|item| match item {
+    let stamp: Option<Duration> = message.cmsgs()?.find_map(|item| match item {
         #[cfg(target_os = "linux")]
-        nix::sys::socket::ControlMessageOwned::ScmTimestampns(stamp) => Some(Duration::from(stamp)),
+        nix::sys::socket::ControlMessageOwned::ScmTimestampns(stamp) => Some(stamp.into()),
         _ => None,
     });
     match stamp {
