@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Mutex;
 
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
@@ -179,7 +178,7 @@ fn the_coordinators_memory_does_not_grow_with_the_answers() {
     const LAST: usize = 10_000;
     let bench = Bench::with_turns(&[1]);
     let records = bench.path("run/requests.jsonl");
-    let counter = Mutex::new((None, 0));
+    let counter = std::sync::Mutex::new((None, 0));
     let (reached, stops) = std::sync::mpsc::sync_channel(0);
     let server = Mock::start(move |request, wire| {
         // Waiting for the records keeps batches small, so that their size adds no noise.
